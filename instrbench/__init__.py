@@ -1,0 +1,55 @@
+"""Exact instruction counts under Callgrind: what a change cost, and where."""
+
+import sys
+
+__version__ = "0.1.0"
+
+# Suites import this package under Valgrind, where even `typing` is slow, so names load on first use.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from instrbench.errors import InstrbenchError
+    from instrbench.gate.diff import diff
+    from instrbench.measure.timer import CopyIfCallgrind, Language, Timer, benchmark
+    from instrbench.model.counts import FunctionCount, FunctionCounts
+    from instrbench.model.stats import CallgrindStats, TaskSpec
+    from instrbench.store.artifact import Artifact
+
+__all__ = [
+    "Artifact",
+    "CallgrindStats",
+    "CopyIfCallgrind",
+    "FunctionCount",
+    "FunctionCounts",
+    "InstrbenchError",
+    "Language",
+    "TaskSpec",
+    "Timer",
+    "benchmark",
+    "diff",
+]
+
+_HOMES = {
+    "Artifact": "store.artifact",
+    "CallgrindStats": "model.stats",
+    "CopyIfCallgrind": "measure.timer",
+    "FunctionCount": "model.counts",
+    "FunctionCounts": "model.counts",
+    "InstrbenchError": "errors",
+    "Language": "measure.timer",
+    "TaskSpec": "model.stats",
+    "Timer": "measure.timer",
+    "benchmark": "measure.timer",
+    "diff": "gate.diff",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'instrbench' has no attribute {name!r}")
+    home = f"instrbench.{_HOMES[name]}"
+    __import__(home)
+    return getattr(sys.modules[home], name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

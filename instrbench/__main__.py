@@ -1,0 +1,3 @@
+from instrbench.cli.main import main
+
+main(prog_name="instrbench")

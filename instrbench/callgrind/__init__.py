@@ -1,0 +1,1 @@
+"""Reading profiles, starting Valgrind and explaining its failures."""

@@ -1,0 +1,1 @@
+"""Limits, matching, verdicts and growth: each computed once, for every report."""

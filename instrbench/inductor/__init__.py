@@ -1,0 +1,1 @@
+"""torch.compile support. Nothing outside this package imports torch."""

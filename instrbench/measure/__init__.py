@@ -1,0 +1,1 @@
+"""Turning Timers and suites into results."""

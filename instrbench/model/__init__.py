@@ -1,0 +1,1 @@
+"""Counts, symbols and environments: data only, no I/O."""

@@ -1,0 +1,232 @@
+"""CallgrindStats: one benchmark's result, with PyTorch's interface."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from instrbench.errors import MeasurementError, NotFoundError
+from instrbench.model.call_tree import CallTree
+from instrbench.model.costs import Costs, FunctionCost
+from instrbench.model.counts import FunctionCounts
+from instrbench.model.definition import Definition, Part, TaskSpec
+from instrbench.model.environment import Environment
+from instrbench.model.symbols import Symbol, standard_file, standardize
+
+__all__ = ["CallgrindStats", "LineCount", "TaskSpec"]
+
+
+class LineCount(NamedTuple):
+    count: int  # type: ignore[assignment]  # named like FunctionCount's
+    file: str
+    line: int
+    function: str
+    text: str | None
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class CallgrindStats:
+    """One benchmark's result. Every count is a total over all `number_per_run` runs.
+
+    A benchmark that failed has an `error`, and asking for its counts raises that error.
+    """
+
+    task_spec: TaskSpec
+    number_per_run: int | None  # None where the origin is unknown
+    built_with_debug_symbols: bool
+    stmt_callgrind_out: str | None  # the profile's text, if it was retained
+    costs: Costs
+    baseline: Costs  # the same loop around an empty statement: reported, never subtracted
+    definition: Definition | None
+    environment: Environment | None
+    limit: str | None
+    warnings: tuple[str, ...]
+    error: str | None
+    roots: tuple[str, ...]  # checkout and temporary folders, which standardizing removes
+    source_text: Mapping[str, Mapping[int, str]]  # by file and line, as it was when measured
+    call_tree: CallTree | None
+    repeats: tuple[int, ...]  # every repeat's total, where there were several
+    part: Part | None
+    uncounted: tuple[str, ...]  # work that is known to be left out
+    facts: Mapping[str, Any]  # JSON values that a diff shows when they change
+
+    def __init__(
+        self,
+        task_spec: TaskSpec,
+        number_per_run: int | None,
+        built_with_debug_symbols: bool = True,
+        baseline_inclusive_stats: FunctionCounts | None = None,
+        baseline_exclusive_stats: FunctionCounts | None = None,
+        stmt_inclusive_stats: FunctionCounts | None = None,
+        stmt_exclusive_stats: FunctionCounts | None = None,
+        stmt_callgrind_out: str | None = None,
+        *,
+        costs: Costs | None = None,
+        baseline: Costs | None = None,
+        definition: Definition | None = None,
+        environment: Environment | None = None,
+        limit: str | None = None,
+        warnings: tuple[str, ...] = (),
+        error: str | None = None,
+        roots: tuple[str, ...] = (),
+        source_text: Mapping[str, Mapping[int, str]] | None = None,
+        call_tree: CallTree | None = None,
+        repeats: tuple[int, ...] = (),
+        part: Part | None = None,
+        uncounted: tuple[str, ...] = (),
+        facts: Mapping[str, Any] | None = None,
+    ) -> None:
+        vars(self).update(
+            task_spec=task_spec,
+            number_per_run=number_per_run,
+            built_with_debug_symbols=built_with_debug_symbols,
+            stmt_callgrind_out=stmt_callgrind_out,
+            costs=_with_rows(costs or Costs(), stmt_exclusive_stats, stmt_inclusive_stats),
+            baseline=_with_rows(
+                baseline or Costs(), baseline_exclusive_stats, baseline_inclusive_stats
+            ),
+            definition=definition,
+            environment=environment,
+            limit=limit,
+            warnings=warnings,
+            error=error,
+            roots=roots,
+            source_text=source_text or {},
+            call_tree=call_tree,
+            repeats=repeats,
+            part=part,
+            uncounted=uncounted,
+            facts=facts or {},
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.task_spec, self.number_per_run, self.costs.total))
+
+    @property
+    def _measured(self) -> Costs:
+        if self.error is not None:
+            raise MeasurementError(f"This benchmark failed, so it has no counts: {self.error}")
+        return self.costs
+
+    @property
+    def stmt_exclusive_stats(self) -> FunctionCounts:
+        return self.stats()
+
+    @property
+    def stmt_inclusive_stats(self) -> FunctionCounts:
+        return self.stats(inclusive=True)
+
+    @property
+    def baseline_exclusive_stats(self) -> FunctionCounts:
+        return _rows(self.baseline, inclusive=False)
+
+    @property
+    def baseline_inclusive_stats(self) -> FunctionCounts:
+        return _rows(self.baseline, inclusive=True)
+
+    @property
+    def events(self) -> dict[str, int]:
+        """Totals by event name."""
+        return dict(self._measured.totals)
+
+    def counts(self, *, denoise: bool = False) -> int:
+        """The total of instructions; `denoise` leaves out CPython's dictionary lookups."""
+        return self.stats().denoise().sum() if denoise else self._measured.total
+
+    def stats(self, inclusive: bool = False, *, event: str | None = None) -> FunctionCounts:
+        """Counts by function: its own, or `inclusive` of what it calls."""
+        return _rows(self._measured, inclusive, event)
+
+    def delta(self, other: CallgrindStats, inclusive: bool = False) -> FunctionCounts:
+        """These counts minus `other`'s. Standardize both first if they come from two builds."""
+        return self.stats(inclusive) - other.stats(inclusive)
+
+    def calls(self) -> FunctionCounts:
+        """How often each function was called."""
+        functions = self._measured.functions.items()
+        return FunctionCounts.from_rows((cost.calls, name.row) for name, cost in functions)
+
+    def lines(self, *, event: str | None = None) -> tuple[LineCount, ...]:
+        """Counts by source line of compiled code, largest first."""
+        select = self._measured.selector(event)
+        rows = (
+            LineCount(count, file, line, name.function, self.source_text.get(file, {}).get(line))
+            for name, lines in self.costs.lines.items()
+            for (file, line), vector in lines.items()
+            if (count := select(vector))
+        )
+        return tuple(sorted(rows, key=lambda row: (-row[0], row.file, row.line, row.function)))
+
+    def python_stats(self, inclusive: bool = False) -> FunctionCounts:
+        """Counts by Python function, from the second run that `python_functions=True` makes."""
+        if self._measured and self.call_tree is None:
+            raise NotFoundError(
+                "This result has no Python functions. Count it with `python_functions=True` or "
+                "`--python-functions`; if you did, its warnings say what went wrong."
+            )
+        assert self.call_tree is not None
+        return self.call_tree.counts(inclusive)
+
+    def as_standardized(self) -> CallgrindStats:
+        """The same result, with names that are the same from one build or folder to the next."""
+
+        def symbol(name: Symbol) -> Symbol:
+            return standardize(name, self.roots)
+
+        def file(name: str) -> str:
+            return standard_file(name, self.roots)
+
+        return replace(
+            self,
+            costs=self.costs.renamed(symbol, file),
+            baseline=self.baseline.renamed(symbol, file),
+            source_text={file(name): text for name, text in self.source_text.items()},
+            roots=(),
+            stmt_callgrind_out=None,
+        )
+
+    def __repr__(self) -> str:
+        lines = [object.__repr__(self), self.task_spec.summarize()]
+        if self.error is not None:
+            return "\n".join([*lines, f"Failed: {self.error}"])
+        empty = self.baseline_exclusive_stats
+        lines += [
+            f"{'All':>30}{'Noisy symbols removed':>31}",
+            f"    Instructions: {self.counts():>12}{self.counts(denoise=True):>27}",
+            f"    Baseline:     {empty.sum():>12}{empty.denoise().sum():>27}",
+        ]
+        if self.number_per_run is not None:
+            threads = self.task_spec.num_threads
+            plural = "s" if threads > 1 else ""
+            lines.append(f"{self.number_per_run} runs per measurement, {threads} thread{plural}")
+        return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings)])
+
+
+def _rows(costs: Costs, inclusive: bool, event: str | None = None) -> FunctionCounts:
+    select = costs.selector(event)
+    rows = (
+        (select(cost.inclusive if inclusive else cost.self), name.row)
+        for name, cost in costs.functions.items()
+    )
+    return FunctionCounts.from_rows(rows, inclusive)
+
+
+def _with_rows(
+    costs: Costs, exclusive: FunctionCounts | None, inclusive: FunctionCounts | None
+) -> Costs:
+    """`costs`, or the costs that PyTorch's two tables describe where either is given."""
+    if exclusive is None and inclusive is None:
+        return costs
+    own, below = (
+        {name: count for count, name in FunctionCounts.from_rows(rows)}
+        for rows in (
+            _rows(costs, False) if exclusive is None else exclusive,
+            _rows(costs, True) if inclusive is None else inclusive,
+        )
+    )
+    functions = {
+        Symbol.from_row(name): FunctionCost((own.get(name, 0),), (below.get(name, 0),), 0)
+        for name in own | below
+    }
+    return Costs(functions=functions)

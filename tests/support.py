@@ -1,0 +1,42 @@
+"""Helpers that tests in every folder share."""
+
+from pathlib import Path
+
+import pytest
+
+from instrbench.model.costs import Costs, FunctionCost
+from instrbench.model.definition import Definition, TaskSpec
+from instrbench.model.environment import Environment
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol
+
+ROOT = Path(__file__).resolve().parent.parent
+
+ENVIRONMENT = Environment(
+    architecture="x86_64",
+    cpu_features=("avx2", "sse2"),
+    valgrind="3.19.0",
+    libc="glibc 2.36",
+    compiler="gcc 12.2.0",
+)
+
+
+def outside_data(name):
+    """A path among the public sample files, which may not be copied into the project."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the public sample {name} is not beside this checkout")
+    return path
+
+
+def make_stats(rows, number=1, **fields):
+    """A result with these self costs: a total, or {"file:function": count}."""
+    rows = {"kernel.c:kernel": rows} if isinstance(rows, int) else rows
+    functions = {Symbol.from_row(row): FunctionCost((n,), (n,), 1) for row, n in rows.items()}
+    defaults = {
+        "task_spec": TaskSpec("kernel();", ""),
+        "costs": Costs(functions=functions),
+        "definition": Definition("c", warmup=10),
+        "environment": ENVIRONMENT,
+    }
+    return CallgrindStats(number_per_run=number, **defaults | fields)
