@@ -1,0 +1,84 @@
+"""Deltas that lie in the allocator or in hash lookups, which move for reasons of their own."""
+
+import re
+from collections.abc import Sequence
+
+from instrbench.gate.functions import FunctionDelta
+from instrbench.model.costs import Costs
+from instrbench.model.symbols import is_noisy
+
+# The ways to ask for memory. They call each other, and only the outermost call counts.
+_ALLOCATES = re.compile(
+    r"""(?:__libc_|__GI___libc_|je_|mi_|tc_)?
+        (?:malloc|calloc|realloc|reallocarray|memalign|posix_memalign|aligned_alloc|p?valloc)
+      | operator\ new(?:\[\])?\(.*
+      | (?:__rustc(?:\[\w+\])?::)?__(?:rust|rdl|rg)_(?:alloc|alloc_zeroed|realloc)
+      | _?Py(?:Object|Mem)_(?:Raw)?(?:Malloc|Calloc|Realloc)
+      | instrbench_heap_\w*alloc\w*""",
+    re.VERBOSE,
+)
+_REST_OF_ALLOCATOR = re.compile(
+    r"""(?:__libc_|__GI___libc_|je_|mi_|tc_)?c?free | operator\ delete(?:\[\])?\(.*
+      | _int_(?:malloc|free|realloc|memalign)\w* | _mid_memalign | malloc_consolidate
+      | unlink_chunk | sys(?:malloc\w*|trim) | tcache_\w+ | alloc_perturb | m(?:un|re)map_chunk
+      | (?:__rustc(?:\[\w+\])?::)?__(?:rust|rdl|rg)_dealloc
+      | _?Py(?:Object|Mem)_(?:Raw)?Free | pymalloc_\w+ | allocate_from_new_pool | new_arena
+      | insert_to_(?:used|free)pool | arena_map_\w+ | address_in_range | _?mi_(?:page|heap)_\w+
+      | instrbench_heap_\w+""",
+    re.VERBOSE,
+)
+_HASH_LOOKUP = re.compile(
+    r"""_PyType_Lookup\w* | find_name_in_mro | update_cache\w* | assign_version_tag
+      | lookdict\w* | _Py_dict_lookup\w* | _PyDict_GetItem\w*KnownHash\w* | _PyDictKeys_\w*Lookup\w*
+      | dictkeys_generic_lookup | unicodekeys_lookup_\w+ | find_empty_slot | build_indices_\w+
+      | set_(?:lookkey\w*|do_lookup|add_entry\w*|insert_clean) | _Py_hashtable_get\w*""",
+    re.VERBOSE,
+)
+
+
+def allocator_calls(costs: Costs) -> int | None:
+    """Requests for memory made from outside the allocator; None where calls are unknown."""
+    if not any(cost.calls for cost in costs.functions.values()):
+        return None
+    entries = {name for name in costs.functions if _ALLOCATES.fullmatch(_bare(name.function))}
+    inner = (
+        call.calls
+        for (caller, callee), call in costs.calls.items()
+        if callee in entries and _in_allocator(caller.function)
+    )
+    return sum(costs.functions[name].calls for name in entries) - sum(inner)
+
+
+def hints(rows: Sequence[FunctionDelta], calls: tuple[int, int] | None) -> tuple[str, ...]:
+    """A sentence for each of the two kinds of function that holds a quarter of the delta."""
+    delta = sum(row.delta for row in rows)
+
+    def share(part: int) -> str | None:
+        if part * delta <= 0 or 4 * abs(part) < abs(delta):
+            return None
+        return "All" if abs(part) >= abs(delta) else f"{100 * part // delta}%"
+
+    found = []
+    if amount := share(sum(row.delta for row in rows if _in_allocator(row.function))):
+        why = "" if calls else ", whose cost also moves with the heap's layout"
+        found.append(f"{amount} of the delta lies in the allocator{why}.")
+    if amount := share(sum(row.delta for row in rows if _is_lookup(row.function))):
+        found.append(
+            f"{amount} of the delta lies in hash lookups, whose collisions an unrelated edit "
+            "can move."
+        )
+    return tuple(found)
+
+
+def _in_allocator(function: str) -> bool:
+    name = _bare(function)
+    return bool(_ALLOCATES.fullmatch(name) or _REST_OF_ALLOCATOR.fullmatch(name))
+
+
+def _is_lookup(function: str) -> bool:
+    return is_noisy(function) or _HASH_LOOKUP.fullmatch(_bare(function)) is not None
+
+
+def _bare(function: str) -> str:
+    """Without a symbol version or a compiler's suffix."""
+    return function.partition("@")[0].partition(".")[0]

@@ -1,0 +1,196 @@
+"""diff: hold one artifact against another, and give each benchmark its verdict."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from instrbench.errors import NotFoundError, UsageError
+from instrbench.gate import differences
+from instrbench.gate.matching import Pair, likely_renames, pair_up
+from instrbench.gate.patterns import matches, specificity
+from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
+from instrbench.model.costs import INSTRUCTIONS
+from instrbench.model.limit import DEFAULT_LIMIT, Limits, parse_limits
+from instrbench.model.stats import CallgrindStats
+from instrbench.settings import Settings
+from instrbench.store.artifact import Artifact
+
+__all__ = ["BenchmarkDiff", "Change", "Diff", "Verdict", "diff", "limits_for"]
+
+_RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
+
+
+def diff(
+    base: Mapping[str, CallgrindStats],
+    head: Mapping[str, CallgrindStats],
+    limit: str | int | Limits | None = None,
+    *,
+    renames: Mapping[str, str] | None = None,
+    settings: Settings | None = None,
+    selected: Callable[[str], bool] | None = None,
+    ignore_environment: bool = False,
+    event: str | None = None,
+) -> Diff:
+    """Compare `head` with `base`.
+
+    `limit` is the default: a benchmark's own limit, then a pattern in `settings`, come before it.
+    `renames` maps old names to new ones. `selected` says which names the head was meant to hold,
+    so that the rest are left out and not missing. `ignore_environment` gates results that come
+    from different environments. `event` is shown in place of instructions, and a bare `limit`
+    then applies to it.
+    """
+    base, head = _artifact(base, "base"), _artifact(head, "head")
+    settings = settings or Settings()
+    given = Limits() if limit is None else parse_limits(limit)
+    if event is not None:
+        _require_event(event, base, head)
+        if given.main and event != INSTRUCTIONS:
+            given = Limits(None, {event: given.main, **given.events})
+    rules = _Rules(replace(settings, limit=settings.limit | given), ignore_environment, event)
+
+    pairs = pair_up(base, head, {**settings.renames, **(renames or {})})
+    wanted = [pair for pair in pairs if selected is None or selected(pair.name)]
+    present = [pair for pair in wanted if pair.head is not None or head.shard is None]
+    suggestions = likely_renames(present)
+    rows = [_judge(pair, rules, suggestions.get(pair.name)) for pair in present]
+    notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
+    return Diff(base, head, tuple(sorted(rows, key=_severity)), notes)
+
+
+def limits_for(name: str, own: str | None, settings: Settings) -> Limits:
+    """For each event: the benchmark's own limit, else the closest pattern's, else the default."""
+    limits = Limits(DEFAULT_LIMIT) | settings.limit
+    for pattern in sorted((p for p in settings.limits if matches(p, name)), key=specificity):
+        limits |= settings.limits[pattern]
+    return limits if own is None else limits | parse_limits(own)
+
+
+@dataclass(frozen=True)
+class _Rules:
+    settings: Settings
+    ignore_environment: bool
+    event: str | None
+
+
+def _artifact(results: object, side: str) -> Artifact:
+    if not isinstance(results, Mapping):
+        raise UsageError(
+            f"The {side} of a diff must be an Artifact, not a {type(results).__name__}. "
+            "Use Artifact.load(path) or Artifact({name: stats})."
+        )
+    return results if isinstance(results, Artifact) else Artifact(results)
+
+
+def _require_event(event: str, *artifacts: Artifact) -> None:
+    counted = {
+        name: None
+        for artifact in artifacts
+        for stats in artifact.values()
+        for name in _totals(stats)
+    }
+    if counted and event not in counted:
+        raise NotFoundError(
+            f"Neither side counted the event {event!r}, only {', '.join(counted)}. "
+            "Cache and branch events need `--simulate cache,branch` when counting."
+        )
+
+
+def _totals(stats: CallgrindStats | None) -> Mapping[str, int]:
+    return {} if stats is None or stats.error is not None else stats.costs.totals
+
+
+def _judge(pair: Pair, rules: _Rules, likely_name: str | None) -> BenchmarkDiff:
+    base, head = pair.base, pair.head
+    newest = head or base
+    assert newest is not None
+    counted = head if _totals(head) else base
+    main = (counted or newest).costs.main_event
+    limits = limits_for(pair.name, newest.limit, rules.settings)
+    by_event = {main: limits.main, **limits.events}
+    changes = {
+        event: Change(event, _totals(base).get(event), _totals(head).get(event), limit)
+        for event, limit in {rules.event or main: None, **by_event}.items()
+    }
+
+    found = differences.between(base, head, rules.ignore_environment)
+    reasons, notes = list(found.reasons), list(found.notes)
+    if head is None:
+        verdict = Verdict.MISSING
+    elif head.error is not None:
+        verdict = Verdict.FAILED
+    elif base is None or base.error is not None:
+        verdict = Verdict.NEW
+    else:
+        reasons += [_uncounted(changes[e]) for e in by_event if changes[e].delta is None]
+        verdict = Verdict.INCOMPARABLE if reasons else _verdict(changes, main)
+
+    if verdict is Verdict.SUSPICIOUS:
+        notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
+    if pair.renamed:
+        notes.append(f"It was named {pair.base_name} in the base.")
+    if likely_name is not None:
+        notes.append(
+            f"Was it renamed to {likely_name}? Declare that with --rename OLD=NEW, "
+            "or under `renames` in the settings."
+        )
+    if pair.decided_by is not None:
+        notes.append(f"Pieces of {pair.decided_by} came or went, so its total decides.")
+
+    shown = changes.pop(rules.event or main)
+    return BenchmarkDiff(
+        **vars(shown),
+        name=pair.name,
+        verdict=verdict,
+        base_stats=base,
+        head_stats=head,
+        base_name=pair.base_name,
+        other_events=tuple(changes.values()),
+        gated=pair.decided_by is None,
+        reasons=tuple(reasons),
+        warnings=found.warnings,
+        notes=tuple(notes),
+    )
+
+
+def _verdict(changes: Mapping[str, Change], main: str) -> Verdict:
+    directions = {change.direction for change in changes.values()}
+    if 10 * (changes[main].head or 0) < (changes[main].base or 0):
+        return Verdict.SUSPICIOUS
+    if 1 in directions:
+        return Verdict.REGRESSED
+    return Verdict.IMPROVED if -1 in directions else Verdict.UNCHANGED
+
+
+def _uncounted(change: Change) -> str:
+    if change.base is None and change.head is None:
+        who = "neither side counted it"
+    else:
+        who = f"the {'base' if change.base is None else 'head'} did not count it"
+    return (
+        f"{change.event} has a limit, but {who}. Check the event's name; "
+        "cache and branch events need --simulate cache,branch on both sides."
+    )
+
+
+def _scope_notes(base: Artifact, head: Artifact, unselected: int, absent: int) -> tuple[str, ...]:
+    notes = []
+    if head.partial:
+        notes.append("The head's run was interrupted, so it cannot pass. Run it again.")
+    if base.partial or base.shard is not None:
+        notes.append("The base holds only part of its run: what it lacks is new, and not gated.")
+    if unselected:
+        notes.append(f"The selection leaves out {_benchmarks(unselected)}.")
+    if absent:
+        notes.append(
+            f"The head is one shard, which leaves out {_benchmarks(absent)} of the base. "
+            "Only a diff of the merged shards can tell what is missing."
+        )
+    return tuple(notes)
+
+
+def _benchmarks(count: int) -> str:
+    return f"{count:,} benchmark{'' if count == 1 else 's'}"
+
+
+def _severity(row: BenchmarkDiff) -> tuple[bool, int, float, str]:
+    size = float("inf") if row.percent is None else abs(row.percent)
+    return row.passed, _RANKS[row.verdict], -size, row.name

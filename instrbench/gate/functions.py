@@ -1,0 +1,115 @@
+"""Where a delta lies: the change in each function, matched by standardized name."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from instrbench.gate.matching import match_unique
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol, standardize
+
+
+class FunctionDelta(NamedTuple):
+    """One function's own cost on both sides. `file` and `object` are the head's, if it is there."""
+
+    function: str
+    file: str
+    object: str
+    base: int
+    head: int
+    base_calls: int
+    head_calls: int
+    base_symbols: tuple[Symbol, ...]  # its names before standardizing
+    head_symbols: tuple[Symbol, ...]
+
+    @property
+    def delta(self) -> int:
+        return self.head - self.base
+
+    @property
+    def cause(self) -> str | None:
+        """Whether the number of calls or their price changed; None where calls are unknown."""
+        if not self.base_symbols or not self.head_symbols:
+            return "new" if self.head_symbols else "gone"
+        if not self.base_calls or not self.head_calls:
+            return None
+        by_calls = (self.head_calls - self.base_calls) * self.base / self.base_calls
+        by_price = self.delta - by_calls
+        parts = [
+            (abs(by_calls), "called more often" if by_calls > 0 else "called less often"),
+            (abs(by_price), "dearer per call" if by_price > 0 else "cheaper per call"),
+        ]
+        # An effect under a tenth of the other one is not worth naming.
+        largest = max(size for size, _ in parts)
+        return " and ".join(words for size, words in parts if 10 * size >= largest)
+
+
+class _Side(NamedTuple):
+    cost: int = 0
+    calls: int = 0
+    symbols: tuple[Symbol, ...] = ()
+
+
+_ABSENT = _Side()
+
+
+def native_deltas(
+    base: CallgrindStats, head: CallgrindStats, event: str
+) -> tuple[FunctionDelta, ...]:
+    """The functions that Callgrind saw whose own cost changed, largest change first."""
+    if base.costs.events == head.costs.events and base.costs.functions == head.costs.functions:
+        return ()
+    return _deltas(_native(base, event), _native(head, event))
+
+
+def python_deltas(base: CallgrindStats, head: CallgrindStats) -> tuple[FunctionDelta, ...]:
+    """The same for Python functions. Empty unless both sides have a call tree."""
+    if base.call_tree is None or head.call_tree is None:
+        return ()
+    old, new = (
+        _merge(((Symbol.from_row(c.function), c.self, c.calls) for c in tree.contexts), roots)
+        for tree, roots in ((base.call_tree, base.roots), (head.call_tree, head.roots))
+    )
+    return _deltas(old, new)
+
+
+def _native(stats: CallgrindStats, event: str) -> dict[Symbol, _Side]:
+    costs, select = stats.costs, stats.costs.selector(event)
+    rows = ((name, select(cost.self), cost.calls) for name, cost in costs.functions.items())
+    merged = _merge(rows, stats.roots)
+    for name, side in merged.items():
+        if len(side.symbols) > 1:
+            # A call from `f` to `f.part.0` is not another call of `f`.
+            inner = (costs.calls.get((a, b)) for a in side.symbols for b in side.symbols if a != b)
+            merged[name] = side._replace(
+                calls=max(side.calls - sum(c.calls for c in inner if c), 0)
+            )
+    return merged
+
+
+def _merge(rows: Iterable[tuple[Symbol, int, int]], roots: tuple[str, ...]) -> dict[Symbol, _Side]:
+    merged: dict[Symbol, _Side] = {}
+    for symbol, cost, calls in rows:
+        name = standardize(symbol, roots)
+        seen = merged.get(name, _ABSENT)
+        symbols = seen.symbols if symbol in seen.symbols else (*seen.symbols, symbol)
+        merged[name] = _Side(seen.cost + cost, seen.calls + calls, symbols)
+    return merged
+
+
+def _deltas(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> tuple[FunctionDelta, ...]:
+    moved = match_unique(
+        base.keys() - head.keys(),
+        head.keys() - base.keys(),
+        (lambda name: (name.function, name.file.rpartition("/")[2]), lambda name: name.function),
+    )
+    for old_name, name in moved.items():
+        base[name] = base.pop(old_name)
+    rows = []
+    for name in base | head:
+        old, new = base.get(name, _ABSENT), head.get(name, _ABSENT)
+        if old.cost != new.cost:
+            place = name.function, name.file, (new.symbols or old.symbols)[0].object
+            sides = old.cost, new.cost, old.calls, new.calls, old.symbols, new.symbols
+            rows.append(FunctionDelta(*place, *sides))
+    rows.sort(key=lambda row: (-abs(row.head - row.base), row.head < row.base, row[:2]))
+    return tuple(rows)

@@ -1,0 +1,163 @@
+"""Which benchmark of the base is which benchmark of the head."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from instrbench.model.stats import CallgrindStats
+from instrbench.store.artifact import Artifact
+
+T = TypeVar("T", bound=Hashable)
+
+_TOP_FUNCTIONS = 3
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    base_name: str | None
+    base: CallgrindStats | None
+    head: CallgrindStats | None
+    renamed: bool = False  # by the user; a piece whose name only shifted is not
+    decided_by: str | None = None  # the whole, where its pieces came or went
+
+
+def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[Pair]:
+    """Match pieces by their keys, and everything else by name, after `renames`."""
+    if (base.is_profile or head.is_profile) and len(base) == len(head) == 1:
+        (old,), (new,) = base, head
+        name = old if head.is_profile and not base.is_profile else new
+        return [Pair(name, old, base[old], head[new])]
+
+    def current(name: str) -> str:
+        # A declaration stays in the settings after the baseline has taken the new name.
+        new = _renamed(name, renames)
+        return name if name in head or new in base else new
+
+    old_pieces, new_pieces = _pieces(base, current), _pieces(head, str)
+    origins: dict[str, str] = {}
+    for whole, names in new_pieces.items():
+        origins |= _match_pieces(base, old_pieces.get(whole, []), head, names)
+    by_key, taken = set(origins), set(origins.values())
+    for old in base:
+        if old not in taken and (new := current(old)) in head and new not in origins:
+            origins[new] = old
+            taken.add(old)
+
+    reshaped = {
+        whole
+        for whole in {*old_pieces, *new_pieces} & {*head, *map(current, base)}
+        if not taken.issuperset(old_pieces.get(whole, ()))
+        or any(name not in origins for name in new_pieces.get(whole, ()))
+    }
+
+    def decider(whole: str | None) -> str | None:
+        return whole if whole in reshaped else None
+
+    pairs = []
+    for name, stats in head.items():
+        origin = origins.get(name)
+        before = None if origin is None else base[origin]
+        renamed = origin not in (None, name) and name not in by_key
+        whole_name = stats.part and stats.part.whole
+        pairs.append(Pair(name, origin, before, stats, renamed, decider(whole_name)))
+    used = set(head)
+    for old, stats in base.items():
+        if old not in taken:
+            name = old if current(old) in used else current(old)
+            while name in used:
+                name += " (removed)"
+            used.add(name)
+            whole_name = stats.part and current(stats.part.whole)
+            pairs.append(
+                Pair(name, old, stats, None, name == current(old) != old, decider(whole_name))
+            )
+    return pairs
+
+
+def likely_renames(pairs: Sequence[Pair]) -> dict[str, str]:
+    """For missing benchmarks, the one new benchmark that looks like the same work."""
+    gone = {p.name: p.base for p in pairs if p.base and not p.head and not p.decided_by}
+    new = {p.name: p.head for p in pairs if p.head and not p.base and not p.decided_by}
+    stats = {name: s for name, s in (gone | new).items() if s.error is None}
+
+    def code(name: str) -> Hashable:
+        spec, definition = stats[name].task_spec, stats[name].definition
+        return spec.stmt, spec.setup, definition and tuple(definition.params.items())
+
+    def hottest(name: str) -> Hashable:
+        costs = stats[name].costs.functions
+        top = sorted(costs, key=lambda symbol: costs[symbol].self)[-_TOP_FUNCTIONS:]
+        return frozenset(symbol.function for symbol in top), name.partition("[")[2]
+
+    def total(name: str) -> Hashable:
+        return stats[name].costs.total
+
+    def alike(old: str, name: str) -> bool:
+        low, high = sorted((stats[old].costs.total, stats[name].costs.total))
+        return code(old) == code(name) or 4 * high <= 5 * low
+
+    keys = (lambda name: (code(name), total(name)), code, total, hottest)
+    found = match_unique(gone.keys() & stats, new.keys() & stats, keys)
+    return {old: name for old, name in found.items() if alike(old, name)}
+
+
+def match_unique(
+    old: Iterable[T], new: Iterable[T], keys: Iterable[Callable[[T], Hashable]]
+) -> dict[T, T]:
+    """Old to new, where a key picks out exactly one of each. Each key gets what the last left."""
+    found: dict[T, T] = {}
+    sides = set(old), set(new)
+    for key in keys:
+        if not all(sides):
+            break
+        groups: dict[Hashable, tuple[list[T], list[T]]] = defaultdict(lambda: ([], []))
+        for index, side in enumerate(sides):
+            for item in side:
+                groups[key(item)][index].append(item)
+        for olds, news in groups.values():
+            if len(olds) == len(news) == 1:
+                found[olds[0]] = news[0]
+                sides[0].remove(olds[0])
+                sides[1].remove(news[0])
+    return found
+
+
+def _renamed(name: str, renames: Mapping[str, str]) -> str:
+    """Follow a chain of renames. Renaming `sort` renames `sort[n=100]` too."""
+    seen = set()
+    while name not in seen and len(seen) <= len(renames):
+        seen.add(name)
+        stem, bracket, parameters = name.partition("[")
+        name = renames.get(name) or renames.get(stem, stem) + bracket + parameters
+    return name
+
+
+def _pieces(artifact: Artifact, current: Callable[[str], str]) -> dict[str, list[str]]:
+    pieces: dict[str, list[str]] = {}
+    for name, stats in artifact.items():
+        if stats.part:
+            pieces.setdefault(current(stats.part.whole), []).append(name)
+    return pieces
+
+
+def _match_pieces(
+    base: Artifact, old: Sequence[str], head: Artifact, new: Sequence[str]
+) -> dict[str, str]:
+    """New name to old. Among pieces that share a key, equal names pair first, then order."""
+    old_keys = {name: part.keys for name in old if (part := base[name].part)}
+    new_keys = {name: part.keys for name in new if (part := head[name].part)}
+    origins: dict[str, str] = {}
+    for rank in range(max(map(len, new_keys.values()))):
+        waiting = defaultdict(list)
+        for name, keys in old_keys.items():
+            if rank < len(keys):
+                waiting[keys[rank]].append(name)
+        seekers = {n: waiting[k[rank]] for n, k in new_keys.items() if rank < len(k)}
+        for name in sorted(seekers, key=lambda name: name not in seekers[name]):
+            if candidates := seekers[name]:
+                origins[name] = name if name in candidates else candidates[0]
+                candidates.remove(origins[name])
+                del old_keys[origins[name]], new_keys[name]
+    return origins

@@ -1,0 +1,243 @@
+"""What a diff found. Every report reads these, and none decides anything itself."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from instrbench.errors import (
+    EXIT_ERROR,
+    EXIT_GATE_FAILED,
+    EXIT_INCOMPARABLE,
+    EXIT_PASSED,
+    NotFoundError,
+)
+from instrbench.gate import causes, functions, lines
+from instrbench.gate.functions import FunctionDelta
+from instrbench.model.limit import Limit
+from instrbench.model.stats import CallgrindStats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from instrbench.store.artifact import Artifact
+
+
+class Verdict(StrEnum):
+    """Worst first. Each equals its name in lower case."""
+
+    FAILED = "failed"
+    INCOMPARABLE = "incomparable"
+    REGRESSED = "regressed"
+    SUSPICIOUS = "suspicious"
+    MISSING = "missing"
+    IMPROVED = "improved"
+    NEW = "new"
+    UNCHANGED = "unchanged"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+_STATUSES = {
+    Verdict.FAILED: EXIT_ERROR,
+    Verdict.INCOMPARABLE: EXIT_INCOMPARABLE,
+    Verdict.REGRESSED: EXIT_GATE_FAILED,
+    Verdict.SUSPICIOUS: EXIT_GATE_FAILED,
+    Verdict.MISSING: EXIT_GATE_FAILED,
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One event's totals. A side that is absent, failed or did not count the event is None."""
+
+    event: str
+    base: int | None
+    head: int | None
+    limit: Limit | None
+
+    @property
+    def delta(self) -> int | None:
+        return None if self.base is None or self.head is None else self.head - self.base
+
+    @property
+    def percent(self) -> float | None:
+        """The delta as a percentage of the base; None where there is no base to divide by."""
+        if self.delta == 0:
+            return 0.0
+        return 100 * self.delta / self.base if self.delta is not None and self.base else None
+
+    @property
+    def direction(self) -> int:
+        """1 where it grew by more than the limit, -1 where it fell by more, else 0."""
+        if self.limit is None or self.base is None or not self.delta:
+            return 0
+        if abs(self.delta) <= self.limit.allowance(self.base):
+            return 0
+        return 1 if self.delta > 0 else -1
+
+
+@dataclass(frozen=True, repr=False)
+class BenchmarkDiff(Change):
+    """One benchmark's verdict, and its totals in the event that is shown."""
+
+    name: str
+    verdict: Verdict
+    base_stats: CallgrindStats | None
+    head_stats: CallgrindStats | None
+    base_name: str | None  # differs from `name` after a rename; None for a new benchmark
+    other_events: tuple[Change, ...] = ()  # those that are limited too
+    gated: bool = True  # False for a piece whose whole decides in its place
+    reasons: tuple[str, ...] = ()  # why it is incomparable
+    warnings: tuple[str, ...] = ()  # why a count may mislead
+    notes: tuple[str, ...] = ()  # what else changed
+
+    @property
+    def error(self) -> str | None:
+        """Why the head has no count."""
+        return self.head_stats.error if self.head_stats else None
+
+    @property
+    def exit_status(self) -> int:
+        status = _STATUSES.get(self.verdict, EXIT_PASSED)
+        return EXIT_PASSED if status == EXIT_GATE_FAILED and not self.gated else status
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_status == EXIT_PASSED
+
+    @property
+    def _sides(self) -> tuple[CallgrindStats, CallgrindStats] | None:
+        if self.delta is None or self.base_stats is None or self.head_stats is None:
+            return None
+        return self.base_stats, self.head_stats
+
+    @cached_property
+    def functions(self) -> tuple[FunctionDelta, ...]:
+        """The functions whose own cost changed, largest change first. They sum to `delta`."""
+        return self.functions_in(self.event)
+
+    def functions_in(self, event: str) -> tuple[FunctionDelta, ...]:
+        """The same for another event that both sides counted."""
+        return functions.native_deltas(*self._sides, event) if self._sides else ()
+
+    @cached_property
+    def python_functions(self) -> tuple[FunctionDelta, ...]:
+        """The same for Python functions, from the hooked runs, where both sides have them."""
+        if self._sides is None or self.event != self._sides[1].costs.main_event:
+            return ()
+        return functions.python_deltas(*self._sides)
+
+    def lines(
+        self, function: FunctionDelta, event: str | None = None
+    ) -> tuple[lines.LineDelta, ...]:
+        """The lines of one of `functions` whose cost changed: edited ones first, then by size."""
+        return lines.line_deltas(*self._sides, function, event or self.event) if self._sides else ()
+
+    @cached_property
+    def allocator_calls(self) -> tuple[int, int] | None:
+        """Calls into the allocator in base and head, where they differ."""
+        if self._sides is None:
+            return None
+        base, head = (causes.allocator_calls(side.costs) for side in self._sides)
+        return None if base is None or head is None or base == head else (base, head)
+
+    @cached_property
+    def hints(self) -> tuple[str, ...]:
+        """Sentences on a delta that lies in allocator or hash-lookup functions."""
+        return causes.hints(self.functions, self.allocator_calls)
+
+    def __repr__(self) -> str:
+        shown = ("name", "verdict", *(field.name for field in fields(Change)))
+        values = (f"{name}={getattr(self, name)}" for name in shown)
+        return f"BenchmarkDiff({', '.join(values)})"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diff(Mapping[str, BenchmarkDiff]):
+    """A mapping from name to BenchmarkDiff, worst first, and the verdict on them all."""
+
+    base: Artifact
+    head: Artifact
+    benchmarks: tuple[BenchmarkDiff, ...]
+    notes: tuple[str, ...] = ()  # on the comparison as a whole
+
+    @cached_property
+    def _by_name(self) -> dict[str, BenchmarkDiff]:
+        return {benchmark.name: benchmark for benchmark in self.benchmarks}
+
+    def __getitem__(self, name: str) -> BenchmarkDiff:
+        if name not in self._by_name:
+            raise NotFoundError(f"This diff has no benchmark {name!r}. `list(diff)` names them.")
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self.benchmarks)
+
+    @cached_property
+    def problem(self) -> str | None:
+        """Why the gate fails whatever the benchmarks' verdicts are."""
+        if self.head.partial:
+            return "the head's run was interrupted"
+        if all(b.verdict is Verdict.NEW or not b.gated for b in self.benchmarks):
+            return "nothing was compared"
+        return None
+
+    @cached_property
+    def exit_status(self) -> int:
+        """0 passed; else 1 could not measure, before 4 not comparable, before 3 the gate failed."""
+        statuses = {benchmark.exit_status for benchmark in self.benchmarks}
+        if self.problem:
+            statuses.add(EXIT_ERROR if self.head.partial else EXIT_GATE_FAILED)
+        order = (EXIT_ERROR, EXIT_INCOMPARABLE, EXIT_GATE_FAILED)
+        return next((status for status in order if status in statuses), EXIT_PASSED)
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_status == EXIT_PASSED
+
+    @property
+    def summary(self) -> str:
+        """The last line of a report: `FAILED: 1 regressed, 9 unchanged`."""
+        deciding = [b for b in self.benchmarks if b.gated or not b.passed]
+        tally = Counter(benchmark.verdict for benchmark in deciding)
+        parts = [f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict]]
+        if pieces := len(self) - len(deciding):
+            parts.append(f"{pieces:,} not gated")
+        word = {EXIT_PASSED: "PASSED", EXIT_INCOMPARABLE: "NOT COMPARABLE"}
+        text = "; ".join(filter(None, (self.problem, ", ".join(parts))))
+        return f"{word.get(self.exit_status, 'FAILED')}: {text}"
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row per benchmark: name, event, base, head, delta, percent, limit and verdict."""
+        import pandas as pd
+
+        def column(name: str, dtype: str) -> pd.Series:
+            values = [getattr(benchmark, name) for benchmark in self.benchmarks]
+            if dtype == "string":
+                values = [None if value is None else str(value) for value in values]
+            return pd.Series(values, dtype=dtype)
+
+        dtypes = {
+            **dict.fromkeys(("name", "event"), "string"),
+            **dict.fromkeys(("base", "head", "delta"), "Int64"),
+            "percent": "float64",
+            **dict.fromkeys(("limit", "verdict"), "string"),
+        }
+        return pd.DataFrame({name: column(name, dtype) for name, dtype in dtypes.items()})
+
+    # Python and Jupyter look for these on the object, but reports are a layer above this one.
+    def __repr__(self) -> str:
+        return str(import_module("instrbench.report.text_diff").diff(self)).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        return str(import_module("instrbench.report.notebook").diff(self))

@@ -1,0 +1,169 @@
+"""A project's settings: `instrbench.toml`, or `[tool.instrbench]` in pyproject.toml."""
+
+import difflib
+import math
+import os
+import shlex
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from instrbench.errors import UsageError
+from instrbench.model.limit import Limits, parse_limits
+from instrbench.store.files import read_text
+
+_SIMULATIONS = ("cache", "branch")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the settings file says. A field that it leaves out is empty, None or False."""
+
+    file: Path | None = None
+    limit: Limits = field(default_factory=Limits)
+    limits: Mapping[str, Limits] = field(default_factory=dict)  # by name pattern
+    renames: Mapping[str, str] = field(default_factory=dict)  # old name to new name
+    paths: tuple[Path, ...] = ()  # absolute: the file's own start at its folder
+    jobs: int | None = None
+    timeout: float | None = None
+    simulate: tuple[str, ...] = ()
+    python_functions: bool = False
+    build: str | None = None  # a shell command
+
+
+def load_settings(start: str | os.PathLike[str] | None = None) -> Settings:
+    """The nearest settings at or above `start`, by default the working directory."""
+    start = Path(os.path.abspath(start or "."))
+    for folder in (start, *start.parents):
+        tables = {
+            file: table
+            for file in (folder / "instrbench.toml", folder / "pyproject.toml")
+            if os.path.isfile(file) and (table := _read_table(file)) is not None
+        }
+        if len(tables) > 1:
+            raise UsageError(
+                f"Both instrbench.toml and pyproject.toml in {folder} hold instrbench's settings. "
+                "Keep them in one of the two."
+            )
+        if tables:
+            return _settings(*tables.popitem())
+    return Settings()
+
+
+def _read_table(file: Path) -> Any:
+    text = read_text(file).replace("\r\n", "\n").replace("\r", "\n")
+    shared = file.name == "pyproject.toml"
+    if shared and "instrbench" not in text:
+        return None
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(
+            f'{file} is not valid TOML: {error}. Put limits and names in quotes: limit = "2%".'
+        ) from None
+    tools = document.get("tool")
+    if shared:
+        return tools.get("instrbench") if isinstance(tools, dict) else None
+    # The table is often pasted from a pyproject.toml, heading and all.
+    if isinstance(tools, dict) and list(document) == ["tool"] and list(tools) == ["instrbench"]:
+        return tools["instrbench"]
+    return document["instrbench"] if list(document) == ["instrbench"] else document
+
+
+def _settings(file: Path, table: Any) -> Settings:
+    if not isinstance(table, dict):
+        raise UsageError(f"The settings in {file} must be a table. Write [tool.instrbench].")
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.replace("_", "-")
+        if name not in _READERS:
+            nearest = difflib.get_close_matches(name.lower(), _READERS, n=1)
+            remedy = f"Did you mean {nearest[0]!r}? " if nearest else ""
+            raise UsageError(
+                f"{file} has an unknown setting {key!r}. {remedy}"
+                f"The settings are {', '.join(_READERS)}."
+            )
+        try:
+            values[name.replace("-", "_")] = _READERS[name](value)
+        except UsageError as error:
+            raise UsageError(f"The setting {key!r} in {file} is wrong: {error}") from None
+    values["paths"] = tuple(file.parent / path for path in values.get("paths", ()))
+    return Settings(file, **values)
+
+
+def _expect(holds: bool, value: object, wanted: str) -> None:
+    if not holds:
+        raise UsageError(f"it is {value!r}. Give {wanted}.")
+
+
+def _limit(value: Any) -> Limits:
+    return parse_limits(",".join(map(str, value)) if isinstance(value, list) else value)
+
+
+def _table(value: Any, example: str) -> dict[str, Any]:
+    # An unquoted name with a dot in it reads as a table inside the table.
+    flat = isinstance(value, dict) and not any(isinstance(v, dict) for v in value.values())
+    _expect(flat, value, f"a table with its names in quotes, such as {{ {example} }}")
+    return dict(value)
+
+
+def _limits(value: Any) -> dict[str, Limits]:
+    return {name: _limit(limit) for name, limit in _table(value, '"parse*" = "2%"').items()}
+
+
+def _renames(value: Any) -> dict[str, str]:
+    table = _table(value, '"old" = "new"')
+    _expect(all(isinstance(new, str) for new in table.values()), value, "new names in quotes")
+    return table
+
+
+def _texts(value: Any, wanted: str) -> list[str]:
+    items = [value] if isinstance(value, str) else value
+    _expect(isinstance(items, list) and all(isinstance(i, str) for i in items), value, wanted)
+    return list(items)
+
+
+def _paths(value: Any) -> list[str]:
+    return _texts(value, 'a list of files or folders, such as ["benchmarks"]')
+
+
+def _jobs(value: Any) -> int:
+    _expect(type(value) is int and value > 0, value, "a whole number above 0")
+    return int(value)
+
+
+def _timeout(value: Any) -> float:
+    _expect(type(value) in (int, float) and 0 < value < math.inf, value, "seconds, above 0")
+    return float(value)
+
+
+def _simulate(value: Any) -> tuple[str, ...]:
+    wanted = 'any of ["cache", "branch"]'
+    names = ",".join(_texts(value, wanted)).replace(",", " ").split()
+    _expect(set(names) <= set(_SIMULATIONS), value, wanted)
+    return tuple(name for name in _SIMULATIONS if name in names)
+
+
+def _switch(value: Any) -> bool:
+    _expect(isinstance(value, bool), value, "true or false, without quotes")
+    return bool(value)
+
+
+def _build(value: Any) -> str:
+    words = _texts(value, 'a shell command, such as "make -j2"')
+    return value if isinstance(value, str) else shlex.join(words)
+
+
+_READERS: dict[str, Callable[[Any], object]] = {
+    "limit": _limit,
+    "limits": _limits,
+    "renames": _renames,
+    "paths": _paths,
+    "jobs": _jobs,
+    "timeout": _timeout,
+    "simulate": _simulate,
+    "python-functions": _switch,
+    "build": _build,
+}
