@@ -1,19 +1,30 @@
-"""The C extension. It is optional: without it everything works but counting Python."""
+"""The worker's C. It is optional: without it everything works but counting Python."""
 
 import sys
 from glob import glob
 
 from setuptools import Extension, setup
 
-native = Extension(
-    "instrbench.worker._native",
-    sources=sorted(glob("instrbench/worker/native/*.c")),
-    depends=sorted(glob("instrbench/worker/*/*.h")),
-    include_dirs=["instrbench/worker/include"],
-    # The heap's instructions are part of every Python count, so its optimisation level is fixed.
-    # Valgrind 3.19 cannot read the DWARF 5 that clang writes.
-    extra_compile_args=["-O2", "-gdwarf-4", "-fvisibility=hidden"],
-    optional=True,
-)
+WORKER = "instrbench/worker"
 
-setup(ext_modules=[native] if sys.platform == "linux" else [])
+
+def extension(name: str, sources: list[str]) -> Extension:
+    return Extension(
+        f"instrbench.worker.{name}",
+        sources=sources,
+        depends=sorted(glob(f"{WORKER}/*/*.h")),
+        include_dirs=[f"{WORKER}/include", f"{WORKER}/harness"],
+        # The heap's instructions are part of every Python count, so the optimisation is fixed.
+        # Valgrind 3.19 cannot read the DWARF 5 that clang writes.
+        extra_compile_args=["-O2", "-gdwarf-4", "-fvisibility=hidden"],
+        optional=True,
+    )
+
+
+shared = [f"{WORKER}/harness/server.c", f"{WORKER}/harness/region.c"]
+extensions = [
+    extension("_native", [*sorted(glob(f"{WORKER}/native/*.c")), *shared]),
+    # Not a module: a library that is preloaded into the worker.
+    extension("_pause", [f"{WORKER}/harness/pause.c"]),
+]
+setup(ext_modules=extensions if sys.platform == "linux" else [])

@@ -1,0 +1,74 @@
+"""Turning the way a process ended, and Valgrind's log, into a cause and a remedy."""
+
+import re
+import signal
+
+_AVX512 = re.compile(r"unhandled instruction bytes: 0x62 ")
+_UNHANDLED = re.compile(r"unhandled instruction(?: bytes:)? ((?:0x\w+ ?){1,6})")
+_DWARF = re.compile(r"unhandled dwarf2 abbrev form code|Possibly corrupted debuginfo|ensure_valid")
+_FRAME = re.compile(r"^==\d+== +(?:at|by) 0x[0-9A-F]+: (.+)$", re.MULTILINE)
+_OUTSIDE = re.compile(r"instrbench_(?:loop|on_aligned_stack)|_PyEval_EvalFrame|\(below main\)")
+_PREFIX = re.compile(r"^(?:==|--)\d+(?:==|--) ?", re.MULTILINE)
+_VALGRIND_FAULT = re.compile(r"^(?:valgrind|Callgrind|vex):.*|.*(?:out of memory|FATAL).*", re.M)
+
+_DWARF_CURE = (
+    "Build that code with `-gdwarf-4`, or use a newer Valgrind (3.27 reads it: "
+    "`conda install -c conda-forge valgrind`)."
+)
+_SIGNALS = {
+    signal.SIGSEGV: "crashed with a segmentation fault (SIGSEGV)",
+    signal.SIGABRT: "aborted (SIGABRT)",
+    signal.SIGKILL: "was killed (SIGKILL), perhaps for lack of memory",
+}
+
+
+def explain(status: int, log: str, stderr: str = "", subject: str = "The benchmark") -> str:
+    """Why a process ended early. `status` is its exit status, or minus the signal's number."""
+    if _DWARF.search(log + stderr) and re.search(r"Giving up|'impossible' happened", log + stderr):
+        return f"Valgrind cannot read the DWARF 5 debug information that it met. {_DWARF_CURE}"
+    if status == -signal.SIGILL and _AVX512.search(log):
+        cause = (
+            f"{subject} ran an AVX-512 instruction, which Valgrind cannot. Build it with "
+            "`-march=x86-64-v3` in place of `-march=native` or `-mavx512*`."
+        )
+    elif status == -signal.SIGILL and (found := _UNHANDLED.search(log)):
+        cause = (
+            f"{subject} ran an instruction that Valgrind does not know ({found[1].strip()}). "
+            "Build it for an older instruction set, or use a newer Valgrind."
+        )
+    elif status < 0:
+        cause = f"{subject} {_signal(-status)}."
+    else:
+        cause = f"{subject} exited with status {status}."
+    lines = [cause, *(f"  in {frame}" for frame in _stack(log))]
+    lines += (f"  {line}" for line in _VALGRIND_FAULT.findall(_PREFIX.sub("", log))[:3])
+    if printed := stderr.strip():
+        lines += ["Its last output:", *(f"  {line[:300]}" for line in printed.splitlines()[-12:])]
+    return "\n".join(lines)
+
+
+def log_warnings(log: str) -> list[str]:
+    """What a run that succeeded should say about Valgrind's own troubles."""
+    if _DWARF.search(log):
+        return [
+            "Valgrind could not read some DWARF 5 debug information, so files and lines may be "
+            f"missing or wrong; totals are right. {_DWARF_CURE}"
+        ]
+    return []
+
+
+def _signal(number: int) -> str:
+    if number not in iter(signal.Signals):
+        return f"was stopped by signal {number}"
+    known = signal.Signals(number)
+    return _SIGNALS.get(known, f"was stopped by {known.name} ({signal.strsignal(known)})")
+
+
+def _stack(log: str) -> list[str]:
+    """The innermost frames at a fatal signal, down to the harness."""
+    frames: list[str] = []
+    for frame in _FRAME.findall(log.partition("Process terminating")[2])[:8]:
+        if _OUTSIDE.search(frame):
+            break
+        frames.append(re.sub(r".*\binstrbench_statement\b.* (?=\()", "the statement ", frame))
+    return frames

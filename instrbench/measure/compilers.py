@@ -1,0 +1,65 @@
+"""Finding a compiler, and asking what it is."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from instrbench.errors import ToolError
+
+# For each language: the variable that names its compiler, the usual ones, and Debian's package.
+_KNOWN = {
+    "c": ("CC", ("cc", "gcc", "clang"), "gcc"),
+    "c++": ("CXX", ("c++", "g++", "clang++"), "g++"),
+    "rust": ("RUSTC", ("rustc",), "rustc"),
+}
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    name: str  # "gcc 12.2.0"
+    identity: str  # changes whenever the compiler may have
+
+
+def find_compiler(language: str, chosen: str | None = None, home: Path = Path()) -> Compiler:
+    """`chosen`, else $CC, $CXX or $RUSTC, else the usual one. A relative path starts at `home`."""
+    variable, usual, package = _KNOWN[language]
+    wanted = chosen or os.environ.get(variable, "").strip()
+    if wanted:
+        first, *rest = [wanted] if (home / wanted).is_file() else shlex.split(wanted)
+        names = [str(home / first) if chosen and os.sep in first else first]
+    else:
+        names, rest = list(usual), []
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        what = f"The compiler {wanted!r}" if wanted else f"A {language.title()} compiler"
+        raise ToolError(
+            f"{what} was not found. Install one (`apt install {package}`), "
+            f"or name it with `compiler=` or ${variable}."
+        )
+    stat = os.stat(path)
+    return _ask((os.path.abspath(path), *rest), f"{stat.st_size} {stat.st_mtime_ns}")
+
+
+@cache
+def _ask(command: tuple[str, ...], stamp: str) -> Compiler:
+    try:
+        asked = subprocess.run(
+            [*command, "--version"], capture_output=True, text=True, errors="replace", check=False
+        )
+        said = asked.stdout + asked.stderr
+    except OSError as error:
+        asked, said = None, str(error)
+    version = re.search(r"\d+\.\d+(?:\.\d+)?", re.sub(r"\(.*?\)|^\S+", "", said))
+    if not asked or asked.returncode or not version:
+        raise ToolError(
+            f"`{shlex.join(command)} --version` does not answer as a compiler does: "
+            f"{said.strip()[:300] or 'it said nothing'}\nName another with `compiler=`."
+        )
+    family = next((name for name in ("clang", "rustc") if name in said.split("\n")[0]), "gcc")
+    return Compiler(command, f"{family} {version[0]}", f"{command} {stamp} {said}")

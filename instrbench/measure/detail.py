@@ -1,0 +1,60 @@
+"""Choosing how much of a profile a result keeps, so that artifacts stay small."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+
+from instrbench.model.costs import Costs
+from instrbench.model.symbols import standardize
+
+SMALLEST_CALL = 0.005  # of the total
+_LONGEST_FUNCTION = 2000  # lines
+_LARGEST_SOURCE = 16 << 20
+
+
+def trim(
+    costs: Costs, generated: Mapping[str, str], full: bool = False
+) -> tuple[Costs, dict[str, dict[int, str]]]:
+    """Smaller costs, and the source text of the lines that they keep. Totals do not change.
+
+    Lines are kept for functions whose source is on this machine or in `generated`, and calls that
+    cost at least 0.5% of the total. `full` keeps every line and every call.
+    """
+
+    @cache
+    def text_of(file: str) -> list[str]:
+        return generated[file].split("\n") if file in generated else _read(file)
+
+    lines = {name: each for name, each in costs.lines.items() if full or text_of(name.file)}
+    least = 0 if full else costs.total * SMALLEST_CALL
+    calls = {
+        (caller, callee): call
+        for (caller, callee), call in costs.calls.items()
+        # Standardizing needs the calls between the pieces of one function.
+        if call.inclusive >= least or standardize(caller) == standardize(callee)
+    }
+    sources: dict[str, dict[int, str]] = {}
+    for name, each in lines.items():
+        own = [line.number for line in each if line.file == name.file and line.number]
+        for file, number in (*each, *((name.file, number) for number in _span(own))):
+            if 0 < number <= len(text := text_of(file)):
+                sources.setdefault(file, {})[number] = text[number - 1].rstrip()[:500]
+    return Costs(costs.events, costs.functions, calls, lines), sources
+
+
+def _span(numbers: Iterable[int]) -> Iterable[int]:
+    """The lines between those that cost something, which a diff needs to align two versions."""
+    ordered = sorted(numbers)
+    for number, following in zip(ordered, ordered[1:], strict=False):
+        # A long gap is not this function's body: it lies before another that was inlined.
+        if following - number < 25 and number - ordered[0] < _LONGEST_FUNCTION:
+            yield from range(number, following)
+
+
+def _read(file: str) -> list[str]:
+    with suppress(OSError):
+        if os.path.isabs(file) and os.path.isfile(file) and os.path.getsize(file) < _LARGEST_SOURCE:
+            with open(file, encoding="utf-8-sig", errors="replace") as source:
+                return source.read().split("\n")
+    return []

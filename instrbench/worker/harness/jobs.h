@@ -1,0 +1,42 @@
+/* The fork server and the counted region, shared by the Python worker and compiled benchmarks.
+ * measure/server.py is the other end. */
+#ifndef INSTRBENCH_JOBS_H
+#define INSTRBENCH_JOBS_H
+
+#include <stdint.h>
+
+/* One request, as it arrives on standard input. */
+struct instrbench_job {
+    int64_t id, number, warmup, rerun_setup, warm_caches;
+};
+
+/* Takes over standard input. Each job has a folder named after its id under `folder`. */
+void instrbench_open_server(const char *folder);
+
+/* Reports that the server is ready, then forks once per request and returns in each child.
+ * Without `may_fork` it serves one request, in this process. */
+const struct instrbench_job *instrbench_serve(int may_fork);
+
+/* The path of a file in the current job's folder, valid until the next call. */
+const char *instrbench_job_file(const char *name);
+
+/* Appends a line to the current job's events. */
+void instrbench_report(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Calls `function` on a page-aligned stack: string routines take other paths near a page's end. */
+void instrbench_on_aligned_stack(void (*function)(void *), void *argument);
+
+/* A statement is driven like this, and its counted runs are dumped under `label`:
+ *
+ *     instrbench_begin(job, label);
+ *     while (instrbench_wants_setup()) {
+ *         set-up
+ *         while ((runs = instrbench_next_batch()))
+ *             do statement while (--runs);
+ *     }
+ */
+void instrbench_begin(const struct instrbench_job *job, const char *label);
+int instrbench_wants_setup(void);
+long instrbench_next_batch(void);
+
+#endif

@@ -1,0 +1,100 @@
+/* Decides which runs of a statement are counted, and makes the client requests around them. */
+#include <pthread.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "instrbench_requests.h"
+#include "jobs.h"
+
+static struct instrbench_job left; /* The runs that remain. */
+static const char *dump_label;
+static int instrumented, counting, forked, input_used, setups;
+static int64_t setup_started, repeated_setup_ns;
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* A forked child starts with a copy of its parent's counts, which must not be added twice. */
+static void instrbench_after_fork(void)
+{
+    forked = 1;
+    if (counting)
+        INSTRBENCH_DUMP("inherited");
+    else
+        INSTRBENCH_STOP_INSTRUMENTATION();
+}
+
+static int has_children(void)
+{
+    siginfo_t info;
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+void instrbench_begin(const struct instrbench_job *job, const char *label)
+{
+    if (!dump_label)
+        pthread_atfork(0, 0, instrbench_after_fork);
+    left = *job;
+    dump_label = label;
+    setups = 0;
+    repeated_setup_ns = 0;
+}
+
+int instrbench_wants_setup(void)
+{
+    if (left.number == 0) {
+        instrbench_report("%s %lld %d\n", dump_label, (long long)repeated_setup_ns, has_children());
+        return 0;
+    }
+    input_used = 0;
+    setup_started = setups++ ? now_ns() : 0;
+    return 1;
+}
+
+static long take(int64_t *runs, int64_t spare)
+{
+    long taken = left.rerun_setup ? 1 : *runs - spare;
+    *runs -= taken;
+    return taken;
+}
+
+/* This function's own few instructions inside the region are removed from the result by name. */
+__attribute__((noinline)) long instrbench_next_batch(void)
+{
+    if (forked)
+        _exit(0);
+    if (counting) {
+        INSTRBENCH_DUMP(dump_label);
+        counting = 0;
+        INSTRBENCH_CHANGE_OPTION("--trace-children=no");
+        INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
+    }
+    if (setup_started)
+        repeated_setup_ns += now_ns() - setup_started;
+    setup_started = 0;
+    if (left.number == 0 || (left.rerun_setup && input_used))
+        return 0;
+    input_used = 1;
+
+    /* Simulated caches start empty, so the last warm-up has to be instrumented to fill them. */
+    if (left.warmup > left.warm_caches)
+        return take(&left.warmup, left.warm_caches);
+    if (!instrumented)
+        INSTRBENCH_START_INSTRUMENTATION();
+    instrumented = 1;
+    if (left.warmup)
+        return take(&left.warmup, 0);
+
+    /* Only the processes that start inside a region are followed, and only they leave a log. */
+    INSTRBENCH_CHANGE_OPTION("--trace-children=yes");
+    INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
+    long runs = take(&left.number, 0);
+    counting = 1;
+    INSTRBENCH_ZERO();
+    return runs;
+}

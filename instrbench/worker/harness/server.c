@@ -1,0 +1,128 @@
+/* The fork loop. It allocates nothing, so every child starts from the same memory. */
+#include <alloca.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "instrbench_requests.h"
+#include "jobs.h"
+
+enum { MOST_CHILDREN = 4096, PAGE = 4096, REAP_EVERY_MS = 2 };
+
+static char server_folder[1024];
+static int requests = -1;
+static struct instrbench_job job; /* Job 0 is the server's own start. */
+static struct {
+    pid_t pid;
+    int64_t id;
+} children[MOST_CHILDREN];
+static int running;
+
+static void die(const char *what)
+{
+    perror(what);
+    _exit(125);
+}
+
+static void redirect(int target, const char *path, int flags)
+{
+    int fd = open(path, flags);
+    if (fd < 0 || dup2(fd, target) < 0)
+        die(path);
+    close(fd);
+}
+
+void instrbench_open_server(const char *folder)
+{
+    snprintf(server_folder, sizeof server_folder, "%s", folder);
+    requests = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 100);
+    redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
+}
+
+const char *instrbench_job_file(const char *name)
+{
+    static char path[sizeof server_folder + 64];
+    snprintf(path, sizeof path, "%s/%08lx/%s", server_folder, (unsigned long)job.id, name);
+    return path;
+}
+
+void instrbench_report(const char *format, ...)
+{
+    char line[128];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    /* A job that was given up has no reader, and perhaps no folder. */
+    int fd = open(instrbench_job_file("events"), O_RDWR);
+    if (fd < 0)
+        return;
+    if (write(fd, line, (size_t)length) != length)
+        die("instrbench: reporting");
+    close(fd);
+}
+
+static void reap(void)
+{
+    for (int i = running - 1; i >= 0; i--) {
+        int status;
+        if (waitpid(children[i].pid, &status, WNOHANG) != children[i].pid)
+            continue;
+        job.id = children[i].id;
+        instrbench_report("status %d\n",
+                          WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+        children[i] = children[--running];
+    }
+}
+
+static void await_request(void)
+{
+    for (;;) {
+        struct pollfd ready = {.fd = requests, .events = running < MOST_CHILDREN ? POLLIN : 0};
+        int found = poll(&ready, 1, running ? REAP_EVERY_MS : -1);
+        reap();
+        if (found < 0 && errno != EINTR)
+            die("instrbench: poll");
+        if (found > 0)
+            break;
+    }
+    if (read(requests, &job, sizeof job) != (ssize_t)sizeof job)
+        _exit(0);
+}
+
+const struct instrbench_job *instrbench_serve(int may_fork)
+{
+    instrbench_report("ready %d\n", may_fork);
+    redirect(STDERR_FILENO, "/dev/null", O_WRONLY);
+    INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
+    for (;;) {
+        await_request();
+        pid_t pid = may_fork ? fork() : 0;
+        if (pid == 0)
+            break;
+        if (pid < 0) {
+            instrbench_report("unforked %d\n", errno);
+            continue;
+        }
+        children[running].pid = pid;
+        children[running++].id = job.id;
+    }
+    INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
+    close(requests);
+    redirect(STDERR_FILENO, instrbench_job_file("stderr"), O_WRONLY);
+    instrbench_report("pid %d\n", (int)getpid());
+    return &job;
+}
+
+void instrbench_on_aligned_stack(void (*function)(void *), void *argument)
+{
+    char *padding = alloca((uintptr_t)__builtin_frame_address(0) % PAGE + PAGE);
+    keep(padding);
+    function(argument);
+    keep(padding);
+}

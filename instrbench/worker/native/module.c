@@ -1,0 +1,127 @@
+/* The worker's way into the fork server and the counted region. _native.pyi describes it. */
+#include "native.h"
+
+#include "instrbench_requests.h"
+#include "jobs.h"
+
+static const struct instrbench_job *job;
+
+static PyObject *open_server(PyObject *module, PyObject *folder)
+{
+    const char *path = PyBytes_AsString(folder);
+    if (!path)
+        return NULL;
+    instrbench_open_server(path);
+    Py_RETURN_NONE;
+}
+
+static PyObject *serve(PyObject *module, PyObject *may_fork)
+{
+    int forks = may_fork == Py_True;
+    if (forks)
+        PyOS_BeforeFork();
+    job = instrbench_serve(forks);
+    if (forks)
+        PyOS_AfterFork_Child();
+    return PyBytes_FromString(instrbench_job_file(""));
+}
+
+struct count {
+    PyObject *prepare, *awaiter, *callable, *args, *kwargs;
+    int hooked, failed;
+    PyTypeObject *returned;
+};
+
+static inline __attribute__((always_inline)) PyObject *call_once(struct count *count)
+{
+    PyObject *result = PyObject_Call(count->callable, count->args, count->kwargs);
+    if (result && PyCoro_CheckExact(result))
+        Py_SETREF(result, PyObject_CallOneArg(count->awaiter, result));
+    return result;
+}
+
+static PyObject *instrbench_hooked_call(void *count)
+{
+    return call_once(count);
+}
+
+static inline __attribute__((always_inline)) int run_batches(struct count *count, int hooked)
+{
+    for (long runs; (runs = instrbench_next_batch());) {
+        do {
+            PyObject *result = hooked ? instrbench_call_with_frames(instrbench_hooked_call, count)
+                                      : call_once(count);
+            if (!result)
+                return -1;
+            count->returned = Py_TYPE(result);
+            Py_DECREF(result);
+        } while (--runs);
+    }
+    return 0;
+}
+
+static void instrbench_loop(void *state)
+{
+    struct count *count = state;
+    while (!count->failed && instrbench_wants_setup()) {
+        PyObject *call = PyObject_CallNoArgs(count->prepare);
+        if (!call || !PyArg_ParseTuple(call, "OO!O!", &count->callable, &PyTuple_Type, &count->args,
+                                       &PyDict_Type, &count->kwargs)) {
+            count->failed = 1;
+        } else {
+            if (PyDict_GET_SIZE(count->kwargs) == 0)
+                count->kwargs = NULL;
+            if (count->hooked) {
+                instrbench_hook_frames(1);
+                count->failed = run_batches(count, 1);
+                instrbench_hook_frames(0);
+            } else {
+                count->failed = run_batches(count, 0);
+            }
+        }
+        Py_XDECREF(call);
+    }
+}
+
+static PyObject *count(PyObject *module, PyObject *args)
+{
+    static char label[32];
+    const char *name;
+    struct count state = {0};
+    if (!PyArg_ParseTuple(args, "sOOp", &name, &state.prepare, &state.awaiter, &state.hooked))
+        return NULL;
+    if (!job)
+        return PyErr_Format(PyExc_RuntimeError, "count() needs a job from serve()");
+    if (state.hooked && instrbench_prepare_frames() < 0)
+        return NULL;
+    snprintf(label, sizeof label, "%s", name);
+    instrbench_begin(job, label);
+    instrbench_on_aligned_stack(instrbench_loop, &state);
+    if (state.failed) {
+        INSTRBENCH_STOP_INSTRUMENTATION();
+        return NULL;
+    }
+    return PyBool_FromLong(state.returned == &PyGen_Type || state.returned == &PyAsyncGen_Type);
+}
+
+static PyMethodDef methods[] = {
+    {"open_server", open_server, METH_O, NULL},
+    {"serve", serve, METH_O, NULL},
+    {"count", count, METH_VARARGS, NULL},
+    {"use_fresh_heap", instrbench_use_fresh_heap, METH_NOARGS, NULL},
+    {"frame_edges", instrbench_frame_edges, METH_NOARGS, NULL},
+    {NULL},
+};
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+#ifdef Py_GIL_DISABLED
+    if (module)
+        PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    return module;
+}

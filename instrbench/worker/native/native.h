@@ -1,0 +1,16 @@
+#ifndef INSTRBENCH_NATIVE_H
+#define INSTRBENCH_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+/* heap.c */
+PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *unused);
+
+/* frames.c */
+int instrbench_prepare_frames(void);
+PyObject *instrbench_call_with_frames(PyObject *(*function)(void *), void *argument);
+void instrbench_hook_frames(int on);
+PyObject *instrbench_frame_edges(PyObject *module, PyObject *unused);
+
+#endif
