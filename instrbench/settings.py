@@ -53,7 +53,7 @@ def load_settings(start: str | os.PathLike[str] | None = None) -> Settings:
 
 
 def _read_table(file: Path) -> Any:
-    text = read_text(file).replace("\r\n", "\n").replace("\r", "\n")
+    text = read_text(file)
     shared = file.name == "pyproject.toml"
     if shared and "instrbench" not in text:
         return None

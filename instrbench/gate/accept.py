@@ -35,7 +35,7 @@ def accept(result: Diff, patterns: Sequence[str] = ("*",)) -> Accepted:
     rows = {row.name: row for row in result.benchmarks if _family(row) in families}
 
     replaced = {row.base_name for row in rows.values()}
-    order = {name: None for name in (*result.base, *result.head, *rows)}
+    order = dict.fromkeys((*result.base, *result.head, *rows))
     results = {name: stats for name, stats in result.base.items() if name not in replaced}
     results |= {name: row.head_stats for name, row in rows.items() if row.head_stats}
     baseline = Artifact({name: results[name] for name in order if name in results})
@@ -43,5 +43,4 @@ def accept(result: Diff, patterns: Sequence[str] = ("*",)) -> Accepted:
 
 
 def _family(row: BenchmarkDiff) -> str:
-    stats = row.head_stats or row.base_stats
-    return stats.part.whole if stats and stats.part else row.name
+    return row.whole or row.name

@@ -1,6 +1,6 @@
 """diff: hold one artifact against another, and give each benchmark its verdict."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from instrbench.errors import NotFoundError, UsageError
@@ -14,7 +14,7 @@ from instrbench.model.stats import CallgrindStats
 from instrbench.settings import Settings
 from instrbench.store.artifact import Artifact
 
-__all__ = ["BenchmarkDiff", "Change", "Diff", "Verdict", "diff", "limits_for"]
+__all__ = ["BenchmarkDiff", "Change", "Diff", "Verdict", "diff", "limits_for", "require_event"]
 
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
@@ -42,7 +42,7 @@ def diff(
     settings = settings or Settings()
     given = Limits() if limit is None else parse_limits(limit)
     if event is not None:
-        _require_event(event, base, head)
+        require_event(event, (*base.values(), *head.values()))
         if given.main and event != INSTRUCTIONS:
             given = Limits(None, {event: given.main, **given.events})
     rules = _Rules(replace(settings, limit=settings.limit | given), ignore_environment, event)
@@ -53,6 +53,11 @@ def diff(
     suggestions = likely_renames(present)
     rows = [_judge(pair, rules, suggestions.get(pair.name)) for pair in present]
     notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
+    if any(differences.ENVIRONMENT in reason for row in rows for reason in row.reasons):
+        notes += (
+            "Count both sides in one environment, as `instrbench compare` does, "
+            "or gate anyway with --ignore-environment.",
+        )
     return Diff(base, head, tuple(sorted(rows, key=_severity)), notes)
 
 
@@ -62,6 +67,16 @@ def limits_for(name: str, own: str | None, settings: Settings) -> Limits:
     for pattern in sorted((p for p in settings.limits if matches(p, name)), key=specificity):
         limits |= settings.limits[pattern]
     return limits if own is None else limits | parse_limits(own)
+
+
+def require_event(event: str, results: Iterable[CallgrindStats]) -> None:
+    """Raise unless one of the results counted `event`."""
+    counted = dict.fromkeys(name for stats in results for name in _totals(stats))
+    if counted and event not in counted:
+        raise NotFoundError(
+            f"No benchmark counted the event {event!r}, only {', '.join(counted)}. "
+            "Cache and branch events need `--simulate cache,branch` when counting."
+        )
 
 
 @dataclass(frozen=True)
@@ -78,20 +93,6 @@ def _artifact(results: object, side: str) -> Artifact:
             "Use Artifact.load(path) or Artifact({name: stats})."
         )
     return results if isinstance(results, Artifact) else Artifact(results)
-
-
-def _require_event(event: str, *artifacts: Artifact) -> None:
-    counted = {
-        name: None
-        for artifact in artifacts
-        for stats in artifact.values()
-        for name in _totals(stats)
-    }
-    if counted and event not in counted:
-        raise NotFoundError(
-            f"Neither side counted the event {event!r}, only {', '.join(counted)}. "
-            "Cache and branch events need `--simulate cache,branch` when counting."
-        )
 
 
 def _totals(stats: CallgrindStats | None) -> Mapping[str, int]:
@@ -125,6 +126,8 @@ def _judge(pair: Pair, rules: _Rules, likely_name: str | None) -> BenchmarkDiff:
 
     if verdict is Verdict.SUSPICIOUS:
         notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
+    if verdict is Verdict.MISSING and pair.decided_by is None:
+        notes.append("It is in the base but not in the head. If it is meant to go, accept that.")
     if pair.renamed:
         notes.append(f"It was named {pair.base_name} in the base.")
     if likely_name is not None:

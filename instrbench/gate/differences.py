@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from instrbench.model.environment import Environment
 from instrbench.model.stats import CallgrindStats
 
+ENVIRONMENT = "Another environment."
+
 _PLATFORM = {
     "architecture": "architecture",
     "valgrind": "Valgrind version",
@@ -50,7 +52,7 @@ def between(
             elif ignore_environment:
                 warnings.append(f"{sentence} It is gated anyway.")
             else:
-                reasons.append(sentence)
+                reasons.append(f"{ENVIRONMENT} {sentence}")
     if None in (base.environment, head.environment, base.number_per_run, head.number_per_run):
         notes.append(
             "A result is of unknown origin, so the environments and numbers of runs are taken "

@@ -104,6 +104,18 @@ class BenchmarkDiff(Change):
         return self.head_stats.error if self.head_stats else None
 
     @property
+    def whole(self) -> str | None:
+        """The benchmark that this one is a piece of."""
+        stats = self.head_stats or self.base_stats
+        return stats.part.whole if stats and stats.part else None
+
+    @property
+    def deciding(self) -> Change:
+        """The event that the verdict is about: the one shown, unless only another crossed."""
+        wanted = {Verdict.REGRESSED: 1, Verdict.IMPROVED: -1}.get(self.verdict)
+        return next((c for c in (self, *self.other_events) if c.direction == wanted), self)
+
+    @property
     def exit_status(self) -> int:
         status = _STATUSES.get(self.verdict, EXIT_PASSED)
         return EXIT_PASSED if status == EXIT_GATE_FAILED and not self.gated else status

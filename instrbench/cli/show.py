@@ -1,0 +1,66 @@
+"""instrbench show"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from instrbench.cli.options import FILE, Report, report_options
+from instrbench.errors import UsageError
+from instrbench.gate.diff import require_event
+from instrbench.gate.patterns import matches
+from instrbench.model.stats import CallgrindStats
+from instrbench.report.formats import SHOW_FORMATS
+from instrbench.store.artifact import Artifact
+
+_LARGEST_SOURCE = 8 << 20
+
+
+@click.command("show")
+@click.argument("file", type=FILE)
+@click.argument("rest", nargs=-1, metavar="[NAME]")
+@report_options(SHOW_FORMATS, "-o", "--output")
+def command(file: Path, rest: tuple[str, ...], report: Report) -> None:
+    """Show one artifact: its totals, functions and lines.
+
+    NAME picks benchmarks; * and ? are wildcards. FILE may also be PyTorch's JSON, a Callgrind
+    profile, or the several profiles of one run, which are summed.
+    """
+    artifact = Artifact.load(file)
+    if artifact.is_profile and rest:
+        named = not os.path.exists(rest[-1]) and matches(rest[-1], next(iter(artifact)))
+        more, rest = rest[:-1] if named else rest, ()
+        artifact = Artifact.load(file, *more) if more else artifact
+    if len(rest) > 1:
+        raise UsageError(
+            "`show` takes one artifact and one name. Put a pattern in quotes, and join artifacts "
+            "with `instrbench merge`."
+        )
+    results = _picked(artifact, rest[0]) if rest else dict(artifact)
+    if artifact.is_profile and report.view.lines:
+        results = {name: _with_source(stats) for name, stats in results.items()}
+    if report.view.event is not None:
+        require_event(report.view.event, results.values())
+    shown = Artifact(results, partial=artifact.partial, shard=artifact.shard)
+    vars(shown).update(path=artifact.path, is_profile=artifact.is_profile)
+    report.write(shown)
+
+
+def _picked(artifact: Artifact, pattern: str) -> dict[str, CallgrindStats]:
+    names = [] if pattern in artifact else [name for name in artifact if matches(pattern, name)]
+    return {name: artifact[name] for name in names or [pattern]}
+
+
+def _with_source(stats: CallgrindStats) -> CallgrindStats:
+    """A profile holds no source text, so it is read from the files as they are now."""
+    texts = {}
+    for file in {line.file for lines in stats.costs.lines.values() for line in lines}:
+        readable = os.path.isfile(file) and os.access(file, os.R_OK)
+        if readable and 0 < os.path.getsize(file) <= _LARGEST_SOURCE:
+            lines = Path(file).read_bytes().splitlines()
+            texts[file] = {n: line.decode(errors="replace") for n, line in enumerate(lines, 1)}
+    if not texts:
+        return stats
+    warning = "The source text is read from the files as they are now, not as they were counted."
+    return replace(stats, source_text=texts, warnings=(*stats.warnings, warning))

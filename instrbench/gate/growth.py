@@ -1,0 +1,91 @@
+"""How a count grows with the size of its input.
+
+Sizes are split into a lower and an upper stretch. If the count is `a + b * f(n)`, it rises by the
+same amount per unit of `f` over both, whatever `a` is; one that grows faster rises more over the
+upper stretch.
+"""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from itertools import pairwise
+
+from instrbench.errors import UsageError
+
+CLASSES = ("1", "log n", "n", "n log n", "n^2", "n^3", "worse than n^3")
+
+_CURVES: tuple[Callable[[float], float], ...] = (
+    math.log2,
+    lambda n: n,
+    lambda n: n * math.log2(n),
+    lambda n: n**2,
+    lambda n: n**3,
+    lambda n: n**4,
+)
+_SPELLINGS = {
+    **{name.replace(" ", ""): name for name in CLASSES[:-1]},
+    **dict(zip(("constant", "logarithmic", "linear"), CLASSES, strict=False)),
+    **dict(zip(("linearithmic", "quadratic", "cubic"), CLASSES[3:], strict=False)),
+    "nn": "n^2",
+}
+# How far toward the next class a count may lean, on a log scale. It is under a half because
+# lower-order terms pull a count toward the class below its own.
+_LEAN = 0.4
+_WOBBLE = 0.1
+_LEAST_SPAN, _LEAST_STRETCH = 4, 1.5
+
+
+def parse_class(text: str) -> str:
+    """One of `CLASSES`, from a spelling such as `O(n*log(n))`, `n**2` or `quadratic`."""
+    key = str(text).lower().replace("**", "^").replace("²", "^2").replace("³", "^3")
+    key = re.sub(r"[\s*()]", "", key).removeprefix("o")
+    if key not in _SPELLINGS:
+        raise UsageError(f"{text!r} is not a growth class. Use one of {', '.join(CLASSES[:-1])}.")
+    return _SPELLINGS[key]
+
+
+def is_worse(found: str, stated: str) -> bool:
+    return CLASSES.index(found) > CLASSES.index(stated)
+
+
+def classify(counts: Mapping[float, float]) -> str:
+    """The slowest-growing of `CLASSES` that explains these counts per run, by size."""
+    low, middle, high = _stretches(counts)
+    lower, upper = counts[middle] - counts[low], counts[high] - counts[middle]
+    steady = all(counts[a] < counts[b] for a, b in pairwise(sorted(counts)))
+    # A constant count can wobble, as with hash collisions. A real rise, however small beside the
+    # overhead, shows at every size, and is about an instruction per doubling at the very least.
+    if upper < math.log2(high / middle) / 2 or (not steady and upper <= _WOBBLE * counts[middle]):
+        return CLASSES[0]
+
+    def steepening(curve: Callable[[float], float]) -> float:
+        if lower <= 0:
+            return curve(high) / curve(middle)
+        return (curve(high) - curve(middle)) / (curve(middle) - curve(low))
+
+    # Where the lower stretch does not rise, there is no slope to compare, only the counts.
+    seen = upper / lower if lower > 0 else counts[high] / max(counts[middle], 1)
+    for name, (own, following) in zip(
+        CLASSES[1:], pairwise(map(steepening, _CURVES)), strict=False
+    ):
+        if seen <= own * (following / own) ** _LEAN:
+            return name
+    return CLASSES[-1]
+
+
+def _stretches(sizes: Collection[float]) -> tuple[float, float, float]:
+    """The smallest size, the one nearest the geometric middle, and the largest."""
+    advice = "Use sizes that double, such as 500, 1000, 2000, 4000 and 8000."
+    for size in sizes:
+        if not 1 <= size < 1e60:
+            raise UsageError(f"A size must be a number of at least 1, not {size!r}. {advice}")
+    if len(sizes) < 3:
+        raise UsageError(f"Growth needs counts at 3 or more sizes, not {len(sizes)}. {advice}")
+    low, *inner, high = sorted(sizes)
+    middle = min(inner, key=lambda size: max(size / low, high / size))
+    if high < _LEAST_SPAN * low or min(middle / low, high / middle) < _LEAST_STRETCH:
+        raise UsageError(
+            f"These sizes are too close together to tell growth classes apart: the largest must be "
+            f"{_LEAST_SPAN} times the smallest or more, with another well between them. {advice}"
+        )
+    return low, middle, high

@@ -1,0 +1,100 @@
+"""Numbers, names and tables, spelled the same way in every report."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from tabulate import tabulate
+
+from instrbench.model.costs import INSTRUCTIONS
+from instrbench.model.symbols import UNKNOWN
+
+NOTHING = "-"
+RED, GREEN, YELLOW = 31, 32, 33
+
+_LONGEST_FUNCTION = 72
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with escapes for control characters and for bytes that are not UTF-8."""
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def _visible(character: str) -> str:
+    if character.isprintable() or unicodedata.category(character) == "Zs":
+        return character
+    if "\udc80" <= character <= "\udcff":
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    return character.encode("unicode_escape").decode()
+
+
+def printable_lines(text: str) -> list[str]:
+    return [printable(line.expandtabs(4).rstrip()) for line in text.rstrip().split("\n")]
+
+
+def shorten(text: str, room: int = _LONGEST_FUNCTION) -> str:
+    if len(text) <= room:
+        return text
+    tail = room // 3
+    return f"{text[: room - tail - 3]}...{text[-tail:]}"
+
+
+def count(value: int | None) -> str:
+    return NOTHING if value is None else f"{value:,}"
+
+
+def signed(value: int | None) -> str:
+    return f"{value:+,}" if value else count(value)
+
+
+def percent(value: float | None) -> str:
+    return NOTHING if value is None else f"{value:+,.2f}%" if value else "0.00%"
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part / whole:.1%}" if whole else NOTHING
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def unit(event: str) -> str:
+    return "instructions" if event == INSTRUCTIONS else event
+
+
+def place(file: str, object: str) -> str:
+    """Where a function is: its file, or else its library."""
+    library = object.rpartition("/")[2]
+    name, shared, _ = library.partition(".so")
+    if file in ("", UNKNOWN):
+        return "" if library == UNKNOWN else name
+    # A system library's debug information names files that the user does not have.
+    return name if shared and object.startswith(("/lib", "/usr/lib")) else shorten(file)
+
+
+def paint(text: str, colour: int | None, wanted: bool) -> str:
+    return f"\x1b[{colour}m{text}\x1b[0m" if wanted and colour else text
+
+
+def table(rows: Iterable[Sequence[str]], align: str, headers: Sequence[str] = ()) -> list[str]:
+    """The lines of a table. `align` has an `l` or an `r` for each column."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    if not cells:
+        return []
+    text = tabulate(
+        cells,
+        [printable(header) for header in headers],
+        tablefmt="plain",
+        colalign=["left" if letter == "l" else "right" for letter in align],
+        disable_numparse=True,
+    )
+    return [line.rstrip() for line in text.split("\n")]
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" if line else line for line in lines]
+
+
+def screen(blocks: Iterable[Sequence[str]]) -> str:
+    """Blocks of lines, with a blank line between those that hold any."""
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"

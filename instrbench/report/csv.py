@@ -1,0 +1,74 @@
+"""`--format csv`: a row per benchmark, for a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from instrbench.gate.differences import flatten, own_warnings
+from instrbench.gate.result import Diff
+from instrbench.report import cells, listing
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+
+def show(artifact: Artifact, view: View) -> str:
+    """Every event and every scalar fact has a column."""
+    events = {n: s.events if s.error is None else {} for n, s in artifact.items()}
+    facts = {
+        name: {k: v for k, v in flatten(stats.facts).items() if not isinstance(v, list | tuple)}
+        for name, stats in artifact.items()
+    }
+    event_names, fact_names = (
+        list(dict.fromkeys(key for row in table.values() for key in row))
+        for table in (events, facts)
+    )
+    if len(event_names) == 1:
+        event_names = []
+    own = ["name", "number", "total", *event_names, "error", "warnings", "uncounted"]
+    rows = (
+        [
+            name,
+            stats.number_per_run,
+            listing.total(stats, view.event),
+            *map(events[name].get, event_names),
+            stats.error,
+            " ".join(own_warnings(stats)),
+            ", ".join(stats.uncounted),
+            *map(facts[name].get, fact_names),
+        ]
+        for name, stats in artifact.items()
+    )
+    return _document([*own, *(f"fact.{n}" if n in own else n for n in fact_names)], rows)
+
+
+def diff(result: Diff, view: View) -> str:
+    """Where another event than the one shown decided the verdict, the notes give its change."""
+    headers = ["name", "event", "base", "head", "delta", "percent", "limit", "verdict", "gated"]
+    rows = []
+    for row in result.benchmarks:
+        percent = None if row.percent is None else round(row.percent, 4)
+        others = (
+            f"{c.event} changed by {cells.signed(c.delta)}, with a limit of {c.limit}."
+            for c in row.other_events
+            if c.direction
+        )
+        notes = " ".join(
+            filter(None, (row.error, *row.reasons, *others, *row.warnings, *row.notes))
+        )
+        values = row.event, row.base, row.head, row.delta, percent, row.limit and str(row.limit)
+        rows.append([row.name, *values, row.verdict.value, row.gated, notes])
+    return _document([*headers, "notes"], rows)
+
+
+def _document(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in (headers, *rows))
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    text = cells.printable(value)
+    # A spreadsheet would run these as formulas.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,105 @@
+"""Where one benchmark changed, as lines of text: its functions, then their source lines."""
+
+from collections.abc import Sequence
+
+from instrbench.gate.functions import FunctionDelta
+from instrbench.gate.lines import LineDelta
+from instrbench.gate.result import BenchmarkDiff
+from instrbench.model.stats import CallgrindStats
+from instrbench.report import cells
+from instrbench.report.view import View
+
+FUNCTIONS = 5
+_NATIVE_UNDER_PYTHON = 3
+_LINES = 5
+
+
+def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
+    """Blocks of lines. The rows of each table of functions sum to the delta."""
+    event = row.deciding.event
+    native = row.functions if event == row.event else row.functions_in(event)
+    if not native:
+        return []
+    python = row.python_functions if event == row.event else ()
+    title = f"Where {cells.printable(row.name)} changed"
+    if cells.unit(event) != "instructions":
+        title += f" in {cells.printable(event)}"
+
+    blocks = []
+    if python:
+        rest = sum(f.delta for f in native) - sum(f.delta for f in python)
+        outside = [[cells.signed(rest), "outside Python functions, less the hook", "", ""]]
+        rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
+        body = [*cells.table(rows, "rlll"), _hook(row)]
+        blocks.append([f"{title}, by Python function", *cells.indented(body)])
+        title += ", by native function"
+    shown = None if view.all else _NATIVE_UNDER_PYTHON if python else FUNCTIONS
+    body = cells.table(_function_rows(native, shown), "rlll")
+    if calls := row.allocator_calls:
+        body.append(f"Calls to the allocator: {calls[0]:,} -> {calls[1]:,}.")
+    if event == row.event:
+        body += row.hints
+    blocks.append([title, *cells.indented(body)])
+
+    for rank, function in enumerate(native[: shown if view.lines else FUNCTIONS]):
+        lines = row.lines(function, event)
+        has_text = any(line.text is not None for line in lines)
+        edited = function.cause not in ("new", "gone") and any(line.edit for line in lines)
+        if (view.lines and any(line.line for line in lines)) or (has_text and (edited or not rank)):
+            blocks.append(_line_block(function, lines, None if view.lines else _LINES))
+    return blocks
+
+
+def hook_share(stats: CallgrindStats) -> str:
+    """What the hook added to the second run, as a percentage of the gated total."""
+    assert stats.call_tree is not None
+    return cells.share(stats.call_tree.total - stats.costs.total, stats.costs.total)
+
+
+def _hook(row: BenchmarkDiff) -> str:
+    assert row.base_stats is not None and row.head_stats is not None
+    return (
+        f"From a second run, to which the hook added {hook_share(row.base_stats)} in the base "
+        f"and {hook_share(row.head_stats)} in the head."
+    )
+
+
+def _function_rows(functions: Sequence[FunctionDelta], shown: int | None) -> list[list[str]]:
+    if shown is None or len(functions) <= shown + 1:
+        shown = len(functions)
+    rows = [
+        [cells.signed(f.delta), cells.shorten(f.function), cells.place(f.file, f.object), _cause(f)]
+        for f in functions[:shown]
+    ]
+    if rest := functions[shown:]:
+        others = cells.plural(len(rest), "other function")
+        rows.append([cells.signed(sum(f.delta for f in rest)), others, "", ""])
+    return rows
+
+
+def _cause(function: FunctionDelta) -> str:
+    cause = function.cause or ""
+    if "called" in cause:
+        return f"{cause} ({function.base_calls:,} -> {function.head_calls:,} calls)"
+    return cause
+
+
+def _line_block(
+    function: FunctionDelta, lines: Sequence[LineDelta], shown: int | None
+) -> list[str]:
+    if shown is None or len(lines) <= shown + 1:
+        shown = len(lines)
+    rows = [
+        [
+            cells.signed(line.delta),
+            f"{cells.shorten(line.file)}:{line.line or '?'}",
+            line.edit or "",
+            cells.shorten(" ".join((line.text or "").split()), 100),
+        ]
+        for line in lines[:shown]
+    ]
+    if rest := lines[shown:]:
+        others = cells.plural(len(rest), "other line")
+        rows.append([cells.signed(sum(line.delta for line in rest)), others, "", ""])
+    title = f"Lines of {cells.printable(cells.shorten(function.function))}"
+    return [title, *cells.indented(cells.table(rows, "rlll"))]

@@ -1,0 +1,39 @@
+"""The table of output formats. A format's module is imported only when it is used."""
+
+from importlib import import_module
+from typing import NamedTuple
+
+from instrbench.gate.result import Diff
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+
+class Format(NamedTuple):
+    """Where a format's two functions are, as `module.function` in this package."""
+
+    show: str | None  # (Artifact, View) -> str
+    diff: str | None  # (Diff, View) -> str
+
+
+FORMATS = {
+    "text": Format("text_show.show", "text_diff.diff"),
+    "json": Format("json.show", "json.diff"),
+    "markdown": Format("markdown.show", "markdown.diff"),
+    "junit": Format("junit.show", "junit.diff"),
+    "csv": Format("csv.show", "csv.diff"),
+    "bencher": Format("bencher.show", "bencher.diff"),
+    "bencher-v1": Format("bencher.show_v1", "bencher.diff_v1"),
+    "github-benchmark": Format("github_benchmark.show", "github_benchmark.diff"),
+}
+SHOW_FORMATS = tuple(name for name, entry in FORMATS.items() if entry.show)
+DIFF_FORMATS = tuple(name for name, entry in FORMATS.items() if entry.diff)
+
+
+def render(subject: Artifact | Diff, format: str = "text", view: View | None = None) -> str:
+    """An artifact in one of `SHOW_FORMATS`, or a diff in one of `DIFF_FORMATS`."""
+    entry = FORMATS[format]
+    home = entry.diff if isinstance(subject, Diff) else entry.show
+    assert home is not None
+    module, function = home.split(".")
+    write = getattr(import_module(f"instrbench.report.{module}"), function)
+    return str(write(subject, view or View()))

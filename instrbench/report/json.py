@@ -1,0 +1,135 @@
+"""`--format json`: everything that the text shows, and hides nothing."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from instrbench.gate.functions import FunctionDelta
+from instrbench.gate.result import BenchmarkDiff, Change, Diff
+from instrbench.model.stats import CallgrindStats
+from instrbench.report import listing
+from instrbench.report.explanation import FUNCTIONS
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+_one_line = json.JSONEncoder(default=dict).encode
+
+
+def show(artifact: Artifact, view: View) -> str:
+    benchmarks = [_result(name, stats, view) for name, stats in artifact.items()]
+    return dumps({"partial": artifact.partial, "shard": artifact.shard, "benchmarks": benchmarks})
+
+
+def diff(result: Diff, view: View) -> str:
+    return dumps(
+        {
+            "passed": result.passed,
+            "exit_status": result.exit_status,
+            "summary": result.summary,
+            "notes": result.notes,
+            "benchmarks": [_comparison(row, view) for row in result.benchmarks],
+        }
+    )
+
+
+def dumps(document: object) -> str:
+    """ASCII JSON, with each innermost record on one line."""
+    return _layout(document, "\n") + "\n"
+
+
+def _layout(value: object, newline: str) -> str:
+    inner = newline + "  "
+    if isinstance(value, list) and value:
+        return f"[{','.join(inner + _layout(item, inner) for item in value)}{newline}]"
+    if isinstance(value, dict) and not {dict, list}.isdisjoint(map(type, value.values())):
+        items = (f"{inner}{_one_line(str(k))}: {_layout(v, inner)}" for k, v in value.items())
+        return f"{{{','.join(items)}{newline}}}"
+    return _one_line(value)
+
+
+def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
+    total = listing.total(stats, view.event)
+    record: dict[str, Any] = {
+        "name": name,
+        "number": stats.number_per_run,
+        "event": listing.event_of(stats, view.event),
+        "total": total,
+        "events": stats.events if stats.error is None else {},
+        "warnings": stats.warnings,
+    }
+    if stats.error is not None:
+        record["error"] = stats.error
+    optional = {
+        "limit": stats.limit,
+        "repeats": stats.repeats,
+        "whole": stats.part and stats.part.whole,
+        "uncounted": stats.uncounted,
+        "facts": dict(stats.facts),
+        "environment": stats.environment and asdict(stats.environment),
+        "hooked_total": stats.call_tree and stats.call_tree.total,
+        "python_functions": [r._asdict() for r in listing.python_functions(stats, view.event)],
+    }
+    record |= {key: value for key, value in optional.items() if value}
+    record["functions"] = [row._asdict() for row in listing.native_functions(stats, view.event)]
+    if view.lines:
+        lines = () if total is None else stats.lines(event=view.event)
+        record["lines"] = [line._asdict() for line in lines]
+    return record
+
+
+def _change(change: Change) -> dict[str, Any]:
+    return {
+        "event": change.event,
+        "base": change.base,
+        "head": change.head,
+        "delta": change.delta,
+        "percent": change.percent,
+        "limit": change.limit and str(change.limit),
+    }
+
+
+def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "name": row.name,
+        **_change(row),
+        "verdict": row.verdict.value,
+        "gated": row.gated,
+        "warnings": row.warnings,
+        "notes": row.notes,
+    }
+    if row.error is not None:
+        record["error"] = row.error
+    optional = {
+        "base_name": row.base_name != row.name and row.base_name,
+        "whole": row.whole,
+        "reasons": row.reasons,
+        "other_events": [_change(change) for change in row.other_events],
+        "hints": row.hints,
+        "allocator_calls": (calls := row.allocator_calls) and {"base": calls[0], "head": calls[1]},
+        "python_functions": [_function(function) for function in row.python_functions],
+    }
+    record |= {key: value for key, value in optional.items() if value}
+    if row.python_functions:
+        sides = {"base": row.base_stats, "head": row.head_stats}
+        record["hooked_total"] = {
+            k: s.call_tree.total for k, s in sides.items() if s and s.call_tree
+        }
+    record["functions"] = [_function(function) for function in row.functions]
+    with_lines = row.functions if view.lines else row.functions[:FUNCTIONS]
+    for entry, function in zip(record["functions"], with_lines, strict=False):
+        if lines := row.lines(function):
+            entry["lines"] = [{"line": n.line, "delta": n.delta, **n._asdict()} for n in lines]
+    return record
+
+
+def _function(row: FunctionDelta) -> dict[str, Any]:
+    return {
+        "function": row.function,
+        "file": row.file,
+        "delta": row.delta,
+        "base": row.base,
+        "head": row.head,
+        "base_calls": row.base_calls,
+        "head_calls": row.head_calls,
+        "cause": row.cause,
+    }

@@ -1,0 +1,62 @@
+"""One result's functions and lines as sorted rows, for every format of `show`."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol
+
+
+class FunctionRow(NamedTuple):
+    function: str
+    file: str
+    object: str
+    self: int
+    inclusive: int
+    calls: int
+
+
+def event_of(stats: CallgrindStats, event: str | None) -> str:
+    return event or stats.costs.main_event
+
+
+def total(stats: CallgrindStats, event: str | None) -> int | None:
+    """None for a benchmark that failed, or did not count this event."""
+    return None if stats.error is not None else stats.costs.totals.get(event_of(stats, event))
+
+
+def native_functions(stats: CallgrindStats, event: str | None) -> list[FunctionRow]:
+    if total(stats, event) is None:
+        return []
+    select = stats.costs.selector(event)
+    rows = (
+        FunctionRow(function, file, object, select(cost.self), select(cost.inclusive), cost.calls)
+        for (file, function, object), cost in stats.costs.functions.items()
+    )
+    return sorted((row for row in rows if row.self or row.inclusive), key=_largest_first)
+
+
+def python_functions(stats: CallgrindStats, event: str | None) -> list[FunctionRow]:
+    """From the hooked run, which counts only instructions."""
+    tree = stats.call_tree
+    if tree is None or event_of(stats, event) != stats.costs.main_event:
+        return []
+    own, below = ({name: n for n, name in tree.counts(kind)} for kind in (False, True))
+    rows = []
+    for name, calls in tree.calls().items():
+        file, function, _ = Symbol.from_row(name)
+        rows.append(FunctionRow(function, file, "", own.get(name, 0), below.get(name, 0), calls))
+    return sorted(rows, key=_largest_first)
+
+
+def lines_by_file(stats: CallgrindStats, event: str | None) -> dict[str, Counter[int]]:
+    """Each file's cost by line, dearest file first. Line 0 is unknown."""
+    files: dict[str, Counter[int]] = {}
+    if total(stats, event) is not None:
+        for line in stats.lines(event=event):
+            files.setdefault(line.file, Counter())[line.line] += line.count
+    return dict(sorted(files.items(), key=lambda item: (-item[1].total(), item[0])))
+
+
+def _largest_first(row: FunctionRow) -> tuple[int, int, str, str]:
+    return -row.self, -row.inclusive, row.function, row.file

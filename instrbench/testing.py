@@ -1,0 +1,149 @@
+"""Assertions on counts, for any test runner. A failure lists the functions responsible."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import TypeVar
+
+from instrbench.errors import CountAssertionError, UsageError
+from instrbench.gate import growth
+from instrbench.gate.diff import diff
+from instrbench.model.limit import Limits, parse_limits
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol, standardize
+from instrbench.report import cells, listing, remarks, text_diff, text_show
+from instrbench.report.explanation import FUNCTIONS, explain
+from instrbench.report.listing import FunctionRow
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+__all__ = ["assert_at_most", "assert_growth", "assert_within"]
+
+# pytest then points at the caller's line.
+__tracebackhide__ = True
+
+Size = TypeVar("Size", int, float)
+
+_LONGEST_NAME = 50
+
+
+def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None) -> None:
+    """Fail if the total over all runs, of instructions or of `event`, is above `n`."""
+    _require_stats(stats, "stats")
+    if isinstance(n, bool) or not isinstance(n, Real) or not n >= 0:
+        raise UsageError(f"The most allowed must be a count, such as 2_000_000, not {n!r}.")
+    total = stats.stats(event=event).sum()
+    if total <= n:
+        return
+    name, most, runs = _name(stats), int(n), stats.number_per_run or 1
+    headline = (
+        f"{total:,} {cells.unit(listing.event_of(stats, event))}"
+        f"{f' in {runs:,} runs' if runs > 1 else ''} is {total - most:,} over the most allowed, "
+        f"{most:,}."
+    )
+    details = text_show.details(name, stats, View(event=event), 2 * FUNCTIONS)
+    _fail([[headline], *details, remarks.flat(text_show.remark_groups(Artifact({name: stats})))])
+
+
+def assert_within(
+    stats: CallgrindStats, baseline: CallgrindStats, limit: str | int | Limits | None = None
+) -> None:
+    """Fail unless `stats` passes the gate against `baseline`.
+
+    It fails if it grew by more than `limit` (else its own, else 1%), fell by more than 90%, or is
+    not comparable.
+    """
+    _require_stats(stats, "stats")
+    _require_stats(baseline, "baseline")
+    if limit is not None:
+        stated = str(parse_limits(limit))
+        stats, baseline = replace(stats, limit=stated), replace(baseline, limit=stated)
+    name = _name(stats)
+    result = diff({name: baseline}, {name: stats})
+    if not result.passed:
+        row, view = result[name], View()
+        blocks = [text_diff.totals([row], view), *explain(row, view)]
+        notes = remarks.flat(text_diff.remark_groups(replace(result, notes=()), view))
+        _fail([[text_diff.headline(row)], *blocks, notes])
+
+
+def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> None:
+    """Fail if the counts, by size, grow faster than `at_most`: 1, log n, n, n log n, n^2 or n^3.
+
+    Use three or more sizes, best doubling over a factor of 16 or more. Counts are taken per run.
+    """
+    stated = growth.parse_class(at_most)
+    if not isinstance(counts, Mapping) or not all(isinstance(size, Real) for size in counts):
+        raise UsageError("assert_growth takes results by numeric size: {1000: stats, ...}.")
+    results = {float(size): counts[size] for size in sorted(counts)}
+    per_run = {size: _per_run(result) for size, result in results.items()}
+    found = growth.classify(per_run)
+    if not growth.is_worse(found, stated):
+        return
+
+    rows = []
+    for before, size in zip((None, *per_run), per_run, strict=False):
+        step = ""
+        if before is not None and per_run[before]:
+            step = f"x{per_run[size] / per_run[before]:,.2f} for x{size / before:,.2f} the size"
+        rows.append([f"{size:,.12g}", f"{per_run[size]:,.0f}", step])
+    blocks = [
+        [f"The count's growth is {found}, but at most {stated} is allowed."],
+        cells.table(rows, "rrl", ["size", "per run", "growth"]),
+    ]
+    measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
+    if len(measured) == len(results):
+        if all(stats.call_tree for stats in measured.values()):
+            blocks.append(_culprits("Python functions", listing.python_functions, measured, stated))
+        blocks.append(_culprits("Functions", listing.native_functions, measured, stated))
+    _fail(blocks)
+
+
+def _culprits(
+    kind: str,
+    functions: Callable[[CallgrindStats, None], list[FunctionRow]],
+    results: Mapping[float, CallgrindStats],
+    stated: str,
+) -> list[str]:
+    """The functions whose own cost grows too fast, dearest at the largest size first."""
+    costs: dict[float, Counter[Symbol]] = {size: Counter() for size in results}
+    places = {}
+    for size, stats in results.items():
+        for row in functions(stats, None):
+            name = standardize(Symbol(row.file, row.function), stats.roots)
+            costs[size][name] += row.self
+            places[name] = cells.place(name.file, row.object)
+    rows = []
+    for name, _ in costs[max(results)].most_common():
+        own = {size: costs[size][name] / (s.number_per_run or 1) for size, s in results.items()}
+        if growth.is_worse(found := growth.classify(own), stated):
+            rows.append(
+                [f"{own[max(own)]:,.0f}", found, cells.shorten(name.function), places[name]]
+            )
+    title = f"{kind} that grow faster than {stated}, at the largest size"
+    return [title, *cells.indented(cells.table(rows[:FUNCTIONS], "rlll"))] if rows else []
+
+
+def _per_run(result: CallgrindStats | int) -> float:
+    if isinstance(result, Real) and 0 <= float(result) < float("inf"):
+        return float(result)
+    stats = _require_stats(result, "Each result")
+    return stats.counts() / (stats.number_per_run or 1)
+
+
+def _require_stats(value: object, role: str) -> CallgrindStats:
+    if not isinstance(value, CallgrindStats):
+        raise UsageError(
+            f"{role} must be a CallgrindStats, not {type(value).__name__}. Pass what "
+            "collect_callgrind() or instructions.count() returns, or Artifact.load(path)[name]."
+        )
+    return value
+
+
+def _name(stats: CallgrindStats) -> str:
+    return cells.shorten(" ".join(stats.task_spec.title.split()), _LONGEST_NAME) or "the benchmark"
+
+
+def _fail(blocks: Sequence[Sequence[str]]) -> None:
+    raise CountAssertionError(cells.screen(blocks).rstrip("\n"))
