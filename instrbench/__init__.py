@@ -9,7 +9,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from instrbench.errors import InstrbenchError
     from instrbench.gate.diff import diff
-    from instrbench.measure.timer import CopyIfCallgrind, Language, Timer, benchmark
+    from instrbench.measure.decorator import benchmark
+    from instrbench.measure.language import Language
+    from instrbench.measure.timer import CopyIfCallgrind, Timer
     from instrbench.model.counts import FunctionCount, FunctionCounts
     from instrbench.model.stats import CallgrindStats, TaskSpec
     from instrbench.store.artifact import Artifact
@@ -35,10 +37,10 @@ _HOMES = {
     "FunctionCount": "model.counts",
     "FunctionCounts": "model.counts",
     "InstrbenchError": "errors",
-    "Language": "measure.timer",
+    "Language": "measure.language",
     "TaskSpec": "model.stats",
     "Timer": "measure.timer",
-    "benchmark": "measure.timer",
+    "benchmark": "measure.decorator",
     "diff": "gate.diff",
 }
 

@@ -5,7 +5,12 @@
 #include <unistd.h>
 
 #include "driver.h"
-#include "jobs.h"
+
+/* One translation unit compiles sooner than four. */
+#define INSTRBENCH_IN_PROGRAM
+#include "pause.c"
+#include "region.c"
+#include "server.c"
 
 #ifdef INSTRBENCH_LOADS_LIBRARIES
 static void *find(const char *name)

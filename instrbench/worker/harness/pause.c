@@ -5,9 +5,17 @@
  * children, which this process does only inside a region. */
 #include "instrbench_requests.h"
 
-__attribute__((constructor)) static void instrbench_pause(void)
+static void instrbench_pause(void)
 {
     INSTRBENCH_STOP_INSTRUMENTATION();
     INSTRBENCH_CHANGE_OPTION("--trace-children=no");
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
 }
+
+/* A program can pause before its libraries' constructors run. */
+#ifdef INSTRBENCH_IN_PROGRAM
+__attribute__((section(".preinit_array"), used))
+#else
+__attribute__((section(".init_array"), used))
+#endif
+static void (*pause_at_start)(void) = instrbench_pause;

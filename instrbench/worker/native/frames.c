@@ -115,9 +115,9 @@ void instrbench_hook_frames(int on)
                                          on ? instrbench_frame_hook : _PyEval_EvalFrameDefault);
 }
 
-PyObject *instrbench_call_with_frames(PyObject *(*function)(void *), void *argument)
+intptr_t instrbench_call_with_frames(intptr_t (*function)(void *), void *argument)
 {
-    return through(0, argument, NULL, 0, (void *)function);
+    return (intptr_t)through(0, argument, NULL, 0, (void *)function);
 }
 
 /* Returns ([(stub's address, from, to, code or None), ...], whether edges were left out). */

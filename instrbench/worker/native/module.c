@@ -32,15 +32,20 @@ struct count {
     PyTypeObject *returned;
 };
 
-static inline __attribute__((always_inline)) PyObject *call_once(struct count *count)
+/* One run, with the freeing of its result. Returns 0 if it raised. */
+static inline __attribute__((always_inline)) intptr_t call_once(struct count *count)
 {
     PyObject *result = PyObject_Call(count->callable, count->args, count->kwargs);
     if (result && PyCoro_CheckExact(result))
         Py_SETREF(result, PyObject_CallOneArg(count->awaiter, result));
-    return result;
+    if (!result)
+        return 0;
+    count->returned = Py_TYPE(result);
+    Py_DECREF(result);
+    return 1;
 }
 
-static PyObject *instrbench_hooked_call(void *count)
+static intptr_t instrbench_hooked_call(void *count)
 {
     return call_once(count);
 }
@@ -49,12 +54,9 @@ static inline __attribute__((always_inline)) int run_batches(struct count *count
 {
     for (long runs; (runs = instrbench_next_batch());) {
         do {
-            PyObject *result = hooked ? instrbench_call_with_frames(instrbench_hooked_call, count)
-                                      : call_once(count);
-            if (!result)
+            if (!(hooked ? instrbench_call_with_frames(instrbench_hooked_call, count)
+                         : call_once(count)))
                 return -1;
-            count->returned = Py_TYPE(result);
-            Py_DECREF(result);
         } while (--runs);
     }
     return 0;

@@ -9,7 +9,7 @@ PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *unused);
 
 /* frames.c */
 int instrbench_prepare_frames(void);
-PyObject *instrbench_call_with_frames(PyObject *(*function)(void *), void *argument);
+intptr_t instrbench_call_with_frames(intptr_t (*function)(void *), void *argument);
 void instrbench_hook_frames(int on);
 PyObject *instrbench_frame_edges(PyObject *module, PyObject *unused);
 

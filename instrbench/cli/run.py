@@ -1,0 +1,54 @@
+"""`instrbench run`: count a suite, print it, store it."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from instrbench.callgrind.valgrind import find_valgrind
+from instrbench.cli.measuring import (
+    Measuring,
+    destination,
+    measuring_options,
+    output_option,
+    store,
+)
+from instrbench.cli.options import Baseline, Gate, baseline_options, gate_options
+from instrbench.errors import EXIT_ERROR
+from instrbench.measure.selection import parse_shard, take_shard
+from instrbench.measure.suites import find_suites, load_suites
+
+
+@click.command("run", short_help="Count a suite, print it, store it.")
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+@output_option
+@measuring_options(suites=True)
+@click.option("--shard", metavar="I/N", help="Count the I-th of N parts; `merge` joins them.")
+@baseline_options
+@gate_options("--report")
+def command(
+    paths: tuple[Path, ...],
+    output: Path | None,
+    measuring: Measuring,
+    shard: str | None,
+    baseline: Baseline | None,
+    gate: Gate,
+) -> None:
+    """Count the benchmarks of each PATH: a suite file, or a folder with bench_*.py files in it.
+
+    The default is the settings' `paths`, else the working directory.
+    """
+    split = parse_shard(shard) if shard is not None else None
+    find_valgrind()
+    files = find_suites(paths or gate.settings.paths or [Path()])
+    path = destination(output)
+    benchmarks = measuring.choose(load_suites(files, measuring.timeout))
+    part, is_mine = None, lambda name: True
+    if split:
+        part, is_mine = take_shard((each.name for each in benchmarks), *split)
+
+    artifact = measuring.count([each for each in benchmarks if is_mine(each.name)], part)
+    store(artifact, path)
+    if artifact.partial and not artifact:
+        sys.exit(EXIT_ERROR)
+    sys.exit(gate.conclude(artifact, baseline, lambda n: measuring.selected(n) and is_mine(n)))

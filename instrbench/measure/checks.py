@@ -1,0 +1,93 @@
+"""Checks of a Timer's arguments. Suites import this under Valgrind, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import os
+
+from instrbench.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_LANGUAGES = {
+    **dict.fromkeys(("py", "python"), "python"),
+    **dict.fromkeys(("cpp", "c++"), "c++"),
+    "c": "c",
+    "rust": "rust",
+}
+
+
+def language(value: object) -> str:
+    # By name, so that PyTorch's Language serves as well as ours.
+    name = str(getattr(value, "name", value)).lower()
+    if name not in _LANGUAGES:
+        raise UsageError(f"Unknown language {value!r}. Use 'python', 'c', 'c++' or 'rust'.")
+    return _LANGUAGES[name]
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value < 1 << 62:
+        raise UsageError(f"`{name}` must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def seconds(value: Any) -> float | None:
+    if value is not None and not (isinstance(value, int | float) and value > 0):
+        raise UsageError(f"`timeout` must be a number of seconds above 0, not {value!r}.")
+    return value and float(value)
+
+
+def one_of(name: str, value: Any, *choices: str) -> str:
+    if value not in choices:
+        raise UsageError(f"`{name}` must be {' or '.join(map(repr, choices))}, not {value!r}.")
+    return str(value)
+
+
+def simulations(value: Any) -> tuple[str, ...]:
+    names = value.split(",") if isinstance(value, str) else strings("simulate", value)
+    chosen = {one_of("simulate", name.strip(), "cache", "branch") for name in names if name}
+    return tuple(name for name in ("cache", "branch") if name in chosen)
+
+
+def strings(name: str, value: Any) -> tuple[str, ...]:
+    """A list of strings or paths."""
+    try:
+        if not isinstance(value, str | bytes):
+            return tuple(str(os.fsdecode(item)) for item in (() if value is None else value))
+    except TypeError:
+        pass
+    raise UsageError(
+        f"`{name}` must be a list of strings, such as [{str(value)!r}], not {value!r}."
+    )
+
+
+def variables(value: Any) -> dict[str, str]:
+    """Environment variables."""
+    if value is not None and not hasattr(value, "items"):
+        raise UsageError(f"`environ` must be a dict of variables, not {value!r}.")
+    checked = {}
+    for name, given in (value or {}).items():
+        text = os.fsdecode(given) if isinstance(given, os.PathLike) else given
+        valid = isinstance(name, str) and isinstance(text, str)
+        if not valid or not name or "=" in name or "\0" in name + text:
+            raise UsageError(
+                f"`environ` has {name!r}: {given!r}. Names and values must be strings, "
+                "and a name cannot hold `=`."
+            )
+        checked[str(name)] = str(text)
+    return checked
+
+
+def tag(name: str, value: object) -> str | None:
+    if name == "env" and hasattr(value, "items"):
+        raise UsageError(
+            "`env` is only a tag, as in PyTorch. Pass environment variables as `environ={...}`."
+        )
+    return None if value is None else str(value)
+
+
+def only_for(kind: str, **given: object) -> None:
+    for name, value in given.items():
+        if value:
+            raise UsageError(f"`{name}` is only for {kind}. Leave it out, or check `language`.")

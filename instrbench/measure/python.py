@@ -1,0 +1,158 @@
+"""Counting a Python statement or callable."""
+
+import ast
+import marshal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from instrbench.callgrind.valgrind import fixed_environment
+from instrbench.errors import MeasurementError
+from instrbench.measure import launch as launching
+from instrbench.measure import pool, search_path
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.frames import read_call_tree
+from instrbench.measure.launch import Launch, read_report
+from instrbench.measure.machine import machine_environment, python_name
+from instrbench.measure.packages import package_versions
+from instrbench.measure.results import make_result
+from instrbench.measure.server import Outcome, raise_if_unfinished
+from instrbench.model.stats import CallgrindStats
+
+
+def check(benchmark: Benchmark) -> None:
+    launching.check_extension()
+
+
+def count(benchmark: Benchmark) -> CallgrindStats:
+    prologue = benchmark.prologue
+    if _uses_torch_unbound(benchmark):
+        prologue = f"import torch\n{prologue}"
+    launch, payload = (benchmark.suite, None) if benchmark.suite else _ship(benchmark, prologue)
+    job = {
+        "name": benchmark.name if benchmark.suite else None,
+        "stmt": benchmark.stmt,
+        "setup": benchmark.setup,
+        "prologue": prologue,
+        "payload": payload,
+        "rerun_setup": benchmark.definition.rerun_setup,
+        "heap": benchmark.heap,
+        "awaits": False,
+        "hooked": False,
+    }
+    with _run(benchmark, launch, job) as (outcome, report):
+        environment = replace(
+            machine_environment(benchmark.home),
+            python=python_name(),
+            heap=report["heap"],
+            packages=package_versions(report["modules"], launch.path),
+        )
+        roots = [*launch.projects, *search_path.site_folders()]
+        result = make_result(benchmark, outcome, environment, roots, report["warnings"])
+    return _with_functions(benchmark, launch, job, result) if benchmark.python_functions else result
+
+
+def _with_functions(
+    benchmark: Benchmark, launch: Launch, job: dict[str, Any], result: CallgrindStats
+) -> CallgrindStats:
+    try:
+        with _run(benchmark, launch, job | {"hooked": True}) as (outcome, report):
+            tree, warnings = read_call_tree(benchmark, launch, outcome.profile, report)
+    except MeasurementError as error:
+        tree = None
+        warnings = [
+            "The count is right, but it could not be divided among Python functions: in that "
+            f"second run, where calls use more stack, {str(error).splitlines()[0]}"
+        ]
+    return replace(result, call_tree=tree, warnings=(*result.warnings, *warnings))
+
+
+@contextmanager
+def _run(
+    benchmark: Benchmark, launch: Launch, job: dict[str, Any]
+) -> Iterator[tuple[Outcome, dict[str, Any]]]:
+    """Run `job`, again where the worker finds that it must, and update it with what was learnt."""
+    made = benchmark.definition
+    environment = fixed_environment(made.environ, benchmark.task.num_threads)
+    key = launch, Path.cwd(), tuple(environment.items()), made.simulate
+    was_cold = False
+    while True:
+        with (
+            pool.borrow(key, partial(launching.start, launch, benchmark)) as server,
+            server.run(benchmark, {"job": marshal.dumps(job, 2)}) as outcome,
+        ):
+            report = read_report(outcome.folder) or {}
+            if not report.get("again", {}).items() <= job.items():
+                job |= report["again"]
+                continue
+            if "error" in report:
+                raise MeasurementError(launch.aliases.reveal(report["error"]))
+            raise_if_unfinished(outcome, reported=bool(report))
+            if report["cold"] and not was_cold:
+                was_cold = True
+                continue
+            report["modules"] += (read_report(server.folder) or {}).get("modules", [])
+            yield outcome, report
+            return
+
+
+def _ship(benchmark: Benchmark, prologue: str) -> tuple[Launch, bytes | None]:
+    """The worker for a Timer of this process, and its live objects as bytes."""
+    imports = [*_leading_imports(prologue), *_leading_imports(benchmark.setup or "")]
+    files: list[str | None] = []
+    homes: list[str | None] = []
+    if benchmark.parts:
+        from instrbench.measure import shipping
+
+        contents = shipping.survey(benchmark.parts)
+        imports += sorted(contents.modules)
+        files = [getattr(sys.modules.get(name), "__file__", None) for name in contents.modules]
+        homes = [getattr(module, "__file__", None) for module in contents.copied]
+    folders = [search_path.real(file).parent for file in homes if file]
+    needed = {search_path.package_root(search_path.real(file).parent) for file in files if file}
+    launch = Launch(
+        home=folders[0] if folders else search_path.real(benchmark.home),
+        path=tuple(search_path.for_shipment(folders, needed)),
+        packages=tuple(search_path.editable_packages().items()),
+        # The standard library is imported in the child, so that more Timers share a worker.
+        imports=tuple(dict.fromkeys(filter(_is_worth_a_worker, imports))),
+    )
+    if not benchmark.parts:
+        return launch, None
+    return launch, shipping.pack(benchmark.parts, contents, launch.aliases.hide)
+
+
+def _is_worth_a_worker(module: str) -> bool:
+    return module.partition(".")[0] not in sys.stdlib_module_names
+
+
+def _leading_imports(code: str) -> Iterator[str]:
+    """The modules that `code` imports before it does anything else."""
+    with suppress(SyntaxError, ValueError):
+        for node in ast.parse(code).body:
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module
+            else:
+                return
+
+
+def _uses_torch_unbound(benchmark: Benchmark) -> bool:
+    """PyTorch's Timer needs no `import torch`. It is slow, so ours does it only if it has to."""
+    code = f"{benchmark.prologue}\n{benchmark.setup or ''}\n{benchmark.stmt or ''}"
+    if "torch" not in code or "torch" in benchmark.variables:
+        return False
+    try:
+        nodes = list(ast.walk(ast.parse(code)))
+    except (SyntaxError, ValueError):
+        return False
+    uses = [node.ctx for node in nodes if isinstance(node, ast.Name) and node.id == "torch"]
+    bound = [node.asname or node.name for node in nodes if isinstance(node, ast.alias)]
+    bound += [node.arg for node in nodes if isinstance(node, ast.arg)]
+    only_read = all(isinstance(use, ast.Load) for use in uses)
+    return bool(uses) and only_read and "torch" not in (name.split(".")[0] for name in bound)

@@ -1,0 +1,193 @@
+"""From a finished job to a result, with a warning for each way in which it may mislead."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from instrbench.callgrind.failures import log_warnings
+from instrbench.callgrind.reader import read_dumps
+from instrbench.errors import MeasurementError, ReadError
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.build import GENERATED
+from instrbench.measure.cache import full_disk_hint
+from instrbench.measure.detail import trim
+from instrbench.measure.server import Outcome
+from instrbench.model.costs import Costs
+from instrbench.model.environment import Environment
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import UNKNOWN, Symbol
+
+STATEMENT = Symbol("<stmt>", "statement", "benchmark")
+
+_BOUNDARY = "instrbench_next_batch"
+_OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include)/")
+_OWN_OBJECT = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native)\.cpython-[^/]*\.so)")
+_SLOW_SETUP_SECONDS = 2
+
+
+def make_result(
+    benchmark: Benchmark,
+    outcome: Outcome,
+    environment: Environment,
+    roots: Sequence[Path],
+    warnings: Sequence[str] = (),
+    rename: Callable[[Symbol], Symbol] = lambda symbol: symbol,
+) -> CallgrindStats:
+    """The result of a job that reached its end. `rename` tidies a language's own names."""
+    dumps = _read_job(benchmark, outcome)
+    children, left_out = _read_children(outcome.children)
+    costs, empty = (
+        costs.renamed(lambda symbol: rename(plain_symbol(symbol)), plain_file)
+        for costs in (Costs.sum([dumps["statement"], *children]), dumps["empty"])
+    )
+    code = {"<stmt>": benchmark.stmt, "<setup>": benchmark.setup}
+    code["<global_setup>"] = benchmark.task.global_setup
+    generated = {name: text for name, text in code.items() if text}
+    kept, source_text = trim(costs, generated, benchmark.full_detail)
+    found = [
+        *warnings,
+        *_if_deleted(benchmark, costs, empty),
+        *_if_children(outcome, left_out),
+        *_if_slow_setup(outcome),
+        *log_warnings(outcome.log),
+    ]
+    return benchmark.result(
+        built_with_debug_symbols=_has_debug_symbols(costs),
+        stmt_callgrind_out=_retained(outcome) if benchmark.retain else None,
+        costs=kept,
+        baseline=Costs(empty.events, empty.functions) if benchmark.collect_baseline else None,
+        environment=environment,
+        warnings=tuple(dict.fromkeys(found)),
+        roots=tuple(dict.fromkeys(map(str, roots))),
+        source_text=source_text,
+    )
+
+
+@lru_cache(maxsize=1 << 14)
+def plain_file(file: str) -> str:
+    """A file's name without the folders that instrbench was built or works in."""
+    file = _OWN_FILE.sub("instrbench/", file.removeprefix(f"{GENERATED}/"))
+    return os.path.normpath(file) if file.startswith("/") else file
+
+
+@lru_cache(maxsize=1 << 16)
+def plain_symbol(symbol: Symbol) -> Symbol:
+    own = _OWN_OBJECT.fullmatch(symbol.object)
+    where = symbol.object if not own else "instrbench" if own[1] else STATEMENT.object
+    return Symbol(plain_file(symbol.file), symbol.function, where)
+
+
+def dump_label(trigger: str) -> str | None:
+    """The label of a client request's dump, or None for the one at the program's end."""
+    return None if trigger == "Program termination" else trigger.removeprefix("Client Request: ")
+
+
+def _read_job(benchmark: Benchmark, outcome: Outcome) -> dict[str, Costs]:
+    seen: list[str | None] = []
+
+    def group(trigger: str) -> str | None:
+        seen.append(dump_label(trigger))
+        return seen[-1]
+
+    try:
+        dumps = read_dumps(outcome.profile, group=group)
+    except ReadError as error:
+        hint = full_disk_hint(outcome.folder)
+        raise MeasurementError(f"Callgrind did not write a whole profile.{hint} {error}") from None
+    batches = benchmark.number if benchmark.definition.rerun_setup else 1
+    if seen != ["statement"] * batches + ["empty"] * batches + [None]:
+        raise MeasurementError(
+            "The profile does not hold the runs that were made."
+            + (
+                full_disk_hint(outcome.folder)
+                or " Does the code make Callgrind's client requests, or use INSTRBENCH_BEGIN? "
+                "Build it without them, or count the program with `instrbench exec`."
+            )
+        )
+    return {label: _without_boundary(costs) for label, costs in dumps.items()}
+
+
+def _without_boundary(costs: Costs) -> Costs:
+    """Drop the function that opens and closes the region, and the callers that it was found under."""
+    functions = {
+        name: cost
+        for name, cost in costs.functions.items()
+        if name.function != _BOUNDARY and any(cost.self)
+    }
+    totals = Costs(costs.events, functions).totals
+    most = [totals[event] for event in costs.events]
+    return Costs(
+        costs.events,
+        {
+            name: cost._replace(inclusive=tuple(map(min, cost.inclusive, most)))
+            for name, cost in functions.items()
+        },
+        {pair: call for pair, call in costs.calls.items() if functions.keys() >= set(pair)},
+        {name: lines for name, lines in costs.lines.items() if name in functions},
+    )
+
+
+def _read_children(profiles: Sequence[Path]) -> tuple[list[Costs], int]:
+    """The costs of the processes that the statement started, and how many have none."""
+    counted = []
+    for profile in profiles:
+        try:
+            dumps = read_dumps(profile, group=lambda trigger: dump_label(trigger) or "own")
+        except ReadError:
+            continue
+        own = dumps.get("own")
+        # A child of vfork() that fails to exec still holds a copy of its parent's counts.
+        if own and not any(
+            name.function == _BOUNDARY and cost.self[0] for name, cost in own.functions.items()
+        ):
+            counted.append(_without_boundary(own))
+    return counted, len(profiles) - len(counted)
+
+
+def _if_deleted(benchmark: Benchmark, costs: Costs, empty: Costs) -> list[str]:
+    if benchmark.stmt in (None, "", "pass", ";"):
+        return []
+    if costs.total > empty.total + 2 * benchmark.number:
+        return []
+    cure = (
+        "Give it variables in place of constants, which Python folds."
+        if benchmark.definition.language == "python"
+        else "Pass its result to keep(...), and its inputs as variables of the set-up."
+    )
+    return [
+        f"The statement counts about as much as an empty one ({costs.total:,} against "
+        f"{empty.total:,}): the optimiser has probably deleted it. {cure}"
+    ]
+
+
+def _if_children(outcome: Outcome, left_out: int) -> list[str]:
+    if not left_out and not outcome.events["statement"][1]:
+        return []
+    return [
+        "A child process is left out of the count: it was started before the statement, was killed, "
+        "or was not waited for. Only children that start and end inside the statement are counted."
+    ]
+
+
+def _if_slow_setup(outcome: Outcome) -> list[str]:
+    seconds = outcome.events["statement"][0] / 1e9
+    if seconds < max(_SLOW_SETUP_SECONDS, outcome.seconds / 2):
+        return []
+    return [
+        "Most of this benchmark's time went into repeating its set-up before every run. The count "
+        "is right; if the statement leaves its input as it was, `rerun_setup=False` is quicker."
+    ]
+
+
+def _has_debug_symbols(costs: Costs) -> bool:
+    named = sum(cost.self[0] for name, cost in costs.functions.items() if name.file != UNKNOWN)
+    return 2 * named >= costs.total
+
+
+def _retained(outcome: Outcome) -> str:
+    """The job's profile, without the parts that are not the statement's."""
+    text = os.fsdecode(outcome.profile.read_bytes())
+    end = text.rindex("\npart: ", 0, text.index("desc: Trigger: Client Request: empty"))
+    return text[:end]

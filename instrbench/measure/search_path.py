@@ -1,0 +1,147 @@
+"""Where the worker looks for modules: where this process would, in a form that does not depend on
+how this process was started or which tests it collected."""
+
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@cache
+def site_folders() -> tuple[Path, ...]:
+    folders = [*site.getsitepackages(), *([site.USER_SITE] if site.ENABLE_USER_SITE else [])]
+    return tuple(real(folder) for folder in folders if folder and os.path.isdir(folder))
+
+
+def is_standard(path: Path) -> bool:
+    """Whether `path` is part of the interpreter's own library."""
+    library = real(sysconfig.get_path("stdlib"))
+    return path.is_relative_to(library) and not is_installed(path)
+
+
+def is_installed(path: Path) -> bool:
+    return any(map(path.is_relative_to, site_folders()))
+
+
+def for_suite(first: Iterable[Path], last: Iterable[Path]) -> list[Path]:
+    """What a new interpreter has, between the suite's own folders."""
+    launcher = {real(""), real(os.path.dirname(sys.argv[0]))} - {*_configured()}
+    inherited = [entry for entry in _current() if entry not in launcher]
+    return list(dict.fromkeys([*first, *inherited, *last]))
+
+
+def for_shipment(homes: Iterable[Path], needed: Collection[Path]) -> list[Path]:
+    """This process's path, for code that is defined in the folders `homes`.
+
+    Whether the working directory and the tests' folders are on it, and where, varies with the way
+    that pytest is run. They always come last, unless they hide another module of the same name.
+    """
+    nearby = [folder for home in homes for folder in _test_folders(home)]
+    movable = list(dict.fromkeys([*nearby, real("")]))
+    scripts = real(sysconfig.get_path("scripts"))
+    kept = [
+        entry
+        for entry in _current()
+        if entry in needed or entry in movable or not (entry == scripts or _holds_tests(entry))
+    ]
+    fixed = [
+        entry
+        for index, entry in enumerate(kept)
+        if entry not in movable or _hides(entry, [e for e in kept[index:] if e not in movable])
+    ]
+    return list(dict.fromkeys([*fixed, *movable]))
+
+
+def package_root(folder: Path) -> Path:
+    """The folder above the outermost package that holds `folder`, or `folder` outside packages."""
+    while (folder / "__init__.py").exists() and folder.name.isidentifier():
+        folder = folder.parent
+    return folder
+
+
+def editable_packages() -> dict[str, Path]:
+    """The packages that setuptools' editable installs find by table, not by path."""
+    return {
+        name: real(place)
+        for module in _table_finders().values()
+        for name, place in module.MAPPING.items()
+    }
+
+
+def pth_lines() -> list[tuple[Path, str]]:
+    """The code in .pth files that the worker has to run, each line with its folder."""
+    replaced = tuple(f"import {name};" for name in _table_finders())
+    lines = []
+    for folder in site_folders():
+        for file in sorted(folder.glob("[!.]*.pth")):
+            with suppress(OSError, UnicodeDecodeError):
+                lines += [
+                    (folder, line)
+                    for line in file.read_text(encoding="utf-8-sig").splitlines()
+                    if line.startswith(("import ", "import\t")) and not line.startswith(replaced)
+                ]
+    return lines
+
+
+def _table_finders() -> dict[str, ModuleType]:
+    return {
+        name: module
+        for name, module in sorted(sys.modules.copy().items())
+        if name.startswith("__editable__")
+        and hasattr(module, "MAPPING")
+        and not getattr(module, "NAMESPACES", None)
+    }
+
+
+def _current() -> list[Path]:
+    entries = (real(entry) for entry in sys.path if isinstance(entry, str))
+    return list(dict.fromkeys(entry for entry in entries if entry.exists()))
+
+
+def _configured() -> Iterator[Path]:
+    """The entries that PYTHONPATH and .pth files ask for."""
+    if given := os.environ.get("PYTHONPATH"):
+        yield from map(real, given.split(os.pathsep))
+    for folder in site_folders():
+        for file in folder.glob("*.pth"):
+            with suppress(OSError, ValueError):
+                yield from (real(folder / line) for line in file.read_text().splitlines() if line)
+
+
+def _test_folders(home: Path) -> Iterator[Path]:
+    yield package_root(home)
+    for folder in home.parents:
+        if os.path.exists(folder / "conftest.py"):
+            yield package_root(folder)
+
+
+def _holds_tests(entry: Path) -> bool:
+    """Whether pytest put `entry` on the path for the sake of other tests."""
+    if "pytest" not in sys.modules or is_installed(entry) or is_standard(entry):
+        return False
+    found = any(next(entry.glob(name), None) for name in ("test_*.py", "*_test.py"))
+    return found and entry not in _configured()
+
+
+def _hides(entry: Path, later: Iterable[Path]) -> bool:
+    names = _module_names(entry)
+    return any(names & _module_names(other) for other in later)
+
+
+def _module_names(folder: Path) -> set[str]:
+    with suppress(OSError):
+        return {
+            entry.name.partition(".")[0]
+            for entry in os.scandir(folder)
+            if entry.name.endswith((".py", ".so")) or os.path.exists(f"{entry.path}/__init__.py")
+        }
+    return set()

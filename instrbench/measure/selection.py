@@ -1,0 +1,64 @@
+"""Choosing benchmarks by name: `-k` and `--shard`."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+
+from instrbench.errors import UsageError
+from instrbench.store.artifact import Shard
+
+Selection = Callable[[str], bool]
+
+_WORDS = ("and", "or", "not")
+
+
+def parse_keywords(expression: str) -> Selection:
+    """Parts of names, in any case, joined by `and`, `or`, `not` and brackets, as in pytest."""
+    tokens = re.findall(r"[()]|[^\s()]+", expression)
+    if not any(word in tokens for word in _WORDS):
+        tokens = [expression.strip()]  # So that a name with spaces or brackets can be pasted.
+
+    def wrong() -> UsageError:
+        return UsageError(f"-k {expression!r} is not an expression. Try 'sort and not n=10'.")
+
+    def joined(word: str, combine: Callable[[Iterable[bool]], bool]) -> Selection:
+        terms = []
+        while True:
+            terms.append(joined("and", all) if word == "or" else single())
+            if tokens[:1] != [word]:
+                return lambda name: combine(term(name) for term in terms)
+            tokens.pop(0)
+
+    def single() -> Selection:
+        token = tokens.pop(0) if tokens else ")"
+        if token == "not":
+            inner = single()
+            return lambda name: not inner(name)
+        if token == "(":
+            group = joined("or", any)
+            if not tokens or tokens.pop(0) != ")":
+                raise wrong()
+            return group
+        if token in (")", *_WORDS):
+            raise wrong()
+        return lambda name: token.casefold() in name.casefold()
+
+    selection = joined("or", any)
+    if tokens:
+        raise wrong()
+    return selection
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard {text!r} is not I/N with I from 1 to N, such as 1/4.")
+    return int(match[1]), int(match[2])
+
+
+def take_shard(names: Iterable[str], index: int, count: int) -> tuple[Shard, Selection]:
+    """Deal the names out in turn. A name that no shard has, such as a deleted one, is the first's."""
+    ordered = sorted(names)
+    digest = hashlib.sha256(repr(ordered).encode(errors="backslashreplace")).hexdigest()[:16]
+    turns = {name: turn % count + 1 for turn, name in enumerate(ordered)}
+    return Shard(index, count, digest), lambda name: turns.get(name, 1) == index

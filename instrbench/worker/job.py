@@ -1,0 +1,184 @@
+"""One benchmark, in a child of the worker."""
+
+from __future__ import annotations
+
+import gc
+import marshal
+import os
+import sys
+
+from instrbench.errors import UsageError
+from instrbench.worker import _native
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Coroutine
+    from typing import Any, NoReturn
+
+    from instrbench.measure.timer import Timer
+
+    Call = tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]
+    Awaiter = Callable[[Coroutine[Any, Any, Any]], Any]
+
+_Function = type(lambda: None)
+_ALLOW_TOP_LEVEL_AWAIT = 0x2000
+# The fresh heap must be the only allocator, used under one lock.
+_NEED_NATIVE_HEAP = ("_interpreters", "_xxsubinterpreters")
+
+
+class _NeedsEventLoop(BaseException):
+    """The job is run again with a loop, which has to exist before counting starts."""
+
+
+def serve(timers: dict[str, Timer], compiled: list[str], may_fork: bool) -> NoReturn:
+    """Fork for each job, run it in the child, and leave its report in the job's folder."""
+    random = sys.modules.get("random")
+    # A fork reseeds `random`.
+    state = random.getstate() if random and hasattr(random, "getstate") else None
+    tracemalloc = sys.modules.get("_tracemalloc")
+    heap_is_free = not (tracemalloc and tracemalloc.is_tracing())
+    imported = len(sys.modules)
+    compiled.clear()
+    gc.collect()
+    gc.freeze()
+
+    folder = _native.serve(may_fork)
+    if random and state:
+        random.setstate(state)
+    with open(folder + b"job", "rb", buffering=0) as file:
+        job = marshal.loads(file.read())
+    gc.collect()  # Empties the interpreter's free lists, which hold blocks of the old heap.
+    fresh = job["heap"] == "fresh" and heap_is_free and _native.use_fresh_heap()
+    report: dict[str, Any] = {"heap": "fresh" if fresh else "native", "warnings": []}
+    process = os.getpid()
+    try:
+        _count(job, timers, report)
+    except _NeedsEventLoop:
+        report["again"] = {"awaits": True}
+    except BaseException as error:
+        if os.getpid() != process:
+            os._exit(0 if isinstance(error, SystemExit) and not error.code else 1)
+        from instrbench.worker.tracebacks import describe
+
+        sources = {f"<{key}>": job[key] for key in ("stmt", "setup") if job[key] is not None}
+        report["error"] = describe(error, sources)
+    else:
+        report["cold"] = bool(compiled)
+        report["modules"] = list(sys.modules)[imported:]
+    if fresh and any(name in sys.modules for name in _NEED_NATIVE_HEAP):
+        report["again"] = {"heap": "native"}
+    with open(folder + b"report", "wb", buffering=0) as file:
+        file.write(marshal.dumps(report))
+    os._exit(0)
+
+
+def _count(job: dict[str, Any], timers: dict[str, Timer], report: dict[str, Any]) -> None:
+    awaiter: Awaiter = _refuse_coroutine
+    if job["awaits"]:
+        import asyncio
+
+        loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(loop)
+        awaiter = loop.run_until_complete
+
+    namespace: dict[str, Any] = {"__name__": "__instrbench__"}
+    exec(job["prologue"], namespace)
+    if job["payload"]:
+        from instrbench.worker.inputs import unpack
+
+        parts = unpack(job["payload"])
+    elif job["name"] is None:
+        parts = {}
+    elif job["name"] in timers:
+        parts = timers[job["name"]]._parts()
+    else:
+        raise UsageError(
+            "The suite did not define this benchmark when it was imported again. "
+            "Give its benchmarks the same names on every import."
+        )
+    prepare = _preparer(job, parts, namespace, awaiter, report["warnings"])
+    if _native.count("statement", prepare, awaiter, job["hooked"]):
+        report["warnings"].append(
+            "The statement returned a generator and did not run it, so the generator's work is "
+            "left out. Consume it: `lambda: list(generate())`."
+        )
+    if job["hooked"]:
+        edges, report["overflowed"] = _native.frame_edges()
+        report["edges"] = [
+            (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))
+            for *edge, code in edges
+        ]
+    empty: Callable[[], object] = _nothing if job["awaits"] else lambda: None
+    if job["stmt"] is not None and not job["awaits"]:
+        empty = _compile("pass", "<stmt>", namespace)
+    _native.count("empty", lambda: (empty, (), {}), awaiter, False)
+
+
+def _preparer(
+    job: dict[str, Any],
+    parts: dict[str, Any],
+    namespace: dict[str, Any],
+    awaiter: Awaiter,
+    warnings: list[str],
+) -> Callable[[], Call]:
+    """A function that runs the set-up, and returns the call to count."""
+    stmt, setup = parts.get("stmt"), parts.get("setup")
+    inputs = parts.get("globals", {}), parts.get("args", ()), parts.get("kwargs", {})
+    if job["stmt"] is not None:
+        stmt = _compile(job["stmt"], "<stmt>", namespace)
+    if job["setup"] is not None:
+        setup = _compile(job["setup"], "<setup>", namespace)
+    has_setup = job["setup"] not in ("", "pass")
+
+    def same_inputs() -> Any:
+        return inputs
+
+    next_inputs = same_inputs
+    if job["rerun_setup"] and (any(inputs) or not has_setup):
+        from instrbench.worker.inputs import refresher
+
+        captures = stmt if job["stmt"] is None and not has_setup else None
+        next_inputs = refresher(inputs, captures, warnings)
+
+    def prepare() -> Call:
+        variables, args, kwargs = next_inputs()
+        namespace.update(variables)
+        assert setup is not None
+        made = setup()
+        if type(made).__name__ == "coroutine":
+            made = awaiter(made)
+        if stmt is not None:
+            takes_it = job["setup"] is None and job["stmt"] is None and _takes(stmt, made)
+            return stmt, (made, *args) if takes_it else args, kwargs
+        if not callable(made):
+            raise UsageError(
+                f"A @benchmark function does the set-up and returns what to count, but this one "
+                f"returned {type(made).__name__}. End it with `return lambda: work(...)`."
+            )
+        return made, (), {}
+
+    return prepare
+
+
+def _takes(stmt: Callable[..., object], made: object) -> bool:
+    """A set-up that returns nothing may go with a statement that takes nothing."""
+    if made is not None:
+        return True
+    code = getattr(stmt, "__code__", None)
+    given = len(getattr(stmt, "__defaults__", None) or ()) + hasattr(stmt, "__self__")
+    return code is not None and code.co_argcount > given
+
+
+def _compile(source: str, file: str, namespace: dict[str, Any]) -> Callable[[], object]:
+    """Module-level code as a function: it reads and binds the names of `namespace`."""
+    code = compile(source, file, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return _Function(code, namespace)  # type: ignore[call-arg, no-any-return]
+
+
+def _refuse_coroutine(coroutine: Coroutine[Any, Any, Any]) -> NoReturn:
+    coroutine.close()
+    raise _NeedsEventLoop
+
+
+async def _nothing() -> None:
+    pass

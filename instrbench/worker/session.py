@@ -1,0 +1,89 @@
+"""The worker's start: take on the caller's environment, import, and then serve jobs."""
+
+from __future__ import annotations
+
+import gc
+import marshal
+import os
+import site
+import sys
+
+from instrbench.worker import suite
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from typing import Any, NoReturn
+
+    Locate = Callable[[str, str], ModuleSpec | None]
+
+
+def main(folder: str, config: dict[str, Any], compiled: list[str], locate: Locate) -> NoReturn:
+    """Serve under Valgrind or, to fill the code cache and list a suite, rehearse without it."""
+    gc.disable()
+    rehearsing = sys.argv[2] == "rehearse"
+    watched: set[str] = set()
+    if rehearsing:
+        _watch_files(watched)
+    from instrbench.worker import _native, job
+
+    if not rehearsing:
+        _native.open_server(os.fsencode(folder))
+    try:
+        _adopt_environment(config)
+        for name in config["imports"]:
+            __import__(name)
+        timers = suite.load(*config["suite"], locate) if config["suite"] else []
+        report: dict[str, Any] = {"cold": bool(compiled), "modules": list(sys.modules)}
+        if rehearsing:
+            report["watched"] = sorted(watched)
+            report["benchmarks"] = suite.describe(timers)
+    except BaseException as error:
+        from instrbench.worker.tracebacks import describe
+
+        report = {"error": describe(error, {})}
+        if isinstance(error, ModuleNotFoundError):
+            report["missing"] = error.name
+    # A child would hang on a lock that another thread held when it was forked.
+    may_fork = len(os.listdir("/proc/self/task")) == 1
+    with open(folder + "/report", "wb", buffering=0) as file:
+        file.write(marshal.dumps(report))
+    if rehearsing or "error" in report:
+        os._exit(0)
+    job.serve(dict(timers), compiled, may_fork)
+
+
+def _adopt_environment(config: dict[str, Any]) -> None:
+    """Do what the `site` module would, with the paths that the caller chose."""
+    sys.argv[:] = ["instrbench"]
+    sys.prefix = sys.exec_prefix = config["prefix"]
+    sys.executable = config["executable"]
+    site.PREFIXES[:] = [sys.prefix]
+    os.environ.pop("LD_PRELOAD", None)
+    os.environ.update(config["environ"])
+    site.setquit()
+    for sitedir, line in config["pth_lines"]:
+        _run_pth_line(sitedir, line)
+
+
+def _run_pth_line(sitedir: str, line: str) -> None:
+    # Old namespace packages read `sitedir` from the frame that runs their line.
+    try:
+        exec(line)
+    except Exception as error:
+        print(f"Error in a .pth file in {sitedir}: {error!r}", file=sys.stderr)
+
+
+def _watch_files(watched: set[str]) -> None:
+    """Collect what importing reads or looks for: a change to any of it makes a worker stale."""
+
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        if event == "open":
+            reads = args[2] & os.O_ACCMODE == os.O_RDONLY
+        else:
+            reads = event in ("instrbench.probe", "os.listdir", "os.scandir")
+        if reads and isinstance(args[0], str | bytes | os.PathLike):
+            watched.add(os.fsdecode(args[0]))
+
+    sys.addaudithook(hook)
