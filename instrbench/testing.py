@@ -76,7 +76,9 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     stated = growth.parse_class(at_most)
     if not isinstance(counts, Mapping) or not all(isinstance(size, Real) for size in counts):
         raise UsageError("assert_growth takes results by numeric size: {1000: stats, ...}.")
-    results = {float(size): counts[size] for size in sorted(counts)}
+    results: dict[float, CallgrindStats | int] = {
+        float(size): counts[size] for size in sorted(counts)
+    }
     per_run = {size: _per_run(result) for size, result in results.items()}
     found = growth.classify(per_run)
     if not growth.is_worse(found, stated):

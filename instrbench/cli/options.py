@@ -64,7 +64,8 @@ class Baseline:
             if self.accept:
                 return None
             raise ReadError(
-                f"The baseline {self.path} does not exist. Check the path, or create it with --accept."
+                f"The baseline {self.path} does not exist. "
+                "Check the path, or create it with --accept."
             )
         artifact = Artifact.load(self.path)
         if self.accept and artifact.is_profile:

@@ -1,13 +1,13 @@
 """Deltas that lie in the allocator or in hash lookups, which move for reasons of their own."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from instrbench.gate.functions import FunctionDelta
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import is_noisy
 
-# The ways to ask for memory. They call each other, and only the outermost call counts.
 _ALLOCATES = re.compile(
     r"""(?:__libc_|__GI___libc_|je_|mi_|tc_)?
         (?:malloc|calloc|realloc|reallocarray|memalign|posix_memalign|aligned_alloc|p?valloc)
@@ -36,20 +36,25 @@ _HASH_LOOKUP = re.compile(
 )
 
 
-def allocator_calls(costs: Costs) -> int | None:
-    """Requests for memory made from outside the allocator; None where calls are unknown."""
-    if not any(cost.calls for cost in costs.functions.values()):
-        return None
-    entries = {name for name in costs.functions if _ALLOCATES.fullmatch(_bare(name.function))}
-    inner = (
-        call.calls
-        for (caller, callee), call in costs.calls.items()
-        if callee in entries and _in_allocator(caller.function)
-    )
-    return sum(costs.functions[name].calls for name in entries) - sum(inner)
+def allocator_calls(base: Costs, head: Costs) -> dict[str, tuple[int, int]]:
+    """Calls in base and head to each way of asking for memory, where they are known and differ."""
+    if not all(any(cost.calls for cost in side.functions.values()) for side in (base, head)):
+        return {}
+    old, new = _requests(base), _requests(head)
+    names = sorted(old | new, key=lambda name: (-abs(new[name] - old[name]), name))
+    return {name: (old[name], new[name]) for name in names if old[name] != new[name]}
 
 
-def hints(rows: Sequence[FunctionDelta], calls: tuple[int, int] | None) -> tuple[str, ...]:
+def _requests(costs: Costs) -> Counter[str]:
+    calls: Counter[str] = Counter()
+    for symbol, cost in costs.functions.items():
+        # `malloc.part.0` is only ever called by `malloc`.
+        if _ALLOCATES.fullmatch(name := symbol.function.partition("@")[0]):
+            calls[name.partition("(")[0]] += cost.calls
+    return calls
+
+
+def hints(rows: Sequence[FunctionDelta], calls_changed: bool) -> tuple[str, ...]:
     """A sentence for each of the two kinds of function that holds a quarter of the delta."""
     delta = sum(row.delta for row in rows)
 
@@ -60,7 +65,7 @@ def hints(rows: Sequence[FunctionDelta], calls: tuple[int, int] | None) -> tuple
 
     found = []
     if amount := share(sum(row.delta for row in rows if _in_allocator(row.function))):
-        why = "" if calls else ", whose cost also moves with the heap's layout"
+        why = "" if calls_changed else ", whose cost also moves with the heap's layout"
         found.append(f"{amount} of the delta lies in the allocator{why}.")
     if amount := share(sum(row.delta for row in rows if _is_lookup(row.function))):
         found.append(

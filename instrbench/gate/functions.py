@@ -108,8 +108,8 @@ def _deltas(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> tuple[Funct
     for name in base | head:
         old, new = base.get(name, _ABSENT), head.get(name, _ABSENT)
         if old.cost != new.cost:
-            place = name.function, name.file, (new.symbols or old.symbols)[0].object
+            library = (new.symbols or old.symbols)[0].object
             sides = old.cost, new.cost, old.calls, new.calls, old.symbols, new.symbols
-            rows.append(FunctionDelta(*place, *sides))
+            rows.append(FunctionDelta(name.function, name.file, library, *sides))
     rows.sort(key=lambda row: (-abs(row.head - row.base), row.head < row.base, row[:2]))
     return tuple(rows)

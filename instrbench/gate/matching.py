@@ -60,7 +60,7 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
         origin = origins.get(name)
         before = None if origin is None else base[origin]
         renamed = origin not in (None, name) and name not in by_key
-        whole_name = stats.part and stats.part.whole
+        whole_name = stats.part.whole if stats.part else None
         pairs.append(Pair(name, origin, before, stats, renamed, decider(whole_name)))
     used = set(head)
     for old, stats in base.items():
@@ -69,7 +69,7 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
             while name in used:
                 name += " (removed)"
             used.add(name)
-            whole_name = stats.part and current(stats.part.whole)
+            whole_name = current(stats.part.whole) if stats.part else None
             pairs.append(
                 Pair(name, old, stats, None, name == current(old) != old, decider(whole_name))
             )
@@ -126,7 +126,7 @@ def match_unique(
 
 def _renamed(name: str, renames: Mapping[str, str]) -> str:
     """Follow a chain of renames. Renaming `sort` renames `sort[n=100]` too."""
-    seen = set()
+    seen: set[str] = set()
     while name not in seen and len(seen) <= len(renames):
         seen.add(name)
         stem, bracket, parameters = name.partition("[")

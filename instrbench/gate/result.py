@@ -153,17 +153,16 @@ class BenchmarkDiff(Change):
         return lines.line_deltas(*self._sides, function, event or self.event) if self._sides else ()
 
     @cached_property
-    def allocator_calls(self) -> tuple[int, int] | None:
-        """Calls into the allocator in base and head, where they differ."""
-        if self._sides is None:
-            return None
-        base, head = (causes.allocator_calls(side.costs) for side in self._sides)
-        return None if base is None or head is None or base == head else (base, head)
+    def allocator_calls(self) -> Mapping[str, tuple[int, int]]:
+        """Calls in base and head to `malloc`, `operator new` and their like, where they differ."""
+        return causes.allocator_calls(*(side.costs for side in self._sides)) if self._sides else {}
 
     @cached_property
     def hints(self) -> tuple[str, ...]:
         """Sentences on a delta that lies in allocator or hash-lookup functions."""
-        return causes.hints(self.functions, self.allocator_calls)
+        if not self.functions:
+            return ()
+        return causes.hints(self.functions, bool(self.allocator_calls))
 
     def __repr__(self) -> str:
         shown = ("name", "verdict", *(field.name for field in fields(Change)))

@@ -12,7 +12,7 @@ from instrbench.model.costs import INSTRUCTIONS
 _ONE = re.compile(
     r"""\s*(?:(?P<event>[A-Za-z]\w*)\s*=\s*)?\+?(?:
         (?P<percent>[0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*%
-      | (?P<count>[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:_[0-9]+)*)(?:\s*instructions?)?
+      | (?P<count>[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+(?:_[0-9]+)*)(?:\s*instructions?)?
     )\s*(?:,(?=.)|\Z)""",
     re.VERBOSE,
 )

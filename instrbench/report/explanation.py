@@ -12,6 +12,7 @@ from instrbench.report.view import View
 FUNCTIONS = 5
 _NATIVE_UNDER_PYTHON = 3
 _LINES = 5
+_ALLOCATORS = 3
 
 
 def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
@@ -35,8 +36,8 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
         title += ", by native function"
     shown = None if view.all else _NATIVE_UNDER_PYTHON if python else FUNCTIONS
     body = cells.table(_function_rows(native, shown), "rlll")
-    if calls := row.allocator_calls:
-        body.append(f"Calls to the allocator: {calls[0]:,} -> {calls[1]:,}.")
+    if calls := [f"{n} {old:,} -> {new:,}" for n, (old, new) in row.allocator_calls.items()]:
+        body.append(cells.printable(f"Calls to the allocator: {', '.join(calls[:_ALLOCATORS])}."))
     if event == row.event:
         body += row.hints
     blocks.append([title, *cells.indented(body)])

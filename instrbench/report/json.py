@@ -105,7 +105,10 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "reasons": row.reasons,
         "other_events": [_change(change) for change in row.other_events],
         "hints": row.hints,
-        "allocator_calls": (calls := row.allocator_calls) and {"base": calls[0], "head": calls[1]},
+        "allocator_calls": [
+            {"function": name, "base": base, "head": head}
+            for name, (base, head) in row.allocator_calls.items()
+        ],
         "python_functions": [_function(function) for function in row.python_functions],
     }
     record |= {key: value for key, value in optional.items() if value}

@@ -11,7 +11,7 @@ def file_name(artifact: Artifact) -> str:
     """Its path, and whether it holds less than a whole run."""
     name = "this run" if artifact.path is None else os.fspath(artifact.path)
     if artifact.shard is not None:
-        name += " (shard {}/{})".format(*artifact.shard)
+        name += f" (shard {artifact.shard.index}/{artifact.shard.count})"
     return f"{name} (partial)" if artifact.partial else name
 
 

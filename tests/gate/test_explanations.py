@@ -1,0 +1,139 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import make_stats
+
+from instrbench import diff
+from instrbench.model.costs import Costs, FunctionCost, Line
+from instrbench.model.symbols import Symbol
+
+
+def row(base, head):
+    return diff({"k": base}, {"k": head})["k"]
+
+
+def deltas(base, head):
+    return [(f.file, f.function, f.delta) for f in row(base, head).functions]
+
+
+def called(**functions):
+    costs = {Symbol("k.c", n): FunctionCost((c,), (c,), k) for n, (c, k) in functions.items()}
+    return make_stats({}, costs=Costs(functions=costs))
+
+
+def source(*lines, first=1, file="k.c"):
+    """One function of (cost, text) lines. A line without text was not stored."""
+    numbered = dict(enumerate(lines, first))
+    total, symbol = (sum(cost for cost, _ in lines),), Symbol(file, "f")
+    by_line = {Line(file, n): (cost,) for n, (cost, _) in numbered.items() if cost}
+    costs = Costs(functions={symbol: FunctionCost(total, total, 1)}, lines={symbol: by_line})
+    text = {n: text for n, (_, text) in numbered.items() if text is not None}
+    return make_stats({}, costs=costs, source_text={file: text})
+
+
+def changed_lines(base, head):
+    result = row(base, head)
+    return [(n.base_line, n.head_line, n.delta, n.edit) for n in result.lines(result.functions[0])]
+
+
+def test_folders_objects_and_compiler_suffixes_are_no_change():
+    base = make_stats({"/a/k.c:f [/a/x]": 10, "/a/k.c:g": 5}, roots=("/a",))
+    head = make_stats({"/b/k.c:f.part.0 [/b/x]": 7, "/b/k.c:f": 3, "/b/k.c:g": 9}, roots=("/b",))
+    assert deltas(base, head) == [("k.c", "g", 4)]
+
+
+def test_a_function_that_moved_file_is_one_row():
+    base = make_stats({"a.c:f": 100, "x/p.c:init": 1, "x/q.c:init": 50})
+    head = make_stats({"b.c:f": 103, "y/p.c:init": 1, "y/q.c:init": 50})
+    assert deltas(base, head) == [("b.c", "f", 3)]
+
+
+NAMES = [f"{file}:{name}" for file in ("a.c", "b.c", "x/a.c") for name in ("f", "f.cold", "g")]
+TABLES = st.dictionaries(st.sampled_from(NAMES), st.integers(0, 1000))
+
+
+@given(TABLES, TABLES)
+def test_functions_sum_to_the_delta_largest_first(base, head):
+    result = row(make_stats(base), make_stats(head))
+    sizes = [abs(function.delta) for function in result.functions]
+    assert sum(function.delta for function in result.functions) == result.delta
+    assert sizes == sorted(sizes, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("head", "cause"),
+    [
+        ((2000, 20), "called more often"),
+        ((2010, 20), "called more often"),
+        ((500, 5), "called less often"),
+        ((2000, 10), "dearer per call"),
+        ((4000, 20), "called more often and dearer per call"),
+        ((2000, 0), None),
+    ],
+)
+def test_more_calls_are_told_from_dearer_calls(head, cause):
+    assert row(called(f=(1000, 10)), called(f=head)).functions[0].cause == cause
+
+
+def test_calls_to_the_allocator_are_shown_where_they_change():
+    result = row(called(malloc=(50, 1), calloc=(9, 1)), called(malloc=(500, 10), calloc=(9, 1)))
+    assert result.allocator_calls == {"malloc": (1, 10)}
+    assert result.hints == ("All of the delta lies in the allocator.",)
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        ("_int_malloc", "the allocator, whose cost also moves with the heap's layout"),
+        ("instrbench_heap_free", "the allocator"),
+        ("pymalloc_alloc.isra.0", "the allocator"),
+        ("_PyType_Lookup", "hash lookups"),
+        ("unicodekeys_lookup_unicode", "hash lookups"),
+    ],
+)
+def test_a_delta_in_the_allocator_or_in_lookups_is_named(function, words):
+    base, head = (
+        called(f=(100, 1), **{function: (10, 1)}),
+        called(f=(140, 1), **{function: (70, 1)}),
+    )
+    (hint,) = row(base, head).hints
+    assert hint.startswith(f"60% of the delta lies in {words}")
+
+
+def test_a_small_share_and_a_similar_name_are_not():
+    assert not row(called(f=(1, 1), free=(1, 1)), called(f=(91, 1), free=(11, 1))).hints
+    assert not row(called(free_list=(1, 1)), called(free_list=(91, 1))).hints
+
+
+def test_an_inserted_line_does_not_change_the_later_ones():
+    base = source((10, "a();"), (20, "b();"), (30, "c();"))
+    head = source((10, "a();"), (7, "new();"), (20, "  b();"), (30, "c();"), first=40, file="m.c")
+    assert changed_lines(base, head) == [(None, 41, 7, "added")]
+
+
+def test_an_edited_line_comes_before_the_dearer_lines_that_it_drives():
+    base = source((10, "for (i = 0; i < n; i++)"), (100, "work();"))
+    head = source((0, "// twice"), (20, "for (i = 0; i < 2 * n; i++)"), (200, "work();"))
+    assert changed_lines(base, head) == [(1, 2, 10, "edited"), (2, 3, 100, None)]
+
+
+def test_a_line_that_only_began_to_run_is_not_an_edit():
+    base = source((1, "if (x)"), (0, None), (1, "return;"))
+    head = source((1, "if (x)"), (50, "slow();"), (1, "return;"))
+    assert changed_lines(base, head) == [(None, 2, 50, None)]
+
+
+def test_lines_without_text_survive_a_shift():
+    base, head = source((5, None), (9, None)), source((5, None), (19, None), first=8)
+    assert changed_lines(base, head) == [(2, 9, 10, None)]
+
+
+LINES = st.lists(
+    st.tuples(st.integers(1, 9), st.sampled_from(["a();", "ab();", "}", None])), min_size=1
+)
+
+
+@given(LINES, LINES)
+def test_lines_sum_to_their_function(base, head):
+    result = row(source(*base), source(*head))
+    assert sum(n.delta for f in result.functions for n in result.lines(f)) == result.delta

@@ -1,0 +1,90 @@
+import gzip
+
+import pytest
+
+from instrbench.errors import UsageError
+from instrbench.model.limit import parse_limits
+from instrbench.settings import Settings, load_settings
+
+EVERYTHING = """\
+limit = "2 %"
+paths = ["bench"]
+jobs = 2
+timeout = 30
+simulate = "branch, cache"
+python-functions = true
+build = "make -j2"
+limits = { "sort[n=*]" = 500 }
+renames = { "öld" = "new" }
+"""
+SAVED = {
+    "clean": str.encode,
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize(
+    ("name", "heading"),
+    [
+        ("instrbench.toml", ""),
+        ("instrbench.toml", "[tool.instrbench]\n"),
+        ("pyproject.toml", "[project]\nname = 'x'\n[tool.instrbench]\n"),
+    ],
+)
+def test_every_setting_however_it_was_saved(tmp_path, name, heading, saved):
+    (tmp_path / name).write_bytes(SAVED[saved](heading + EVERYTHING))
+    assert load_settings(tmp_path) == Settings(
+        file=tmp_path / name,
+        limit=parse_limits("2%"),
+        limits={"sort[n=*]": parse_limits(500)},
+        renames={"öld": "new"},
+        paths=(tmp_path / "bench",),
+        jobs=2,
+        timeout=30,
+        simulate=("cache", "branch"),
+        python_functions=True,
+        build="make -j2",
+    )
+
+
+def test_the_search_goes_up_past_a_pyproject_without_settings(tmp_path):
+    (tmp_path / "instrbench.toml").write_text("jobs = 3")
+    (tmp_path / "package/src").mkdir(parents=True)
+    (tmp_path / "package/pyproject.toml").write_text("[project]\ndependencies = ['instrbench']")
+    assert load_settings(tmp_path / "package/src").jobs == 3
+
+
+def test_two_files_in_one_folder_are_refused(tmp_path):
+    (tmp_path / "instrbench.toml").write_text("jobs = 3")
+    (tmp_path / "pyproject.toml").write_text("[tool.instrbench]\njobs = 4")
+    with pytest.raises(UsageError, match="Keep them in one"):
+        load_settings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('limt = "2%"', "unknown setting 'limt'. Did you mean 'limit'?"),
+        ("limit = 2%", "is not valid TOML"),
+        ("limit = 0.02", "0.02 is not a limit"),
+        ('[limits]\nsort = "fast"', "'fast' is not a limit"),
+        ('[limits]\nlexer.scan = "2%"', "names in quotes"),
+        ("[renames]\nold = 3", "new names in quotes"),
+        ("jobs = 0", "a whole number above 0"),
+        ("jobs = true", "a whole number above 0"),
+        ("timeout = nan", "seconds, above 0"),
+        ('simulate = ["cash"]', 'any of ["cache", "branch"]'),
+        ('python-functions = "yes"', "true or false"),
+        ("paths = [1]", "a list of files or folders"),
+    ],
+)
+def test_a_wrong_setting_names_the_file_and_the_remedy(tmp_path, text, message):
+    (tmp_path / "instrbench.toml").write_text(text)
+    with pytest.raises(UsageError) as raised:
+        load_settings(tmp_path)
+    assert message in str(raised.value)
+    assert "instrbench.toml" in str(raised.value)
