@@ -18,6 +18,7 @@ _COMPILER_SUFFIXES = re.compile(
 _RUST_CRATE_HASH = re.compile(r"(?<=\w)\[[0-9a-f]{12,16}\](?=::)")
 _BUILD_FOLDERS = re.compile(
     r"^.+(?=build/\.\./)|^.+/(?=build/aten/|Python/|Objects/)|^/rustc/[0-9a-f]{40}/"
+    r"|^/.+/[Pp]ython-3\.\d+\.\d+\w*/(?=Include/|Modules/|Parser/|Programs/)"
 )
 _HASH_LOOKUP = re.compile(
     r"lookdict_unicode|unicodekeys_lookup_unicode|compare_unicode_unicode"
