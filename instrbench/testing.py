@@ -80,7 +80,9 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
         float(size): counts[size] for size in sorted(counts)
     }
     per_run = {size: _per_run(result) for size, result in results.items()}
-    found = growth.classify(per_run)
+    measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
+    has_functions = len(measured) == len(results)
+    found = growth.classify_results(measured) if has_functions else growth.classify(per_run)
     if not growth.is_worse(found, stated):
         return
 
@@ -94,8 +96,7 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
         [f"The count's growth is {found}, but at most {stated} is allowed."],
         cells.table(rows, "rrl", ["size", "per run", "growth"]),
     ]
-    measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
-    if len(measured) == len(results):
+    if has_functions:
         if all(stats.call_tree for stats in measured.values()):
             blocks.append(_culprits("Python functions", listing.python_functions, measured, stated))
         blocks.append(_culprits("Functions", listing.native_functions, measured, stated))
@@ -123,8 +124,14 @@ def _culprits(
             rows.append(
                 [f"{own[max(own)]:,.0f}", found, cells.shorten(name.function), places[name]]
             )
-    title = f"{kind} that grow faster than {stated}, at the largest size"
-    return [title, *cells.indented(cells.table(rows[:FUNCTIONS], "rlll"))] if rows else []
+    if not rows:
+        return []
+    lines = cells.table(rows[:FUNCTIONS], "rlll")
+    if growth.is_copying(rows[0][2]):
+        lines.append(
+            "Copies count an instruction a byte above a few KB: keep all sizes on one side."
+        )
+    return [f"{kind} that grow faster than {stated}, at the largest size", *cells.indented(lines)]
 
 
 def _per_run(result: CallgrindStats | int) -> float:

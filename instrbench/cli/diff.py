@@ -5,19 +5,29 @@ from pathlib import Path
 import click
 
 from instrbench.cli.options import FILE, Baseline, Gate, accept_options, gate_options
+from instrbench.measure.selection import parse_keywords
 from instrbench.store.artifact import Artifact
 
 
 @click.command("diff")
 @click.argument("base", type=FILE)
 @click.argument("head", type=FILE)
+@click.option(
+    "-k",
+    "keywords",
+    metavar="EXPR",
+    help="Compare only the benchmarks whose names match, as `run -k` does.",
+)
 @gate_options("-o", "--output")
 @accept_options
-def command(base: Path, head: Path, gate: Gate, accept: tuple[str, ...]) -> None:
+def command(
+    base: Path, head: Path, keywords: str | None, gate: Gate, accept: tuple[str, ...]
+) -> None:
     """Say what changed from BASE to HEAD, where, and whether the gate passes.
 
     Each is an artifact, a Callgrind profile or PyTorch's JSON. Accepting writes to BASE.
     """
+    selected = None if keywords is None else parse_keywords(keywords)
     baseline = Baseline(base, accept)
     baseline.check()
-    raise SystemExit(gate.conclude(Artifact.load(head), baseline))
+    raise SystemExit(gate.conclude(Artifact.load(head), baseline, selected))

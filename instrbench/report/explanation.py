@@ -29,7 +29,7 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
     blocks = []
     if python:
         rest = sum(f.delta for f in native) - sum(f.delta for f in python)
-        outside = [[cells.signed(rest), "outside Python functions, less the hook", "", ""]]
+        outside = [[cells.signed(rest), "the hook, and the rest", "", ""]]
         rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
         body = [*cells.table(rows, "rlll"), _hook(row)]
         blocks.append([f"{title}, by Python function", *cells.indented(body)])

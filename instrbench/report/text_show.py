@@ -135,14 +135,17 @@ def _annotated(name: str, stats: CallgrindStats, view: View, total: int) -> list
     if not files:
         return [[f"{name} has no source lines: they need compiled code with debug information."]]
     bare = [file for file in files if not stats.source_text.get(file)]
-    left_out = set() if view.all else set(bare[_FILES:])
+    slight = (file for file in bare if len(bare) < len(files) and 100 * files[file].total() < total)
+    left_out = set() if view.all else {*bare[_FILES:], *slight}
     blocks = [
         _source(name, file, costs, stats, total, view.all)
         for file, costs in files.items()
         if file not in left_out
     ]
     if left_out:
-        blocks.append([f"{cells.plural(len(left_out), 'more file')} (--all lists them)"])
+        blocks.append(
+            [f"{cells.plural(len(left_out), 'more file')} without source text (--all lists them)"]
+        )
     return blocks
 
 

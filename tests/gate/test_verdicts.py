@@ -219,7 +219,12 @@ def test_the_whole_decides_when_pieces_come_and_go(fused, status):
     base = graph(relu_0=("r", 100), tanh_1=("t", 100), sum_2=("s", 10))
     result = diff(base, graph(relu_tanh_0=("rt", fused), sum_1=("s", 20)))
     pieces = {name: row.verdict for name, row in result.items() if not row.gated}
-    assert pieces == dict(sum_1="regressed", relu_0="missing", tanh_1="missing", relu_tanh_0="new")
+    assert pieces == {
+        "sum_1": "regressed",
+        "relu_0": "missing",
+        "tanh_1": "missing",
+        "relu_tanh_0": "new",
+    }
     assert result.exit_status == status
 
 

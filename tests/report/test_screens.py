@@ -1,0 +1,145 @@
+from dataclasses import replace
+from textwrap import dedent
+
+from support import ENVIRONMENT, make_stats
+
+from instrbench import Artifact, diff
+from instrbench.model.call_tree import CallTree, Context
+from instrbench.model.costs import Costs, FunctionCost, Line
+from instrbench.model.symbols import Symbol
+from instrbench.report.formats import render
+from instrbench.report.view import View
+
+
+def with_source(cost, text):
+    symbol, total = Symbol("/src/k.c", "scan"), (cost + 10,)
+    lines = {symbol: {Line("/src/k.c", 3): (10,), Line("/src/k.c", 5): (cost,)}}
+    return make_stats(
+        {},
+        costs=Costs(functions={symbol: FunctionCost(total, total, 1)}, lines=lines),
+        source_text={"/src/k.c": {3: "for (;;) {", 4: "\t// step", 5: f"\t{text}"}},
+        roots=("/src",),
+    )
+
+
+def test_the_diff_screen():
+    small = {f"k.c:f{n}": 10 for n in range(6)}
+    libc = "./malloc/malloc.c:malloc [/usr/lib/libc.so.6]"
+    base = {
+        "parse": make_stats({"k.c:scan": 10_000, libc: 1000, **small}),
+        "tokenize": make_stats(1000),
+        "quiet": make_stats(1000),
+    }
+    head = {
+        "parse": make_stats({"k.c:scan": 12_000, libc: 1100}),
+        "tokenize": make_stats(800),
+        "quiet": make_stats(1001, warnings=("It starts a child.",), repeats=(1000, 1010)),
+    }
+    assert render(diff(base, head, "2%")) == dedent("""\
+        base  this run  gcc 12.2.0, Valgrind 3.19.0, x86_64
+        head  this run  same environment
+
+        benchmark      base    head    delta    change    limit  verdict
+        parse        11,060  13,100   +2,040   +18.44%       2%  REGRESSED
+        tokenize      1,000     800     -200   -20.00%       2%  improved
+        1 more unchanged (--all lists them)
+
+        Where parse changed
+          +2,000  scan               k.c   dearer per call
+            +100  malloc             libc  dearer per call
+             -10  f0                 k.c   gone
+             -10  f1                 k.c   gone
+             -10  f2                 k.c   gone
+             -30  3 other functions
+
+        warning: quiet: Its 2 repeats range from 1,000 to 1,010, a spread of 10 (1.00%).
+        warning: quiet: It starts a child.
+
+        FAILED: 1 regressed, 1 improved, 1 unchanged
+        """)
+
+
+def test_an_incomparable_diff_is_still_shown_down_to_the_line():
+    clang = replace(ENVIRONMENT, compiler="clang 14.0.6")
+    head = replace(with_source(190, "n %= 7;"), environment=clang)
+    assert render(diff({"k": with_source(90, "n &= 7;")}, {"k": head})) == dedent("""\
+        base  this run  gcc 12.2.0, Valgrind 3.19.0, x86_64
+        head  this run  clang 14.0.6, Valgrind 3.19.0, x86_64
+
+        benchmark      base    head    delta    change    limit  verdict
+        k               100     200     +100  +100.00%       1%  INCOMPARABLE
+
+        Where k changed
+          +100  scan  k.c  dearer per call
+
+        Lines of scan
+          +100  k.c:5  edited  n %= 7;
+
+        incomparable: k: Another environment. The compiler differs: gcc 12.2.0 -> clang 14.0.6.
+        note: Count both sides in one environment, as `instrbench compare` does, \
+or gate anyway with --ignore-environment.
+
+        NOT COMPARABLE: 1 incomparable
+        """)
+
+
+def test_python_functions_lead_and_sum_to_the_delta():
+    def side(total, calls, hooked):
+        tree = CallTree((Context(-1, "lib.py:Parser.word", calls, hooked),), hooked)
+        return {"k": make_stats({"ceval.c:eval": total}, call_tree=tree)}
+
+    blocks = render(diff(side(1000, 10, 1100), side(2000, 20, 2200))).split("\n\n")
+    assert blocks[2:4] == [
+        dedent("""\
+        Where k changed, by Python function
+          +1,100  Parser.word             lib.py  called more often (10 -> 20 calls)
+            -100  the hook, and the rest
+          From a second run, to which the hook added 10.0% in the base and 10.0% in the head."""),
+        "Where k changed, by native function\n  +1,000  eval  ceval.c  dearer per call",
+    ]
+
+
+def test_the_show_screen():
+    stats = replace(with_source(90, "n++;"), facts={"bytes": None}, uncounted=("mm",))
+    artifact = Artifact({"k": stats, "bad": make_stats({}, error="It raised:\nValueError")})
+    assert render(artifact, view=View(lines=True)) == dedent("""\
+        this run  gcc 12.2.0, Valgrind 3.19.0, x86_64
+
+        benchmark      instructions    number    per run
+        bad                  FAILED         1          -
+        k                       100         1        100
+
+        Functions of k
+            self    share    inclusive    calls  function    file
+             100   100.0%          100        1  scan        k.c
+
+        Facts of k
+          bytes  unknown
+
+        Lines of k in k.c
+            self    share    line
+              10    10.0%       3  for (;;) {
+                                4      // step
+              90    90.0%       5      n++;
+
+        error: bad: It raised:
+          ValueError
+        not counted: k: mm
+        """)
+
+
+def test_control_characters_and_bad_bytes_never_reach_the_terminal():
+    name = "a\x1b[2J\r\u202e\udcff"
+    stats = replace(with_source(9, name), warnings=(name,), facts={name: name}, uncounted=(name,))
+    head = Artifact({name: stats})
+    for subject in (head, diff({name: make_stats({f"{name}:{name}": 1})}, head)):
+        text = render(subject, view=View(lines=True))
+        assert text.replace("\n", "").isprintable()
+        assert r"a\x1b[2J\r\u202e\xff" in text
+
+
+def test_colour_only_repeats_the_words():
+    result = diff({"k": make_stats(1)}, {"k": make_stats(2)})
+    coloured = render(result, view=View(colour=True))
+    assert "\x1b[31mREGRESSED\x1b[0m" in coloured
+    assert coloured.replace("\x1b[31m", "").replace("\x1b[0m", "") == render(result)
