@@ -1,0 +1,136 @@
+"""Tells artifacts, PyTorch's JSON and profiles apart by their content."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from instrbench.callgrind.source import MAX_LINE, Lines, read_chunks
+from instrbench.errors import ReadError, UsageError
+from instrbench.model.stats import CallgrindStats
+from instrbench.store.document import RESTORE, read_document
+from instrbench.store.files import join_chunks
+from instrbench.store.json_text import MAX_DEPTH, decode, is_too_deep
+from instrbench.store.profiles import files_in, read_run, threads_of
+from instrbench.store.pytorch import is_pytorch, read_pytorch
+from instrbench.store.schema import FORMAT, Shard
+
+_NOT_OURS = "is not an instrbench artifact, PyTorch's counts or a Callgrind profile"
+_MAKE_ONE = "Check the path, or make an artifact with `instrbench run -o FILE`."
+_PROFILE_START = re.compile(rb"#|====|[A-Za-z][\w-]*[:=]")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    results: dict[str, CallgrindStats]
+    created: str | None = None
+    partial: bool = False
+    shard: Shard | None = None
+    is_profile: bool = False
+
+
+class _Signature(msgspec.Struct):
+    format: object = None
+    version: object = None
+
+
+def load(paths: Sequence[Path]) -> Loaded:
+    files = [file for path in paths for file in (files_in(path) if os.path.isdir(path) else [path])]
+    if len(files) == 1:
+        files = threads_of(files[0]) or files
+    if len(files) > 1:
+        _refuse_repeats(files)
+        return Loaded(read_run(files, map(_open_profile, files)), is_profile=True)
+    name = str(files[0])
+    start, chunks = _peek(files[0])
+    if start.startswith((b"{", b"[")):
+        return read_json(name, join_chunks(name, chunks))
+    return Loaded(read_run(files, [_profile_lines(name, start, chunks)]), is_profile=True)
+
+
+def holds_json(path: Path) -> bool:
+    return _peek(path)[0].startswith((b"{", b"["))
+
+
+def _refuse_repeats(files: list[Path]) -> None:
+    seen = set()
+    for file in files:
+        if (real := os.path.realpath(file)) in seen:
+            raise UsageError(f"{file} is given twice, and would count twice. Give it once.")
+        seen.add(real)
+
+
+def _peek(path: Path) -> tuple[bytes, Iterator[bytes]]:
+    """How the file begins after any blank space, and all of its content."""
+    chunks = read_chunks(path)
+    seen, size = [], 0
+    for chunk in chunks:
+        seen.append(chunk)
+        size += len(chunk)
+        if chunk.strip():
+            break
+        if size > MAX_LINE:
+            raise ReadError(
+                f"{path} {_NOT_OURS}: it begins with more blank space than the limit of "
+                f"{MAX_LINE >> 20} MiB. {_MAKE_ONE}"
+            )
+    return b"".join(seen).lstrip()[:100], chain(seen, chunks)
+
+
+def _open_profile(path: Path) -> Lines:
+    start, chunks = _peek(path)
+    if start.startswith((b"{", b"[")):
+        raise ReadError(
+            f"{path} is JSON, but only the profiles of one run can be read together. "
+            "Name one artifact, or join several with `instrbench merge`."
+        )
+    return _profile_lines(str(path), start, chunks)
+
+
+def _profile_lines(name: str, start: bytes, chunks: Iterator[bytes]) -> Lines:
+    if start.startswith(b"version https://git-lfs"):
+        raise ReadError(f"{name} is only a Git LFS pointer. Fetch the file with `git lfs pull`.")
+    if start and not _PROFILE_START.match(start):
+        raise ReadError(f"{name} {_NOT_OURS}. {_MAKE_ONE}")
+    return Lines(name, chunks)
+
+
+def read_json(name: str, data: bytes | bytearray) -> Loaded:
+    if is_too_deep(data):
+        raise ReadError(
+            f"{name} is JSON nested deeper than the limit of {MAX_DEPTH} levels. {_MAKE_ONE}"
+        )
+    try:
+        signature = decode(data, _Signature)
+        if signature.format == FORMAT:
+            document, results = read_document(name, data, signature.version)
+            return Loaded(results, document.created, document.partial, document.shard)
+        if is_pytorch(decode(data, dict[str, object])):
+            return Loaded(read_pytorch(name, data))
+    except msgspec.ValidationError:
+        pass
+    except (msgspec.DecodeError, ValueError) as error:
+        raise ReadError(_why_not_json(name, data, error)) from None
+    raise ReadError(f"{name} is JSON, but {_NOT_OURS.removeprefix('is ')}. {_MAKE_ONE}")
+
+
+def _why_not_json(name: str, data: bytes | bytearray, error: Exception) -> str:
+    def line(offset: int) -> int:
+        return data.count(b"\n", 0, offset) + 1
+
+    if (conflict := data.find(b"\n<<<<<<< ")) >= 0:
+        return (
+            f"{name}:{line(conflict + 1)}: the file has a merge conflict. "
+            "Take either side whole, then count again."
+        )
+    if "truncated" in str(error):
+        return f"{name}:{line(len(data) - 1)}: the file is cut short. {RESTORE}"
+    if isinstance(error, UnicodeError):
+        return f"{name} is neither UTF-8 nor UTF-16 text. Save it as UTF-8, or count again."
+    offset = re.search(r"\((?:byte|char) (\d+)\)", str(error))
+    place = f"{name}:{line(int(offset[1]))}" if offset else name
+    return f"{place}: the file is cut short or damaged: {error}. {RESTORE}"
