@@ -1,0 +1,83 @@
+"""Graphs as the inputs give them, and names for them that hold from one compile to the next."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+_LABEL = re.compile(r"^# AOT ID: \['(\d{1,9})_(forward|backward|inference)'", re.MULTILINE)
+_RESUME = re.compile(r"(?:torch_dynamo_resume_in_|<resume in )+(.+?)(?:_at_\d+|>)+")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One function that Dynamo compiled, perhaps several times."""
+
+    key: Hashable  # tells frames apart, and never goes into a name
+    function: str | None = None
+    place: tuple[str, int] = ("", 0)  # file name and line, which order functions of one name
+    rank: int | None = None
+    compiled_autograd: bool = False
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One module that Inductor generated. `code` is empty where a compile gave none."""
+
+    code: str
+    origin: str  # the file and line, for messages
+    frame: Frame
+    recompile: int = 0
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    torch_version: str | None = None
+
+    @property
+    def kind(self) -> str | None:
+        """ "forward", "backward" or "inference"; None for code from before Inductor said which."""
+        return "backward" if self.frame.compiled_autograd else read_label(self.code)[1]
+
+
+def read_label(code: str) -> tuple[int | None, str | None]:
+    """The AOTAutograd number and the kind of graph that a module's first line gives."""
+    match = _LABEL.search(code)
+    return (int(match[1]), match[2]) if match else (None, None)
+
+
+def name_graphs(graphs: Sequence[Graph]) -> dict[str, Graph]:
+    """Name each graph after its function, never after a path or a number that torch gave out."""
+    frames = _name_frames(list(dict.fromkeys(graph.frame for graph in graphs)))
+    named: dict[str, Graph] = {}
+    seen: Counter[str] = Counter()
+    for graph in graphs:
+        recompile = f"recompile{graph.recompile}" if graph.recompile else None
+        name = ".".join(filter(None, (frames[graph.frame], recompile, graph.kind)))
+        named[_numbered(name, seen)] = graph
+    return named
+
+
+def _name_frames(frames: list[Frame]) -> dict[Frame, str]:
+    names = {}
+    seen: Counter[str] = Counter()
+    unnamed: Counter[int | None] = Counter()
+    for frame in sorted(frames, key=lambda frame: frame.place):
+        if frame.compiled_autograd:
+            name = "compiled_autograd"
+        elif frame.function is None:
+            unnamed[frame.rank] += 1
+            name = f"graph{unnamed[frame.rank]}"
+        elif resumed := _RESUME.fullmatch(frame.function):
+            # Dynamo's name holds a line number, which any edit above it would change.
+            name = f"{resumed[1]}.resume"
+        else:
+            name = frame.function
+        rank = "" if frame.rank is None else f"rank{frame.rank}."
+        names[frame] = _numbered(rank + re.sub(r"[^\w.<>]", "_", name), seen)
+    return names
+
+
+def _numbered(name: str, seen: Counter[str]) -> str:
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name}#{seen[name]}"

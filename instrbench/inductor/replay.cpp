@@ -1,0 +1,173 @@
+// Calls Inductor's kernels under Callgrind, each in a child of its own so that one fails alone.
+//
+//     replay SECONDS [LIBRARY] < jobs
+//
+// A job is a line:  ID  STORAGES BYTES...  ARGUMENTS ARGUMENT...
+// An argument is    i INTEGER  |  f FLOAT  |  p STORAGE START BYTES HEX_PATTERN
+// In the working folder, a job's kernel is ID.so; its messages go to ID.err and its wait status to
+// ID.status. LIBRARY is loaded first, for the kernels that call into it.
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdint>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "instrbench_requests.h"
+
+namespace {
+
+constexpr size_t PAGE = 4096, GUARD = 256 * PAGE, ALIGNMENT = 64;  // torch aligns to 64 bytes
+constexpr size_t REGISTERS = 6, FLOATS = 8, MAX_ARGUMENTS = 4096;
+
+// The x86-64 convention lets one signature call every kernel: integers and floats fill their own
+// registers, a large struct lands where the remaining integers belong, and extras do no harm.
+struct Stack {
+    int64_t words[MAX_ARGUMENTS];
+};
+using Kernel = void (*)(int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, float, float, float,
+                        float, float, float, float, float, Stack);
+
+struct Fill {
+    char* start;
+    size_t size;
+    std::string pattern;
+};
+
+struct Call {
+    std::vector<int64_t> integers;
+    std::vector<float> floats;
+    std::vector<Fill> fills;
+};
+
+// A kernel that runs off the end of a buffer meets the guard, and crashes before it gives a count.
+char* allocate(size_t size) {
+    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t pages = (size + PAGE - 1) / PAGE * PAGE;
+    void* area = mmap(nullptr, pages + 2 * GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (area == MAP_FAILED) throw std::runtime_error("no memory for its buffers");
+    char* start = static_cast<char*>(area) + GUARD;
+    if (mprotect(start, pages, PROT_READ | PROT_WRITE))
+        throw std::runtime_error("no memory for its buffers");
+    return start + pages - size;
+}
+
+std::string from_hex(const std::string& hex) {
+    std::string bytes;
+    for (size_t i = 0; i < hex.size(); i += 2) bytes += char(std::stoi(hex.substr(i, 2), 0, 16));
+    return bytes;
+}
+
+template <typename T>
+T next(std::istream& job) {
+    T value;
+    if (!(job >> value)) throw std::runtime_error("its job cannot be read");
+    return value;
+}
+
+Call read_call(std::istream& job) {
+    Call call;
+    std::vector<char*> storages(next<size_t>(job));
+    for (char*& storage : storages) storage = allocate(next<size_t>(job));
+    for (size_t left = next<size_t>(job); left; left--) {
+        char kind = next<char>(job);
+        if (kind == 'i') {
+            call.integers.push_back(next<int64_t>(job));
+        } else if (kind == 'f') {
+            call.floats.push_back(float(next<double>(job)));
+        } else {
+            char* start = storages.at(next<size_t>(job));
+            start += next<size_t>(job);
+            size_t size = next<size_t>(job);
+            call.fills.push_back({start, size, from_hex(next<std::string>(job))});
+            call.integers.push_back(reinterpret_cast<int64_t>(start));
+        }
+    }
+    call.integers.resize(REGISTERS + MAX_ARGUMENTS);
+    call.floats.resize(FLOATS);
+    return call;
+}
+
+void fill_buffers(const Call& call) {
+    for (const Fill& fill : call.fills) {
+        size_t done = std::min(fill.size, fill.pattern.size());
+        std::memcpy(fill.start, fill.pattern.data(), done);
+        for (; done < fill.size; done *= 2)
+            std::memcpy(fill.start + done, fill.start, std::min(done, fill.size - done));
+    }
+}
+
+void invoke(Kernel kernel, const Call& call) {
+    const int64_t* n = call.integers.data();
+    const float* f = call.floats.data();
+    static Stack rest;
+    std::memcpy(&rest, n + REGISTERS, sizeof rest);
+    kernel(n[0], n[1], n[2], n[3], n[4], n[5], f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], rest);
+}
+
+int run(const std::string& id, std::istream& job) try {
+    // Binding is lazy so that only a kernel that really calls into libtorch has to wait for it.
+    void* library = dlopen(("./" + id + ".so").c_str(), RTLD_LAZY);
+    auto kernel = reinterpret_cast<Kernel>(library ? dlsym(library, "kernel") : nullptr);
+    if (!kernel) {
+        std::cerr << dlerror() << '\n';
+        return 1;
+    }
+    Call call = read_call(job);
+    fill_buffers(call);
+    invoke(kernel, call);  // The first call binds symbols, which costs thousands of instructions.
+    fill_buffers(call);
+    INSTRBENCH_START_INSTRUMENTATION();
+    INSTRBENCH_ZERO();
+    invoke(kernel, call);
+    INSTRBENCH_DUMP(id.c_str());
+    INSTRBENCH_STOP_INSTRUMENTATION();
+    return 0;
+} catch (const std::exception& error) {
+    std::cerr << "it threw: " << error.what() << '\n';
+    return 1;
+} catch (...) {
+    std::cerr << "it threw something that is not a std::exception\n";
+    return 1;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    if (argc > 2 && !dlopen(argv[2], RTLD_LAZY | RTLD_GLOBAL)) {
+        std::cerr << dlerror() << '\n';
+        return 1;
+    }
+    std::vector<std::string> jobs;
+    for (std::string line; std::getline(std::cin, line);) jobs.push_back(line);
+    for (const std::string& line : jobs) {
+        std::istringstream job(line);
+        std::string id = next<std::string>(job);
+        pid_t child = fork();
+        if (child == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            alarm(std::stoi(argv[1]));
+            dup2(open((id + ".err").c_str(), O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
+            _exit(run(id, job));
+        }
+        int status;
+        if (child < 0 || waitpid(child, &status, 0) < 0) {
+            std::cerr << "cannot start a child: " << std::strerror(errno) << '\n';
+            return 1;
+        }
+        std::ofstream(id + ".status") << status;
+    }
+    _exit(0);  // libtorch's destructors are slow under Valgrind
+}

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import pytest
+
+SAMPLES = Path(__file__).parent / "samples"
+
+_MODULE = """\
+# AOT ID: ['0_inference']
+async_compile = AsyncCompile()
+{kernels}
+def call(args):
+    x, = args
+{body}
+def get_args():
+    x = rand_strided((64, ), (1, ), device='cpu', dtype=torch.float32)
+    return [x]
+"""
+_KERNEL = """
+{name} = async_compile.cpp_pybinding({types!r}, '''
+#include "/tmp/gone/prefix.h"
+extern "C" void kernel({parameters}) {{ {body} }}
+''')
+"""
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return SAMPLES
+
+
+@pytest.fixture(scope="session")
+def make_module():
+    """Writes a module of the 2024 kind, whose kernels need no torch: name=(parameters, body)."""
+
+    def make(*statements, **kernels):
+        definitions = (
+            _KERNEL.format(
+                name=name,
+                types=[part.strip().rpartition(" ")[0] for part in parameters.split(",")],
+                parameters=parameters,
+                body=body,
+            )
+            for name, (parameters, body) in kernels.items()
+        )
+        body = "".join(f"    {statement}\n" for statement in statements)
+        return _MODULE.format(kernels="".join(definitions), body=body)
+
+    return make
