@@ -76,15 +76,15 @@ class _File:
         parts = 0
         header = Header()
         for line in self.lines:
-            kind, key, value = (STEP, None, None) if is_cost(line) else read_keyword(line)
+            kind, key, value = (STEP, "", "") if is_cost(line) else read_keyword(line)
             if kind == NOTHING:
                 continue
             if kind == HEADER and not header.is_ended_by(key):
                 header.add(key, value, self.lines.number)
                 continue
-            _, key, value = self.part(header, line)
+            kind, key, value = self.part(header, line)
             parts += 1
-            if key is None:
+            if kind == NOTHING:
                 return parts
             header = header.following()
             header.add(key, value, self.lines.number)

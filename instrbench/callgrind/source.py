@@ -78,8 +78,8 @@ def _wide_encoding(start: bytes) -> str | None:
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     # Every format read here begins in ASCII, which shows UTF-16 without a BOM by its zeros.
-    zeros = tuple(byte == 0 for byte in start[:4])
-    return {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}.get(zeros)
+    zeros = bytes(byte == 0 for byte in start[:4])
+    return {b"\0\1\0\1": "utf-16-le", b"\1\0\1\0": "utf-16-be"}.get(zeros)
 
 
 class Lines:

@@ -21,6 +21,7 @@ from instrbench.store.schema import FORMAT, Shard
 
 _NOT_OURS = "is not an instrbench artifact, PyTorch's counts or a Callgrind profile"
 _MAKE_ONE = "Check the path, or make an artifact with `instrbench run -o FILE`."
+_JSON_STARTS = (b"{", b"[")
 _PROFILE_START = re.compile(rb"#|====|[A-Za-z][\w-]*[:=]")
 
 
@@ -47,13 +48,14 @@ def load(paths: Sequence[Path]) -> Loaded:
         return Loaded(read_run(files, map(_open_profile, files)), is_profile=True)
     name = str(files[0])
     start, chunks = _peek(files[0])
-    if start.startswith((b"{", b"[")):
-        return read_json(name, join_chunks(name, chunks))
+    if start.startswith(_JSON_STARTS):
+        return _read_json(name, join_chunks(name, chunks))
     return Loaded(read_run(files, [_profile_lines(name, start, chunks)]), is_profile=True)
 
 
-def holds_json(path: Path) -> bool:
-    return _peek(path)[0].startswith((b"{", b"["))
+def is_profile_file(path: Path) -> bool:
+    """Whether this is a file that holds no JSON. A pipe is left unread, and is not."""
+    return os.path.isfile(path) and not _peek(path)[0].startswith(_JSON_STARTS)
 
 
 def _refuse_repeats(files: list[Path]) -> None:
@@ -83,7 +85,7 @@ def _peek(path: Path) -> tuple[bytes, Iterator[bytes]]:
 
 def _open_profile(path: Path) -> Lines:
     start, chunks = _peek(path)
-    if start.startswith((b"{", b"[")):
+    if start.startswith(_JSON_STARTS):
         raise ReadError(
             f"{path} is JSON, but only the profiles of one run can be read together. "
             "Name one artifact, or join several with `instrbench merge`."
@@ -99,7 +101,7 @@ def _profile_lines(name: str, start: bytes, chunks: Iterator[bytes]) -> Lines:
     return Lines(name, chunks)
 
 
-def read_json(name: str, data: bytes | bytearray) -> Loaded:
+def _read_json(name: str, data: bytes | bytearray) -> Loaded:
     if is_too_deep(data):
         raise ReadError(
             f"{name} is JSON nested deeper than the limit of {MAX_DEPTH} levels. {_MAKE_ONE}"

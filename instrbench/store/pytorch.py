@@ -41,10 +41,12 @@ def read_pytorch(name: str, data: bytes | bytearray) -> dict[str, CallgrindStats
 
     labels = dict.fromkeys(key.rpartition("_")[0] for key in stored if key.endswith(_KINDS))
     pairs = {label: (table(label + _KINDS[0]), table(label + _KINDS[1])) for label in labels}
-    baseline = pairs.pop(_BASELINE, (None, None))
+    empty = pairs.pop(_BASELINE, (None, None))
     if not pairs:
         raise damaged("holds only the baseline")
     return {
-        label: CallgrindStats(TaskSpec("", "", label=label), None, True, *baseline, *pair)
-        for label, pair in pairs.items()
+        label: CallgrindStats(
+            TaskSpec("", "", label=label), None, True, empty[0], empty[1], inclusive, own
+        )
+        for label, (inclusive, own) in pairs.items()
     }
