@@ -26,6 +26,7 @@ __tracebackhide__ = True
 Size = TypeVar("Size", int, float)
 
 _LONGEST_NAME = 50
+_LARGEST_CACHED_INT = 256
 
 
 def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None) -> None:
@@ -79,7 +80,7 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     results: dict[float, CallgrindStats | int] = {
         float(size): counts[size] for size in sorted(counts)
     }
-    per_run = {size: _per_run(result) for size, result in results.items()}
+    per_run: dict[float, float] = {size: _per_run(result) for size, result in results.items()}
     measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
     has_functions = len(measured) == len(results)
     found = growth.classify_results(measured) if has_functions else growth.classify(per_run)
@@ -100,6 +101,13 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
         if all(stats.call_tree for stats in measured.values()):
             blocks.append(_culprits("Python functions", listing.python_functions, measured, stated))
         blocks.append(_culprits("Functions", listing.native_functions, measured, stated))
+        smallest = measured[min(measured)].definition
+        if smallest and smallest.language == "python" and min(measured) <= _LARGEST_CACHED_INT:
+            blocks.append(
+                [
+                    f"note: CPython's ints are cheaper up to {_LARGEST_CACHED_INT}, which can look like growth."
+                ]
+            )
     _fail(blocks)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from instrbench.gate.functions import FunctionDelta
 from instrbench.model.costs import Costs
@@ -49,7 +50,9 @@ def _requests(costs: Costs) -> Counter[str]:
     calls: Counter[str] = Counter()
     for symbol, cost in costs.functions.items():
         # `malloc.part.0` is only ever called by `malloc`.
-        if _ALLOCATES.fullmatch(name := symbol.function.partition("@")[0]):
+        if _in_allocator(symbol.function) and _ALLOCATES.fullmatch(
+            name := symbol.function.partition("@")[0]
+        ):
             calls[name.partition("(")[0]] += cost.calls
     return calls
 
@@ -75,11 +78,13 @@ def hints(rows: Sequence[FunctionDelta], calls_changed: bool) -> tuple[str, ...]
     return tuple(found)
 
 
+@lru_cache(maxsize=1 << 16)
 def _in_allocator(function: str) -> bool:
     name = _bare(function)
     return bool(_ALLOCATES.fullmatch(name) or _REST_OF_ALLOCATOR.fullmatch(name))
 
 
+@lru_cache(maxsize=1 << 16)
 def _is_lookup(function: str) -> bool:
     return is_noisy(function) or _HASH_LOOKUP.fullmatch(_bare(function)) is not None
 

@@ -34,13 +34,12 @@ class FunctionDelta(NamedTuple):
             return None
         by_calls = (self.head_calls - self.base_calls) * self.base / self.base_calls
         by_price = self.delta - by_calls
-        parts = [
-            (abs(by_calls), "called more often" if by_calls > 0 else "called less often"),
-            (abs(by_price), "dearer per call" if by_price > 0 else "cheaper per call"),
-        ]
+        calls = "called more often" if by_calls > 0 else "called less often"
+        price = "dearer per call" if by_price > 0 else "cheaper per call"
         # An effect under a tenth of the other one is not worth naming.
-        largest = max(size for size, _ in parts)
-        return " and ".join(words for size, words in parts if 10 * size >= largest)
+        if 10 * abs(by_calls) < abs(by_price):
+            return price
+        return calls if 10 * abs(by_price) < abs(by_calls) else f"{calls} and {price}"
 
 
 class _Side(NamedTuple):
@@ -90,9 +89,11 @@ def _merge(rows: Iterable[tuple[Symbol, int, int]], roots: tuple[str, ...]) -> d
     merged: dict[Symbol, _Side] = {}
     for symbol, cost, calls in rows:
         name = standardize(symbol, roots)
-        seen = merged.get(name, _ABSENT)
-        symbols = seen.symbols if symbol in seen.symbols else (*seen.symbols, symbol)
-        merged[name] = _Side(seen.cost + cost, seen.calls + calls, symbols)
+        if (seen := merged.get(name)) is None:
+            merged[name] = _Side(cost, calls, (symbol,))
+        else:
+            symbols = seen.symbols if symbol in seen.symbols else (*seen.symbols, symbol)
+            merged[name] = _Side(seen.cost + cost, seen.calls + calls, symbols)
     return merged
 
 

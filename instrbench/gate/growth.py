@@ -74,7 +74,12 @@ def classify_results(results: Mapping[float, CallgrindStats]) -> str:
 
 def classify(counts: Mapping[float, float]) -> str:
     """The slowest-growing of `CLASSES` that explains these counts per run, by size."""
-    low, middle, high = _stretches(counts)
+    # One lumpy count, as just after a table is resized, must not make the class look worse.
+    return min((_classify(counts, middle) for middle in _middles(counts)), key=CLASSES.index)
+
+
+def _classify(counts: Mapping[float, float], middle: float) -> str:
+    low, high = min(counts), max(counts)
     lower, upper = counts[middle] - counts[low], counts[high] - counts[middle]
     steady = all(counts[a] < counts[b] for a, b in pairwise(sorted(counts)))
     # A constant count can wobble, as with hash collisions. A real rise, however small beside the
@@ -97,8 +102,8 @@ def classify(counts: Mapping[float, float]) -> str:
     return CLASSES[-1]
 
 
-def _stretches(sizes: Collection[float]) -> tuple[float, float, float]:
-    """The smallest size, the one nearest the geometric middle, and the largest."""
+def _middles(sizes: Collection[float]) -> list[float]:
+    """The one or two sizes nearest the geometric middle."""
     advice = "Use sizes that double, such as 500, 1000, 2000, 4000 and 8000."
     for size in sizes:
         if not 1 <= size < 1e60:
@@ -106,10 +111,10 @@ def _stretches(sizes: Collection[float]) -> tuple[float, float, float]:
     if len(sizes) < 3:
         raise UsageError(f"Growth needs counts at 3 or more sizes, not {len(sizes)}. {advice}")
     low, *inner, high = sorted(sizes)
-    middle = min(inner, key=lambda size: max(size / low, high / size))
-    if high < _LEAST_SPAN * low or min(middle / low, high / middle) < _LEAST_STRETCH:
+    between = [size for size in inner if min(size / low, high / size) >= _LEAST_STRETCH]
+    if high < _LEAST_SPAN * low or not between:
         raise UsageError(
             f"These sizes are too close together to tell growth classes apart: the largest must be "
             f"{_LEAST_SPAN} times the smallest or more, with another well between them. {advice}"
         )
-    return low, middle, high
+    return sorted(between, key=lambda size: max(size / low, high / size))[:2]

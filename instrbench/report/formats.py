@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import NamedTuple
 
+from instrbench.callgrind.reader import paused_collector
 from instrbench.gate.result import Diff
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
@@ -36,4 +37,5 @@ def render(subject: Artifact | Diff, format: str = "text", view: View | None = N
     assert home is not None
     module, function = home.split(".")
     write = getattr(import_module(f"instrbench.report.{module}"), function)
-    return str(write(subject, view or View()))
+    with paused_collector():
+        return str(write(subject, view or View()))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 from instrbench.gate.functions import FunctionDelta
@@ -12,7 +13,9 @@ from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
-_one_line = json.JSONEncoder(default=dict).encode
+_GAP = "\0"  # marks the places between items: inside a string it would be escaped
+_CONTAINERS = frozenset((dict, list))
+_encode = json.JSONEncoder(separators=(f",{_GAP}", ": "), default=dict).encode
 
 
 def show(artifact: Artifact, view: View) -> str:
@@ -37,14 +40,26 @@ def dumps(document: object) -> str:
     return _layout(document, "\n") + "\n"
 
 
-def _layout(value: object, newline: str) -> str:
+def _layout(value: Any, newline: str) -> str:
     inner = newline + "  "
-    if isinstance(value, list) and value:
-        return f"[{','.join(inner + _layout(item, inner) for item in value)}{newline}]"
-    if isinstance(value, dict) and not {dict, list}.isdisjoint(map(type, value.values())):
-        items = (f"{inner}{_one_line(str(k))}: {_layout(v, inner)}" for k, v in value.items())
+    if not value or not (isinstance(value, list) or _is_nested(value)):
+        return _encode(value).replace(_GAP, " ")
+    if isinstance(value, dict):
+        items = (f"{inner}{_encode(str(k))}: {_layout(v, inner)}" for k, v in value.items())
         return f"{{{','.join(items)}{newline}}}"
-    return _one_line(value)
+    parts: list[str] = []
+    for nested, run in groupby(value, _is_nested):
+        if nested:
+            parts += (_layout(item, inner) for item in run)
+        else:
+            # One call for a run of records is several times quicker than a call for each.
+            text = _encode(list(run))[1:-1]
+            parts.append(text.replace(f"}},{_GAP}{{", f"}},{inner}{{").replace(_GAP, " "))
+    return f"[{inner}{f',{inner}'.join(parts)}{newline}]"
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, dict) and not _CONTAINERS.isdisjoint(map(type, value.values()))
 
 
 def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
