@@ -104,9 +104,7 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
         smallest = measured[min(measured)].definition
         if smallest and smallest.language == "python" and min(measured) <= _LARGEST_CACHED_INT:
             blocks.append(
-                [
-                    f"note: CPython's ints are cheaper up to {_LARGEST_CACHED_INT}, which can look like growth."
-                ]
+                ["note: CPython's ints are cheaper up to 256, which can look like growth."]
             )
     _fail(blocks)
 

@@ -80,6 +80,9 @@ def classify(counts: Mapping[float, float]) -> str:
 
 def _classify(counts: Mapping[float, float], middle: float) -> str:
     low, high = min(counts), max(counts)
+    if counts[middle] <= counts[low]:
+        # Growth that sets in late is measured from where it does.
+        middle = max(size for size in counts if size < high and counts[size] <= counts[low])
     lower, upper = counts[middle] - counts[low], counts[high] - counts[middle]
     steady = all(counts[a] < counts[b] for a, b in pairwise(sorted(counts)))
     # A constant count can wobble, as with hash collisions. A real rise, however small beside the

@@ -69,7 +69,8 @@ def place(file: str, object: str) -> str:
     if file in ("", UNKNOWN):
         return "" if library == UNKNOWN else name
     # A system library's debug information names files that the user does not have.
-    return name if shared and object.startswith(("/lib", "/usr/lib")) else shorten(file)
+    system = object.startswith(("/lib", "/usr/lib")) or name in ("libc", "libm")
+    return name if shared and system else shorten(file)
 
 
 def paint(text: str, colour: int | None, wanted: bool) -> str:
