@@ -35,7 +35,16 @@ def count_repeatedly(benchmark: Benchmark, repeats: int) -> tuple[CallgrindStats
     except OSError as error:
         hint = full_disk_hint(scratch_folder()) or " Check the path and its permissions."
         raise MeasurementError(f"Counting failed: {error}.{hint}") from error
-    if repeats == 1:
+    return with_spread(results)
+
+
+def median(results: Sequence[CallgrindStats]) -> CallgrindStats:
+    return sorted(results, key=CallgrindStats.counts)[(len(results) - 1) // 2]
+
+
+def with_spread(results: Sequence[CallgrindStats]) -> tuple[CallgrindStats, ...]:
+    """Repeats of one benchmark, each with all their totals."""
+    if len(results) == 1:
         return tuple(results)
     totals = tuple(result.counts() for result in results)
     spread = (_spread(results),) if len(set(totals)) > 1 else ()

@@ -54,7 +54,7 @@ def make_result(
         *log_warnings(outcome.log),
     ]
     return benchmark.result(
-        built_with_debug_symbols=_has_debug_symbols(costs),
+        built_with_debug_symbols=has_debug_symbols(costs),
         stmt_callgrind_out=_retained(outcome) if benchmark.retain else None,
         costs=kept,
         baseline=Costs(empty.events, empty.functions) if benchmark.collect_baseline else None,
@@ -106,10 +106,10 @@ def _read_job(benchmark: Benchmark, outcome: Outcome) -> dict[str, Costs]:
                 "Build it without them, or count the program with `instrbench exec`."
             )
         )
-    return {label: _without_boundary(costs) for label, costs in dumps.items()}
+    return {label: without_callers(costs) for label, costs in dumps.items()}
 
 
-def _without_boundary(costs: Costs) -> Costs:
+def without_callers(costs: Costs) -> Costs:
     """Drop the function that opens and closes the region, and the callers that it was found under."""
     functions = {
         name: cost
@@ -142,7 +142,7 @@ def _read_children(profiles: Sequence[Path]) -> tuple[list[Costs], int]:
         if own and not any(
             name.function == _BOUNDARY and cost.self[0] for name, cost in own.functions.items()
         ):
-            counted.append(_without_boundary(own))
+            counted.append(without_callers(own))
     return counted, len(profiles) - len(counted)
 
 
@@ -181,7 +181,7 @@ def _if_slow_setup(outcome: Outcome) -> list[str]:
     ]
 
 
-def _has_debug_symbols(costs: Costs) -> bool:
+def has_debug_symbols(costs: Costs) -> bool:
     named = sum(cost.self[0] for name, cost in costs.functions.items() if name.file != UNKNOWN)
     return 2 * named >= costs.total
 

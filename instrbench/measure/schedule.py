@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from instrbench.errors import MeasurementError
 from instrbench.measure import pool
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.counting import check_tools, count_repeatedly
+from instrbench.measure.counting import check_tools, count_repeatedly, median
 from instrbench.measure.machine import machine_environment
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact, Shard
@@ -76,4 +76,4 @@ def _count(benchmark: Benchmark, repeats: int) -> CallgrindStats:
         results = count_repeatedly(benchmark, repeats)
     except MeasurementError as error:
         return benchmark.result(error=str(error), environment=machine_environment(benchmark.home))
-    return sorted(results, key=CallgrindStats.counts)[(repeats - 1) // 2]
+    return median(results)
