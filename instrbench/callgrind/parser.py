@@ -128,8 +128,8 @@ class _File:
                 at = first if kind else at + first
                 total += second
                 try:
-                    costs[at] = costs.get(at, 0) + second
-                except AttributeError:
+                    costs[at] += second
+                except TypeError:
                     raise Damaged("this cost comes before any `fn=` line") from None
 
             elif kind == CALLS:

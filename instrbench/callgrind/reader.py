@@ -52,6 +52,7 @@ def read_parts(files: Iterable[Lines], group: Callable[[Header], str | None]) ->
         for lines in files:
             names.append(lines.name)
             parts += parser.parse(lines)
+        del parser  # its remembered lines make room for the results
         if not names:
             raise UsageError("No profile was given. Name at least one file.")
         if not parts:

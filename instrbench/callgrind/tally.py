@@ -37,7 +37,9 @@ class Tally:
         self.events = events
         self.nodes: dict[Key, Node] = {}
         self.splits_inlined_code = False
-        self._lines: dict[Symbol, ByFile] = defaultdict(lambda: defaultdict(dict))
+        self._lines: dict[Symbol, ByFile] = defaultdict(
+            partial(defaultdict, partial(defaultdict, int))
+        )
         self._vector = partial(unpack, len(events))
 
     def add_node(self, key: Key) -> Node:

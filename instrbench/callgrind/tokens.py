@@ -39,7 +39,8 @@ _NUMBER = re.compile(rb"-?(?:\d{1,20}|0[xX][0-9a-fA-F]{1,16})")
 _ID = re.compile(rb"\s*\((\d{1,20})\)\s*")
 _HEADER = re.compile(rb"([A-Za-z][\w-]*):(.*)", re.DOTALL)
 _FORMAT_MARK = b"# callgrind format"
-_REMEMBERED = 1 << 14
+_WITH_TARGETS = re.compile(rb"(?:calls|jump|jcnd)=\S+")
+_REMEMBERED = 1 << 13
 _REMEMBERED_LENGTH = 200
 
 
@@ -50,11 +51,13 @@ class Damaged(Exception):
 class Tokenizer:
     """Reads the lines of parts with one layout of columns.
 
-    Profiles repeat themselves (`+1 3`, `cfn=(12)`), so most lines are found in `known`.
+    Profiles repeat themselves (`+1 3`, `cfn=(12)`), so most lines are found in `known`. It stops
+    growing when it is full: a line that is common has come by then.
     """
 
     def __init__(self, positions: tuple[str, ...], width: int) -> None:
         self.known: dict[bytes, Token] = {}
+        self._room = _REMEMBERED  # for cost lines
         self._columns = len(positions)
         self._line_column = positions.index("line") if "line" in positions else None
         self._width = width
@@ -62,48 +65,59 @@ class Tokenizer:
         self._counts: dict[bytes, int] = {}
 
     def read(self, line: bytes) -> Token:
-        token: Token
-        if line and line[0] in _COST_STARTS:
-            columns = self._columns
-            fields = line.split(None, columns)
-            if len(fields) > columns:
-                text = fields[columns]
-                if text.isdigit() and len(text) < 20:
-                    cost = int(text)
-                else:
-                    cost = self._counts.get(text) or self._read_counts(text)
-            elif len(fields) == columns:
-                cost = 0
+        if not line or line[0] not in _COST_STARTS:
+            return self._read_keyword(line)
+        columns = self._columns
+        fields = line.split(None, columns)
+        if len(fields) > columns:
+            text = fields[columns]
+            if text.isdigit() and len(text) < 20:
+                cost = int(text)
             else:
-                raise Damaged(f"{quoted(line)} has fewer than the {columns} positions declared")
-            where = b"0" if self._line_column is None else fields[self._line_column]
-            kind, move = self._moves.get(where) or self._read_move(where)
-            token = kind, move, cost
+                cost = self._counts.get(text) or self._read_counts(text)
+        elif len(fields) == columns:
+            cost = 0
         else:
-            token = read_keyword(line)
-            if token[2] is not None:
+            raise Damaged(f"{quoted(line)} has fewer than the {columns} positions declared")
+        where = b"0" if self._line_column is None else fields[self._line_column]
+        kind, move = self._moves.get(where) or self._read_move(where)
+        if self._room and len(line) < _REMEMBERED_LENGTH:
+            self._room -= 1
+            self.known[line] = kind, move, cost
+        return kind, move, cost
+
+    def _read_keyword(self, line: bytes) -> Token:
+        if untargeted := _WITH_TARGETS.match(line):
+            # The target is not needed, and would make every such line a new one.
+            line = untargeted[0]
+            if token := self.known.get(line):
                 return token
-        if len(line) < _REMEMBERED_LENGTH:
-            known = self.known
-            known[line] = token
-            if len(known) > _REMEMBERED:
-                known.clear()
-                self._moves.clear()
-                self._counts.clear()
+        token = read_keyword(line)
+        if (
+            token[2] is None
+            and len(line) < _REMEMBERED_LENGTH
+            and len(self.known) < 4 * _REMEMBERED
+        ):
+            self.known[line] = token
         return token
 
     def _read_counts(self, text: bytes) -> int:
         packed = pack(read_counts(text, self._width))
         if len(text) < _REMEMBERED_LENGTH:
+            if len(self._counts) > _REMEMBERED:
+                self._counts.clear()
             self._counts[text] = packed
         return packed
 
     def _read_move(self, text: bytes) -> tuple[int, int]:
-        if text == b"*":
+        if text.isdigit() and len(text) < 20:
+            move = PLACE, int(text)
+        elif text == b"*":
             move = STEP, 0
         else:
             move = STEP if text[0] in b"+-" else PLACE, _number(text.removeprefix(b"+"))
-        self._moves[text] = move
+        if len(self._moves) < _REMEMBERED:
+            self._moves[text] = move
         return move
 
 
