@@ -1,0 +1,96 @@
+"""instrbench history"""
+
+import functools
+import sys
+from pathlib import Path
+
+import click
+
+from instrbench.cli.options import FILE
+from instrbench.errors import UsageError
+from instrbench.gate.history import history
+from instrbench.gate.history_runs import ORDERS
+from instrbench.measure.selection import parse_keywords
+from instrbench.model.limit import Limits, parse_limits
+from instrbench.report import history as tables
+from instrbench.report.history_html import html
+from instrbench.report.view import View
+from instrbench.settings import load_settings
+from instrbench.store.files import check_writable, write_atomically
+
+_FORMATS = {"text": tables.text, "json": tables.json, "csv": tables.csv, "html": html}
+
+
+@click.command("history", short_help="Follow counts over time.")
+@click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
+@click.option(
+    "--format",
+    type=click.Choice(list(_FORMATS)),
+    default="text",
+    show_default=True,
+    help="The report's format.",
+)
+@click.option(
+    "-o", "--output", type=FILE, metavar="FILE", help="Write the report to FILE, not to stdout."
+)
+@click.option(
+    "--limit",
+    multiple=True,
+    metavar="LIMIT",
+    help="The change that makes a step or a drift: 2% or 500.  [default: the settings', else 1%]",
+)
+@click.option(
+    "-k", "keywords", metavar="EXPR", help="Follow only the benchmarks whose names match."
+)
+@click.option(
+    "--order",
+    type=click.Choice(ORDERS),
+    default="auto",
+    show_default=True,
+    help="auto is the order given, but by creation for three or more files in alphabetical order.",
+)
+@click.option("--event", metavar="EVENT", help="Follow this event, such as D1mr.")
+@click.option("--ignore-environment", is_flag=True, help="Compare counts across environments.")
+@click.option("--all", "everything", is_flag=True, help="List the runs without a mark too.")
+def command(
+    files: tuple[Path, ...],
+    format: str,
+    output: Path | None,
+    limit: tuple[str, ...],
+    keywords: str | None,
+    order: str,
+    event: str | None,
+    ignore_environment: bool,
+    everything: bool,
+) -> None:
+    """Follow counts across artifacts, marking steps, drift and changes of environment.
+
+    Give each FILE oldest first. A folder, such as artifacts/runs, stands for its artifacts in the
+    order of their creation. This does not gate: it exits with 0 whenever it can read.
+    """
+    output = None if output == Path("-") else output
+    if output is not None:
+        check_writable(output)
+    result = history(
+        files,
+        functools.reduce(Limits.__or__, map(parse_limits, limit)) if limit else None,
+        order=order,
+        settings=load_settings(),
+        selected=parse_keywords(keywords or ""),
+        ignore_environment=ignore_environment,
+        event=event,
+    )
+    report = _FORMATS[format](result, View(all=everything))
+    if format == "csv":
+        for note in result.notes:
+            click.echo(f"note: {note}", err=True)
+    if output is None:
+        encoding = (format == "text" and sys.stdout.encoding) or "utf-8"
+        click.echo(report.encode(encoding, "backslashreplace"), nl=False)
+    elif output.exists() and any(run.path and output.samefile(run.path) for run in result.runs):
+        raise UsageError(
+            f"{output} is one of the runs, and would be overwritten. Use another file."
+        )
+    else:
+        write_atomically(output, report)
+        click.echo(tables.summary(result), err=True)

@@ -1,0 +1,219 @@
+"""Call stacks for flame graphs: of one result, or of a base and a head in one tree.
+
+A Python call tree is exact. Callgrind records only which function called which, so native stacks
+are estimates: each function's cost is shared among its callers as their calls' costs are. The
+total and each function's own cost stay exact.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest
+from typing import NamedTuple
+
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol, standardize
+
+OTHER_CALLERS = Symbol("", "[other callers]")
+OUTSIDE_PYTHON = Symbol("", "[outside Python functions]")
+
+# The stacks through a dense graph are exponentially many. What these bounds cut off is put under
+# OTHER_CALLERS, as is what the stored calls do not account for.
+_MOST_STACKS = 16  # of one function
+_SMALLEST_STACK = 0.0005  # of the total
+_DEEPEST = 200
+
+
+class Frame(NamedTuple):
+    """One function, as called through one chain of callers."""
+
+    parent: int  # the index of an earlier frame; -1 for a root
+    symbol: Symbol
+    label: str  # tells it from every other function
+    self: tuple[int, ...]  # one count for each side
+
+
+def has_python_stacks(sides: Sequence[CallgrindStats], event: str) -> bool:
+    """The second run counts only instructions."""
+    return all(side.call_tree is not None and event == side.costs.main_event for side in sides)
+
+
+def python_stacks(sides: Sequence[CallgrindStats]) -> list[Frame]:
+    """The sides' call trees, merged. Each side's frames sum to the total of its second run."""
+    found: dict[tuple[int, Symbol], tuple[int, list[int]]] = {}
+
+    def add(parent: int, symbol: Symbol, side: int, cost: int) -> int:
+        index, costs = found.setdefault((parent, symbol), (len(found), [0] * len(sides)))
+        costs[side] += cost
+        return index
+
+    for side, stats in enumerate(sides):
+        assert stats.call_tree is not None
+        indices, rest = {-1: -1}, stats.call_tree.total
+        for own, context in enumerate(stats.call_tree.contexts):
+            symbol = standardize(Symbol.from_row(context.function), stats.roots)
+            indices[own] = add(indices[context.parent], symbol, side, context.self)
+            rest -= context.self
+        if rest > 0:
+            add(-1, OUTSIDE_PYTHON, side, rest)
+    return [
+        Frame(parent, symbol, symbol.row, tuple(costs))
+        for (parent, symbol), (_, costs) in found.items()
+    ]
+
+
+@dataclass(eq=False, slots=True)
+class _Function:
+    """A node of the sides' joint call graph. Each list has a value for each side."""
+
+    symbol: Symbol
+    label: str
+    self: list[int]  # in the event that is shown
+    inclusive: list[int]  # in the main event, as the calls are
+    callers: dict["_Function", list[int]] = field(default_factory=dict)
+    callees: list["_Function"] = field(default_factory=list)
+    # Its frames' indices and depths, and the share of the function that each holds.
+    stacks: list[tuple[int, int, list[float]]] = field(default_factory=list)
+
+
+def native_stacks(sides: Sequence[CallgrindStats], event: str) -> list[Frame]:
+    """Estimated stacks. Each side's frames sum to its total of `event`."""
+    functions = _call_graph(sides, event)
+    totals = [side.costs.total or 1 for side in sides]
+    frames = [Frame(-1, OTHER_CALLERS, OTHER_CALLERS.function, (0,) * len(sides))]
+    flat = not any(function.callers for function in functions)
+    for function in _callers_first(functions):
+        weights = [cost / total for cost, total in zip(function.inclusive, totals, strict=True)]
+        if function.callers:
+            places = _places(function, weights)
+        else:
+            # A leaf without callers most likely has many, each call too small to be stored.
+            is_root = flat or function.callees or max(weights) > 0.5
+            places = [(-1 if is_root else 0, 0, [1.0] * len(sides))]
+        if len(places) == 1:
+            costs = [tuple(function.self)]
+        else:
+            shares = zip(*(share for _, _, share in places), strict=True)
+            costs = list(zip(*map(_apportion, function.self, shares), strict=True))
+        for (parent, depth, share), own in zip(places, costs, strict=True):
+            function.stacks.append((len(frames), depth + 1, share))
+            frames.append(Frame(parent, function.symbol, function.label, own))
+    return frames
+
+
+def _call_graph(sides: Sequence[CallgrindStats], event: str) -> list[_Function]:
+    """A function goes by its bare name if no other has it, so that it may move between files."""
+    standard = [{s: standardize(s, side.roots) for s in side.costs.functions} for side in sides]
+    shared = {
+        name
+        for names in standard
+        for name, uses in Counter(s.function for s in set(names.values())).items()
+        if uses > 1
+    }
+    functions: dict[str, _Function] = {}
+    size = len(sides)
+    for side, (stats, names) in enumerate(zip(sides, standard, strict=True)):
+        select, main = stats.costs.selector(event), stats.costs.selector()
+        nodes = {}
+        for symbol, cost in stats.costs.functions.items():
+            name = names[symbol]
+            label = name.row if name.function in shared else name.function
+            if (node := functions.get(label)) is None:
+                shown = Symbol(name.file, name.function, symbol.object)
+                node = functions[label] = _Function(shown, label, [0] * size, [0] * size)
+            node.self[side] += select(cost.self)
+            node.inclusive[side] += max(main(cost.inclusive), main(cost.self))
+            nodes[symbol] = node
+        for (source, target), call in stats.costs.calls.items():
+            caller, callee = nodes[source], nodes[target]
+            if caller is not callee and call.inclusive > 0:
+                if caller not in callee.callers:
+                    callee.callers[caller] = [0] * size
+                    caller.callees.append(callee)
+                callee.callers[caller][side] += call.inclusive
+            elif caller is callee and source != target:
+                # A call from `f` to `f.part.0` is inside one function, and must not count twice.
+                caller.inclusive[side] = max(caller.inclusive[side] - call.inclusive, 0)
+    return list(functions.values())
+
+
+def _callers_first(functions: Sequence[_Function]) -> Iterator[_Function]:
+    """Depth first, dearest call first, so that only a call that closes a cycle points back."""
+
+    def callees(caller: _Function) -> Iterator[_Function]:
+        return iter(sorted(caller.callees, key=lambda callee: -max(callee.callers[caller])))
+
+    seen: set[_Function] = set()
+    finished = []
+    for root in sorted(functions, key=lambda f: (bool(f.callers), -max(f.inclusive), f.label)):
+        if root in seen:
+            continue
+        seen.add(root)
+        path = [(root, callees(root))]
+        while path:
+            callee = next((each for each in path[-1][1] if each not in seen), None)
+            if callee is None:
+                finished.append(path.pop()[0])
+            else:
+                seen.add(callee)
+                path.append((callee, callees(callee)))
+    return reversed(finished)
+
+
+def _places(function: _Function, weights: list[float]) -> list[tuple[int, int, list[float]]]:
+    """The parent, its depth and the function's share, for each frame that the function gets."""
+    callers = [caller for caller in function.callers if caller.stacks]
+    if not callers:
+        return [(-1, 0, [1.0] * len(weights))]
+    by_side = [_caller_shares(function, callers, side) for side in range(len(weights))]
+    candidates = [
+        (index, depth, [a * b for a, b in zip(of_caller, of_stack, strict=True)])
+        for caller, of_caller in zip(callers, zip(*by_side, strict=True), strict=True)
+        for index, depth, of_stack in caller.stacks
+        if depth < _DEEPEST
+    ]
+
+    def size(place: tuple[int, int, list[float]]) -> float:
+        return max(share * weight for share, weight in zip(place[2], weights, strict=True))
+
+    if len(candidates) > 1:
+        first, *others = nlargest(_MOST_STACKS, candidates, key=size)
+        candidates = [first, *(place for place in others if size(place) >= _SMALLEST_STACK)]
+    rest = [
+        max(1 - sum(shares[side] for _, _, shares in candidates), 0) for side in range(len(weights))
+    ]
+    if not candidates or any(
+        share > 1e-9 and (weight or own)
+        for share, weight, own in zip(rest, weights, function.self, strict=True)
+    ):
+        candidates.append((0, 1, rest))
+    return candidates
+
+
+def _caller_shares(function: _Function, callers: list[_Function], side: int) -> list[float]:
+    unexplained = max(function.inclusive[side] - sum(c[side] for c in function.callers.values()), 0)
+    costs = []
+    for caller in callers:
+        calls = function.callers[caller]
+        cost = calls[side]
+        if not cost and caller.inclusive[side]:
+            # Small calls are not stored. One that only the other side kept must not look new.
+            cost = min(max(calls), unexplained)
+            unexplained -= cost
+        costs.append(cost)
+    whole = sum(costs) + unexplained
+    return [cost / whole if whole else 0.0 for cost in costs]
+
+
+def _apportion(count: int, shares: Sequence[float]) -> list[int]:
+    """Whole numbers in these proportions that sum to `count`."""
+    parts = [round(share * 2**40) for share in shares]
+    whole = sum(parts) or 1
+    counts = [(2 * count * part + whole) // (2 * whole) for part in parts]
+    missing = count - sum(counts)
+    for index in sorted(range(len(parts)), key=lambda index: -parts[index]):
+        change = max(missing, -abs(counts[index]))
+        counts[index] += change
+        missing -= change
+    counts[0] += missing
+    return counts
