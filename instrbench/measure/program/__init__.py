@@ -1,0 +1,1 @@
+"""Running an existing program under Callgrind. measure/command.py is the way in."""

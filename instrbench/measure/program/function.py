@@ -1,0 +1,205 @@
+"""Counting only inside one function, on every thread that calls it.
+
+Callgrind toggles counting as a matching function is entered and left. A second matching function
+inside the first would toggle it off, so such names are settled by a run that counts everything.
+"""
+
+import difflib
+import os
+import re
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from instrbench.errors import MeasurementError
+from instrbench.measure.program import binaries
+from instrbench.measure.program.binaries import Defined
+from instrbench.measure.program.names import Wanted, bare, exactly
+from instrbench.measure.program.run import Run, Runner
+from instrbench.model.costs import Costs
+from instrbench.model.symbols import Symbol
+
+_HANDS_OVER = re.compile(
+    r"pthread_(?:create|join|cond_|barrier_wait)|sem_(?:post|wait)|sched_yield|syscall$"
+    r"|GOMP_parallel|__kmpc_fork"
+)
+_VALGRINDS_OWN = re.compile(r".*/(?:callgrind-|vgpreload_)[^/]*-linux[^/]*")
+_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Selection:
+    options: tuple[str, ...]  # Callgrind's, for further runs
+    first: Run
+
+
+def select_function(runner: Runner, name: str) -> Selection:
+    """Count one run inside the function `name`, or raise why it never ran."""
+    wanted = Wanted(name)
+    options = _toggles(wanted.patterns)
+    run = runner.run(options)
+    objects = [path for path in run.ledger.log.objects if not _VALGRINDS_OWN.fullmatch(path)]
+    defined = [each for path in objects for each in binaries.functions(path)]
+    matched = [each for each in defined if wanted.toggles(each.name) or wanted.means(each.name)]
+    if not wanted.has_wildcards and any(each.is_indirect for each in matched):
+        raise MeasurementError(
+            f"{name!r} only chooses a version of itself for this CPU. Count the whole program to "
+            "see that version's name, and give that."
+        )
+    costs = run.ledger.whole().costs
+    ran = [symbol for symbol in costs.functions if wanted.toggles(symbol.function)]
+    per_object = Counter(path for path, _ in {(each.object, each.address) for each in matched})
+    is_plain = (
+        shutil.which("nm")
+        and max(len(ran), per_object.total()) <= 1
+        and all(wanted.toggles(each.name) and wanted.means(each.name) for each in matched)
+        and all(wanted.means(symbol.function) for symbol in ran)
+    )
+    warnings = []
+    if not is_plain:
+        everything = runner.run().ledger.whole().costs
+        meant = [symbol for symbol in everything.functions if wanted.means(symbol.function)]
+        outermost = _outermost(everything, meant)
+        toggled = {symbol for symbol in everything.functions if wanted.toggles(symbol.function)}
+        if not outermost:
+            costs = Costs()
+        elif toggled != set(outermost):
+            options = _toggles(sorted({exactly(symbol.function) for symbol in outermost}))
+            run = runner.run(options)
+            costs = run.ledger.whole().costs
+            warnings += _if_left_out(everything, costs, set(meant) - set(outermost))
+    if not costs.total:
+        raise MeasurementError(_why_it_never_ran(wanted, objects, defined))
+    warnings += _if_handed_over(name, run, costs)
+    homes = {each.object for each in matched if wanted.means(each.name)}
+    if hosts := _inlined_into(wanted, sorted(homes)):
+        warnings.append(
+            f"{name} is also inlined into {_some(hosts)}, and that work is left out. Mark it "
+            "noinline, or count a caller."
+        )
+    return Selection(options, Run(run.ledger, (*run.warnings, *warnings)))
+
+
+def _toggles(patterns: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"--toggle-collect={pattern}" for pattern in patterns)
+
+
+def _outermost(costs: Costs, symbols: Sequence[Symbol]) -> list[Symbol]:
+    """The costliest of `symbols` among which none is ever called under another."""
+    callees = defaultdict(list)
+    for caller, callee in costs.calls:
+        callees[caller].append(callee)
+    chosen: list[Symbol] = []
+    covered: set[Symbol] = set()
+    for symbol in sorted(symbols, key=lambda s: (-costs.functions[s].inclusive[0], s)):
+        if symbol in covered:
+            continue
+        under, waiting = {symbol}, [symbol]
+        while waiting:
+            fresh = set(callees[waiting.pop()]) - under
+            under |= fresh
+            waiting += fresh
+        # A costlier one that this calls is kept, and the warning tells of the rest.
+        if under.isdisjoint(chosen):
+            chosen.append(symbol)
+            covered |= under
+    return chosen
+
+
+def _if_left_out(everything: Costs, counted: Costs, inner: set[Symbol]) -> list[str]:
+    short = sorted(
+        symbol.function
+        for symbol in inner
+        if symbol not in counted.functions
+        or counted.functions[symbol].self[0] < everything.functions[symbol].self[0]
+    )
+    if not short:
+        return []
+    return [
+        f"Some of the work of {_some(short)} is left out: functions of this name call each other "
+        "and are also called directly. Count each by its full name, or count a caller."
+    ]
+
+
+def _if_handed_over(name: str, run: Run, costs: Costs) -> list[str]:
+    called = {symbol.function for symbol in costs.functions}
+    found = []
+    if run.ledger.has_cloned and any(map(_HANDS_OVER.match, called)):
+        found.append(
+            f"{name} starts or waits for other threads, and what they do outside {name} is left "
+            "out. A region (INSTRBENCH_BEGIN) counts every thread."
+        )
+    if any(re.match(r"f?execve|posix_spawn", function) for function in called):
+        found.append(
+            f"{name} starts another program, whose work is left out. A region (INSTRBENCH_BEGIN) "
+            "counts child processes too."
+        )
+    return found
+
+
+def _inlined_into(wanted: Wanted, objects: Iterable[str]) -> list[str]:
+    name = bare(wanted.text)
+    return [host for path in objects for host in binaries.inlined_into(path, name)]
+
+
+def _why_it_never_ran(wanted: Wanted, objects: Sequence[str], defined: Sequence[Defined]) -> str:
+    start = f"The function {wanted.text!r} never ran"
+    if not shutil.which("nm"):
+        return f"{start}. Install binutils to learn whether it is misspelt, inlined or stripped."
+    own = [path for path in objects if ".so" not in os.path.basename(path) or not _is_system(path)]
+    if hosts := _inlined_into(wanted, own):
+        return (
+            f"{start} as a function: it was inlined into {_some(hosts)}. Mark it "
+            "__attribute__((noinline)), or count a caller."
+        )
+    found = sorted(each for each in defined if wanted.means(each.name))
+    near = _near_names(wanted, defined, own)
+    if found:
+        places = {(each.object, each.address) for each in found}
+        aliases = sorted({e.name for e in defined if (e.object, e.address) in places} - {*found[0]})
+        causes = f"{start}: it is in {os.path.basename(found[0].object)}, but was not called."
+        if not binaries.has_section(found[0].object, ".debug_info"):
+            causes += " Its calls may also have been inlined, which a build with -g would show."
+        if aliases := [alias for alias in aliases if not wanted.means(alias)]:
+            causes += f" Callgrind may know its code by another name: {_some(aliases)}."
+        return f"{causes} Check the program's arguments and input."
+    if stripped := [path for path in own if not binaries.has_section(path, ".symtab")]:
+        cause = (
+            f"no symbol has that name, and {_some([os.path.basename(p) for p in stripped])} is "
+            "stripped of its symbols. Count a build that is not stripped."
+        )
+    elif all(binaries.has_section(path, ".debug_info") for path in own):
+        cause = "the program has no function of that name. Is it misspelt?"
+    else:
+        cause = (
+            "the program has no function of that name. It is misspelt, or else it was inlined, "
+            "which a build with -g would show."
+        )
+    return f"{start}: {cause}" + (f" Near names: {_some(near)}." if near else "")
+
+
+def _near_names(wanted: Wanted, defined: Sequence[Defined], own: Sequence[str]) -> list[str]:
+    """The program's own names come before those of the system's libraries."""
+    name = bare(wanted.text)
+    leaf = name.rpartition("::")[2].lower()
+    for is_own, cutoff in ((True, 0.6), (False, 0.8)):
+        by_leaf = defaultdict(set)
+        for each in defined:
+            if (each.object in own) == is_own and ".cold" not in each.name:
+                short = bare(each.name)
+                by_leaf[short.rpartition("::")[2].lower()].add(
+                    each.name if short == name else short
+                )
+        if close := difflib.get_close_matches(leaf, by_leaf, _SHOWN, cutoff):
+            return [full for each in close for full in sorted(by_leaf[each])]
+    return []
+
+
+def _is_system(path: str) -> bool:
+    return path.startswith(("/usr/lib", "/lib"))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    return ", ".join(names[:_SHOWN]) + more

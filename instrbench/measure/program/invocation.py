@@ -1,0 +1,137 @@
+"""How a program is started, so that it sees the same in every checkout."""
+
+import hashlib
+import os
+import re
+import shutil
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from instrbench.callgrind.valgrind import fixed_environment
+from instrbench.errors import MeasurementError
+from instrbench.measure.benchmark import Benchmark, Command
+from instrbench.measure.machine import project_root
+
+PADDING = "INSTRBENCH_PADDING"
+
+_PAGE = 4096
+_FOLDER_LENGTH = 256
+_SHORTEST_SECRET = 6
+
+
+@dataclass(frozen=True)
+class Invocation:
+    program: Path
+    argv: tuple[str, ...]
+    cwd: Path
+    environment: dict[str, str]
+    stdin: Path
+    inherited: dict[str, str]
+    facts: dict[str, object]  # what the count depends on that the definition does not hold
+
+    def storable(self, printed: str) -> str:
+        """What the program printed, without padding or the values of inherited variables."""
+        printed = printed.replace(self.argv[0], re.sub("/+", "/", self.argv[0]))
+        names = {v: name for name, v in self.inherited.items() if len(v) >= _SHORTEST_SECRET}
+        values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        return re.sub(values, lambda found: f"${names[found[0]]}", printed) if names else printed
+
+
+def prepare(benchmark: Benchmark, folder: Path) -> Invocation:
+    """Check and resolve a command. Input given as bytes is written to `folder`."""
+    command, home = benchmark.command, benchmark.home
+    assert command is not None
+    if any("\0" in word for word in (*command.argv, command.cwd or "", command.function or "")):
+        raise MeasurementError("The command holds a NUL character, which no program can be given.")
+    cwd = home / (command.cwd or "")
+    if not cwd.is_dir():
+        raise MeasurementError(
+            f"The working directory {command.cwd} is not a folder. Relative paths start at {home}."
+        )
+    program = _find_program(command.argv[0], home)
+    argv = (_steady_path(command.argv[0], program, cwd, home), *command.argv[1:])
+
+    given = benchmark.definition.environ
+    environment = fixed_environment(given, benchmark.task.num_threads)
+    inherited = {}
+    if command.inherit_environ:
+        del environment["LC_ALL"], environment["TZ"]
+        inherited = {name: value for name, value in os.environ.items() if name not in given}
+        environment = dict(sorted({**environment, **inherited, **given}.items()))
+
+    stdin = _input(command, home, folder)
+    facts: dict[str, object] = {"environ": "inherited"} if command.inherit_environ else {}
+    if stdin.is_file():
+        with stdin.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        facts["stdin"] = {"bytes": stdin.stat().st_size, "sha256": digest}
+    return Invocation(program, argv, cwd, _padded(argv, environment), stdin, inherited, facts)
+
+
+def _find_program(name: str, home: Path) -> Path:
+    if "/" not in name:
+        found = shutil.which(name)
+        if found is None:
+            remedy = f"Write ./{name} for the one here." if (home / name).is_file() else ""
+            raise MeasurementError(
+                f"The program {name!r} was not found on PATH. "
+                + (remedy or "Install it, or give its path. Give each argument as its own word.")
+            )
+        program = Path(found).absolute()
+    else:
+        program = home / name
+    if not program.is_file():
+        raise MeasurementError(
+            f"The program {name} was not found. Build it first; relative paths start at {home}."
+        )
+    if not os.access(program, os.R_OK | os.X_OK):
+        raise MeasurementError(f"The program {name} must be readable and executable: chmod +rx it.")
+    if program.stat().st_mode & (stat.S_ISUID | stat.S_ISGID):
+        raise MeasurementError(
+            f"The program {name} is setuid or setgid, which Valgrind cannot run. Count a plain copy."
+        )
+    return program
+
+
+def _steady_path(name: str, program: Path, cwd: Path, home: Path) -> str:
+    """A path to `program` whose length does not depend on where the checkout is."""
+    folder, root = program.parent.resolve(), project_root(home.resolve())
+    is_local = root != root.parent and folder.is_relative_to(root)
+    if (is_local or ("/" in name and not os.path.isabs(name))) and cwd.resolve().is_relative_to(
+        root
+    ):
+        return os.path.join(os.path.relpath(folder, cwd.resolve()), program.name)
+    if "/" not in name and not is_local:
+        return str(program)
+    return os.fsdecode(os.fsencode(f"{program.parent}/").ljust(_FOLDER_LENGTH, b"/")) + program.name
+
+
+def _padded(argv: tuple[str, ...], environment: dict[str, str]) -> dict[str, str]:
+    """With a first variable that fills the arguments and variables up to a whole page.
+
+    They lie at the top of the stack, and string routines take other paths near a page's end. The
+    program's path is there twice, the second time for AT_EXECFN.
+    """
+    rest = {name: value for name, value in environment.items() if name != PADDING}
+    strings = [argv[0], *argv, *(f"{name}={value}" for name, value in rest.items())]
+    size = sum(len(os.fsencode(text)) + 1 for text in strings)
+    return {PADDING: "_" * (-size % _PAGE), **rest}
+
+
+def _input(command: Command, home: Path, folder: Path) -> Path:
+    if isinstance(command.stdin, bytes):
+        (folder / "stdin").write_bytes(command.stdin)
+        return folder / "stdin"
+    if command.stdin is None:
+        return Path(os.devnull)
+    if not any(is_kind(home / command.stdin) for is_kind in (os.path.isfile, _is_device)):
+        raise MeasurementError(
+            f"The standard input {command.stdin[:200]!r} is not a file. Relative paths start at "
+            f"{home}. In Python, give the input itself as bytes."
+        )
+    return home / command.stdin
+
+
+def _is_device(path: Path) -> bool:
+    return os.path.exists(path) and path.is_char_device()
