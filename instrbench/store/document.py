@@ -159,7 +159,7 @@ def _stats(
         repeats=entry.repeats,
         part=entry.part,
         uncounted=entry.uncounted,
-        facts=entry.facts,
+        facts=dict(sorted(entry.facts.items())),
     )
 
 

@@ -44,7 +44,7 @@ class Function(Struct, gc=False):
     function: str
     self: Counts
     inclusive: Counts
-    calls: Natural
+    calls: Natural = 0
     callees: tuple[Callee, ...] = ()
     lines: dict[int, Counts] | None = None
     inlined: dict[str, dict[int, Counts]] | None = None
