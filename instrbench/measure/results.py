@@ -34,12 +34,19 @@ def make_result(
     roots: Sequence[Path],
     warnings: Sequence[str] = (),
     rename: Callable[[Symbol], Symbol] = lambda symbol: symbol,
+    reveal: Callable[[str], str] = str,
 ) -> CallgrindStats:
-    """The result of a job that reached its end. `rename` tidies a language's own names."""
+    """The result of a job that reached its end.
+
+    `rename` tidies a language's own names, and `reveal` undoes its compiler's mapping of paths.
+    """
     dumps = _read_job(benchmark, outcome)
     children, left_out = _read_children(outcome.children)
     costs, empty = (
-        costs.renamed(lambda symbol: rename(plain_symbol(symbol)), plain_file)
+        costs.renamed(
+            lambda symbol: rename(plain_symbol(symbol._replace(file=reveal(symbol.file)))),
+            lambda file: plain_file(reveal(file)),
+        )
         for costs in (Costs.sum([dumps["statement"], *children]), dumps["empty"])
     )
     code = {"<stmt>": benchmark.stmt, "<setup>": benchmark.setup}
