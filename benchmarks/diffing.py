@@ -1,9 +1,9 @@
 """How long `instrbench diff` takes on large artifacts, and how that grows."""
 
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tabulate import tabulate
@@ -31,6 +31,12 @@ def make_artifact(benchmarks: int, growth: int) -> Artifact:
     return Artifact(results)
 
 
+def children_cpu_seconds() -> float:
+    """Steadier than the clock on a busy machine. A diff uses one thread."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def seconds(benchmarks: int, formats: list[str]) -> list[float]:
     """The whole command in each format, start-up and reading included; the best of two runs."""
     with tempfile.TemporaryDirectory() as folder:
@@ -39,11 +45,11 @@ def seconds(benchmarks: int, formats: list[str]) -> list[float]:
 
         def once(format: str) -> float:
             command = [sys.executable, "-m", "instrbench", "diff", "base.json", "head.json"]
-            start = time.perf_counter()
+            start = children_cpu_seconds()
             done = subprocess.run([*command, "--format", format], cwd=folder, capture_output=True)
             if done.returncode != EXIT_GATE_FAILED:
                 raise RuntimeError(f"The diff exited {done.returncode}: {done.stderr.decode()}")
-            return time.perf_counter() - start
+            return children_cpu_seconds() - start
 
         return [min(once(format), once(format)) for format in formats]
 
@@ -56,7 +62,7 @@ def measure() -> list[dict]:
         rows += [
             {
                 "work": f"diff of {BENCHMARKS:,} x {FUNCTIONS} functions, all changed, as {format}",
-                "figure": f"{whole:.1f} s",
+                "figure": f"{whole:.1f} s of CPU",
                 "target": f"under {SECONDS} s",
                 "met": whole < SECONDS,
             },

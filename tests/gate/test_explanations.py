@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import make_stats
 
-from instrbench import diff
+from instrbench import Timer, diff
 from instrbench.model.costs import Costs, FunctionCost, Line
 from instrbench.model.symbols import Symbol
 
@@ -137,3 +137,31 @@ LINES = st.lists(
 def test_lines_sum_to_their_function(base, head):
     result = row(source(*base), source(*head))
     assert sum(n.delta for f in result.functions for n in result.lines(f)) == result.delta
+
+
+KERNEL = """
+__attribute__((noinline)) int scan(const char *s, int n) {
+    int found = 0;
+    for (int i = 0; i < n; i++)
+        found += s[i] == 'a';
+    return found;
+}
+"""
+
+
+def test_a_planted_slowdown_is_traced_to_its_line_under_valgrind(tmp_path):
+    edit = "found += (s[i] * 7 + found) % 13 == 3;"
+    edited = "// Every line has shifted.\n" + KERNEL.replace("found += s[i] == 'a';", edit)
+    sides = []
+    for folder, text in {"old": KERNEL, "new": edited}.items():
+        file = tmp_path / folder / "k.c"
+        file.parent.mkdir()
+        file.write_text(text)
+        setup, header = "static char s[1000];", "int scan(const char *, int);"
+        timer = Timer("keep(scan(s, 1000));", setup, header, language="c", sources=[file])
+        sides.append(timer.collect_callgrind(1))
+    result = row(*sides)
+    (function,) = result.functions
+    line = result.lines(function)[0]
+    assert (function.function, function.cause) == ("scan", "dearer per call")
+    assert (line.base_line, line.head_line, line.edit, line.text.strip()) == (5, 6, "edited", edit)
