@@ -11,6 +11,9 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from instrbench.measure import under_pytest
+from instrbench.measure.machine import project_root
+
 
 def real(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
@@ -45,13 +48,19 @@ def for_shipment(homes: Iterable[Path], needed: Collection[Path]) -> list[Path]:
     Whether the working directory and the tests' folders are on it, and where, varies with the way
     that pytest is run. They always come last, unless they hide another module of the same name.
     """
+    current, start = _current(), real("")
+    if test := under_pytest.running_test():
+        homes = [*homes, real(test).parent]
+        start = project_root(real(test).parent)
     nearby = [folder for home in homes for folder in _test_folders(home)]
-    movable = list(dict.fromkeys([*nearby, real("")]))
+    launched_in = {real("")} - {*_configured()}
+    of_tests = [entry for entry in current if entry in launched_in or _holds_tests(entry)]
+    movable = list(dict.fromkeys([*nearby, start, *sorted({*of_tests} & {*needed})]))
     scripts = real(sysconfig.get_path("scripts"))
     kept = [
         entry
-        for entry in _current()
-        if entry in needed or entry in movable or not (entry == scripts or _holds_tests(entry))
+        for entry in current
+        if entry in needed or entry in movable or not (entry == scripts or entry in of_tests)
     ]
     fixed = [
         entry
@@ -59,6 +68,15 @@ def for_shipment(homes: Iterable[Path], needed: Collection[Path]) -> list[Path]:
         if entry not in movable or _hides(entry, [e for e in kept[index:] if e not in movable])
     ]
     return list(dict.fromkeys([*fixed, *movable]))
+
+
+def is_near_test(name: str, file: Path) -> bool:
+    """Whether the worker finds `file` as the module `name` in the running test's folders."""
+    if (test := under_pytest.running_test()) is None:
+        return False
+    folder, module = real(test).parent, file.parent if file.stem == "__init__" else file
+    roots = *_test_folders(folder), project_root(folder)
+    return any(root.joinpath(*name.split(".")) == module.with_suffix("") for root in roots)
 
 
 def package_root(folder: Path) -> Path:
@@ -90,6 +108,11 @@ def pth_lines() -> list[tuple[Path, str]]:
                     if line.startswith(("import ", "import\t")) and not line.startswith(replaced)
                 ]
     return lines
+
+
+def is_table_finder(finder: object) -> bool:
+    """Whether this import hook is one that `editable_packages` stands in for."""
+    return getattr(finder, "__module__", None) in _table_finders()
 
 
 def _table_finders() -> dict[str, ModuleType]:
@@ -126,18 +149,21 @@ def _test_folders(home: Path) -> Iterator[Path]:
 
 def _holds_tests(entry: Path) -> bool:
     """Whether pytest put `entry` on the path for the sake of other tests."""
-    if "pytest" not in sys.modules or is_installed(entry) or is_standard(entry):
+    if not under_pytest.is_running() or is_installed(entry) or is_standard(entry):
         return False
-    found = any(next(entry.glob(name), None) for name in ("test_*.py", "*_test.py"))
+    names = module_names(entry)
+    only_tests = bool(names) and all(name.startswith("test") for name in names)
+    found = only_tests or any(next(entry.glob(name), None) for name in under_pytest.TEST_FILES)
     return found and entry not in _configured()
 
 
 def _hides(entry: Path, later: Iterable[Path]) -> bool:
-    names = _module_names(entry)
-    return any(names & _module_names(other) for other in later)
+    names = module_names(entry)
+    return any(names & module_names(other) for other in later)
 
 
-def _module_names(folder: Path) -> set[str]:
+def module_names(folder: Path) -> set[str]:
+    """The modules and regular packages in `folder`."""
     with suppress(OSError):
         return {
             entry.name.partition(".")[0]

@@ -16,10 +16,11 @@ from typing import Any
 import cloudpickle
 
 from instrbench.errors import MeasurementError
-from instrbench.measure import search_path
+from instrbench.measure import search_path, under_pytest
 
 _Cached = type(lru_cache(int))
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_UUID = re.compile(r"[0-9a-f]{32}")
 _registry_lock = threading.Lock()  # cloudpickle's list of modules to send by value is global.
 
 
@@ -54,7 +55,7 @@ def pack(parts: Mapping[str, Any], contents: Contents, hide: Callable[[str], str
 
 def _must_copy(module: ModuleType) -> bool:
     """Whether the worker could not import this module by its name, or should not."""
-    name, spec = module.__name__, getattr(module, "__spec__", None)
+    name = module.__name__
     if name == "__main__":
         return True
     if name.partition(".")[0] in sys.stdlib_module_names:
@@ -62,11 +63,19 @@ def _must_copy(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
     if file and search_path.is_installed(search_path.real(file)):
         return False
-    if type(getattr(spec, "loader", None)).__name__ == "AssertionRewritingHook":
+    if under_pytest.is_test_module(module):
         return True
+    if file and search_path.is_near_test(name, search_path.real(file)):
+        return False
     top = name.partition(".")[0]
     finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
     return not any(finder.find_spec(top, None) for finder in finders)
+
+
+def _package(file: str) -> str:
+    """Where the relative imports inside a copied function start."""
+    folder = search_path.real(file).parent
+    return ".".join(folder.relative_to(search_path.package_root(folder)).parts)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -82,7 +91,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             name = Path(file).stem if file and module.__name__ != "__main__" else module.__name__
             self.stand_ins[id(module.__name__)] = module.__name__, name
             self.globals_ref[id(vars(module))] = {"__name__": name} | (
-                {"__file__": self._path(file)} if file else {}
+                {"__file__": self._path(file), "__package__": _package(file)} if file else {}
             )
 
     def _path(self, file: str) -> str:
@@ -105,7 +114,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.referred[str(value.__module__)] = None
             if isinstance(value, _Cached) and sys.modules.get(value.__module__) in self.copied:
                 return _Call(lru_cache, *value.cache_parameters().values()), (value.__wrapped__,)
-        return super().reducer_override(value)
+            if isinstance(value, FunctionType):
+                value = under_pytest.with_plain_asserts(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented:
+            # A copied class has a random id, by which a process would know it the second time.
+            make, args, *rest = reduced
+            args = tuple(None if type(a) is str and _UUID.fullmatch(a) else a for a in args)
+            return make, args, *rest
+        return reduced
 
     def _code(self, code: CodeType) -> bytes:
         def moved(code: CodeType) -> CodeType:

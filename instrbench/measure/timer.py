@@ -1,6 +1,6 @@
 """Timer: the description of one thing to count.
 
-Suites import this under Valgrind, where imports are slow, so what measures is imported on first use.
+Suites import this under Valgrind, where imports are slow, so what measures loads on first use.
 """
 
 from __future__ import annotations
@@ -66,7 +66,7 @@ class Timer:
         environ: Mapping[str, str] | None = None,
         heap: str = "fresh",
         simulate: str | Iterable[str] = (),
-        python_functions: bool = False,
+        python_functions: bool | None = None,
         limit: str | int | None = None,
         timeout: float | None = None,
         **unknown: None,
@@ -115,7 +115,8 @@ class Timer:
             "environ": checks.variables(environ),
             "heap": checks.one_of("heap", heap, "fresh", "native"),
             "simulate": checks.simulations(simulate),
-            "python_functions": bool(python_functions),
+            # None is off, except in `instructions.check`.
+            "python_functions": None if python_functions is None else bool(python_functions),
             "limit": checks.tag("limit", limit),
             "timeout": checks.seconds(timeout),
             "params": {},
@@ -190,8 +191,8 @@ class Timer:
         """
         if "instrbench.worker.session" in sys.modules:
             raise UsageError(
-                "collect_callgrind() was called inside the code that is being counted. A suite only "
-                'defines Timers; put the call under `if __name__ == "__main__":`.'
+                "collect_callgrind() was called inside the code that is being counted. A suite "
+                'only defines Timers; put the call under `if __name__ == "__main__":`.'
             )
         from instrbench.measure.benchmark import Benchmark
         from instrbench.measure.counting import count_repeatedly
@@ -207,6 +208,30 @@ class Timer:
         if repeats is None:
             return count_repeatedly(benchmark, 1)[0]
         return count_repeatedly(benchmark, checks.whole_number("repeats", repeats, 1))
+
+    @classmethod
+    def _of_call(
+        cls, function: Callable[..., object], args: Any, kwargs: Any, keywords: Mapping[str, Any]
+    ) -> Timer:
+        """A Timer of `function(*args, **kwargs)`."""
+        timer = cls(function, **keywords)
+        timer._arguments = args, kwargs
+        return timer
+
+    def _with_defaults(self, keywords: Mapping[str, Any]) -> Timer:
+        """A copy that takes `keywords` in place of the arguments that were left as they are."""
+
+        def build(**given: Any) -> Timer:
+            if self._options["command"]:
+                return Timer.command(self._options["command"]["argv"], **given)
+            return Timer(self._stmt or "", **given | {"language": self._options["language"]})
+
+        plain, merged = build(), build(**keywords)
+        merged._stmt, merged._arguments = self._stmt, self._arguments
+        merged._setup = merged._setup if self._setup == plain._setup else self._setup
+        merged._globals |= self._globals
+        merged._options |= {k: v for k, v in self._options.items() if v != plain._options[k]}
+        return merged
 
     def _name(self, variable: str, key: object = None) -> str:
         """This Timer's name in a suite that holds it in `variable`, or in `variable[key]`."""

@@ -27,7 +27,7 @@ _LONGEST_STEM = 60
 
 @dataclass(frozen=True)
 class Baselines:
-    """The baselines under pytest's root directory. A name is `file::test`, or `file::test::label`."""
+    """The baselines under pytest's root directory, named `file::test` or `file::test::label`."""
 
     root: Path
 
@@ -60,7 +60,7 @@ class Baselines:
         return True
 
     def stored(self) -> Iterator[tuple[str, Path]]:
-        """Every baseline's name and file. Files that `write` would not have put there are left out."""
+        """Every baseline's name and file. Files that are not `write`'s are left out."""
         for path in sorted((self.root / FOLDER).glob("*/**/*.json")):
             with suppress(ReadError):
                 _, *below = path.relative_to(self.root / FOLDER).parts

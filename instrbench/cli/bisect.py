@@ -1,0 +1,137 @@
+"""`instrbench bisect`: the commit that crossed the limit."""
+
+from collections.abc import Iterator
+
+import click
+
+from instrbench.cli.revisions import Revisions, revision_options, with_notes
+from instrbench.errors import UsageError
+from instrbench.gate.bisection import Crossing, bisect
+from instrbench.gate.result import Diff, Verdict
+from instrbench.measure.git import Repository, Revision
+from instrbench.measure.revisions import BuildError, Side, Suite
+from instrbench.report import cells
+
+_CROSSED = (Verdict.REGRESSED, Verdict.SUSPICIOUS)
+_UNJUDGED = (Verdict.FAILED, Verdict.INCOMPARABLE, Verdict.MISSING, Verdict.NEW)
+
+
+@click.command("bisect", short_help="Find the commit that crossed the limit.")
+@click.argument("good")
+@click.argument("bad")
+@revision_options
+def command(good: str, bad: str, revisions: Revisions) -> None:
+    """Find the first commit after GOOD, up to BAD, that is over the limit, and show its diff.
+
+    BAD's suite is counted in each commit, and commits that do not build are skipped. The exit
+    status is 3 when a commit is found.
+    """
+    repository, report = revisions.repository, revisions.gate.report
+    first, last = repository.resolve(good), repository.resolve(bad)
+    assert first.commit is not None and last.commit is not None
+    _check_order(repository, first.commit, last.commit)
+    suite = revisions.suite_of(last)
+    new = revisions.count(last, suite)
+    old = revisions.count(first, suite, revisions.measuring.selected)
+    result = revisions.diff(old, new)
+    if names := _crossed(result):
+        search = _Search(revisions, suite, names, {first.commit: old, last.commit: new})
+        found = bisect(repository, first.commit, last.commit, search.is_over)
+        answer, result = list(_answer(repository, found)), search.explain(found)
+    else:
+        answer = [f"No benchmark crossed its limit from {good} to {bad}: there is nothing to find."]
+
+    answer = list(map(cells.printable, answer))
+    on_screen = report.format == "text" and report.output is None
+    report.write(result if on_screen else with_notes(result, " ".join(map(str.strip, answer))))
+    click.echo("\n".join(["", *answer]), err=not on_screen)
+    raise SystemExit(result.exit_status)
+
+
+class _Search:
+    """Counts the benchmarks `names` in the commits that the search asks about, each once."""
+
+    def __init__(
+        self, revisions: Revisions, suite: Suite, names: list[str], ends: dict[str, Side]
+    ) -> None:
+        self.revisions, self.suite, self.names = revisions, suite, names
+        self.sides: dict[str, Side | None] = dict(ends)
+
+    def is_over(self, reference: str, commit: str) -> bool | None:
+        result = self._diff(reference, commit)
+        if result is None:
+            return None
+        if _crossed(result):
+            return True
+        for name in self.names:
+            if name not in result or result[name].verdict in _UNJUDGED:
+                verdict = result[name].verdict if name in result else Verdict.MISSING
+                _say_skipped(commit, f"the verdict on {name} is `{verdict}`")
+                return None
+        return False
+
+    def explain(self, found: Crossing) -> Diff:
+        """The commit's own diff, unless it only added the last step to those before it."""
+        own, whole = self._diff(found.before, found.after), self._diff(found.reference, found.after)
+        assert own is not None and whole is not None
+        crossed, notes = _crossed(whole), []
+        if not _crossed(own):
+            steps = ", ".join(f"{name} by {cells.percent(own[name].percent)}" for name in crossed)
+            notes.append(
+                f"The count crept over the limit, so this is the diff from {found.reference[:7]}. "
+                f"The last step moved {steps}."
+            )
+        if later := [name for name in self.names if name not in crossed]:
+            notes.append(f"Other commits took {', '.join(later)} over the limit; -k finds those.")
+        return with_notes(own if _crossed(own) else whole, *notes)
+
+    def _diff(self, old: str, new: str) -> Diff | None:
+        base, head = self._side(old), self._side(new)
+        if base is None or head is None:
+            return None
+        return self.revisions.diff(base, head, self.names.__contains__)
+
+    def _side(self, commit: str) -> Side | None:
+        if commit not in self.sides:
+            revision = Revision(commit[:7], commit)
+            try:
+                side = self.revisions.count(revision, self.suite, self.names.__contains__)
+            except BuildError:
+                _say_skipped(commit, "it does not build")
+                side = None
+            self.sides[commit] = side
+        return self.sides[commit]
+
+
+def _crossed(result: Diff) -> list[str]:
+    return [row.name for row in result.benchmarks if row.verdict in _CROSSED and row.gated]
+
+
+def _say_skipped(commit: str, reason: str) -> None:
+    click.echo(f"Skipped {commit[:7]}: {cells.printable(reason)}.", err=True)
+
+
+def _check_order(repository: Repository, good: str, bad: str) -> None:
+    if good == bad:
+        raise UsageError(f"GOOD and BAD are the same commit, {good[:7]}. Name an older GOOD.")
+    fork = repository.merge_base(good, bad)
+    if fork == bad:
+        raise UsageError("GOOD is newer than BAD. Give the older commit first.")
+    if fork != good:
+        unrelated = repository.shallow_hint() or "They have no history in common."
+        remedy = f"Start where the two forked: {fork[:7]}." if fork else unrelated
+        raise UsageError(f"GOOD, {good[:7]}, is not an ancestor of BAD, {bad[:7]}. {remedy}")
+
+
+def _answer(repository: Repository, found: Crossing) -> Iterator[str]:
+    if found.skipped:
+        yield (
+            f"The limit was crossed by one of these {len(found.skipped) + 1} commits. All but the "
+            "last were skipped, because they do not build or cannot be counted:"
+        )
+    else:
+        yield "The first commit over the limit:"
+    for commit in (*found.skipped, found.after):
+        yield f"  {commit} {repository.title(commit).partition(' ')[2]}"
+    for merge in found.merges:
+        yield f"It came in with the merge {repository.title(merge)}"

@@ -1,0 +1,69 @@
+"""`instrbench compare`: the diff of two git revisions."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from instrbench.cli.revisions import Revisions, revision_options, with_notes
+from instrbench.gate.result import Diff, Verdict
+from instrbench.measure.git import WORKING_TREE, Repository, Revision
+from instrbench.report import cells
+from instrbench.store.files import check_writable
+
+
+@click.command("compare", short_help="Count two git revisions, and say what changed.")
+@click.argument("base_ref")
+@click.argument("head_ref", required=False)
+@click.option(
+    "--save",
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="DIR",
+    help="Store the two sides as base.json and head.json in DIR.",
+)
+@revision_options
+def command(base_ref: str, head_ref: str | None, save: Path | None, revisions: Revisions) -> None:
+    """Count the head's suite in BASE_REF and in HEAD_REF, and gate the change.
+
+    The default head is the working tree, with uncommitted and untracked work. Each side is built in
+    a scratch copy, so the working tree and the index stay as they are.
+    """
+    repository = revisions.repository
+    base = repository.resolve(base_ref)
+    head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
+    files = [save / "base.json", save / "head.json"] if save else []
+    for file in files:
+        check_writable(file)
+    suite = revisions.suite_of(head)
+    new = revisions.count(head, suite)
+    old = revisions.count(base, suite, revisions.measuring.selected)
+    for side, file in zip((old, new), files, strict=False):
+        side.artifact.save(file)
+    result = revisions.diff(old, new)
+    revisions.gate.report.write(with_notes(result, *_history(repository, base, head, result)))
+    raise SystemExit(result.exit_status)
+
+
+def _history(repository: Repository, base: Revision, head: Revision, result: Diff) -> Iterator[str]:
+    """Notes on what lies between the two sides."""
+    old, new = base.commit, head.commit or repository.find("HEAD")
+    if old is None or new is None:
+        return
+    uncommitted = head.commit is None and repository.is_dirty()
+    regressed = any(row.verdict is Verdict.REGRESSED for row in result.benchmarks)
+    if old == new:
+        if not uncommitted:
+            yield f"Both sides are the same commit, {old[:7]}."
+    elif behind := repository.distance(new, old):
+        if fork := repository.merge_base(old, new):
+            yield (
+                f"The base has {cells.plural(behind, 'commit')} that the head lacks, and the diff "
+                f"undoes that work. `instrbench compare {fork[:7]}` starts where the two forked."
+            )
+    elif regressed and (ahead := repository.distance(old, new)) > 1:
+        yield (
+            f"{ahead:,} commits lie between the two sides. "
+            f"`instrbench bisect {old[:7]} {new[:7]}` finds the one that crossed the limit."
+        )
+    elif regressed and not uncommitted:
+        yield f"The one commit between the two sides is {repository.title(new)}"

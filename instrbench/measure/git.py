@@ -1,0 +1,126 @@
+"""Reading a git repository. Nothing here writes to it."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from instrbench.errors import ReadError, ToolError
+
+# Git sets these for hooks, where they would lead every command back to the user's repository.
+_LOCATIONS = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_PREFIX"),
+)
+_DEEPEN = (
+    "This clone is shallow: fetch the rest with `git fetch --unshallow`, or in CI set "
+    "`fetch-depth: 0` (GitHub) or `GIT_DEPTH: 0` (GitLab)."
+)
+
+
+def neutral_environment() -> dict[str, str]:
+    """This process's environment, in which git finds its repository from the working directory."""
+    return {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
+
+
+def git(folder: Path, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
+    """What git prints when it is run in `folder`, without the last line's end."""
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments],
+            cwd=folder,
+            env=neutral_environment() | dict(variables or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise ToolError("git was not found on PATH. Install it: `apt install git`.") from None
+    if done.returncode:
+        raise ReadError(f"git failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def listed(folder: Path, command: str, *arguments: str) -> list[str]:
+    """The entries that a command of git lists, whatever characters they hold."""
+    return git(folder, command, "-z", *arguments).split("\0")[:-1]
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A commit or, where `commit` is None, the working tree."""
+
+    name: str
+    commit: str | None = None
+
+
+WORKING_TREE = Revision("working tree")
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository":
+        try:
+            return cls(Path(git(folder, "rev-parse", "--show-toplevel")).resolve())
+        except ReadError as error:
+            raise ReadError(
+                f"{error}\nRun this inside a git checkout, or hold two artifacts against each "
+                "other with `instrbench diff`."
+            ) from None
+
+    def resolve(self, ref: str) -> Revision:
+        if commit := self.find(ref):
+            return Revision(ref, commit)
+        raise ReadError(
+            f"{ref!r} is not a commit, branch or tag in {self.top}. Check the name, or fetch it; "
+            f"a remote's branch is `origin/NAME`. {self.shallow_hint()}".rstrip()
+        )
+
+    def find(self, ref: str) -> str | None:
+        """The commit that `ref` names, if any."""
+        verify = "rev-parse", "--verify", "--quiet", "--end-of-options"
+        try:
+            found = git(self.top, *verify, ref)
+            commit = git(self.top, *verify, f"{found}^{{commit}}")
+        except ReadError:
+            return None
+        return commit if commit.isalnum() else None
+
+    def shallow_hint(self) -> str:
+        return _DEEPEN if git(self.top, "rev-parse", "--is-shallow-repository") == "true" else ""
+
+    def title(self, commit: str) -> str:
+        """The short hash and the subject."""
+        subject = git(self.top, "log", "-1", "--no-show-signature", "--format=%s", commit, "--")
+        return f"{commit[:7]} {subject}"
+
+    def is_dirty(self) -> bool:
+        """Whether the working tree holds uncommitted or untracked work."""
+        return bool(git(self.top, "status", "--porcelain", "--untracked-files=normal"))
+
+    def distance(self, old: str, new: str) -> int:
+        """How many commits `new` has and `old` has not."""
+        return int(git(self.top, "rev-list", "--count", new, f"^{old}", "--"))
+
+    def parents(self, commit: str) -> list[str]:
+        return git(self.top, "rev-parse", f"{commit}^@").split()
+
+    def merge_base(self, first: str, second: str) -> str | None:
+        try:
+            return git(self.top, "merge-base", first, second)
+        except ReadError:
+            return None
+
+    def line(self, old: str, new: str) -> list[str]:
+        """The commits from `old` to `new`, each a parent of the next, by first parents where those
+        lead there. Empty unless `old` is an ancestor of `new`."""
+        rows = git(self.top, "rev-list", "--parents", "--ancestry-path", new, f"^{old}", "--")
+        parents = {commit: rest for commit, *rest in map(str.split, rows.splitlines())}
+        line = [new]
+        while line[-1] in parents:
+            line.append(next(p for p in parents[line[-1]] if p == old or p in parents))
+        return line[::-1] if line[-1] == old else []

@@ -1,0 +1,70 @@
+"""What pytest does to a process, and what must not show in the counts that it asks for."""
+
+import linecache
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatch
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FrameType, FunctionType, ModuleType
+
+TEST_FILES = ("test_*.py", "*_test.py", "conftest.py")
+
+_REWRITTEN = "@pytest_ar"
+
+
+def is_running() -> bool:
+    return "_pytest.config" in sys.modules
+
+
+def is_test_module(module: ModuleType) -> bool:
+    """Whether pytest imported this as a test file or a conftest, with `--assert=plain` or not."""
+    loader = getattr(getattr(module, "__spec__", None), "loader", None)
+    if type(loader).__name__ == "AssertionRewritingHook":
+        return True
+    name = Path(getattr(module, "__file__", None) or "").name
+    return is_running() and any(fnmatch(name, pattern) for pattern in TEST_FILES)
+
+
+def running_test() -> Path | None:
+    """The file of the test that this is called from."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_name == "pytest_runtest_protocol" and "item" in frame.f_locals:
+            return Path(frame.f_locals["item"].path)
+        frame = frame.f_back
+    return None
+
+
+def with_plain_asserts(function: FunctionType) -> FunctionType:
+    """`function` as it was written. pytest's asserts cost more, and need pytest in the worker."""
+    code = function.__code__
+    if not any(_REWRITTEN in each.co_names for each in _nested(code)):
+        return function
+    written = _compiled(code.co_filename, "".join(linecache.getlines(code.co_filename)))
+    plain = written.get((code.co_qualname, code.co_firstlineno))
+    if plain is None or plain.co_freevars != code.co_freevars:
+        return function
+    twin = FunctionType(plain, function.__globals__, None, None, function.__closure__)
+    for name in ("name", "qualname", "module", "doc", "defaults", "kwdefaults", "dict"):
+        setattr(twin, f"__{name}__", getattr(function, f"__{name}__"))
+    with suppress(NameError):  # Newer Pythons evaluate annotations only now.
+        twin.__annotations__ = function.__annotations__
+    return twin
+
+
+@lru_cache(maxsize=16)
+def _compiled(file: str, source: str) -> dict[tuple[str, int], CodeType]:
+    try:
+        module = compile(source, file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return {}
+    return {(code.co_qualname, code.co_firstlineno): code for code in _nested(module)}
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

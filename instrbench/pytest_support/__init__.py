@@ -1,0 +1,1 @@
+"""What pytest_plugin.py loads once a test counts something."""

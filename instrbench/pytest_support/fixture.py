@@ -1,0 +1,241 @@
+"""The `instructions` fixture."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from instrbench.errors import (
+    CountAssertionError,
+    InstrbenchError,
+    MeasurementError,
+    ReadError,
+    ToolError,
+    UsageError,
+)
+from instrbench.gate.diff import diff
+from instrbench.measure import checks
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.counting import count_repeatedly
+from instrbench.measure.timer import Timer
+from instrbench.model.stats import CallgrindStats
+from instrbench.pytest_support.names import node_name
+from instrbench.pytest_support.record import Record
+from instrbench.report import cells, remarks, text_diff
+from instrbench.report.explanation import explain
+from instrbench.report.view import View
+from instrbench.settings import load_settings
+from instrbench.store.baselines import Baselines, environment_name, reviewable
+from instrbench.store.document import write_document
+
+# pytest then points at the test's line.
+__tracebackhide__ = True
+
+Subject = Timer | Callable[..., object]
+
+_UPDATE = "`pytest --instrbench-update`"
+
+
+class Instructions:
+    """Counts a Timer, or a callable with its arguments, of which each run gets a fresh copy."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self._item, self._config = item, item.config
+        self._baselines = Baselines(item.config.rootpath)
+        self._records: list[Record] = []
+        self._taken = 0
+        self._lacking: list[str] = []
+
+    def count(self, subject: Subject, /, *args: Any, **kwargs: Any) -> CallgrindStats:
+        """Count `subject(*args, **kwargs)`: once, unless the marker or the Timer has a `number`."""
+        try:
+            return self._count(self._benchmark(subject, args, kwargs, checking=False))
+        except InstrbenchError as error:
+            raise error.with_traceback(None) from None
+
+    def check(self, subject: Subject, /, *args: Any, **kwargs: Any) -> CallgrindStats:
+        """Count like `count`, and fail unless that passes the gate against the test's baseline."""
+        try:
+            benchmark = self._benchmark(subject, args, kwargs, checking=True)
+            if any(record.baseline == benchmark.name for record in self._records):
+                raise UsageError(
+                    "This test has already made a check of this name, and each needs a baseline of "
+                    "its own. Pass a Timer with another `label`: "
+                    '`instructions.check(Timer(lambda: work(data), label="second"))`.'
+                )
+            stats = self._count(benchmark, baseline=benchmark.name)
+            if self._config.getoption("instrbench_update"):
+                self._update(benchmark.name, reviewable(stats))
+            else:
+                self._gate(benchmark.name, stats)
+        except InstrbenchError as error:
+            raise error.with_traceback(None) from None
+        return stats
+
+    def finish(self) -> None:
+        """For the plugin: fail for the baselines that CI lacked, now that all are written."""
+        lacking, self._lacking = self._lacking, []
+        if lacking:
+            pytest.fail("\n\n".join(lacking), pytrace=False)
+
+    def take_records(self) -> list[str]:
+        """For the plugin: the records that have not been reported yet."""
+        fresh, self._taken = self._records[self._taken :], len(self._records)
+        return [record.encode() for record in fresh]
+
+    def _benchmark(self, subject: object, args: Any, kwargs: Any, checking: bool) -> Benchmark:
+        timer = _timer(subject, args, kwargs, _marked_keywords(self._item))
+        given, settings = timer._describe(), load_settings(self._config.rootpath)
+        label = timer._name("")
+        name = node_name(self._item) + (f"::{label}" if label else "")
+        made = Benchmark.described(name, given, self._home(given["sources"]))
+        simulate = checks.simulations([*made.definition.simulate, *settings.simulate])
+        by_function = given["python_functions"]
+        return replace(
+            made,
+            parts=timer._parts(),
+            definition=replace(made.definition, simulate=simulate),
+            timeout=made.timeout or settings.timeout,
+            python_functions=(checking or settings.python_functions)
+            if by_function is None
+            else by_function,
+        )
+
+    def _home(self, sources: tuple[str, ...]) -> Path:
+        """The working directory, unless the sources are not found from there."""
+        folders = Path.cwd(), self._item.path.parent, self._config.rootpath
+        fitting = (f for f in folders if all((f / source).exists() for source in sources))
+        return next(fitting, folders[0])
+
+    def _count(self, benchmark: Benchmark, baseline: str | None = None) -> CallgrindStats:
+        name, taken = benchmark.name, {record.name for record in self._records}
+        for number in range(2, len(taken) + 2):
+            name = f"{benchmark.name}#{number}" if name in taken else name
+        try:
+            (stats,) = count_repeatedly(benchmark, 1)
+        except ToolError as error:
+            if _under_ci():
+                raise ToolError(f"{error} Under CI ($CI is set) this fails the test.") from None
+            pytest.skip(str(error))
+        except MeasurementError as error:
+            self._record(name, baseline, benchmark.result(error=str(error)))
+            self._amend(outcome="failed", passed=False)
+            raise
+        self._record(name, baseline, stats)
+        return stats
+
+    def _record(self, name: str, baseline: str | None, stats: CallgrindStats) -> None:
+        total = stats.counts() if stats.error is None else None
+        self._records.append(Record(name, baseline, new=total, warnings=stats.warnings))
+        if self._config.getoption("instrbench_save") is not None:
+            self._amend(artifact=write_document({name: stats}, None, False, None).decode())
+
+    def _amend(self, **fields: Any) -> None:
+        self._records[-1] = replace(self._records[-1], **fields)
+
+    def _update(self, name: str, stats: CallgrindStats) -> None:
+        assert stats.environment is not None
+        try:
+            old = self._baselines.read(name, stats.environment)
+        except ReadError:
+            old = None
+        self._amend(old=old and old.counts(), outcome="unchanged")
+        if self._baselines.write(name, stats):
+            self._amend(outcome="updated" if old else "written", written=self._file(name, stats))
+
+    def _gate(self, name: str, counted: CallgrindStats) -> None:
+        stats = reviewable(counted)
+        assert stats.environment is not None
+        try:
+            old = self._baselines.read(name, stats.environment)
+        except ReadError as error:
+            self._amend(outcome="unreadable baseline", passed=False)
+            raise ReadError(f"{error} {_UPDATE} writes it anew.") from None
+        if old is None:
+            self._lack(name, stats)
+            return
+        settings = replace(load_settings(self._config.rootpath), renames={})
+        head = replace(stats, warnings=counted.warnings)
+        result = diff({name: old}, {name: head}, settings=settings)
+        row, view = result[name], View()
+        self._amend(old=row.base, limit=str(row.limit), outcome=row.verdict, passed=row.passed)
+        if not result.passed:
+            short = replace(row, name=name.partition("::")[2])
+            blocks = [
+                [text_diff.headline(row)],
+                text_diff.totals([short], view),
+                *explain(short, view),
+                remarks.flat(
+                    text_diff.remark_groups(replace(result, benchmarks=(short,), notes=()), view)
+                ),
+                [f"If this is meant, {_UPDATE} accepts it into {self._file(name, stats)}."],
+            ]
+            raise CountAssertionError(cells.screen(blocks).rstrip("\n"))
+
+    def _lack(self, name: str, stats: CallgrindStats) -> None:
+        assert stats.environment is not None
+        others, file = self._baselines.environments(name), self._file(name, stats)
+        problem = "This check has no baseline"
+        if others:
+            problem += (
+                f" for this environment, {environment_name(stats.environment)}, "
+                f"only for other environments: {', '.join(others)}"
+            )
+        self._amend(outcome="no baseline", passed=False)
+        if _under_ci():
+            self._baselines.write(name, stats)
+            self._amend(written=file)
+            self._lacking.append(
+                f"{problem}. The one that it needs has been written to\n  {file}\n"
+                "Keep that file as an artifact of this CI job, copy it to the same place in your "
+                "checkout, and commit it: `git add artifacts/baselines && git commit`. "
+                f"On a machine like this one, {_UPDATE} writes it too."
+            )
+        elif others:
+            self._amend(outcome="no baseline here", passed=True)
+            pytest.skip(f"{problem}. {_UPDATE} adds one.")
+        else:
+            raise CountAssertionError(
+                f"{problem}. It counted {stats.counts():,} instructions. "
+                f"Write the baseline with {_UPDATE}, and commit {file}."
+            )
+
+    def _file(self, name: str, stats: CallgrindStats) -> str:
+        assert stats.environment is not None
+        return str(self._baselines.path(name, stats.environment).relative_to(self._baselines.root))
+
+
+def _timer(subject: object, args: Any, kwargs: Any, keywords: dict[str, Any]) -> Timer:
+    if isinstance(subject, Timer):
+        if args or kwargs:
+            raise UsageError(
+                "A Timer takes no arguments here. Give them to the Timer, through `setup` or "
+                "`globals`, or pass the callable itself with its arguments."
+            )
+        return subject._with_defaults(keywords)
+    if not callable(subject):
+        raise UsageError(
+            f"What is counted must be a callable or a Timer, not {type(subject).__name__}. "
+            "Write `instructions.count(parse, doc)`, not `instructions.count(parse(doc))`."
+        )
+    return Timer._of_call(subject, args, kwargs, keywords)
+
+
+def _marked_keywords(item: pytest.Item) -> dict[str, Any]:
+    """The keywords of the module's, the class's and the test's markers. The closest wins."""
+    keywords: dict[str, Any] = {}
+    for marker in item.iter_markers("instrbench"):
+        if marker.args or "stmt" in marker.kwargs:
+            raise UsageError(
+                "The `instrbench` marker takes only Timer's keywords, and no statement: "
+                '`@pytest.mark.instrbench(limit="2%")`.'
+            )
+        keywords = {**marker.kwargs, **keywords}
+    return keywords
+
+
+def _under_ci() -> bool:
+    return bool(os.environ.get("CI"))
