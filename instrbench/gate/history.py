@@ -219,7 +219,8 @@ def _marks(row: BenchmarkDiff, first_run: bool) -> tuple[tuple[Mark, ...], tuple
         Mark.ENVIRONMENT: bool(environment),
         Mark.INCOMPARABLE: bool(others),
     }
-    notes = [*environment, *others]
+    # After its first sentence, a reason says how to make the gate pass.
+    notes = [*environment, *(f"{reason.partition('. ')[0]}." for reason in others)]
     if (deciding := row.deciding).event != row.event:
         notes.append(f"The step is in {deciding.event}: {deciding.base:,} -> {deciding.head:,}.")
     if row.base_name != row.name:

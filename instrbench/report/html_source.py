@@ -51,8 +51,11 @@ def of_change(
     row: BenchmarkDiff, functions: Sequence[FunctionDelta], event: str, names: Names
 ) -> Iterator[Block]:
     """The gate's aligned lines, set among the lines of the head whose cost did not change."""
-    assert row.head_stats is not None
+    assert row.base_stats is not None and row.head_stats is not None
+    with_lines = {*row.base_stats.costs.lines, *row.head_stats.costs.lines}
     for function in functions:
+        if with_lines.isdisjoint(function.base_symbols + function.head_symbols):
+            continue
         changes: dict[str, list[LineDelta]] = defaultdict(list)
         for line in row.lines(function, event):
             changes[line.file].append(line)

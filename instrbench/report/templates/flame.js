@@ -2,6 +2,7 @@
 
 const FRAME_HEIGHT = 22;
 const NARROWEST = 0.001; // of the graph's width
+const UNLABELLED = 0.012;
 
 function readFrames(text, names, isDiff) {
   const frames = unpack(text).map(([parent, name, place, width, ...costs]) => ({
@@ -66,7 +67,7 @@ function flameGraph(view, { names, isDiff, unit, onZoom }) {
     const match = words.length && (words.every((word) => text.includes(word)) ? "match" : "faded");
     const node = el("button", {
       type: "button",
-      class: `frame ${style} ${match || ""}`,
+      class: `frame ${style} ${match || ""} ${width < UNLABELLED ? "narrow" : ""}`,
       tabindex: frame === zoomed ? 0 : -1,
       title: describe(frame),
       style: `left:${100 * left}%;width:${100 * width}%;top:${depth * FRAME_HEIGHT}px;--heat:${100 * heat}%`,
@@ -128,7 +129,7 @@ function flameGraph(view, { names, isDiff, unit, onZoom }) {
     node: el("figure", {},
       el("figcaption", { class: "bar" },
         el("span", { class: "quiet grow" }, view.note, leftOut),
-        isDiff && [swatch("grew", "▲ grew"), swatch("fell", "▼ fell"), swatch("same", "same")],
+        isDiff && el("span", {}, swatch("grew", "▲ grew"), swatch("fell", "▼ fell"), swatch("same", "same")),
         reset),
       el("div", { class: "scroll tall" }, canvas),
       status),

@@ -83,7 +83,7 @@ function plot({ width, height, lines, rules = [], xTicks, xTitle, yTitle, allowL
   const marker = (line, point) => shape("path", {
     d: SYMBOLS[point.symbol ?? "dot"],
     class: `point ${point.style ?? line.style}`,
-    transform: `translate(${x.at(point.x)} ${point.y === null ? bottom : y.at(point.y)})`,
+    transform: `translate(${x.at(point.x)} ${point.y === null ? bottom - 7 : y.at(point.y)})`,
     click: point.activate,
   }, shape("title", {}, point.text));
 

@@ -39,7 +39,7 @@ function functionTable(view, isDiff, sources) {
     : [["function"], ["self", true], ["share", true], ["inclusive", true], ["calls", true]];
   const rows = functions.map(isDiff ? changeRow : resultRow);
   const node = sortable(table(columns, rows));
-  node.classList.add("functions");
+  node.className = `functions ${isDiff ? "changes" : ""}`;
   if (others) {
     node.append(el("tfoot", {}, el("tr", {},
       el("td", {}, `${plural(others, "other function")} (--all lists them)`),
@@ -52,6 +52,8 @@ function sourceTable(text, isDiff) {
   const lines = unpack(text);
   const cost = (line) => (isDiff ? line[4] - line[3] : line[2]);
   const greatest = largest(lines.map((line) => magnitude(cost(line))));
+  const indents = lines.map(([, code]) => NAMES[code].search(/\S/)).filter((start) => start >= 0);
+  const indent = indents.reduce((a, b) => Math.min(a, b), Infinity);
   const blank = (value) => numberCell(value, value ? count(value) : "");
   const rows = lines.map((line, index) => {
     const [number, code] = line;
@@ -62,16 +64,17 @@ function sourceTable(text, isDiff) {
         ? [deltaCell(cost(line), greatest), blank(line[3]), blank(line[4])]
         : barCell(cost(line), greatest, cost(line) ? count(cost(line)) : "", "own"),
       el("td", { class: "number quiet" }, String(number || "?")),
-      el("td", { class: "code" }, el("code", {}, NAMES[code]), edit && el("span", { class: "badge" }, edit)));
+      isDiff && el("td", { class: "edit" }, edit),
+      el("td", { class: "code" }, el("code", {}, NAMES[code].slice(indent))));
   });
   const costs = isDiff ? ["delta", "base", "head"] : ["self"];
-  return table([...[...costs, "line"].map((title) => [title, true]), ["source"]], rows);
+  return table([...[...costs, "line"].map((title) => [title, true]), ...(isDiff ? [[""]] : []), ["source"]], rows);
 }
 
 function sourceList({ sources, moreSources, diff }) {
   const first = new Map();
   const blocks = sources.map(([name, file, hasText, , lines], index) => {
-    const body = el("div", { class: "scroll wide source" });
+    const body = el("div", { class: `scroll source ${diff ? "changes" : ""}` });
     const build = () => body.firstChild ?? body.append(sourceTable(lines, diff));
     const node = el("details", { open: index < SOURCES_OPEN && hasText && "", toggle: build },
       el("summary", {}, el("code", {}, name), " ", el("span", { class: "quiet" }, file)), body);
@@ -136,7 +139,7 @@ function factTable({ title, headers, rows, numbers }) {
   const changed = rows.filter(([, ...values]) => differs(values)).length;
   return el("details", { open: (numbers || title === "Facts") && "" },
     el("summary", {}, title, changed > 0 && el("span", { class: "badge" }, `${changed} changed`)),
-    el("div", { class: "scroll wide facts" }, table(headers.map((header, i) => [header, numbers && i > 0]), body)));
+    el("div", { class: "scroll facts" }, table(headers.map((header, i) => [header, numbers && i > 0]), body)));
 }
 
 function drawBenchmark(name, data) {
