@@ -36,7 +36,7 @@ class Graph:
 
     @property
     def kind(self) -> str | None:
-        """ "forward", "backward" or "inference"; None for code from before Inductor said which."""
+        """Forward, backward or inference; None for code from before Inductor said which."""
         return "backward" if self.frame.compiled_autograd else read_label(self.code)[1]
 
 
@@ -46,9 +46,12 @@ def read_label(code: str) -> tuple[int | None, str | None]:
     return (int(match[1]), match[2]) if match else (None, None)
 
 
-def name_graphs(graphs: Sequence[Graph]) -> dict[str, Graph]:
-    """Name each graph after its function, never after a path or a number that torch gave out."""
-    frames = _name_frames(list(dict.fromkeys(graph.frame for graph in graphs)))
+def name_graphs(graphs: Sequence[Graph], first: str | None = None) -> dict[str, Graph]:
+    """Name each graph after its function, never after a path or a number that torch gave out.
+
+    `first` stands in for the name of the function that was compiled first.
+    """
+    frames = _name_frames(list(dict.fromkeys(graph.frame for graph in graphs)), first)
     named: dict[str, Graph] = {}
     seen: Counter[str] = Counter()
     for graph in graphs:
@@ -58,7 +61,7 @@ def name_graphs(graphs: Sequence[Graph]) -> dict[str, Graph]:
     return named
 
 
-def _name_frames(frames: list[Frame]) -> dict[Frame, str]:
+def _name_frames(frames: list[Frame], first: str | None) -> dict[Frame, str]:
     names = {}
     seen: Counter[str] = Counter()
     unnamed: Counter[int | None] = Counter()
@@ -68,14 +71,20 @@ def _name_frames(frames: list[Frame]) -> dict[Frame, str]:
         elif frame.function is None:
             unnamed[frame.rank] += 1
             name = f"graph{unnamed[frame.rank]}"
-        elif resumed := _RESUME.fullmatch(frame.function):
-            # Dynamo's name holds a line number, which any edit above it would change.
-            name = f"{resumed[1]}.resume"
         else:
-            name = frame.function
+            name, resume = _split(frame.function)
+            if first and name == _split(frames[0].function or "")[0]:
+                name = first
+            name += resume
         rank = "" if frame.rank is None else f"rank{frame.rank}."
-        names[frame] = _numbered(rank + re.sub(r"[^\w.<>]", "_", name), seen)
+        names[frame] = _numbered(rank + name, seen)
     return names
+
+
+def _split(function: str) -> tuple[str, str]:
+    """After a graph break, Dynamo's name holds a line number, which edits above it would change."""
+    resumed = _RESUME.fullmatch(function)
+    return re.sub(r"[^\w<>]", "_", resumed[1] if resumed else function), ".resume" * bool(resumed)
 
 
 def _numbered(name: str, seen: Counter[str]) -> str:

@@ -4,13 +4,14 @@
 //
 // A job is a line:  ID  STORAGES BYTES...  ARGUMENTS ARGUMENT...
 // An argument is    i INTEGER  |  f FLOAT  |  p STORAGE START BYTES HEX_PATTERN
-// In the working folder, a job's kernel is ID.so; its messages go to ID.err and its wait status to
-// ID.status. LIBRARY is loaded first, for the kernels that call into it.
+// In the working folder, a job's kernel is ID.so; its messages go to ID.err, and its process and
+// wait status to ID.status. LIBRARY is loaded first, for the kernels that call into it.
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,10 +58,11 @@ char* allocate(size_t size) {
     size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     size_t pages = (size + PAGE - 1) / PAGE * PAGE;
     void* area = mmap(nullptr, pages + 2 * GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (area == MAP_FAILED) throw std::runtime_error("no memory for its buffers");
     char* start = static_cast<char*>(area) + GUARD;
-    if (mprotect(start, pages, PROT_READ | PROT_WRITE))
-        throw std::runtime_error("no memory for its buffers");
+    if (area == MAP_FAILED || mprotect(start, pages, PROT_READ | PROT_WRITE)) {
+        std::cerr << "There is not enough memory for its buffers.\n";
+        _exit(1);
+    }
     return start + pages - size;
 }
 
@@ -117,6 +119,12 @@ void invoke(Kernel kernel, const Call& call) {
     kernel(n[0], n[1], n[2], n[3], n[4], n[5], f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], rest);
 }
 
+void stop_after(double seconds) {
+    int64_t microseconds = std::max<int64_t>(1, seconds * 1e6);
+    itimerval timer{{}, {microseconds / 1000000, microseconds % 1000000}};
+    setitimer(ITIMER_REAL, &timer, nullptr);
+}
+
 int run(const std::string& id, std::istream& job) try {
     // Binding is lazy so that only a kernel that really calls into libtorch has to wait for it.
     void* library = dlopen(("./" + id + ".so").c_str(), RTLD_LAZY);
@@ -136,10 +144,10 @@ int run(const std::string& id, std::istream& job) try {
     INSTRBENCH_STOP_INSTRUMENTATION();
     return 0;
 } catch (const std::exception& error) {
-    std::cerr << "it threw: " << error.what() << '\n';
+    std::cerr << "threw: " << error.what() << '\n';
     return 1;
 } catch (...) {
-    std::cerr << "it threw something that is not a std::exception\n";
+    std::cerr << "threw something that is not a std::exception\n";
     return 1;
 }
 
@@ -158,7 +166,7 @@ int main(int argc, char** argv) {
         pid_t child = fork();
         if (child == 0) {
             prctl(PR_SET_PDEATHSIG, SIGKILL);
-            alarm(std::stoi(argv[1]));
+            stop_after(std::stod(argv[1]));
             dup2(open((id + ".err").c_str(), O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
             _exit(run(id, job));
         }
@@ -167,7 +175,7 @@ int main(int argc, char** argv) {
             std::cerr << "cannot start a child: " << std::strerror(errno) << '\n';
             return 1;
         }
-        std::ofstream(id + ".status") << status;
+        std::ofstream(id + ".status") << child << ' ' << status;
     }
     _exit(0);  // libtorch's destructors are slow under Valgrind
 }

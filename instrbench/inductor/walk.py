@@ -52,11 +52,9 @@ class Walk:
                     self.names[member.name] = member
             match node:
                 case ast.Assign(value=ast.Call(ast.Name("Runner"), _, [ast.keyword(_, parts)])):
-                    self.names["self.partitions"] = parts
+                    self.names["self.partitions"] = self._value(parts, self.names)
                 case ast.Assign([ast.Name(name)], ast.Constant()):
                     self.names[name] = Unknown(f"the constant {name}, which has no example")
-        if parts := self.names.get("self.partitions"):
-            self.names["self.partitions"] = self._value(parts, self.names)
         if entry := self.names.get("call"):
             inputs = self._example_inputs()
             self.uncounted.clear()

@@ -1,3 +1,6 @@
+import os
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,6 +24,17 @@ _KERNEL = """
 extern "C" void kernel({parameters}) {{ {body} }}
 ''')
 """
+
+
+@pytest.fixture(scope="session")
+def torch_installed():
+    if find_spec("torch") is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("torch is not installed")
+
+
+@pytest.fixture(scope="session")
+def torch(torch_installed):
+    return import_module("torch")
 
 
 @pytest.fixture(scope="session")

@@ -3,11 +3,11 @@ import re
 import shutil
 
 import pytest
+from support import outside_data
 
 from instrbench.errors import ReadError
 from instrbench.inductor.inputs import read_graphs
 from instrbench.inductor.trace import digest
-from support import outside_data
 
 TRACE = "torch_trace_mlp_break_recompile_filtered.log"
 LOG = "torch_logs_output_code.log"
@@ -69,13 +69,11 @@ def test_a_cache_hit_carries_its_module(samples):
 def test_frame_numbers_paths_and_times_change_neither_names_nor_facts(samples, read):
     def moved(line):
         line = re.sub(r'"frame_id": (\d)', lambda m: f'"frame_id": {9 - int(m[1])}', line)
-        return line.replace("/tmp/demo", "/srv/other").replace('_us": ', '_us": 1')
+        return re.sub(r'(_us": )\d+', r"\g<1>7", line).replace("/tmp/demo", "/srv/other")
 
     lines = (samples / TRACE).read_text().split("\n")
-    text = "\n".join(
-        n if n.startswith("\t") else moved(n).replace(": 1null", ": null") for n in lines
-    )
-    before, after = read_graphs([samples / TRACE]), read(text.replace('_us": 10,', '_us": 7,'))
+    text = "\n".join(line if line.startswith("\t") else moved(line) for line in lines)
+    before, after = read_graphs([samples / TRACE]), read(text)
     assert {n: g.facts for n, g in before.items()} == {n: g.facts for n, g in after.items()}
 
 

@@ -1,0 +1,56 @@
+"""The set-ups of `count_nodes`, which run under Valgrind. Each returns the call to count."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+import torch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+class Result:
+    """Stands for the result of the node at `index`."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+class Operator:
+    """Stands for one of `torch.ops`, which cannot be pickled."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def prepare(job: dict[str, Any], index: int | None) -> Callable[[], object]:
+    """The call of the node at `index` with its arguments ready, or else of the whole module."""
+    torch.manual_seed(0)
+    torch.set_grad_enabled(job["grad_enabled"])
+    if index is None:
+        if "module" not in job:
+            rebuild, arguments = job["reduced"]
+            job["module"] = rebuild(*arguments)
+        return partial(job["module"], *job["inputs"])
+    results: list[Any] = []
+    for step in job["steps"][:index]:
+        results.append(_call(step, results)())
+    return _call(job["steps"][index], results)
+
+
+def _call(step: tuple[Any, ...], results: list[Any]) -> Callable[[], object]:
+    def resolve(value: Any) -> Any:
+        if isinstance(value, Operator):
+            return reduce(getattr, value.name.split("."), torch.ops)
+        return results[value.index] if isinstance(value, Result) else value
+
+    opcode, target, *arguments = step
+    if not opcode.startswith("call_"):
+        return lambda: target
+    args, kwargs = torch.fx.node.map_aggregate(tuple(arguments), resolve)
+    if opcode == "call_method":
+        return partial(getattr(args[0], target), *args[1:], **kwargs)
+    return partial(resolve(target), *args, **kwargs)

@@ -1,0 +1,102 @@
+import csv
+import io
+import threading
+
+import pytest
+
+from instrbench import Timer, diff
+from instrbench.errors import MeasurementError, UsageError
+from instrbench.inductor import count_kernels
+from instrbench.inductor.compiling import PINNED_CONFIG, pinned_environment
+from instrbench.report.formats import render
+from instrbench.report.view import View
+
+pytestmark = pytest.mark.torch
+
+
+def rectify(x):
+    return x.relu()
+
+
+def rectify_and_scale(x):
+    return x.relu() * x
+
+
+@pytest.fixture(scope="module")
+def base(torch):
+    return count_kernels(rectify, torch.randn(16, 64))
+
+
+@pytest.fixture(scope="module")
+def head(torch):
+    x = torch.randn(16, 64, requires_grad=True)
+    return count_kernels(rectify_and_scale, x, backward=True)
+
+
+def test_a_graph_has_its_kernel_and_its_counters(base):
+    assert list(base) == ["model.inference", "model.inference/cpp_fused_relu_0"]
+    assert base["model.inference"].facts.items() >= {
+        ("function", "rectify"),
+        ("generated_kernel_count", 1),
+        ("generated_cpp_vec_kernel_count", 1),
+        ("ir_nodes_pre_fusion", 1),
+        ("cpp_to_dtype_count", 0),
+        ("num_bytes_accessed", 2 * 16 * 64 * 4),
+    }
+
+
+def test_a_cache_hit_changes_nothing(torch, base):
+    again = count_kernels(rectify, torch.randn(16, 64))
+    assert dict(again) == dict(base)
+
+
+def test_each_graph_has_its_own_share_of_the_counters(head):
+    accessed = {n: s.facts["num_bytes_accessed"] for n, s in head.items() if not s.part}
+    assert accessed == {"model.forward": 2 * 4096, "model.backward": 3 * 4096}
+
+
+def test_counters_show_in_a_diff_and_in_a_table(head):
+    result = diff({"g": head["model.forward"]}, {"g": head["model.backward"]})
+    assert "num_bytes_accessed changed: 8192 -> 12288" in render(result, "text", View())
+    rows = csv.DictReader(io.StringIO(render(head, "csv", View())))
+    assert [row["num_bytes_accessed"] for row in rows if row["kernel"]] == ["12288", "8192"]
+
+
+def test_compiled_autograd(torch, head):
+    x = torch.randn(16, 64, requires_grad=True)
+    result = count_kernels(rectify_and_scale, x, backward=True, compiled_autograd=True, name="f")
+    assert [name for name in result if "/" not in name] == [
+        "compiled_autograd.backward",
+        "f.forward",
+    ]
+    assert result["f.forward"].counts() == head["model.forward"].counts()
+    assert result["compiled_autograd.backward"].counts() > 1024 // 8
+
+
+def test_replay_equals_the_count_inside_a_real_call(base):
+    setup = f"""
+import torch._inductor.config
+import torch._dynamo
+torch._inductor.config.load_config({PINNED_CONFIG!r})
+def rectify(x):
+    return x.relu()
+compiled, x = torch.compile(rectify), torch.randn(16, 64)
+"""
+    timer = Timer("compiled(x)", setup, environ=pinned_environment(), warmup=2)
+    real = timer.collect_callgrind(number=1).stats(inclusive=True)
+    (kernel,) = real.filter(lambda name: ":kernel [" in name)
+    assert kernel.count == base["model.inference/cpp_fused_relu_0"].counts()
+
+
+def test_an_error_in_the_function_is_reported(torch):
+    with pytest.raises(MeasurementError, match=r"raised TypeError: .*missing 1 required"):
+        count_kernels(rectify)
+
+
+def test_wrong_arguments(torch):
+    with pytest.raises(UsageError, match="function or a module"):
+        count_kernels("rectify")
+    with pytest.raises(UsageError, match="Argument 1, a lock, cannot be pickled"):
+        count_kernels(rectify, threading.Lock())
+    with pytest.raises(UsageError, match=r"cpp\.threads is fixed"):
+        count_kernels(rectify, options={"cpp.threads": 4})

@@ -1,0 +1,61 @@
+import pytest
+
+from instrbench import FunctionCounts, diff
+from instrbench.errors import UsageError
+from instrbench.inductor import count_nodes
+
+pytestmark = pytest.mark.torch
+
+
+@pytest.fixture(scope="module")
+def module(torch):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.act = torch.nn.ReLU()
+            self.register_buffer("scale", torch.ones(1))
+
+        def forward(self, x, rows=2):
+            return self.act(torch.ops.aten.mul.Tensor(x, self.scale)).view(rows, -1)
+
+    return torch.fx.symbolic_trace(Model())
+
+
+@pytest.fixture(scope="module")
+def small(torch, module):
+    return count_nodes(module, torch.ones(16))
+
+
+def test_the_table_has_every_node_and_the_remainder(small):
+    assert isinstance(small, FunctionCounts)
+    assert [(*node[:3], node.instructions > 0) for node in small.nodes] == [
+        ("placeholder", "x", "x", False),
+        ("placeholder", "rows", "rows", False),
+        ("get_attr", "scale", "scale", False),
+        ("call_function", "mul_tensor", "aten.mul.Tensor", True),
+        ("call_module", "act", "act", True),
+        ("call_method", "view", "view", True),
+        ("output", "output", "output", False),
+        ("", "<interpreter>", "", True),
+    ]
+    lines = small.table().splitlines()
+    assert lines[0].split() == ["opcode", "name", "target", "instructions"]
+    assert lines[-1].split() == ["total", f"{small.sum():,}"]
+    assert small.to_dataframe()["instructions"].sum() == small.stats.counts() == small.sum()
+
+
+def test_a_difference_lands_on_the_nodes_that_do_more(torch, module, small):
+    large = count_nodes(module, torch.ones(1 << 16))
+    delta = {name: count for count, name in large - small}
+    vectors = (1 << 16) // 8
+    assert delta["mul_tensor"] > vectors
+    assert delta["act"] > vectors
+    assert abs(delta.get("view", 0)) < vectors / 10
+    assert diff({"m": small.stats}, {"m": large.stats})["m"].verdict == "regressed"
+
+
+def test_wrong_arguments(torch, module):
+    with pytest.raises(UsageError, match=r"not a ReLU.*symbolic_trace"):
+        count_nodes(torch.nn.ReLU(), torch.ones(1))
+    with pytest.raises(UsageError, match="inputs do not fit the graph"):
+        count_nodes(module)
