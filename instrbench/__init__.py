@@ -4,7 +4,7 @@ import sys
 
 __version__ = "0.1.0"
 
-# Suites import this package under Valgrind, where even `typing` is slow, so names load on first use.
+# Suites import this package under Valgrind, where even `typing` is slow, so names load lazily.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from instrbench.errors import InstrbenchError

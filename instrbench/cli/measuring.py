@@ -165,7 +165,8 @@ def measuring_options(*, suites: bool) -> Command:
             for name in ("jobs", "timeout", "simulate", "python_functions"):
                 if chosen[name] is None:
                     chosen[name] = getattr(settings, name)
-            measuring = Measuring(**chosen | {"simulate": checks.simulations(chosen["simulate"])})
+            chosen["simulate"] = checks.simulations(chosen["simulate"])
+            measuring = Measuring(**chosen)
             _ = measuring.selected
             if measuring.profiles:
                 check_writable(measuring.profiles / "callgrind.out")

@@ -38,16 +38,15 @@ def command(
 
     The default is the settings' `paths`, else the working directory.
     """
-    split = parse_shard(shard) if shard is not None else None
+    split = parse_shard(shard) if shard is not None else (1, 1)
     find_valgrind()
     files = find_suites(paths or gate.settings.paths or [Path()])
     path = destination(output)
     benchmarks = measuring.choose(load_suites(files, measuring.timeout))
-    part, is_mine = None, lambda name: True
-    if split:
-        part, is_mine = take_shard((each.name for each in benchmarks), *split)
+    part, is_mine = take_shard((each.name for each in benchmarks), *split)
 
-    artifact = measuring.count([each for each in benchmarks if is_mine(each.name)], part)
+    mine = [each for each in benchmarks if is_mine(each.name)]
+    artifact = measuring.count(mine, part if shard else None)
     store(artifact, path)
     if artifact.partial and not artifact:
         sys.exit(EXIT_ERROR)

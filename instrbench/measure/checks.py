@@ -1,4 +1,4 @@
-"""Checks of a Timer's arguments. Suites import this under Valgrind, so it imports next to nothing."""
+"""Checks of a Timer's arguments. Suites load this under Valgrind, so it imports little."""
 
 from __future__ import annotations
 

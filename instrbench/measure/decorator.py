@@ -10,17 +10,8 @@ from instrbench.worker.suite import DECORATED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping
-    from typing import Any, TypeVar, overload
-
-    Function = TypeVar("Function", bound=Callable[..., object])
-
-    @overload
-    def benchmark(function: Function, /) -> Function: ...
-    @overload
-    def benchmark(
-        *, params: Mapping[str, Iterable[Any]] | None = None, **options: Any
-    ) -> Callable[[Function], Function]: ...
+    from collections.abc import Iterable, Mapping
+    from typing import Any
 
 
 def benchmark(
@@ -63,7 +54,7 @@ def _cases(params: Any) -> list[dict[str, tuple[Any, Any]]]:
 def _shown(value: Any, index: int) -> int | float | str:
     """Names must be short, and the same in every process: no address and no checkout's path."""
     if type(value) is int or (type(value) is float and value - value == 0):
-        return value  # type: ignore[no-any-return]
+        return value
     text = str(getattr(value, "__name__", None) or getattr(value, "name", None) or value)
     steady = " at 0x" not in text and not text.startswith("/") and "\n" not in text
     return text if steady and len(text) <= 60 else f"#{index}"

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import standardize
@@ -46,7 +47,7 @@ def trim(
 def _span(numbers: Iterable[int]) -> Iterable[int]:
     """The lines between those that cost something, which a diff needs to align two versions."""
     ordered = sorted(numbers)
-    for number, following in zip(ordered, ordered[1:], strict=False):
+    for number, following in pairwise(ordered):
         # A long gap is not this function's body: it lies before another that was inlined.
         if following - number < 25 and number - ordered[0] < _LONGEST_FUNCTION:
             yield from range(number, following)

@@ -39,7 +39,7 @@ def read_call_tree(
             own[callee] += cost.inclusive
             own[caller] -= cost.inclusive
 
-    places = [*launch.projects, *search_path.site_folders(), sysconfig.get_path("stdlib")]
+    places = [*launch.projects, *search_path.site_folders(), Path(sysconfig.get_path("stdlib"))]
     roots, reveal = tuple(str(search_path.real(place)) for place in places), launch.aliases.reveal
     files = {file: standard_file(reveal(file), roots) for file in {edge[3] for edge in edges}}
 

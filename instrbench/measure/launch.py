@@ -164,7 +164,7 @@ def _configure(
         "packages": {name: hide(place) for name, place in launch.packages}
         | {"instrbench": f"{folder}/instrbench"},
         "pth_lines": [(hide(place), line) for place, line in search_path.pth_lines()],
-        "installed": tuple(hide(place) + "/" for place in installed),
+        "installed": (f"{folder}/", *(hide(place) + "/" for place in installed)),
         "prefix": hide(prefix),
         "executable": hide(executable),
         "code_cache": f"{folder}/code",

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -41,13 +41,13 @@ def make_result(
     `rename` tidies a language's own names, and `reveal` undoes its compiler's mapping of paths.
     """
     dumps = _read_job(benchmark, outcome)
-    children, left_out = _read_children(outcome.children)
+    children = _read_children(outcome.children)
     costs, empty = (
         costs.renamed(
             lambda symbol: rename(plain_symbol(symbol._replace(file=reveal(symbol.file)))),
             lambda file: plain_file(reveal(file)),
         )
-        for costs in (Costs.sum([dumps["statement"], *children]), dumps["empty"])
+        for costs in (Costs.sum([dumps["statement"], *children.values()]), dumps["empty"])
     )
     code = {"<stmt>": benchmark.stmt, "<setup>": benchmark.setup}
     code["<global_setup>"] = benchmark.task.global_setup
@@ -56,13 +56,13 @@ def make_result(
     found = [
         *warnings,
         *_if_deleted(benchmark, costs, empty),
-        *_if_children(outcome, left_out),
+        *_if_children(outcome, len(outcome.children) - len(children)),
         *_if_slow_setup(outcome),
         *log_warnings(outcome.log),
     ]
     return benchmark.result(
         built_with_debug_symbols=has_debug_symbols(costs),
-        stmt_callgrind_out=_retained(outcome) if benchmark.retain else None,
+        stmt_callgrind_out=_retained(outcome, children) if benchmark.retain else None,
         costs=kept,
         baseline=Costs(empty.events, empty.functions) if benchmark.collect_baseline else None,
         environment=environment,
@@ -117,12 +117,8 @@ def _read_job(benchmark: Benchmark, outcome: Outcome) -> dict[str, Costs]:
 
 
 def without_callers(costs: Costs) -> Costs:
-    """Drop the function that opens and closes the region, and the callers that it was found under."""
-    functions = {
-        name: cost
-        for name, cost in costs.functions.items()
-        if name.function != _BOUNDARY and any(cost.self)
-    }
+    """Drop the callers that the region was found under, which ran no instruction inside it."""
+    functions = {name: cost for name, cost in costs.functions.items() if any(cost.self)}
     totals = Costs(costs.events, functions).totals
     most = [totals[event] for event in costs.events]
     return Costs(
@@ -136,21 +132,21 @@ def without_callers(costs: Costs) -> Costs:
     )
 
 
-def _read_children(profiles: Sequence[Path]) -> tuple[list[Costs], int]:
-    """The costs of the processes that the statement started, and how many have none."""
-    counted = []
+def _read_children(profiles: Sequence[Path]) -> dict[Path, Costs]:
+    """The costs of those processes started by the statement that left a whole account of them."""
+    counted = {}
     for profile in profiles:
         try:
             dumps = read_dumps(profile, group=lambda trigger: dump_label(trigger) or "own")
         except ReadError:
             continue
-        own = dumps.get("own")
+        if dumps.keys() - {"inherited"} != {"own"}:
+            continue
+        own = without_callers(dumps["own"])
         # A child of vfork() that fails to exec still holds a copy of its parent's counts.
-        if own and not any(
-            name.function == _BOUNDARY and cost.self[0] for name, cost in own.functions.items()
-        ):
-            counted.append(without_callers(own))
-    return counted, len(profiles) - len(counted)
+        if not any(name.function == _BOUNDARY for name in own.functions):
+            counted[profile] = own
+    return counted
 
 
 def _if_deleted(benchmark: Benchmark, costs: Costs, empty: Costs) -> list[str]:
@@ -173,8 +169,8 @@ def _if_children(outcome: Outcome, left_out: int) -> list[str]:
     if not left_out and not outcome.events["statement"][1]:
         return []
     return [
-        "A child process is left out of the count: it was started before the statement, was killed, "
-        "or was not waited for. Only children that start and end inside the statement are counted."
+        "A child process is left out of the count: it was started before the statement, was "
+        "killed, or was not waited for. Only those that start and end inside it are counted."
     ]
 
 
@@ -193,8 +189,14 @@ def has_debug_symbols(costs: Costs) -> bool:
     return 2 * named >= costs.total
 
 
-def _retained(outcome: Outcome) -> str:
-    """The job's profile, without the parts that are not the statement's."""
-    text = os.fsdecode(outcome.profile.read_bytes())
-    end = text.rindex("\npart: ", 0, text.index("desc: Trigger: Client Request: empty"))
-    return text[:end]
+def _retained(outcome: Outcome, children: Iterable[Path]) -> str:
+    """The profiles of the job and its children, with only the parts that were counted."""
+    kept = []
+    for profile in (outcome.profile, *children):
+        preamble, *parts = re.split(r"(?m)^(?=part: )", os.fsdecode(profile.read_bytes()))
+        if profile == outcome.profile:
+            parts = [part for part in parts if "Client Request: statement\n" in part]
+            # Readers take a profile without this trigger for a piece of a longer one.
+            parts[-1] = parts[-1].replace("Client Request: statement", "Program termination", 1)
+        kept += [preamble, *(part for part in parts if "Client Request: inherited\n" not in part)]
+    return "".join(kept)

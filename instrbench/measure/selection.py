@@ -57,7 +57,7 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def take_shard(names: Iterable[str], index: int, count: int) -> tuple[Shard, Selection]:
-    """Deal the names out in turn. A name that no shard has, such as a deleted one, is the first's."""
+    """Deal the names out in turn. Any other name, such as a deleted one, is the first shard's."""
     ordered = sorted(names)
     digest = hashlib.sha256(repr(ordered).encode(errors="backslashreplace")).hexdigest()[:16]
     turns = {name: turn % count + 1 for turn, name in enumerate(ordered)}

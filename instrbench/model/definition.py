@@ -54,7 +54,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class Part:
-    """Marks a benchmark as a piece of another, whose total gives the verdict when pieces come and go.
+    """Marks a benchmark as a piece of another, whose total decides when pieces come and go.
 
     `keys` match pieces across artifacts where names shift: the first keys are tried first.
     """

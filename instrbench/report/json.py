@@ -20,7 +20,8 @@ _encode = json.JSONEncoder(separators=(f",{_GAP}", ": "), default=dict).encode
 
 def show(artifact: Artifact, view: View) -> str:
     benchmarks = [_result(name, stats, view) for name, stats in artifact.items()]
-    return dumps({"partial": artifact.partial, "shard": artifact.shard, "benchmarks": benchmarks})
+    shard = artifact.shard and asdict(artifact.shard)
+    return dumps({"partial": artifact.partial, "shard": shard, "benchmarks": benchmarks})
 
 
 def diff(result: Diff, view: View) -> str:

@@ -20,5 +20,14 @@ def count(
 def use_fresh_heap() -> bool:
     """Give new objects the fresh heap. False where it cannot serve."""
 
+def place_names(names: bytes, /) -> None:
+    """Intern these names, separated by spaces, at addresses that depend on their text."""
+
+def forget_type_version(value: object, /) -> None:
+    """If `value` is a class, it gets a new version when it is next used."""
+
+def round_type_versions() -> None:
+    """Use up versions until the next one is at the start of the type cache."""
+
 def frame_edges() -> tuple[list[tuple[int, int, int, CodeType | None]], bool]:
-    """Each stub's address, calling context, called context and code; and whether some are missing."""
+    """Each stub's address, caller, callee and code; and whether some edges are missing."""

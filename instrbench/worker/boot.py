@@ -1,7 +1,7 @@
 """The worker's first lines: an import system whose effect on memory depends on the code alone.
 
-Python's counts move with the history of its heap. The usual finder lists folders and the usual loader
-compiles or unmarshals as `__pycache__` has it, so a stray file or a cold cache would move them.
+Python's counts move with the history of its heap. The usual finder lists folders and the usual
+loader compiles or not as `__pycache__` has it, so a stray file or a cold cache would move them.
 This file runs as a script, under `python -S -P`; measure/launch.py writes its configuration.
 """
 
@@ -25,21 +25,27 @@ if TYPE_CHECKING:
     from types import CodeType, ModuleType
     from typing import Any
 
+    from instrbench.worker import _native
+
 with open(sys.argv[1] + "/config", "rb", buffering=0) as _file:
     config: "dict[str, Any]" = marshal.loads(_file.read())
 
 # The modules that were not in the code cache. A count taken after compiling one is taken again.
 compiled: list[str] = []
+users_modules: "list[ModuleType]" = []
 
+_FORMAT = 1  # of the code cache
 _SEEDS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}
 
 
 class Loader(SourceFileLoader):
     """Loads code from a cache that goes by the source's content, so it is never stale."""
 
+    follows_the_users = False
+
     def get_code(self, fullname: str) -> "CodeType":
         source = self.get_data(self.path)
-        cached = config["code_cache"] + "/" + _imp.source_hash(len(source), source).hex()
+        cached = config["code_cache"] + "/" + _imp.source_hash(_FORMAT, source).hex()
         try:
             data = self.get_data(cached)
         except OSError:
@@ -47,24 +53,49 @@ class Loader(SourceFileLoader):
         if data[:8] != _imp.source_hash(0, data[8:]):
             compiled.append(fullname)
             data = self._fill(fullname, source, cached)
-        code: CodeType = marshal.loads(data[8:])
+        names, _, data = data[8:].partition(b"\n")
+        _native.place_names(names)
+        code: CodeType = marshal.loads(data)
         _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
         return code
 
     def _fill(self, fullname: str, source: bytes, cached: str) -> bytes:
-        installed = self.path.startswith(config["installed"])
-        code = super().get_code(fullname) if installed else self.source_to_code(source, self.path)
+        # An edit can hide from the times that __pycache__ goes by.
+        own = self._is_the_users()
+        code = self.source_to_code(source, self.path) if own else super().get_code(fullname)
         _imp._fix_co_filename(code, "")  # type: ignore[attr-defined]
         # What marshal writes depends on reference counts, until it has been through once.
         data = marshal.dumps(marshal.loads(marshal.dumps(code)))
+        data = " ".join(sorted(_names(code))).encode() + b"\n" + data
         data = _imp.source_hash(0, data) + data
         self.set_data(cached, data)
         return data
 
+    def _is_the_users(self) -> bool:
+        return not self.path.startswith(config["installed"])
+
     def exec_module(self, module: "ModuleType") -> None:
+        # The user's classes must not shift the versions of a library's: see native/type_cache.c.
+        if self._is_the_users():
+            Loader.follows_the_users = True
+            users_modules.append(module)
+        elif Loader.follows_the_users:
+            Loader.follows_the_users = False
+            _native.round_type_versions()
         super().exec_module(module)
+        Loader.follows_the_users |= self._is_the_users()
         if self.name in _SEEDS and hasattr(module, _SEEDS[self.name]):
             getattr(module, _SEEDS[self.name])(0)
+
+
+def _names(value: object) -> set[str]:
+    """The strings in a code object that could name an attribute."""
+    if isinstance(value, str):
+        return {value} if value.isascii() and value.isidentifier() else set()
+    if isinstance(value, tuple | frozenset):
+        return set().union(*map(_names, value))
+    fields = ("co_name", "co_names", "co_varnames", "co_cellvars", "co_consts")
+    return _names(tuple(getattr(value, f) for f in fields)) if hasattr(value, "co_name") else set()
 
 
 _LOADERS = (
@@ -118,6 +149,10 @@ class PlacedPackages:
 
 
 if __name__ == "__main__":
+    _spec = locate("instrbench.worker._native", sys.argv[1] + "/instrbench/worker/_native")
+    assert _spec is not None
+    _native = sys.modules[_spec.name] = _imp.create_dynamic(_spec)
+
     sys.path_hooks.insert(0, _find_in_folder)
     sys.path_importer_cache.clear()
     sys.path[:] = config["path"]
@@ -128,4 +163,4 @@ if __name__ == "__main__":
     from instrbench.worker import session
 
     del sys.meta_path[0]
-    session.main(sys.argv[1], config, compiled, locate)
+    session.main(sys.argv[1], config, compiled, users_modules, locate)

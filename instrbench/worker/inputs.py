@@ -15,6 +15,7 @@ _Function = type(lambda: None)
 _Module = type(sys)
 _IMMUTABLE = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 _LARGEST_CAPTURE = 256 << 20
+_HEAP_TYPE = 1 << 9
 
 # Classes, functions, modules and sentinels: a copy refers to the same ones.
 _shared: dict[int, object] = {}
@@ -27,7 +28,7 @@ def unpack(payload: bytes) -> dict[str, Any]:
 
 
 def refresher(inputs: Any, stmt: object, warnings: list[str]) -> Callable[[], Any]:
-    """A function that returns a new copy of `inputs`, and undoes `stmt`'s work on what it captures."""
+    """A function that copies `inputs`, and undoes `stmt`'s work on what it captures."""
     captures = [_Capture(*found, warnings) for found in _captured(stmt)]
     try:
         frozen = _freeze(inputs) if any(inputs) else None
@@ -98,9 +99,6 @@ class _Capture:
             return _freeze(self.value, _LARGEST_CAPTURE) == self.frozen
         except Exception:
             return False
-
-
-_HEAP_TYPE = 1 << 9
 
 
 def _captured(stmt: Any) -> Iterator[tuple[str, Any, Callable[[Any], None] | None]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _tracemalloc
 import gc
 import marshal
 import os
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     Call = tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]
     Awaiter = Callable[[Coroutine[Any, Any, Any]], Any]
 
-_Function = type(lambda: None)
+_Function: Any = type(lambda: None)
 _ALLOW_TOP_LEVEL_AWAIT = 0x2000
 # The fresh heap must be the only allocator, used under one lock.
 _NEED_NATIVE_HEAP = ("_interpreters", "_xxsubinterpreters")
@@ -35,8 +36,7 @@ def serve(timers: dict[str, Timer], compiled: list[str], may_fork: bool) -> NoRe
     random = sys.modules.get("random")
     # A fork reseeds `random`.
     state = random.getstate() if random and hasattr(random, "getstate") else None
-    tracemalloc = sys.modules.get("_tracemalloc")
-    heap_is_free = not (tracemalloc and tracemalloc.is_tracing())
+    heap_is_free = not _tracemalloc.is_tracing()
     imported = len(sys.modules)
     compiled.clear()
     gc.collect()
@@ -130,6 +130,12 @@ def _preparer(
         setup = _compile(job["setup"], "<setup>", namespace)
     has_setup = job["setup"] not in ("", "pass")
 
+    if hasattr(stmt, "cache_info") and not has_setup:
+        warnings.append(
+            "The callable is memoised, so the counted runs only look its result up. "
+            "Pass its `cache_clear` as `setup`, or count its `__wrapped__`."
+        )
+
     def same_inputs() -> Any:
         return inputs
 
@@ -172,7 +178,8 @@ def _takes(stmt: Callable[..., object], made: object) -> bool:
 def _compile(source: str, file: str, namespace: dict[str, Any]) -> Callable[[], object]:
     """Module-level code as a function: it reads and binds the names of `namespace`."""
     code = compile(source, file, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    return _Function(code, namespace)  # type: ignore[call-arg, no-any-return]
+    function: Callable[[], object] = _Function(code, namespace)
+    return function
 
 
 def _refuse_coroutine(coroutine: Coroutine[Any, Any, Any]) -> NoReturn:

@@ -14,17 +14,24 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from importlib.machinery import ModuleSpec
+    from types import ModuleType
     from typing import Any, NoReturn
 
     Locate = Callable[[str, str], ModuleSpec | None]
 
 
-def main(folder: str, config: dict[str, Any], compiled: list[str], locate: Locate) -> NoReturn:
+def main(
+    folder: str,
+    config: dict[str, Any],
+    compiled: list[str],
+    users_modules: list[ModuleType],
+    locate: Locate,
+) -> NoReturn:
     """Serve under Valgrind or, to fill the code cache and list a suite, rehearse without it."""
     gc.disable()
     rehearsing = sys.argv[2] == "rehearse"
     watched: set[str] = set()
-    if rehearsing:
+    if rehearsing and not config["suite"]:
         _watch_files(watched)
     from instrbench.worker import _native, job
 
@@ -34,7 +41,7 @@ def main(folder: str, config: dict[str, Any], compiled: list[str], locate: Locat
         _adopt_environment(config)
         for name in config["imports"]:
             __import__(name)
-        timers = suite.load(*config["suite"], locate) if config["suite"] else []
+        timers = suite.load(locate, *config["suite"]) if config["suite"] else []
         report: dict[str, Any] = {"cold": bool(compiled), "modules": list(sys.modules)}
         if rehearsing:
             report["watched"] = sorted(watched)
@@ -51,6 +58,11 @@ def main(folder: str, config: dict[str, Any], compiled: list[str], locate: Locat
         file.write(marshal.dumps(report))
     if rehearsing or "error" in report:
         os._exit(0)
+    for module in users_modules:
+        for value in list(vars(module).values()):
+            if issubclass(type(value), type) and vars(value).get("__module__") == module.__name__:
+                _native.forget_type_version(value)
+    _native.round_type_versions()
     job.serve(dict(timers), compiled, may_fork)
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 DECORATED = "__instrbench_timers__"
 
 
-def load(package: str, stem: str, base: str, locate: Locate) -> list[tuple[str, Timer]]:
+def load(locate: Locate, package: str, stem: str, base: str) -> list[tuple[str, Timer]]:
     """Import the file `base`.py as the module `stem` of `package`, and return its benchmarks."""
     name = f"{package}.{stem}" if package else stem
     if package:

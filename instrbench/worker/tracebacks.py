@@ -16,7 +16,7 @@ def describe(error: BaseException, sources: dict[str, str]) -> str:
         linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
     described = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in described.stack if not frame.filename.startswith(_OWN)]
-    *where, what = [line for line in described.format_exception_only()] or [""]
+    *where, what = described.format_exception_only()
     if isinstance(error, SystemExit):
         what = f"exit({'' if error.code is None else repr(error.code)}) was called"
     elif isinstance(error, InstrbenchError):

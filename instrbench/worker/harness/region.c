@@ -63,13 +63,11 @@ static long take(int64_t *runs, int64_t spare)
     return taken;
 }
 
-/* This function's own few instructions inside the region are removed from the result by name. */
-__attribute__((noinline)) long instrbench_next_batch(void)
+__attribute__((noinline)) static long plan_batch(void)
 {
     if (forked)
         _exit(0);
     if (counting) {
-        INSTRBENCH_DUMP(dump_label);
         counting = 0;
         INSTRBENCH_CHANGE_OPTION("--trace-children=no");
         INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
@@ -93,8 +91,17 @@ __attribute__((noinline)) long instrbench_next_batch(void)
     /* Only the processes that start inside a region are followed, and only they leave a log. */
     INSTRBENCH_CHANGE_OPTION("--trace-children=yes");
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
-    long runs = take(&left.number, 0);
     counting = 1;
-    INSTRBENCH_ZERO();
+    return take(&left.number, 0);
+}
+
+/* The region starts near this function's end and ends near its start, so it does little else. */
+__attribute__((noinline)) long instrbench_next_batch(void)
+{
+    if (counting)
+        INSTRBENCH_DUMP(dump_label);
+    long runs = plan_batch();
+    if (counting)
+        INSTRBENCH_ZERO();
     return runs;
 }

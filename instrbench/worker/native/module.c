@@ -111,6 +111,9 @@ static PyMethodDef methods[] = {
     {"serve", serve, METH_O, NULL},
     {"count", count, METH_VARARGS, NULL},
     {"use_fresh_heap", instrbench_use_fresh_heap, METH_NOARGS, NULL},
+    {"place_names", instrbench_place_names, METH_O, NULL},
+    {"forget_type_version", instrbench_forget_type_version, METH_O, NULL},
+    {"round_type_versions", instrbench_round_type_versions, METH_NOARGS, NULL},
     {"frame_edges", instrbench_frame_edges, METH_NOARGS, NULL},
     {NULL},
 };

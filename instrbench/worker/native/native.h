@@ -7,6 +7,11 @@
 /* heap.c */
 PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *unused);
 
+/* type_cache.c */
+PyObject *instrbench_place_names(PyObject *module, PyObject *names);
+PyObject *instrbench_forget_type_version(PyObject *module, PyObject *type);
+PyObject *instrbench_round_type_versions(PyObject *module, PyObject *unused);
+
 /* frames.c */
 int instrbench_prepare_frames(void);
 intptr_t instrbench_call_with_frames(intptr_t (*function)(void *), void *argument);

@@ -1,0 +1,295 @@
+"""`instrbench run` and `doctor`, as a user starts them."""
+
+import json
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from instrbench import Artifact
+
+COMMAND = [sys.executable, "-m", "instrbench"]
+HEADER = "from instrbench import Timer, benchmark\n"
+QUICK = 'quick = Timer("keep(getpid());", "", "#include <unistd.h>", language="c")\n'
+
+
+def write(path, text, header=HEADER):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(header + textwrap.dedent(text))
+
+
+def run(folder, *arguments, env=None, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        **options,
+    )
+
+
+def totals(folder, *arguments, **options):
+    done = run(folder, "run", *arguments, "--format", "json", **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return {each["name"]: each["total"] for each in json.loads(done.stdout)["benchmarks"]}
+
+
+def test_names_and_where_a_run_is_stored(tmp_path):
+    suite = """
+        plain = Timer("len('')", number=3)
+        labelled = Timer("len('')", label="label", sub_label="sub")
+        many = [Timer("len('')", label="many", sub_label=f"n={n}") for n in (1, 2)]
+        again = many[0]
+
+        @benchmark
+        def bare():
+            return dict
+
+        @benchmark(params={"n": [1], "kind": [list, set]}, warmup=1)
+        def grid(n, kind):
+            return lambda: kind(range(n))
+    """
+    write(tmp_path / "deep/bench_names.py", suite)
+    write(tmp_path / ".venv/bench_hidden.py", "raise SystemExit")
+    done = run(tmp_path, "run")
+    assert done.returncode == 0, done.stderr
+    stored = Artifact.load(
+        tmp_path / re.fullmatch(r"Stored in (artifacts/runs/.*)\n", done.stderr)[1]
+    )
+    assert {name: stats.number_per_run for name, stats in stored.items()} == {
+        "plain": 3,
+        **dict.fromkeys(["label[sub]", "many[n=1]", "many[n=2]", "bare"], 1),
+        **dict.fromkeys(["grid[n=1,kind=list]", "grid[n=1,kind=set]"], 1),
+    }
+    assert stored["grid[n=1,kind=set]"].definition.params == {"n": 1, "kind": "set"}
+
+
+def test_failures_are_stored_and_the_others_finish(tmp_path):
+    suite = """
+        crashes = Timer("*(volatile int *)0 = 1;", language="c")
+        raises = Timer("1 / 0")
+        hangs = Timer("while True: pass", timeout=0.5)
+        fine = Timer("len('')")
+
+        @benchmark
+        def returns_nothing():
+            pass
+    """
+    write(tmp_path / "bench_x.py", suite)
+    done = run(tmp_path, "run", "-o", "out.json")
+    errors = {name: stats.error for name, stats in Artifact.load(tmp_path / "out.json").items()}
+    assert done.returncode == 1
+    assert errors.pop("fine") is None
+    reasons = ["SIGSEGV", "ZeroDivisionError", "timed out", "return lambda"]
+    for name, reason in zip(
+        ["crashes", "raises", "hangs", "returns_nothing"], reasons, strict=True
+    ):
+        assert reason in errors[name]
+
+
+@pytest.mark.parametrize(
+    ("suite", "arguments", "status", "said"),
+    [
+        (None, [], 1, "no bench_*.py file"),
+        (None, ["bench_gone.py"], 1, "does not exist"),
+        ("x = 1", [], 1, "No benchmark was found"),
+        ("import absent_module", [], 1, 'bench_x.py", line 2'),
+        ("def broken(:", [], 1, "SyntaxError"),
+        ("import os; os.abort()", [], 1, "aborted"),
+        ("Timer().collect_callgrind()", [], 1, "A suite only defines Timers"),
+        ("a = Timer(label='x'); b = Timer(label='x')", [], 1, "Two benchmarks are named 'x'"),
+        ("@benchmark\ndef x(): ...\n" * 2, [], 1, "Two benchmarks are named 'x'"),
+        ("a = Timer(limit='lots')", [], 1, "lots"),
+        (QUICK, ["-k", "slow"], 1, "No benchmark matches -k 'slow'. Use part of a name: quick."),
+        (QUICK, ["--simulate", "tlb"], 2, "'cache' or 'branch'"),
+        ("a = Timer(language='c', compiler='absent-cc')", [], 1, "'absent-cc' was not found"),
+    ],
+)
+def test_bad_input_gets_one_message_and_harms_nothing(tmp_path, suite, arguments, status, said):
+    if suite:
+        write(tmp_path / "bench_x.py", suite)
+    (tmp_path / "out.json").write_text("precious")
+    done = run(tmp_path, "run", "-o", "out.json", *arguments)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert said in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "instrbench/worker" not in done.stderr
+    assert (tmp_path / "out.json").read_text() == "precious"
+
+
+def test_an_unwritable_output_is_noticed_before_the_suite_runs(tmp_path):
+    write(tmp_path / "bench_x.py", "open('ran', 'w')\n" + QUICK)
+    done = run(tmp_path, "run", "-o", "bench_x.py/out.json")
+    assert done.returncode == 1
+    assert "out.json" in done.stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def test_without_valgrind(tmp_path):
+    write(tmp_path / "bench_x.py", QUICK)
+    for command in ("run", "doctor"):
+        done = run(tmp_path, command, env={"PATH": str(tmp_path)})
+        assert done.returncode == 1
+        assert "apt install valgrind" in done.stdout + done.stderr
+
+
+def test_doctor_counts_each_language(tmp_path):
+    done = run(tmp_path, "doctor")
+    assert done.returncode == 0, done.stdout
+    assert len(re.findall(r"(?m)^ok +(?:C|C\+\+|Python) .* counted [\d,]+ twice", done.stdout)) == 3
+
+
+def test_counts_do_not_move(tmp_path):
+    def project(name):
+        ignore = shutil.ignore_patterns("bench_frames.py", "__pycache__")
+        return shutil.copytree(ROOT / "benchmarks/workloads", tmp_path / name, ignore=ignore)
+
+    first = totals(project("a"))
+    moved = project("a much longer path/100% café")
+    (moved / "stray.py").touch()
+    module = moved / "orders.py"
+    unrelated = "\nclass Unused:\n    def method(self):\n        return self.other\n\nWORDS ="
+    module.write_text(module.read_text().replace("\nWORDS =", unrelated))
+    junk = {f"JUNK{n}": "x" * n for n in range(300)}
+    cold = {"PYTHONHASHSEED": "5", "INSTRBENCH_CACHE_DIR": str(tmp_path / "cold cache")}
+    second = totals(tmp_path, moved, "-j1", "-k", "not json", env=junk | cold)
+    del first["json_round_trip"]
+    assert second == first
+
+
+def test_imports_and_files_work_as_they_do_outside(tmp_path):
+    write(tmp_path / "project/pyproject.toml", "", header="")
+    write(tmp_path / "project/toplevel.py", "")
+    write(tmp_path / "one/spaced/left.py", "")
+    write(tmp_path / "two/spaced/right.py", "")
+    write(tmp_path / "project/suites/__init__.py", "")
+    write(tmp_path / "project/suites/sibling.py", "")
+    write(tmp_path / "beside.txt", "")
+    suite = """
+        import pkgutil
+        from importlib import resources
+        from pathlib import Path
+        import spaced.left, toplevel
+        from . import sibling
+
+        @benchmark
+        def everything():
+            import spaced.right
+            assert (Path(__file__).parents[2] / "beside.txt").read_text()
+            assert Path("beside.txt").read_text()
+            assert (resources.files(__package__) / "sibling.py").read_text()
+            assert [m.name for m in pkgutil.iter_modules(spaced.__path__)] == ["left", "right"]
+            return dict
+    """
+    write(tmp_path / "project/suites/bench_x.py", suite)
+    env = {"PYTHONPATH": f"{tmp_path / 'one'}:{tmp_path / 'two'}"}
+    assert list(totals(tmp_path, env=env)) == ["everything"]
+
+
+def test_a_baseline_gates_and_accepts(tmp_path):
+    loop = "work = Timer('for (int i = 0; i < {}; i++) keep(i);', language='c')\n"
+    write(tmp_path / "bench_x.py", loop.format(1000) + QUICK)
+    assert run(tmp_path, "run", "--baseline", "base.json", "--accept").returncode == 0
+    write(tmp_path / "bench_x.py", loop.format(1030) + QUICK)
+    gate = ["run", "--baseline", "base.json"]
+    steps = [[], ["--limit", "5%"], ["-k", "quick"], ["--accept-only", "work"], []]
+    assert [run(tmp_path, *gate, *step).returncode for step in steps] == [3, 0, 0, 0, 0]
+
+
+def test_shards_merge_into_the_whole_and_profiles_can_be_kept(tmp_path):
+    write(tmp_path / "bench_x.py", QUICK + QUICK.replace("quick", "other"))
+    whole = totals(tmp_path, "--keep-profiles", "kept")
+    for index in (1, 2, 3):
+        totals(tmp_path, "--shard", f"{index}/3", "-o", f"{index}.json")
+    assert run(tmp_path, "merge", "1.json", "2.json", "3.json", "-o", "all.json").returncode == 0
+    assert {n: s.counts() for n, s in Artifact.load(tmp_path / "all.json").items()} == whole
+    [kept] = Artifact.load(tmp_path / "kept/callgrind.out.quick").values()
+    assert kept.counts() == whole["quick"]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_keeps_what_finished_and_leaves_no_valgrind(tmp_path, stop):
+    forever = """
+        import os, sys, time
+        def forever():
+            time.sleep(0.5)
+            with open("part", "w") as file:
+                print(os.getpid(), os.getppid(), sys.path[0], file=file)
+            os.rename("part", "started")
+            while True:
+                pass
+        first, second = Timer("len('')"), Timer(forever)
+    """
+    write(tmp_path / "bench_x.py", forever)
+    process = subprocess.Popen(
+        [*COMMAND, "run", "-j1", "-o", "out.json"],
+        cwd=tmp_path,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    eventually((tmp_path / "started").exists)
+    process.send_signal(stop)
+    process.wait()
+    *pids, alias = (tmp_path / "started").read_text().split()
+    eventually(lambda: not any(map(is_running, pids)) and not os.path.lexists(alias))
+    if stop != signal.SIGKILL:
+        stored = Artifact.load(tmp_path / "out.json")
+        assert (process.returncode, stored.partial, list(stored)) == (1, True, ["first"])
+
+
+def test_a_disk_that_takes_no_more_gives_no_count_and_harms_nothing(tmp_path):
+    write(tmp_path / "bench_x.py", "import json\nx = Timer(lambda: json.dumps([1.5, {'a': 2}]))")
+    totals(tmp_path, "-o", "out.json")
+    before = (tmp_path / "out.json").read_bytes()
+
+    def small_files_only():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
+
+    done = run(tmp_path, "run", "--baseline", "out.json", "--accept", preexec_fn=small_files_only)
+    assert done.returncode == 1
+    assert "FAILED" in done.stdout
+    assert "Traceback" not in done.stderr
+    assert (tmp_path / "out.json").read_bytes() == before
+
+
+def test_two_runs_share_a_cold_cache(tmp_path):
+    write(
+        tmp_path / "bench_x.py", QUICK + "import string\npy = Timer(lambda: string.capwords('a b'))"
+    )
+    env = os.environ | {"INSTRBENCH_CACHE_DIR": str(tmp_path / "cache")}
+    runs = [subprocess.Popen([*COMMAND, "run", "-o", n], cwd=tmp_path, env=env) for n in "ab"]
+    assert [process.wait() for process in runs] == [0, 0]
+    assert dict(Artifact.load(tmp_path / "a")) == dict(Artifact.load(tmp_path / "b"))
+
+
+def test_progress_shows_on_a_terminal(tmp_path):
+    write(tmp_path / "bench_x.py", QUICK)
+    screen, terminal = os.openpty()
+    env = os.environ | {"TERM": "xterm"}
+    subprocess.run([*COMMAND, "run"], cwd=tmp_path, env=env, stderr=terminal, check=True)
+    assert b"Counting" in os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)

@@ -1,0 +1,72 @@
+"""The build cache: never stale, and never building twice."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from instrbench.measure.build import compile_object, link
+from instrbench.measure.compilers import find_compiler
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A source, a header two includes away, and a compiler that logs its use."""
+    (tmp_path / "first").mkdir()
+    (tmp_path / "second dir").mkdir()
+    (tmp_path / "k.c").write_text("#include <outer.h>\nint main(void) { return VALUE; }")
+    (tmp_path / "second dir/outer.h").write_text("#include <inner.h>")
+    (tmp_path / "second dir/inner.h").write_text("#define VALUE 1")
+    (tmp_path / "cc").write_text(f'#!/bin/sh\necho >> "{tmp_path}/uses"\nexec cc "$@"\n')
+    (tmp_path / "cc").chmod(0o755)
+    return tmp_path
+
+
+def build(project, *flags):
+    compiler = find_compiler("c", "./cc", project)
+    made = compile_object(
+        compiler, project / "k.c", ["-Ifirst", "-I", "second dir", *flags], project
+    )
+    return link(compiler, [made], [], project)
+
+
+def status(program):
+    return os.spawnl(os.P_WAIT, program, program)
+
+
+def uses(project):
+    return len((project / "uses").read_text())
+
+
+def test_nothing_is_built_twice_even_side_by_side(project):
+    find_compiler("c", "./cc", project)
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(build, [project] * 4))) == 1
+    (project / "k.c").touch()
+    assert status(build(project)) == 1
+    assert uses(project) == 3  # --version, one compile and one link
+
+
+def test_an_edit_to_a_nested_header_is_seen_whatever_its_times(project):
+    build(project)
+    header = project / "second dir/inner.h"
+    before = header.stat()
+    header.write_text("#define VALUE 2")
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert status(build(project)) == 2
+
+
+def test_a_new_header_that_comes_first_is_seen(project):
+    build(project)
+    (project / "first/inner.h").write_text("#define VALUE 3")
+    assert status(build(project)) == 3
+
+
+def test_flags_are_part_of_the_key(project):
+    build(project)
+    assert status(build(project, "-include", "stdlib.h", "-Dreturn=return 3 +")) == 4
+
+
+def test_a_damaged_product_is_built_again(project):
+    build(project).write_bytes(b"damaged")
+    assert status(build(project)) == 1

@@ -1,0 +1,69 @@
+"""When a started worker is used again, and when it must not be."""
+
+import os
+import sys
+
+import pytest
+
+from instrbench import Timer
+from instrbench.measure import pool
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    pool.close_idle()
+
+
+def result_of(expression, project, setup="import subject"):
+    stmt = f"with open('said', 'w') as said: said.write(str({expression}))"
+    Timer(stmt, f"{setup}; import os", warmup=0).collect_callgrind(1)
+    return (project / "said").read_text()
+
+
+def test_a_worker_is_reused_until_its_code_or_data_change(project):
+    module = project / "subject.py"
+    module.write_text("VALUE = 1\nDATA = open('data').read()")
+    (project / "data").write_text("old")
+    ask = "(os.getppid(), subject.VALUE, subject.DATA)"
+    worker, *values = eval(result_of(ask, project))
+    assert values == [1, "old"]
+    assert eval(result_of(ask, project))[0] == worker
+
+    # The same size and modification time: what __pycache__ cannot see.
+    before = module.stat()
+    module.write_text("VALUE = 2\nDATA = open('data').read()")
+    os.utime(module, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert eval(result_of(ask, project))[1:] == (2, "old")
+    (project / "data").write_text("new")
+    assert eval(result_of(ask, project))[1:] == (2, "new")
+
+
+def test_a_worker_with_threads_is_not_forked(project):
+    (project / "subject.py").write_text(
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "threads = ThreadPoolExecutor(1)\nthreads.submit(int).result()"
+    )
+    for number in (4, 5):
+        assert result_of(f"subject.threads.submit(abs, -{number}).result(30)", project) == str(
+            number
+        )
+
+
+def test_the_interpreter_looks_as_it_does_outside(project):
+    facts = "(os.path.realpath(sys.prefix), os.getcwd(), 'LD_PRELOAD' in os.environ)"
+    assert eval(result_of(facts, project, "import sys")) == (
+        os.path.realpath(sys.prefix),
+        str(project),
+        False,
+    )
+
+
+def test_the_worker_and_the_suites_names_load_no_other_package(project):
+    setup = "import sys; from instrbench import Timer, benchmark"
+    loaded = eval(result_of("sorted({m.split('.')[0] for m in sys.modules})", project, setup))
+    others = set(loaded) - sys.stdlib_module_names - {"__main__", "_distutils_hack", "_virtualenv"}
+    assert others == {"instrbench"}
+    assert not {"typing", "re", "dataclasses"} & set(loaded)
