@@ -10,7 +10,7 @@ from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.cache import new_folder
 from instrbench.measure.detail import trim
 from instrbench.measure.machine import machine_environment, project_root
-from instrbench.measure.program.function import select_function
+from instrbench.measure.program.function import count_inside
 from instrbench.measure.program.invocation import Invocation, prepare
 from instrbench.measure.program.ledger import Share
 from instrbench.measure.program.log import Log
@@ -69,11 +69,10 @@ def count_program(
 def _make_runs(runner: Runner, by_region: bool) -> list[Run]:
     benchmark = runner.benchmark
     for _ in range(benchmark.definition.warmup):
-        runner.run(["--instr-atstart=no"])
+        runner.run()
     if benchmark.definition.function is None:
         return [runner.run(by_region=by_region) for _ in range(benchmark.number)]
-    chosen = select_function(runner, benchmark.definition.function)
-    return [chosen.first, *(runner.run(chosen.options) for _ in range(benchmark.number - 1))]
+    return count_inside(runner, benchmark.definition.function, benchmark.number)
 
 
 def _results(

@@ -8,14 +8,13 @@ import difflib
 import os
 import re
 import shutil
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from instrbench.errors import MeasurementError
 from instrbench.measure.program import binaries
 from instrbench.measure.program.binaries import Defined
-from instrbench.measure.program.names import Wanted, bare, exactly
+from instrbench.measure.program.names import Wanted, bare, batches, matches
 from instrbench.measure.program.run import Run, Runner
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
@@ -28,61 +27,51 @@ _VALGRINDS_OWN = re.compile(r".*/(?:callgrind-|vgpreload_)[^/]*-linux[^/]*")
 _SHOWN = 5
 
 
-@dataclass(frozen=True)
-class Selection:
-    options: tuple[str, ...]  # Callgrind's, for further runs
-    first: Run
-
-
-def select_function(runner: Runner, name: str) -> Selection:
-    """Count one run inside the function `name`, or raise why it never ran."""
+def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
+    """Runs that add up to `number` times the work inside `name`. Raises why, if it never ran."""
     wanted = Wanted(name)
-    options = _toggles(wanted.patterns)
-    run = runner.run(options)
-    objects = [path for path in run.ledger.log.objects if not _VALGRINDS_OWN.fullmatch(path)]
+    own = binaries.functions(str(runner.invocation.program))
+    guess = wanted.guess(each.name for each in own)
+    plan, runs = [guess], [runner.run(guess)]
+    objects = [path for path in runs[0].ledger.log.objects if not _VALGRINDS_OWN.fullmatch(path)]
     defined = [each for path in objects for each in binaries.functions(path)]
-    matched = [each for each in defined if wanted.toggles(each.name) or wanted.means(each.name)]
-    if not wanted.has_wildcards and any(each.is_indirect for each in matched):
+    meant = [each for each in defined if wanted.means(each.name)]
+    if not wanted.has_wildcards and any(each.is_indirect for each in meant):
         raise MeasurementError(
             f"{name!r} only chooses a version of itself for this CPU. Count the whole program to "
             "see that version's name, and give that."
         )
-    costs = run.ledger.whole().costs
-    ran = [symbol for symbol in costs.functions if wanted.toggles(symbol.function)]
-    per_object = Counter(path for path, _ in {(each.object, each.address) for each in matched})
-    is_plain = (
-        shutil.which("nm")
-        and max(len(ran), per_object.total()) <= 1
-        and all(wanted.toggles(each.name) and wanted.means(each.name) for each in matched)
-        and all(wanted.means(symbol.function) for symbol in ran)
-    )
-    warnings = []
-    if not is_plain:
+    costs, warnings = runs[0].ledger.whole().costs, []
+    if not _is_settled(wanted, guess, defined, costs):
         everything = runner.run().ledger.whole().costs
-        meant = [symbol for symbol in everything.functions if wanted.means(symbol.function)]
-        outermost = _outermost(everything, meant)
-        toggled = {symbol for symbol in everything.functions if wanted.toggles(symbol.function)}
-        if not outermost:
-            costs = Costs()
-        elif toggled != set(outermost):
-            options = _toggles(sorted({exactly(symbol.function) for symbol in outermost}))
-            run = runner.run(options)
-            costs = run.ledger.whole().costs
-            warnings += _if_left_out(everything, costs, set(meant) - set(outermost))
+        ran = [symbol for symbol in everything.functions if wanted.means(symbol.function)]
+        outermost = _outermost(everything, ran)
+        if {s for s in everything.functions if matches(guess, s.function)} != set(outermost):
+            plan = batches(symbol.function for symbol in outermost)
+            runs = [runner.run(patterns) for patterns in plan]
+            costs = Costs.sum(run.ledger.whole().costs for run in runs)
+        warnings += _if_left_out(everything, costs, ran, outermost)
     if not costs.total:
         raise MeasurementError(_why_it_never_ran(wanted, objects, defined))
-    warnings += _if_handed_over(name, run, costs)
-    homes = {each.object for each in matched if wanted.means(each.name)}
-    if hosts := _inlined_into(wanted, sorted(homes)):
+    warnings += _if_handed_over(name, runs[0], costs)
+    if hosts := _inlined_into(wanted, sorted({each.object for each in meant})):
         warnings.append(
             f"{name} is also inlined into {_some(hosts)}, and that work is left out. Mark it "
             "noinline, or count a caller."
         )
-    return Selection(options, Run(run.ledger, (*run.warnings, *warnings)))
+    runs[0] = Run(runs[0].ledger, (*runs[0].warnings, *warnings))
+    return runs + [runner.run(patterns) for patterns in plan * (number - 1)]
 
 
-def _toggles(patterns: Iterable[str]) -> tuple[str, ...]:
-    return tuple(f"--toggle-collect={pattern}" for pattern in patterns)
+def _is_settled(wanted: Wanted, guess: list[str], defined: list[Defined], costs: Costs) -> bool:
+    """Whether the guess counted the only function that the name or its patterns can stand for."""
+    rivals = [each for each in defined if wanted.means(each.name) or matches(guess, each.name)]
+    ran = [symbol.function for symbol in costs.functions if matches(guess, symbol.function)]
+    return (
+        shutil.which("nm") is not None
+        and len({(each.object, each.address) for each in rivals}) <= len(ran) <= 1
+        and all(map(wanted.means, ran))
+    )
 
 
 def _outermost(costs: Costs, symbols: Sequence[Symbol]) -> list[Symbol]:
@@ -107,12 +96,17 @@ def _outermost(costs: Costs, symbols: Sequence[Symbol]) -> list[Symbol]:
     return chosen
 
 
-def _if_left_out(everything: Costs, counted: Costs, inner: set[Symbol]) -> list[str]:
+def _if_left_out(
+    everything: Costs, counted: Costs, ran: Sequence[Symbol], outermost: Sequence[Symbol]
+) -> list[str]:
     short = sorted(
         symbol.function
-        for symbol in inner
+        for symbol in ran
         if symbol not in counted.functions
-        or counted.functions[symbol].self[0] < everything.functions[symbol].self[0]
+        or (
+            symbol not in outermost
+            and counted.functions[symbol].self[0] < everything.functions[symbol].self[0]
+        )
     )
     if not short:
         return []

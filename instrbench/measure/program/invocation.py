@@ -89,7 +89,7 @@ def _find_program(name: str, home: Path) -> Path:
         raise MeasurementError(f"The program {name} must be readable and executable: chmod +rx it.")
     if program.stat().st_mode & (stat.S_ISUID | stat.S_ISGID):
         raise MeasurementError(
-            f"The program {name} is setuid or setgid, which Valgrind cannot run. Count a plain copy."
+            f"The program {name} is setuid or setgid, which Valgrind cannot run. Count a copy."
         )
     return program
 
@@ -98,9 +98,8 @@ def _steady_path(name: str, program: Path, cwd: Path, home: Path) -> str:
     """A path to `program` whose length does not depend on where the checkout is."""
     folder, root = program.parent.resolve(), project_root(home.resolve())
     is_local = root != root.parent and folder.is_relative_to(root)
-    if (is_local or ("/" in name and not os.path.isabs(name))) and cwd.resolve().is_relative_to(
-        root
-    ):
+    is_relative = "/" in name and not os.path.isabs(name)
+    if (is_local or is_relative) and cwd.resolve().is_relative_to(root):
         return os.path.join(os.path.relpath(folder, cwd.resolve()), program.name)
     if "/" not in name and not is_local:
         return str(program)

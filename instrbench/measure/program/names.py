@@ -1,18 +1,15 @@
-"""Which symbols the name of a function stands for."""
+"""Which symbols the name of a function stands for, and Callgrind's patterns for them."""
 
+import os
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 
 from instrbench.model.symbols import Symbol, standardize
 
-# Compilers' copies of a function. A `.cold` part is not one: it is only reached from inside.
-_COPIES = ("constprop", "isra", "part", "lto_priv", "specialized")
-_C_SUFFIXES = (
-    *(f".{kind}.{digits}" for kind in _COPIES for digits in ("?", "??", "?.*.?")),
-    *(".llvm.*", ".localalias", "@*", f"::h{'?' * 16}"),
-)
-_CPP_ENDINGS = ("*)", "*) const", "*&", *(f"*.{kind}.?]" for kind in _COPIES))
 _OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+| \w+)")
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]")
 _ANONYMOUS = "(anonymous namespace)::"
@@ -29,34 +26,24 @@ class Wanted:
         return bool(re.search(r"[*?]", _BRACKETS.sub("", _OPERATOR.sub("", self.text))))
 
     @cached_property
-    def patterns(self) -> list[str]:
-        """For Callgrind, which knows only * and ?. They may match more than is meant."""
+    def _leaf(self) -> str:
+        return bare(self.text).rpartition("::")[2]
+
+    def guess(self, known: Iterable[str]) -> list[str]:
+        """Patterns to try first, where the program itself has the symbols `known`."""
         if self.has_wildcards:
-            return [self.text]
-        name = exactly(self.text)
-        if bare(self.text) != self.text:
-            copies = [f"{name} [clone *.{kind}.?]" for kind in _COPIES]
-            return [name, *copies, f"{name}(*)", f"* {name}", f"* {name}(*)"]
-        starts = (f"{name}(", f"{_ANONYMOUS}{name}(", f"{name}[abi:", f"* {name}<")
-        return [
-            *(name + suffix for suffix in ("", *_C_SUFFIXES)),
-            *(start + ending for start in starts for ending in _CPP_ENDINGS),
-            f"{name}::<*>",
-        ]
-
-    @cached_property
-    def _expression(self) -> re.Pattern[str]:
-        escaped = (re.escape(p).replace(r"\*", ".*").replace(r"\?", ".") for p in self.patterns)
-        return re.compile("|".join(escaped))
-
-    def toggles(self, symbol: str) -> bool:
-        """Whether `patterns` match this symbol."""
-        return bool(self._expression.fullmatch(symbol))
+            return [_ascii(self.text)]
+        meant = sorted(set(filter(self.means, known)))
+        name = exactly(meant[0] if len(meant) == 1 else self.text)
+        return [name] if "?" in name else [name, f"{name}@*", f"{name}(*)"]
 
     def means(self, symbol: str) -> bool:
-        if self.has_wildcards or symbol == self.text:
-            return self.toggles(symbol)
-        if ".cold" in symbol:
+        """Compilers' copies of a function count, but not a cold part, which lies inside it."""
+        if self.has_wildcards:
+            return matches([_ascii(self.text)], symbol)
+        if symbol == self.text:
+            return True
+        if ".cold" in symbol or self._leaf not in symbol:
             return False
         whole = standardize(Symbol("", symbol)).function
         if bare(self.text) == self.text:
@@ -67,7 +54,34 @@ class Wanted:
 
 def exactly(symbol: str) -> str:
     """The narrowest pattern for a symbol, whose own * would match anything."""
-    return symbol.replace("*", "?")
+    return _ascii(symbol.replace("*", "?"))
+
+
+def matches(patterns: Iterable[str], symbol: str) -> bool:
+    escaped = (re.escape(each).replace(r"\*", ".*").replace(r"\?", ".") for each in patterns)
+    return bool(re.fullmatch("|".join(escaped), _ascii(symbol)))
+
+
+def stem(pattern: str) -> str:
+    """What comes before the first wildcard.
+
+    Callgrind's table of patterns loses entries in silence, unless their stems are distinct and it
+    is given them in sorted order.
+    """
+    return re.split(r"[*?]", pattern, maxsplit=1)[0]
+
+
+def batches(symbols: Iterable[str]) -> list[list[str]]:
+    """Patterns for these symbols, in as few lists as give each list distinct stems."""
+    by_stem = defaultdict(list)
+    for pattern in sorted(set(map(exactly, symbols))):
+        by_stem[stem(pattern)].append(pattern)
+    return [list(filter(None, batch)) for batch in zip_longest(*by_stem.values())]
+
+
+def _ascii(text: str) -> str:
+    """Callgrind's patterns match bytes, and hold only ASCII safely."""
+    return text if text.isascii() else re.sub(rb"[\x80-\xff]", b"?", os.fsencode(text)).decode()
 
 
 def bare(symbol: str) -> str:

@@ -22,11 +22,12 @@ from instrbench.measure.cache import full_disk_hint, new_folder
 from instrbench.measure.program.invocation import Invocation
 from instrbench.measure.program.ledger import Ledger
 from instrbench.measure.program.log import Log
+from instrbench.measure.program.names import stem
 
 # A forked child starts with a copy of its parent's counts, and exec discards them. A dump just
 # before either leaves nothing to copy or to lose.
 _DUMP_BEFORE = ("_Fork", "fork", "vfork", "clone", "execve", "execveat", "fexecve")
-_FILLER = f"--dump-before={'#' * 400}"
+_FILLER = f"--log-file={'_' * 400}"  # The last one holds.
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 2
 # For the day this process is killed: children may have left the group that dies with it.
@@ -49,8 +50,8 @@ class Runner:
     started: float
     watch: Callable[[Log], object]  # called as the log grows
 
-    def run(self, options: Sequence[str] = (), by_region: bool = False) -> Run:
-        """Run to the end, or raise the reason why the program failed."""
+    def run(self, inside: Sequence[str] = (), by_region: bool = False) -> Run:
+        """Run to the end, or raise why the program failed. `inside` holds functions' patterns."""
         ledger = Ledger(Log(), by_region, self.benchmark.retain)
         folder = new_folder()
         with ExitStack() as stack:
@@ -59,7 +60,7 @@ class Runner:
             collector = _Collector(folder, ledger)
             stack.callback(collector.close)
             try:
-                process = self._start(stack, collector, options)
+                process = self._start(stack, collector, inside)
                 printed, stopped = self._follow(process, collector)
                 collector.finish()
             except ReadError as error:
@@ -70,13 +71,14 @@ class Runner:
         return Run(ledger, tuple(_warnings(ledger, process.pid, stopped)))
 
     def _start(
-        self, stack: ExitStack, collector: "_Collector", options: Sequence[str]
+        self, stack: ExitStack, collector: "_Collector", inside: Sequence[str]
     ) -> subprocess.Popen[bytes]:
+        watched = [(name, f"--dump-before={name}") for name in _DUMP_BEFORE]
+        watched += ((stem(pattern), f"--toggle-collect={pattern}") for pattern in inside)
         command = [
             *find_valgrind().command(collector.folder, self.benchmark.definition.simulate),
             *collector.options(),
-            *(f"--dump-before={name}" for name in _DUMP_BEFORE),
-            *options,
+            *(option for _, option in sorted(watched)),
             *self.invocation.argv,
         ]
         # Both devices discard output, but grep and tar skip their work when they see /dev/null.
@@ -174,7 +176,7 @@ class _Collector:
     def options(self) -> list[str]:
         # With %p in the path, a forked child announces itself. The detour leads to the one pipe.
         log = f"--log-file=/proc/%p/../..{str(self.folder).replace('%', '%%')}/log"
-        return ["-v", log, *[_FILLER] * (2 * self._capacity // len(_FILLER) + 1)]
+        return ["-v", *[_FILLER] * (2 * self._capacity // len(_FILLER) + 1), log]
 
     def step(self) -> None:
         with suppress(BlockingIOError):
