@@ -80,8 +80,3 @@ def measure():
             figure = f"{most:.3%} of {total:,} at most"
             rows.append({"work": f"unrelated edits: {name}", "figure": figure, "target": ""})
         return rows
-
-
-if __name__ == "__main__":
-    for row in measure():
-        print(row)

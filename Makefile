@@ -1,0 +1,53 @@
+# Each target sets up what it needs: system packages, a venv in .venv, and the package.
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install -q --disable-pip-version-check
+TORCH := torch==2.13.0
+PACKAGE := pyproject.toml setup.py $(wildcard instrbench/worker/*/*.[ch])
+
+PYTHONS ?= python3
+VALGRINDS ?= valgrind
+COMPILERS ?= gcc clang
+
+.PHONY: demo test lint bench matrix docs
+
+demo: system-demo .venv/has-package
+	@$(BIN)/python examples/demo/demo.py
+
+test: system-test .venv/has-test .venv/has-torch
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n auto --dist worksteal $(ARGS)
+
+lint: system-demo .venv/has-lint .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict instrbench
+	$(BIN)/lint-imports
+
+# `make bench PEERS=` leaves out PyTorch's Timer and pytest-codspeed; ARGS names some benchmarks.
+PEERS ?= .venv/has-bench .venv/has-torch
+bench: system-bench .venv/has-package $(PEERS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" python benchmarks/all.py $(ARGS)
+
+matrix: system-test
+	scripts/matrix "$(PYTHONS)" "$(VALGRINDS)" "$(COMPILERS)" $(ARGS)
+
+# Rewrites the docs that come from the program.
+docs: system-demo .venv/has-package
+	$(BIN)/python scripts/cli_reference.py > docs/cli.md
+
+system-%:
+	@python=$$(scripts/system-packages $*) && \
+	{ "$(BIN)/python" -m pip --version >/dev/null 2>&1 || "$$python" -m venv --clear .venv; }
+
+.venv/has-package: $(PACKAGE)
+	$(PIP) -e .
+	@touch $@
+
+.venv/has-torch:
+	$(PIP) $(TORCH)
+	@touch $@
+
+.venv/has-%: $(PACKAGE)
+	$(PIP) -e '.[$*]'
+	@touch $@ .venv/has-package
+
+.NOTPARALLEL:

@@ -1,0 +1,20 @@
+"""Runs the benchmarks named, or all of them, and prints a Markdown table for each."""
+
+import sys
+from importlib import import_module
+
+from tabulate import tabulate
+
+BENCHMARKS = ("speed", "repeatability", "reader", "diffing", "inductor")
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(
+            f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}."
+        )
+    for name in sys.argv[1:] or BENCHMARKS:
+        rows = import_module(name).measure()
+        words = {True: "met", False: "**missed**", None: ""}
+        cells = [(row["work"], row["figure"], row["target"], words[row.get("met")]) for row in rows]
+        table = tabulate(cells, ("work", "measured", "target", ""), "github", disable_numparse=True)
+        print(f"\n## {name}\n\n{table}", flush=True)

@@ -1,0 +1,90 @@
+"""The worker's C, natively: under the sanitizers, and compiled for aarch64."""
+
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from support import ROOT
+
+WORKER = ROOT / "instrbench/worker"
+INCLUDES = [f"-I{WORKER}/include", f"-I{WORKER}/harness", f"-I{sysconfig.get_path('include')}"]
+EXTENSION = [*WORKER.glob("native/*.c"), WORKER / "harness/server.c", WORKER / "harness/region.c"]
+SANITIZE = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+EXERCISE = """
+import random, sys, threading
+import _native
+
+class Plain: ...
+
+def recurse(n):
+    return n and sum(recurse(n - 1) for _ in range(2))
+
+def work():
+    blocks = [bytearray(random.choice([0, 7, 512, 513, 70_000, 2**21, 2**21 + 1])) for _ in range(40)]
+    for block in blocks:
+        block += b"x" * random.randrange(5000)
+        del block[: len(block) // 2]
+    thread = threading.Thread(target=recurse, args=(6,))
+    thread.start()
+    thread.join()
+    # More calling contexts than there are stubs.
+    for _ in range(25_000):
+        eval(compile("0", "generated", "eval"))
+
+_native.place_names(b" ".join(b"name_%d" % n * (n % 50 + 1) for n in range(5000)))
+_native.forget_type_version(Plain)
+_native.round_type_versions()
+_native.open_server(sys.argv[1].encode())
+_native.serve(False)
+_native.use_fresh_heap()
+_native.count("statement", lambda: (work, (), {}), None, True)
+edges, overflowed = _native.frame_edges()
+print(len(edges), overflowed)
+"""
+
+
+def serve(command, folder, env=None):
+    """Run one job of two runs and a warm-up, as measure/server.py would."""
+    (folder / "00000001").mkdir()
+    for name in ("events", "stderr"):
+        (folder / "00000001" / name).touch()
+    request = struct.pack("5q", 1, 2, 1, 1, 0)
+    env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"} | (env or {})
+    done = subprocess.run(command, input=request, cwd=folder, env=env, capture_output=True)
+    assert done.returncode == 0, done.stderr + (folder / "00000001/stderr").read_bytes()
+    return done.stdout.decode()
+
+
+def test_the_extension_is_clean_under_the_sanitizers(tmp_path):
+    build = ["gcc", *SANITIZE, "-shared", "-fPIC", *INCLUDES, *EXTENSION, "-o", "_native.so"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    runtime = subprocess.getoutput("gcc -print-file-name=libasan.so")
+    command = [sys.executable, "-c", EXERCISE, tmp_path]
+    assert serve(command, tmp_path, {"LD_PRELOAD": runtime}) == "65536 True\n"
+
+
+def test_the_harness_is_clean_under_the_sanitizers(tmp_path):
+    code = {"<global_setup>": "", "<setup>": "", "<stmt>": 'keep(write(1, "run ", 4));'}
+    for name, text in code.items():
+        (tmp_path / name).write_text(text)
+    sources = [WORKER / "harness/main.c", WORKER / "harness/statement.c"]
+    build = ["gcc", *SANITIZE, *INCLUDES, "-I.", "-include", "unistd.h", *sources, "-o", "server"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    assert serve(["./server", tmp_path, "0"], tmp_path) == "run " * 3
+
+
+def test_it_compiles_for_aarch64(tmp_path):
+    compiler = shutil.which("aarch64-linux-gnu-gcc")
+    if not compiler and not os.environ.get("CI"):
+        pytest.skip("needs aarch64-linux-gnu-gcc")
+    # Debian's pyconfig.h includes another, by architecture; this host's serves for compiling.
+    (tmp_path / "aarch64-linux-gnu").symlink_to("/usr/include/x86_64-linux-gnu")
+    flags = ["-O2", "-Wall", "-Werror", *INCLUDES, "-idirafter", "."]
+    for output in (["-shared", "-fPIC", *EXTENSION], [WORKER / "harness/main.c", "-c"]):
+        subprocess.run([compiler, *flags, *output, "-o", "made"], cwd=tmp_path, check=True)
+        assert (tmp_path / "made").read_bytes()[18:20] == struct.pack("<H", 183)  # EM_AARCH64
