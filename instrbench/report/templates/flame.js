@@ -3,6 +3,7 @@
 const FRAME_HEIGHT = 22;
 const NARROWEST = 0.001; // of the graph's width
 const UNLABELLED = 0.012;
+const LONGEST_NAME = 70;
 
 function readFrames(text, names, isDiff) {
   const frames = unpack(text).map(([parent, name, place, width, ...costs]) => ({
@@ -24,7 +25,8 @@ function readFrames(text, names, isDiff) {
 }
 
 function describeFrame({ name, place, inclusive, self, delta }, total, unit) {
-  const title = place ? `${name} (${place})` : name;
+  const short = name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME)}…` : name;
+  const title = place ? `${short} (${place})` : short;
   if (inclusive.length === 1) {
     return `${title}: ${count(inclusive[0])} ${unit}, ${share(inclusive[0], total)} of all; self ${count(self[0])}`;
   }

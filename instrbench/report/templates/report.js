@@ -22,9 +22,10 @@ function functionTable(view, isDiff, sources) {
   const greatest = largest(functions.map(([, , a, b]) => magnitude(isDiff ? b - a : a)));
 
   function nameCell(name, place) {
-    const label = sources.has(NAMES[name])
-      ? el("button", { type: "button", class: "link", click: () => sources.reveal(NAMES[name], true) }, NAMES[name])
-      : NAMES[name];
+    const title = NAMES[name];
+    const label = sources.has(title)
+      ? el("button", { type: "button", class: "clip link", title, click: () => sources.reveal(title, true) }, title)
+      : el("span", { class: "clip", title }, title);
     return el("td", { class: "name" }, label, " ", el("span", { class: "quiet" }, NAMES[place]));
   }
   const resultRow = ([name, place, self, inclusive, calls]) => el("tr", {},
@@ -74,10 +75,10 @@ function sourceTable(text, isDiff) {
 function sourceList({ sources, moreSources, diff }) {
   const first = new Map();
   const blocks = sources.map(([name, file, hasText, , lines], index) => {
-    const body = el("div", { class: `scroll source ${diff ? "changes" : ""}` });
+    const body = el("div", { class: `scroll source ${diff ? "changes" : "tall"}` });
     const build = () => body.firstChild ?? body.append(sourceTable(lines, diff));
     const node = el("details", { open: index < SOURCES_OPEN && hasText && "", toggle: build },
-      el("summary", {}, el("code", {}, name), " ", el("span", { class: "quiet" }, file)), body);
+      el("summary", {}, el("code", { class: "clip", title: name }, name), " ", el("span", { class: "quiet" }, file)), body);
     if (node.open) build();
     if (!first.has(name)) first.set(name, node);
     return node;
