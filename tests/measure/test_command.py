@@ -319,5 +319,12 @@ class TestRegions:
         assert stats.facts["entries"] == 5000
         assert len(said) == 1
 
+    def test_a_kept_profile_holds_only_its_region(self, spin, tmp_path):
+        timer = Timer.command([spin, "1[a1[b2]]1[b1]"], environ={"N": str(N)})
+        for name, stats in count_program(Benchmark.of_timer(timer, retain=True)).items():
+            (tmp_path / name).write_bytes(os.fsencode(stats.stmt_callgrind_out))
+            (read,) = Artifact.load(tmp_path / name).values()
+            assert (read.counts(), read.warnings) == (stats.counts(), ())
+
     def test_a_timer_counts_the_whole_program(self, spin):
         assert own(count(spin, "1[a2"), "spin") == 3 * UNIT + 2

@@ -113,6 +113,9 @@ class Ledger:
             if place not in known:
                 known[place] = self._tallies[place].costs()
         parts = [part for place in places for part in self._texts[place]]
+        if parts:
+            # Readers take a profile without this trigger for a piece of a longer one.
+            parts[-1] = re.sub(rb"(\ndesc: Trigger: ).*", rb"\1Program termination", parts[-1])
         return Share(
             Costs.sum(known[place] for place in places),
             _PART.join([self._preamble, *parts]),

@@ -37,8 +37,7 @@ class Process:
 
     @property
     def ending(self) -> str:
-        known = self.signal in iter(signal.Signals)
-        return signal.Signals(self.signal).name if self.signal and known else "a signal"
+        return next((s.name for s in signal.Signals if s == self.signal), f"signal {self.signal}")
 
 
 @dataclass
