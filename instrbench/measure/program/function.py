@@ -43,7 +43,7 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
         )
     costs, warnings = runs[0].ledger.whole().costs, []
     if not _is_settled(wanted, guess, defined, costs):
-        everything = runner.run().ledger.whole().costs
+        everything = _survey(runner, name)
         ran = [symbol for symbol in everything.functions if wanted.means(symbol.function)]
         outermost = _outermost(everything, ran)
         if {s for s in everything.functions if matches(guess, s.function)} != set(outermost):
@@ -61,6 +61,16 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
         )
     runs[0] = Run(runs[0].ledger, (*runs[0].warnings, *warnings))
     return runs + [runner.run(patterns) for patterns in plan * (number - 1)]
+
+
+def _survey(runner: Runner, name: str) -> Costs:
+    try:
+        return runner.run().ledger.whole().costs
+    except MeasurementError as error:
+        raise MeasurementError(
+            f"The program was run a second time, to learn which symbols {name!r} stands for. "
+            f"It must be able to run repeatedly. {error}"
+        ) from None
 
 
 def _is_settled(wanted: Wanted, guess: list[str], defined: list[Defined], costs: Costs) -> bool:
