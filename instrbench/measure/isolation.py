@@ -6,6 +6,7 @@ change would pass.
 
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urlparse
 
 from instrbench.callgrind.valgrind import fixed_environment
@@ -56,17 +58,22 @@ class Copy:
         return self.tree / search_path.real(path).relative_to(self.top)
 
 
-def check_before(copy: Copy, benchmarks: Sequence[Benchmark]) -> dict[str, str]:
-    """Refuse what can be seen before counting.
+class Hider(NamedTuple):
+    """A module that is found in place of the project's own: harmless, if nothing imports it."""
 
-    Returns the installed distributions that hide a module of the project, each with that module.
-    """
+    origin: Path
+    distributions: tuple[str, ...]
+
+
+def check_before(copy: Copy, benchmarks: Sequence[Benchmark]) -> dict[str, Hider]:
+    """Refuse what can be seen before counting, and return what hides the project's modules."""
     for benchmark in benchmarks:
         _check_paths(copy, benchmark)
-    hiding: dict[str, str] = {}
+    hiding: dict[str, Hider] = {}
     for launch in {b.suite for b in benchmarks if b.suite and b.definition.language == "python"}:
         report = rehearse(launch, fixed_environment({}))
         imported = report.get("modules", ())
+        code = launch.suite.read_text(errors="replace") if launch.suite else ""
         if copy.is_users(PACKAGE) and any(n.startswith(_MEASURING_ITSELF) for n in imported):
             raise ToolError(
                 f"{launch.suite} counts instrbench itself, and the worker always imports the one "
@@ -79,27 +86,30 @@ def check_before(copy: Copy, benchmarks: Sequence[Benchmark]) -> dict[str, str]:
                     f"An import hook leads `{name}` to your working tree ({origin}), {_SAME}. "
                     "Uninstall the package, and put its folder on the path: `PYTHONPATH=src`."
                 )
-            if origin and search_path.is_installed(origin):
-                if name in imported:
-                    raise _hidden(name, str(origin))
-                hiding |= dict.fromkeys(package_versions([name], launch.path), name)
+            if origin and not origin.is_relative_to(copy.tree):
+                if name in imported or re.search(rf"\b(?:import|from) +{name}\b", code):
+                    raise _hidden(name, origin)
+                hiding[name] = Hider(origin, tuple(package_versions([name], launch.path)))
         opened = (path for path in report.get("watched", ()) if path.endswith(_CODE))
         _refuse_users(copy, f"The suite {launch.suite}", filter(os.path.exists, opened))
     return hiding
 
 
 def check_after(
-    copy: Copy, results: Mapping[str, CallgrindStats], hiding: Mapping[str, str]
+    copy: Copy, results: Mapping[str, CallgrindStats], hiding: Mapping[str, Hider]
 ) -> Iterator[str]:
     """Refuse results that ran other code, and yield a note on each that may have."""
     for name, stats in results.items():
-        for package in stats.environment.packages if stats.environment else ():
-            if package in hiding:
-                raise _hidden(hiding[package], f"the package {package}")
         files = {file for symbol in stats.costs.functions for file in (symbol.file, symbol.object)}
         files |= stats.source_text.keys()
-        if stats.call_tree:
-            files |= {Symbol.from_row(c.function).file for c in stats.call_tree.contexts}
+        contexts = stats.call_tree.contexts if stats.call_tree else ()
+        called = {Symbol.from_row(context.function).file for context in contexts}
+        files |= called
+        packages = stats.environment.packages if stats.environment else {}
+        for module, hider in hiding.items():
+            ran = any(file.startswith((f"{module}/", f"{module}.py")) for file in called)
+            if ran or any(package in packages for package in hider.distributions):
+                raise _hidden(module, hider.origin)
         ours = str(PACKAGE / "worker")
         _refuse_users(copy, name, (file for file in files if not file.startswith(ours)))
         is_command = stats.definition and stats.definition.language == "command"
@@ -110,7 +120,7 @@ def check_after(
             )
 
 
-def _hidden(name: str, by: str) -> ToolError:
+def _hidden(name: str, by: Path) -> ToolError:
     return ToolError(
         f"`{name}` is imported from an installed copy ({by}) and not from each revision, {_SAME}. "
         "Install the project as editable (`pip install -e .`), or put the folder that holds "
@@ -185,4 +195,4 @@ def _origin(name: str, launch: Launch) -> Path | None:
             if spec := finder.find_spec(name, path):
                 place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
                 return search_path.real(place) if os.path.isabs(place) else None
-    return None
+    return dict(launch.packages).get(name)

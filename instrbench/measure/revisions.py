@@ -153,7 +153,7 @@ class Project:
             try:
                 benchmarks += load([place])
             except SuiteError as error:
-                if "could not be imported" not in str(error):
+                if str(error).startswith("No benchmark was found"):
                     continue
                 cause = reason(error).splitlines()[0].rpartition("run again: ")[2]
                 file = os.path.relpath(place, copy.top)
@@ -165,7 +165,10 @@ class Project:
                 try:
                     benchmarks += load([place])
                 except SuiteError:
-                    raise BuildError(f"{problem}, nor can that revision's own.") from None
+                    raise BuildError(
+                        f"{problem}, nor can that revision's own. Name another revision, or other "
+                        "suites with --suite."
+                    ) from None
                 notes.append(f"{problem}, so that revision's own version of it was counted.")
         return benchmarks
 

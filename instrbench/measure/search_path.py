@@ -48,24 +48,18 @@ def for_shipment(homes: Iterable[Path], needed: Collection[Path]) -> list[Path]:
     Whether the working directory and the tests' folders are on it, and where, varies with the way
     that pytest is run. They always come last, unless they hide another module of the same name.
     """
-    current, start = _current(), real("")
-    if test := under_pytest.running_test():
-        homes = [*homes, real(test).parent]
-        start = project_root(real(test).parent)
+    current, test = _current(), under_pytest.running_test()
     nearby = [folder for home in homes for folder in _test_folders(home)]
-    launched_in = {real("")} - {*_configured()}
-    of_tests = [entry for entry in current if entry in launched_in or _holds_tests(entry)]
-    movable = list(dict.fromkeys([*nearby, start, *sorted({*of_tests} & {*needed})]))
-    scripts = real(sysconfig.get_path("scripts"))
-    kept = [
-        entry
-        for entry in current
-        if entry in needed or entry in movable or not (entry == scripts or entry in of_tests)
-    ]
+    nearby += _near(test) if test else [real("")]
+    configured = {*_configured(), *(test.pythonpath if test else ())}
+    launcher = real(""), real(sysconfig.get_path("scripts"))
+    incidental = {e for e in current if e not in configured and (e in launcher or _holds_tests(e))}
+    movable = list(dict.fromkeys([*nearby, *sorted(incidental.intersection(needed))]))
+    loose = incidental.union(movable)
     fixed = [
         entry
-        for index, entry in enumerate(kept)
-        if entry not in movable or _hides(entry, [e for e in kept[index:] if e not in movable])
+        for index, entry in enumerate(current)
+        if entry not in loose or _hides(entry, [e for e in current[index:] if e not in loose])
     ]
     return list(dict.fromkeys([*fixed, *movable]))
 
@@ -74,9 +68,8 @@ def is_near_test(name: str, file: Path) -> bool:
     """Whether the worker finds `file` as the module `name` in the running test's folders."""
     if (test := under_pytest.running_test()) is None:
         return False
-    folder, module = real(test).parent, file.parent if file.stem == "__init__" else file
-    roots = *_test_folders(folder), project_root(folder)
-    return any(root.joinpath(*name.split(".")) == module.with_suffix("") for root in roots)
+    module = file.parent if file.stem == "__init__" else file.with_suffix("")
+    return any(root.joinpath(*name.split(".")) == module for root in _near(test))
 
 
 def package_root(folder: Path) -> Path:
@@ -140,6 +133,10 @@ def _configured() -> Iterator[Path]:
                 yield from (real(folder / line) for line in file.read_text().splitlines() if line)
 
 
+def _near(test: under_pytest.RunningTest) -> list[Path]:
+    return [*_test_folders(test.file.parent), project_root(test.file.parent), test.root]
+
+
 def _test_folders(home: Path) -> Iterator[Path]:
     yield package_root(home)
     for folder in home.parents:
@@ -153,12 +150,11 @@ def _holds_tests(entry: Path) -> bool:
         return False
     names = module_names(entry)
     only_tests = bool(names) and all(name.startswith("test") for name in names)
-    found = only_tests or any(next(entry.glob(name), None) for name in under_pytest.TEST_FILES)
-    return found and entry not in _configured()
+    return only_tests or any(next(entry.glob(name), None) for name in under_pytest.TEST_FILES)
 
 
 def _hides(entry: Path, later: Iterable[Path]) -> bool:
-    names = module_names(entry)
+    names = module_names(entry) - {"conftest"}
     return any(names & module_names(other) for other in later)
 
 

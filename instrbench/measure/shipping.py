@@ -63,7 +63,7 @@ def _must_copy(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
     if file and search_path.is_installed(search_path.real(file)):
         return False
-    if under_pytest.is_test_module(module):
+    if file and under_pytest.is_test_file(search_path.real(file)):
         return True
     if file and search_path.is_near_test(name, search_path.real(file)):
         return False

@@ -4,10 +4,10 @@ import linecache
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatch
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType
 
 TEST_FILES = ("test_*.py", "*_test.py", "conftest.py")
 
@@ -18,23 +18,36 @@ def is_running() -> bool:
     return "_pytest.config" in sys.modules
 
 
-def is_test_module(module: ModuleType) -> bool:
-    """Whether pytest imported this as a test file or a conftest, with `--assert=plain` or not."""
-    loader = getattr(getattr(module, "__spec__", None), "loader", None)
-    if type(loader).__name__ == "AssertionRewritingHook":
-        return True
-    name = Path(getattr(module, "__file__", None) or "").name
-    return is_running() and any(fnmatch(name, pattern) for pattern in TEST_FILES)
+@dataclass(frozen=True)
+class RunningTest:
+    file: Path
+    root: Path  # pytest's root directory
+    pythonpath: tuple[Path, ...]  # pytest's setting of that name
+    patterns: tuple[str, ...]  # of test files' names
 
 
-def running_test() -> Path | None:
-    """The file of the test that this is called from."""
+def running_test() -> RunningTest | None:
+    """The test that this is called from."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         if frame.f_code.co_name == "pytest_runtest_protocol" and "item" in frame.f_locals:
-            return Path(frame.f_locals["item"].path)
+            item = frame.f_locals["item"]
+            setting = item.config.getini
+            return RunningTest(
+                item.path.resolve(),
+                item.config.rootpath.resolve(),
+                tuple(path.resolve() for path in setting("pythonpath")),
+                (*setting("python_files"), "conftest.py"),
+            )
         frame = frame.f_back
     return None
+
+
+def is_test_file(file: Path) -> bool:
+    """Whether pytest imports this file in its own way, as tests or as a conftest."""
+    if (test := running_test()) is None:
+        return is_running() and any(map(file.match, TEST_FILES))
+    return file == test.file or any(map(file.match, test.patterns))
 
 
 def with_plain_asserts(function: FunctionType) -> FunctionType:

@@ -1,0 +1,267 @@
+import re
+import shutil
+import signal
+import subprocess
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from git_projects import C_SUITE, Repo, kernel
+
+from instrbench import Artifact
+
+PYTHON_SUITE = "from instrbench import Timer\n\nwork = Timer('shop.work()', '{}', warmup=1)\n"
+LAZY, EAGER = (
+    PYTHON_SUITE.format("import shop"),
+    "import shop\n" + PYTHON_SUITE.format("import shop"),
+)
+SHOP = "def work():\n    return sum(range(1000))\n"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo.create(tmp_path / "my project")
+
+
+def test_the_working_tree_counts_with_its_uncommitted_and_untracked_work(repo, tmp_path):
+    repo.commit({"instrbench.toml": 'build = "echo made > made.txt"\n'})
+    repo.write({"kernel.c": kernel(1010)})
+    repo.git("add", "kernel.c")
+    repo.write(
+        {"kernel.c": '#include "steps.h"\n' + kernel("STEPS"), "steps.h": "#define STEPS 2000"}
+    )
+    (repo.top / "docs").mkdir()
+    done = repo.run("compare", "HEAD", "--save", tmp_path / "sides", cwd="docs")
+    assert done.returncode == 3
+    commit = repo.git("rev-parse", "HEAD")
+    assert re.search(
+        rf"base +HEAD +{commit[:7]} .*\nhead +working tree +{commit[:7]}-dirty", done.out
+    )
+    base, head = (Artifact.load(tmp_path / "sides" / f"{s}.json")["spin"] for s in ("base", "head"))
+    assert head.counts() / base.counts() == pytest.approx(2, rel=0.02)
+    assert (base.environment.commit, base.environment.dirty) == (commit, False)
+    assert (head.environment.commit, head.environment.dirty) == (commit, True)
+
+
+def test_two_commits_are_counted_with_the_heads_suite(repo):
+    repo.commit({"benchmarks/bench_c.py": C_SUITE.replace("spin();", "spin(); spin();")})
+    head = repo.commit({"kernel.c": kernel(1030)}, "Spin longer")
+    repo.write({"kernel.c": "broken", "benchmarks/bench_c.py": "broken"})
+    row = repo.rows("compare", "HEAD~2", "HEAD", "--limit", "5%", "-j1", status=0)["spin"]
+    assert row["head"] / row["base"] == pytest.approx(1.03, abs=0.002)
+    assert f"{head[:7]} Spin longer" in repo.run("compare", "HEAD~1", "HEAD").out
+
+
+def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
+    more = "import sizes\n" + textwrap.dedent(C_SUITE) + "more = Timer('keep(1);', language='c')\n"
+    extra = "from instrbench import Timer\nimport table\n"
+    extra += "extra = Timer('keep(1);', language='c', sources=['../extra.c'])\n"
+    files = {
+        "sizes.py": "",
+        "extra.c": "int x;",
+        "benchmarks/table.py": "",
+        "kernel.c": kernel(1100),
+    }
+    repo.commit(files | {"benchmarks/bench_c.py": more, "benchmarks/bench_extra.py": extra})
+    done = repo.run("compare", "HEAD~1")
+    assert done.returncode == 3
+    assert "FAILED: 1 regressed, 2 new" in done.out
+    assert "No module named 'sizes'), so that revision's own version of it was counted" in done.out
+    assert "The suite brought benchmarks/table.py, which HEAD~1 lacks" in done.out
+    assert "Why extra failed in the base: The source ../extra.c was not found" in done.out
+
+
+def test_a_suite_written_today_counts_older_commits(tmp_path):
+    repo = Repo.create(tmp_path / "repo", {"kernel.c": kernel(1000)})
+    repo.commit({"kernel.c": kernel(1100)})
+    repo.write({"benchmarks/bench_c.py": C_SUITE})
+    assert repo.rows("compare", "HEAD~1", "HEAD", status=3)["spin"]["verdict"] == "regressed"
+
+
+def test_a_command_runs_the_program_that_each_side_built(tmp_path):
+    suite = "from instrbench import Timer\n\nspin = Timer.command(['./spin'], 'spin')\n"
+    main = "void spin(void);\nint main(void) { spin(); }\n"
+    files = {"kernel.c": kernel(1000), "main.c": main, "bench_it.py": suite, ".gitignore": "spin\n"}
+    repo = Repo.create(tmp_path / "repo", files)
+    repo.write({"kernel.c": kernel(1100)})
+    build = "cc -O2 -gdwarf-4 kernel.c main.c -o spin"
+    subprocess.run(build, shell=True, cwd=repo.top, check=True)
+    row = repo.rows("compare", "HEAD", "--build", build, status=3)["spin"]
+    assert row["functions"][0]["function"] == "spin"
+
+
+def test_an_editable_install_with_an_extension_leads_to_each_sides_own_code(tmp_path):
+    module = """
+        #include <Python.h>
+        void spin(void);
+        static PyObject *work(PyObject *self, PyObject *none) { spin(); Py_RETURN_NONE; }
+        static PyMethodDef methods[] = {{"work", work, METH_NOARGS}, {0}};
+        static PyModuleDef module = {PyModuleDef_HEAD_INIT, "fast", 0, -1, methods};
+        PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
+    """
+    setup = """
+        from setuptools import Extension, setup
+        fast = Extension("shop.fast", ["fast.c", "kernel.c"], extra_compile_args=["-gdwarf-4"])
+        setup(name="shop", packages=["shop"], package_dir={"shop": "code"}, ext_modules=[fast])
+    """
+    files = {"setup.py": setup, "fast.c": module, "kernel.c": kernel(1000), "bench_it.py": LAZY}
+    files |= {"code/__init__.py": "from shop.fast import work", ".gitignore": "*.so\n*.egg-info\n"}
+    repo = Repo.create(tmp_path / "repo", files)
+    site = repo.add_environment()
+    repo.write({"kernel.c": kernel(1100)})
+    install = "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation", "--no-deps", "-e."
+    subprocess.run([repo.python, *install], cwd=repo.top, check=True, capture_output=True)
+    assert list(site.glob("__editable__*finder.py"))
+    build = f"{repo.python} -B setup.py build_ext --inplace"
+    options = "--build", build, "--no-python-functions"
+    row = repo.rows("compare", "HEAD", *options, status=3)["work"]
+    assert row["functions"][0]["function"] == "spin"
+
+
+@pytest.mark.parametrize(
+    "suite",
+    [LAZY, PYTHON_SUITE.format('shop = __import__("shop")')],
+    ids=["seen before counting", "seen afterwards"],
+)
+def test_an_installed_copy_is_refused(tmp_path, suite):
+    repo = Repo.create(tmp_path / "repo", {"shop/__init__.py": SHOP, "perf/bench_it.py": suite})
+    site = repo.add_environment()
+    shutil.copytree(repo.top / "shop", site / "shop")
+    (site / "shop-1.0.dist-info").mkdir()
+    (site / "shop-1.0.dist-info" / "RECORD").write_text("shop/__init__.py,,\n")
+    done = repo.run("compare", "HEAD", "--no-python-functions")
+    assert done.returncode == 1
+    assert "`shop` is imported from an installed copy" in done.err
+
+
+def test_an_editable_install_of_another_checkout_is_refused(tmp_path):
+    files = {"src/shop.py": SHOP, "bench_it.py": EAGER}
+    repo, other = (Repo.create(tmp_path / name, files) for name in ("repo", "other"))
+    done = repo.run("compare", "HEAD", PYTHONPATH=str(other.top / "src"))
+    assert done.returncode == 1
+    assert f"an installed copy ({other.top}/src/shop.py)" in done.err
+
+
+def test_an_import_hook_that_leads_to_the_working_tree_is_refused(tmp_path):
+    repo = Repo.create(tmp_path / "repo", {"src/shop.py": SHOP, "bench_it.py": LAZY})
+    site = repo.add_environment()
+    (site / "hook.pth").write_text("import hook\n")
+    (site / "hook.py").write_text(
+        "import sys, importlib.machinery as m\n"
+        "class Hook:\n"
+        "    def find_spec(name, path=None, target=None):\n"
+        f"        return m.PathFinder.find_spec(name, [{str(repo.top / 'src')!r}])\n"
+        "sys.meta_path.insert(0, Hook)\n"
+    )
+    done = repo.run("compare", "HEAD")
+    assert done.returncode == 1
+    assert "An import hook leads `shop` to your working tree" in done.err
+
+
+@pytest.mark.parametrize(
+    "suite",
+    [
+        "import sys\nsys.path.insert(0, 'TOP')\n" + EAGER,
+        C_SUITE.replace("../kernel.c", "TOP/kernel.c"),
+        C_SUITE.replace(', sources=["../kernel.c"]', "").replace(
+            '"void spin(void);"', "'#include \"TOP/kernel.c\"'"
+        ),
+    ],
+    ids=["sys.path", "sources", "include"],
+)
+def test_an_absolute_path_into_the_working_tree_is_refused(repo, suite):
+    repo.commit({"shop.py": SHOP, "benchmarks/bench_c.py": suite.replace("TOP", str(repo.top))})
+    done = repo.run("compare", "HEAD")
+    assert done.returncode == 1
+    assert "from your working tree and not from each revision" in done.err
+
+
+def test_submodules_are_at_each_sides_commit(tmp_path):
+    library = Repo.create(tmp_path / "library", {"kernel.c": kernel(1000)})
+    suite = C_SUITE.replace("../kernel.c", "lib/kernel.c")
+    repo = Repo.create(tmp_path / "repo", {"bench_c.py": suite})
+    repo.git("submodule", "add", "-q", library.top, "lib")
+    repo.commit({})
+    Repo(repo.top / "lib").commit({"kernel.c": kernel(1500)})
+    repo.commit({})
+    repo.write({"lib/kernel.c": kernel(3000)})
+    row = repo.rows("compare", "HEAD~1", status=3)["spin"]
+    assert row["head"] / row["base"] == pytest.approx(3, rel=0.02)
+
+
+def test_a_shallow_clone_works_as_far_as_it_reaches(repo, tmp_path):
+    repo.commit({})
+    repo.commit({"kernel.c": kernel(1100)})
+    repo.git("tag", "v2")
+    repo.git("clone", "-q", "--depth=2", repo.top.as_uri(), tmp_path / "clone")
+    clone = Repo(tmp_path / "clone")
+    assert clone.rows("compare", "HEAD~1", "--build", "git describe --tags --always", status=3)
+    done = clone.run("compare", "HEAD~2")
+    assert done.returncode == 1
+    assert "git fetch --unshallow" in done.err
+
+
+def test_a_linked_worktree_works_from_a_hook(repo, tmp_path):
+    repo.git("worktree", "add", "-q", tmp_path / "linked")
+    linked = Repo(tmp_path / "linked")
+    linked.write({"kernel.c": kernel(1100)})
+    folder, before = linked.git("rev-parse", "--absolute-git-dir"), repo.state()
+    variables = {"GIT_DIR": folder, "GIT_INDEX_FILE": f"{folder}/index"}
+    assert linked.rows(
+        "compare", "HEAD", "--build", "git rm -qf --cached kernel.c", status=3, **variables
+    )
+    assert repo.state() == before
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["nowhere"], "'nowhere' is not a commit, branch or tag"),
+        (["HEAD", "-k", "absent"], "No benchmark matches -k 'absent'"),
+        (["HEAD", "--suite", "absent"], "absent does not exist"),
+        (["HEAD", "--build", "echo no luck; exit 7"], "exited with status 7"),
+    ],
+)
+def test_bad_input_gets_one_message(repo, args, message):
+    done = repo.run("compare", *args)
+    assert (done.returncode, done.out) == (1, "")
+    assert message in done.err
+
+
+def test_outside_a_repository_it_says_so(tmp_path):
+    done = Repo(tmp_path).run("compare", "HEAD", GIT_CEILING_DIRECTORIES=str(tmp_path.parent))
+    assert done.returncode == 1
+    assert "Run this inside a git checkout" in done.err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_build_leaves_nothing_behind(repo, tmp_path, number):
+    mark, before = tmp_path / "mark", repo.state()
+    build = f'echo "$$ $PWD" > "{mark}.new"; mv "{mark}.new" "{mark}"; exec sleep 600'
+    with repo.start("compare", "HEAD", "--build", build) as process:
+        while not mark.exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(number)
+        _, said = process.communicate()
+    assert process.returncode == 1
+    assert "Traceback" not in said
+    pid, folder = mark.read_text().rstrip("\n").split(" ", 1)
+    assert not Path("/proc", pid).exists()
+    assert not Path(folder).parent.parent.exists()
+    assert repo.state() == before
+
+
+def test_an_interrupted_count_gives_no_verdict(repo, tmp_path):
+    mark = tmp_path / "mark"
+    endless = f"open({str(mark)!r}, 'w').close()\nwhile True: pass"
+    repo.commit({"benchmarks/bench_c.py": f"from instrbench import Timer\nt = Timer({endless!r})"})
+    with repo.start("compare", "HEAD") as process:
+        while not mark.exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.terminate()
+        out, said = process.communicate()
+    assert (process.returncode, out) == (1, "")
+    assert "Traceback" not in said

@@ -1,0 +1,102 @@
+"""Real git repositories for the tests of `compare` and `bisect`."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import instrbench
+
+GIT_VARIABLES = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")},
+}
+
+C_SUITE = """
+    from instrbench import Timer
+
+    spin = Timer("spin();", global_setup="void spin(void);", language="c", sources=["../kernel.c"])
+"""
+
+
+def kernel(steps):
+    return f'void spin(void) {{\n  for (int i = 0; i < {steps}; i++) __asm__ volatile("");\n}}\n'
+
+
+@dataclass
+class Repo:
+    top: Path
+    python: str = sys.executable
+
+    @classmethod
+    def create(cls, top, files=None):
+        top.mkdir(parents=True)
+        repo = cls(top)
+        repo.git("init", "-q", "-b", "main")
+        repo.commit(files or {"kernel.c": kernel(1000), "benchmarks/bench_c.py": C_SUITE}, "Start")
+        return repo
+
+    def git(self, *args):
+        command = ["git", "-c", "protocol.file.allow=always", *map(str, args)]
+        env = os.environ | GIT_VARIABLES
+        return subprocess.check_output(command, cwd=self.top, env=env, text=True).strip()
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.top / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.top / name).write_text(textwrap.dedent(text))
+
+    def commit(self, files, subject="Edit"):
+        self.write(files)
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", subject)
+        return self.git("rev-parse", "HEAD")
+
+    def state(self):
+        """Every file, git's own too, with its content and time."""
+        files = (path for path in self.top.rglob("*") if ".venv" not in path.parts)
+        return {p: p.is_file() and (p.read_bytes(), p.stat().st_mtime_ns) for p in files}
+
+    def start(self, *args, cwd=".", **variables):
+        return subprocess.Popen(
+            [self.python, "-B", "-P", "-m", "instrbench", *map(str, args)],
+            cwd=self.top / cwd,
+            env=os.environ | GIT_VARIABLES | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell's background jobs ignore it.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+
+    def run(self, *args, **options):
+        """Run instrbench, which must leave the repository as it was, and print no traceback."""
+        before = self.state()
+        with self.start(*args, **options) as process:
+            process.out, process.err = process.communicate()
+        assert "Traceback" not in process.err, process.err
+        assert self.state() == before
+        return process
+
+    def rows(self, *args, status, **options):
+        """The benchmarks of the JSON report, by name."""
+        done = self.run(*args, "--format", "json", **options)
+        assert done.returncode == status, done.err + done.out
+        return {row["name"]: row for row in json.loads(done.out)["benchmarks"]}
+
+    def add_environment(self):
+        """Use a new virtual environment in the tree, and return its site-packages."""
+        folder = self.top / ".venv"
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        (folder / ".gitignore").write_text("*\n")
+        self.python = str(folder / "bin" / "python")
+        site = next(folder.glob("lib/*/site-packages"))
+        ours = sysconfig.get_path("purelib"), Path(instrbench.__file__).parent.parent
+        (site / "instrbench.pth").write_text("".join(f"{place}\n" for place in ours))
+        return site

@@ -1,0 +1,143 @@
+"""A count does not depend on how pytest was run."""
+
+import json
+
+import pytest
+
+from instrbench import Artifact
+
+FILES = {
+    "pyproject.toml": "[tool.pytest.ini_options]\npythonpath = ['src']\n",
+    "src/shop/__init__.py": """
+        class Item:
+            def __init__(self, name):
+                self.name = name
+
+        def distinct(names):
+            return len({Item(name) for name in names})
+    """,
+    "tests/conftest.py": """
+        import pytest
+
+        def lengths(words):
+            assert words, "no words"
+            return {word: len(word) for word in words}
+
+        @pytest.fixture
+        def from_conftest():
+            return lengths
+    """,
+    "tests/unit/__init__.py": "",
+    "tests/unit/helpers.py": "def shout(words):\n    return [word.upper() for word in words]\n",
+    "tests/unit/test_counts.py": """
+        import dataclasses
+
+        import shop
+        from packaging.version import Version
+
+        from instrbench import Timer
+
+        from .helpers import shout
+
+        WORDS = {f"word{n}" for n in range(60)}
+
+        @dataclasses.dataclass(eq=False)
+        class Point:
+            x: int
+
+        def local(points):
+            assert len(points) > 1
+            return len({Point(point.x) for point in points} | WORDS), "a" in {"a", "b", "c"}
+
+        def test_local(instructions):
+            instructions.count(local, [Point(n) for n in range(60)])
+
+        def test_conftest(instructions, from_conftest):
+            instructions.count(from_conftest, WORDS)
+
+        def test_project(instructions):
+            instructions.count(lambda: shop.distinct(shout(WORDS)))
+
+        def test_installed(instructions):
+            instructions.count(Version, "1.2.3rc1")
+
+        def test_text(instructions):
+            instructions.count(Timer("len({object() for _ in range(50)})"))
+    """,
+    "tests/other/test_other.py": "import decimal\n\ndef test_other():\n    assert decimal\n",
+    "more/test_more/__init__.py": "",
+    "more/test_more/test_package.py": "def test_more():\n    assert __package__\n",
+    "reverse.py": "def pytest_collection_modifyitems(items):\n    items.reverse()\n",
+}
+
+# In place of counting, records all that the worker would be given, which takes no Valgrind.
+SPY = """
+    import json, os, pickletools, pytest
+    from instrbench.measure import aliases, python
+
+    def count(benchmark):
+        launch, payload = python._ship(benchmark, "")
+        steps = pickletools.genops(payload) if payload else ()
+        start = launch.path, launch.packages, launch.imports, launch.aliases
+        given = [*map(repr, start), *(f"{step.name} {argument!r}" for step, argument, _ in steps)]
+        with open(os.environ["SPY"], "a") as log:
+            print(json.dumps([benchmark.name, given]), file=log)
+        return benchmark.result()
+
+    @pytest.fixture(autouse=True)
+    def spy(monkeypatch):
+        monkeypatch.setattr(python, "count", count)
+        monkeypatch.setattr("instrbench.measure.counting.check_tools", lambda benchmark: None)
+        monkeypatch.setattr(aliases, "scratch_folder", lambda: aliases.Path("/scratch"))
+"""
+
+WAYS = {
+    "warm cache": ([], {}),
+    "python -m": ([], {"module": True}),
+    "importlib": (["--import-mode=importlib"], {}),
+    "append": (["--import-mode=append"], {"PYTHONHASHSEED": "5"}),
+    "xdist": (["-n2"], {}),
+    "cov": (["--cov"], {}),
+    "plain asserts": (["--assert=plain"], {}),
+    "one file, reversed": (["tests/unit", "-p", "reverse"], {}),
+    "-k": (["-k", "project or text"], {}),
+    "subfolder": ([], {"cwd": "tests/unit", "module": True}),
+}
+
+
+def test_the_worker_is_given_the_same_however_pytest_is_run(project, tmp_path):
+    plugins = tmp_path / "plugins"
+    type(project)(plugins).write({"spy.py": SPY, "reverse.py": FILES["reverse.py"]})
+    project.write({name: text for name, text in FILES.items() if name != "reverse.py"})
+
+    def given(args, options):
+        log = tmp_path / "log"
+        log.write_text("")
+        done = project.pytest("-p", "spy", *args, SPY=str(log), PYTHONPATH=str(plugins), **options)
+        assert done.returncode == 0, done.stdout
+        return dict(map(json.loads, log.read_text().splitlines()))
+
+    first = given([], {})
+    assert len(first) == 5
+    for way, (args, options) in WAYS.items():
+        found = given(args, options)
+        assert found, way
+        for name, steps in found.items():
+            assert steps == first[name], (way, name)
+
+
+def test_counts_are_the_same_however_and_wherever_pytest_is_run(new_project):
+    def totals(project, *args, **options):
+        done = project.pytest("--instrbench-save=run.json", *args, **options)
+        assert done.returncode == 0, done.stdout
+        return {name: s.counts() for name, s in Artifact.load(project.root / "run.json").items()}
+
+    here, there = new_project("a"), new_project("a much longer/path to the checkout")
+    here.write(FILES)
+    there.write(FILES)
+    first = totals(here)
+    assert len(first) == 5
+    args = "-n2", "--cov", "--import-mode=importlib", "-p", "reverse"
+    assert totals(here, *args, module=True, PYTHONHASHSEED="7") == first
+    moved = totals(there, "-k", "project")
+    assert moved == {name: pytest.approx(first[name], rel=0.002) for name in moved} != {}

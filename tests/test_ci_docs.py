@@ -1,0 +1,41 @@
+"""The CI jobs and the pytest example that the docs give."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+import click
+import pytest
+from support import ROOT
+
+from instrbench.cli.main import main
+
+JOBS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)
+
+
+def test_the_workflows_pass_actionlint(tmp_path):
+    if not shutil.which("actionlint"):
+        assert not os.environ.get("CI"), "CI must have actionlint on PATH"
+        pytest.skip("actionlint is not on PATH")
+    workflows = [job for job in JOBS if "runs-on" in job]
+    assert len(workflows) == 3
+    for index, text in enumerate(workflows):
+        (tmp_path / f"{index}.yml").write_text(text)
+    command = ["actionlint", *sorted(os.listdir(tmp_path))]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_jobs_commands_parse():
+    text = re.sub(r"\$\{\{.*?\}\}", "1", "".join(JOBS))
+    lines = re.findall(r"- (?:run: )?instrbench ([^>\n]*)", text)
+    assert [line.split()[0] for line in lines] == ["compare", "compare", "run", "merge", "diff"]
+    for name, *args in map(shlex.split, lines):
+        main.get_command(click.Context(main), name).make_context(name, args)
+
+
+def test_the_pytest_page_quotes_its_example():
+    example = (ROOT / "examples" / "pytest_gate" / "test_words.py").read_text()
+    assert example in (ROOT / "docs" / "pytest.md").read_text()
