@@ -5,7 +5,7 @@ from importlib import import_module
 
 from tabulate import tabulate
 
-BENCHMARKS = ("speed", "repeatability", "reader", "diffing", "inductor")
+BENCHMARKS = ("speed", "repeatability", "reader", "diffing", "html_report", "inductor")
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -9,6 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from instrbench.errors import InstrbenchError
     from instrbench.gate.diff import diff
+    from instrbench.gate.history import history
     from instrbench.measure.decorator import benchmark
     from instrbench.measure.language import Language
     from instrbench.measure.timer import CopyIfCallgrind, Timer
@@ -28,6 +29,7 @@ __all__ = [
     "Timer",
     "benchmark",
     "diff",
+    "history",
 ]
 
 _HOMES = {
@@ -42,6 +44,7 @@ _HOMES = {
     "Timer": "measure.timer",
     "benchmark": "measure.decorator",
     "diff": "gate.diff",
+    "history": "gate.history",
 }
 
 

@@ -58,7 +58,7 @@ def log_warnings(log: str) -> list[str]:
 
 
 def _signal(number: int) -> str:
-    if number not in iter(signal.Signals):
+    if number not in list(signal.Signals):
         return f"was stopped by signal {number}"
     known = signal.Signals(number)
     return _SIGNALS.get(known, f"was stopped by {known.name} ({signal.strsignal(known)})")

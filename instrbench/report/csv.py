@@ -38,7 +38,7 @@ def show(artifact: Artifact, view: View) -> str:
         ]
         for name, stats in artifact.items()
     )
-    return _document([*own, *(f"fact.{n}" if n in own else n for n in fact_names)], rows)
+    return document([*own, *(f"fact.{n}" if n in own else n for n in fact_names)], rows)
 
 
 def diff(result: Diff, view: View) -> str:
@@ -57,10 +57,10 @@ def diff(result: Diff, view: View) -> str:
         )
         values = row.event, row.base, row.head, row.delta, percent, row.limit and str(row.limit)
         rows.append([row.name, *values, row.verdict.value, row.gated, notes])
-    return _document([*headers, "notes"], rows)
+    return document([*headers, "notes"], rows)
 
 
-def _document(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def document(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in (headers, *rows))
     return text.getvalue()

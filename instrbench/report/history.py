@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from instrbench.gate.history import COLUMNS, History, Mark, Point
 from instrbench.report import cells, origin, remarks
-from instrbench.report.csv import _document
+from instrbench.report.csv import document
 from instrbench.report.json import dumps
 from instrbench.report.view import View
 
@@ -43,7 +43,7 @@ def json(history: History, view: View) -> str:
 
 
 def csv(history: History, view: View) -> str:
-    return _document(list(COLUMNS), (list(record.values()) for record in history.records()))
+    return document(list(COLUMNS), (list(record.values()) for record in history.records()))
 
 
 def unit(history: History) -> str:

@@ -49,30 +49,44 @@ def serve(timers: dict[str, Timer], compiled: list[str], may_fork: bool) -> NoRe
         job = marshal.loads(file.read())
     gc.collect()  # Empties the interpreter's free lists, which hold blocks of the old heap.
     fresh = job["heap"] == "fresh" and heap_is_free and _native.use_fresh_heap()
-    report: dict[str, Any] = {"heap": "fresh" if fresh else "native", "warnings": []}
+    report = _Report(folder + b"report", "fresh" if fresh else "native", compiled, imported)
     process = os.getpid()
     try:
         _count(job, timers, report)
     except _NeedsEventLoop:
-        report["again"] = {"awaits": True}
+        report.write(again={"awaits": True})
     except BaseException as error:
         if os.getpid() != process:
             os._exit(0 if isinstance(error, SystemExit) and not error.code else 1)
         from instrbench.worker.tracebacks import describe
 
         sources = {f"<{key}>": job[key] for key in ("stmt", "setup") if job[key] is not None}
-        report["error"] = describe(error, sources)
-    else:
-        report["cold"] = bool(compiled)
-        report["modules"] = list(sys.modules)[imported:]
-    if fresh and any(name in sys.modules for name in _NEED_NATIVE_HEAP):
-        report["again"] = {"heap": "native"}
-    with open(folder + b"report", "wb", buffering=0) as file:
-        file.write(marshal.dumps(report))
+        report.write(error=describe(error, sources))
     os._exit(0)
 
 
-def _count(job: dict[str, Any], timers: dict[str, Timer], report: dict[str, Any]) -> None:
+class _Report:
+    """What the host reads when the job has ended."""
+
+    def __init__(self, path: bytes, heap: str, compiled: list[str], imported: int) -> None:
+        self.path, self.heap, self.compiled, self.imported = path, heap, compiled, imported
+        self.warnings: list[str] = []
+
+    def size(self) -> int:
+        """A number that changes when there is more to say."""
+        return len(sys.modules) + len(self.warnings) + len(self.compiled)
+
+    def write(self, **more: object) -> None:
+        modules = list(sys.modules)[self.imported :]
+        report = dict(heap=self.heap, warnings=self.warnings, modules=modules, **more)
+        report["cold"] = bool(self.compiled)
+        if self.heap == "fresh" and any(name in sys.modules for name in _NEED_NATIVE_HEAP):
+            report["again"] = {"heap": "native"}
+        with open(self.path, "wb") as file:
+            file.write(marshal.dumps(report))
+
+
+def _count(job: dict[str, Any], timers: dict[str, Timer], report: _Report) -> None:
     awaiter: Awaiter = _refuse_coroutine
     if job["awaits"]:
         import asyncio
@@ -83,35 +97,45 @@ def _count(job: dict[str, Any], timers: dict[str, Timer], report: dict[str, Any]
 
     namespace: dict[str, Any] = {"__name__": "__instrbench__"}
     exec(job["prologue"], namespace)
+    prepare = _preparer(job, _live_objects(job, timers), namespace, awaiter, report.warnings)
+    empty: Callable[[], object] = _nothing if job["awaits"] else lambda: None
+    if job["stmt"] is not None and not job["awaits"]:
+        empty = _compile("pass", "<stmt>", namespace)
+    hooked = job["hooked"]
+
+    # Valgrind translates all code anew once counting has begun, so as little as can be runs after.
+    report.write()
+    written = report.size()
+    if _native.count("statement", prepare, awaiter, hooked):
+        report.warnings.append(
+            "The statement returned a generator and did not run it, so the generator's work is "
+            "left out. Consume it: `lambda: list(generate())`."
+        )
+    _native.count("empty", lambda: (empty, (), {}), awaiter, False)
+    if hooked:
+        edges, overflowed = _native.frame_edges()
+        named = [
+            (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))
+            for *edge, code in edges
+        ]
+        report.write(edges=named, overflowed=overflowed)
+    elif report.size() != written:
+        report.write()
+
+
+def _live_objects(job: dict[str, Any], timers: dict[str, Timer]) -> dict[str, Any]:
     if job["payload"]:
         from instrbench.worker.inputs import unpack
 
-        parts = unpack(job["payload"])
-    elif job["name"] is None:
-        parts = {}
-    elif job["name"] in timers:
-        parts = timers[job["name"]]._parts()
-    else:
+        return unpack(job["payload"])
+    if job["name"] is None:
+        return {}
+    if job["name"] not in timers:
         raise UsageError(
             "The suite did not define this benchmark when it was imported again. "
             "Give its benchmarks the same names on every import."
         )
-    prepare = _preparer(job, parts, namespace, awaiter, report["warnings"])
-    if _native.count("statement", prepare, awaiter, job["hooked"]):
-        report["warnings"].append(
-            "The statement returned a generator and did not run it, so the generator's work is "
-            "left out. Consume it: `lambda: list(generate())`."
-        )
-    if job["hooked"]:
-        edges, report["overflowed"] = _native.frame_edges()
-        report["edges"] = [
-            (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))
-            for *edge, code in edges
-        ]
-    empty: Callable[[], object] = _nothing if job["awaits"] else lambda: None
-    if job["stmt"] is not None and not job["awaits"]:
-        empty = _compile("pass", "<stmt>", namespace)
-    _native.count("empty", lambda: (empty, (), {}), awaiter, False)
+    return timers[job["name"]]._parts()
 
 
 def _preparer(
