@@ -10,6 +10,8 @@ from typing import IO, Self
 
 _Stream = int | IO[bytes]
 TAIL_BYTES = 8192
+# It drops output as /dev/null does, but grep and tar skip their work when they see that one.
+DISCARD = "/dev/zero"
 
 
 def start_watchdog(script: str, *arguments: str) -> subprocess.Popen[bytes]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from instrbench.model.symbols import UNKNOWN, Symbol
 
 STATEMENT = Symbol("<stmt>", "statement", "benchmark")
 
-_BOUNDARY = "instrbench_next_batch"
 _OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include)/")
 _OWN_OBJECT = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native)\.cpython-[^/]*\.so)")
 _SLOW_SETUP_SECONDS = 2
@@ -132,20 +131,17 @@ def without_callers(costs: Costs) -> Costs:
     )
 
 
-def _read_children(profiles: Sequence[Path]) -> dict[Path, Costs]:
+def _read_children(profiles: Mapping[Path, bool]) -> dict[Path, Costs]:
     """The costs of those processes started by the statement that left a whole account of them."""
     counted = {}
-    for profile in profiles:
+    for profile, is_fork in profiles.items():
         try:
             dumps = read_dumps(profile, group=lambda trigger: dump_label(trigger) or "own")
         except ReadError:
             continue
-        if dumps.keys() - {"inherited"} != {"own"}:
-            continue
-        own = without_callers(dumps["own"])
-        # A child of vfork() that fails to exec still holds a copy of its parent's counts.
-        if not any(name.function == _BOUNDARY for name in own.functions):
-            counted[profile] = own
+        # A fork starts with a copy of its parent's counts, which only our harness sets apart.
+        if dumps.keys() == ({"inherited", "own"} if is_fork else {"own"}):
+            counted[profile] = without_callers(dumps["own"])
     return counted
 
 
@@ -170,7 +166,8 @@ def _if_children(outcome: Outcome, left_out: int) -> list[str]:
         return []
     return [
         "A child process is left out of the count: it was started before the statement, was "
-        "killed, or was not waited for. Only those that start and end inside it are counted."
+        "killed, was not waited for, or is a fork of another program. Count the whole with "
+        "Timer.command() or `instrbench exec`, which follow every process."
     ]
 
 

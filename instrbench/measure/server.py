@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.callgrind.failures import explain
-from instrbench.callgrind.process import Guarded, drain, kill_tree
+from instrbench.callgrind.process import DISCARD, Guarded, drain, kill_tree
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import Benchmark
@@ -34,7 +34,9 @@ class Outcome:
     stderr: str
     log: str
     profile: Path
-    children: Sequence[Path]  # the profiles, written or not, of processes started inside a region
+    # The profiles, written or not, of the processes that were started inside a region; and for each,
+    # whether it still runs its parent's program.
+    children: Mapping[Path, bool]
     seconds: float
 
 
@@ -79,9 +81,13 @@ class Server:
         valgrind = find_valgrind().command(folder, benchmark.definition.simulate)
         channel = _Channel(folder / f"{0:08x}")
         try:
-            with open(channel.folder / "stderr", "wb") as stderr:
+            with open(DISCARD, "wb") as stdout, open(channel.folder / "stderr", "wb") as stderr:
                 self._guard = Guarded(
-                    [*valgrind, *command], env=env, stdin=subprocess.PIPE, stderr=stderr
+                    [*valgrind, *command],
+                    env=env,
+                    stdin=subprocess.PIPE,
+                    stdout=stdout,
+                    stderr=stderr,
                 )
             try:
                 self._wait(channel, benchmark, lambda: "ready" in channel.events, timed=False)
@@ -137,7 +143,7 @@ class Server:
                 stderr=channel.stderr.decode(errors="replace"),
                 log=self._log(pid) + (self.start_log if self.forks else ""),
                 profile=self.folder / f"profile.{pid}",
-                children=[self.folder / f"profile.{child}" for child in family[1:]],
+                children={self.folder / f"profile.{c}": self._is_fork(c) for c in family[1:]},
                 seconds=time.monotonic() - started,
             )
         finally:
@@ -183,15 +189,22 @@ class Server:
 
     def _family(self, pid: int) -> list[int]:
         """`pid` and its descendants, as their logs tell."""
-        children: dict[int, list[int]] = {}
+        children: dict[str, list[int]] = {}
         for log in self.folder.glob("log.*"):
             child = int(log.suffix[1:])
-            if parent := re.search(r"Parent PID: (\d+)", self._log(child)):
-                children.setdefault(int(parent[1]), []).append(child)
+            children.setdefault(self._logged(child, "Parent PID"), []).append(child)
         family = [pid]
         for member in family:
-            family += sorted(children.pop(member, ()))
+            family += sorted(children.pop(str(member), ()))
         return family
+
+    def _is_fork(self, pid: int) -> bool:
+        parent = int(self._logged(pid, "Parent PID") or 0)
+        return self._logged(pid, "Command") == self._logged(parent, "Command")
+
+    def _logged(self, pid: int, field: str) -> str:
+        found = re.search(f"== {field}: (.*)", self._log(pid))
+        return found[1] if found else ""
 
     def _log(self, pid: int) -> str:
         """The start and the end of a process's log."""

@@ -125,11 +125,17 @@ def test_children_and_grandchildren_are_counted_once(tmp_path):
 
 @pytest.mark.parametrize(
     ("stmt", "setup"),
-    [("if (!fork()) pause();", ""), ("keep(getpid());", "if (!fork()) pause();")],
-    ids=["not waited for", "started by the set-up"],
+    [
+        ("if (!fork()) pause();", ""),
+        ("keep(getpid());", "if (!fork()) pause();"),
+        ('keep(system("(true); true"));', ""),
+        ("if (!vfork()) _exit(0); wait(0);", ""),
+    ],
+    ids=["not waited for", "started by the set-up", "a subshell", "vfork without exec"],
 )
 def test_a_child_that_is_left_out_is_a_stored_warning(stmt, setup, tmp_path):
-    Artifact({"x": count(stmt, setup, "#include <unistd.h>", warmup=0)}).save(tmp_path / "x.json")
+    headers = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>"
+    Artifact({"x": count(stmt, setup, headers, warmup=0)}).save(tmp_path / "x.json")
     [warning] = Artifact.load(tmp_path / "x.json")["x"].warnings
     assert "child process is left out" in warning
 

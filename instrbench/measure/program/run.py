@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.callgrind.failures import explain, log_warnings
-from instrbench.callgrind.process import Guarded, drain, start_watchdog, stop_group
+from instrbench.callgrind.process import DISCARD, Guarded, drain, start_watchdog, stop_group
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.measure.benchmark import Benchmark
@@ -81,8 +81,7 @@ class Runner:
             *(option for _, option in sorted(watched)),
             *self.invocation.argv,
         ]
-        # Both devices discard output, but grep and tar skip their work when they see /dev/null.
-        with open(self.invocation.stdin, "rb") as stdin, open("/dev/zero", "wb") as stdout:
+        with open(self.invocation.stdin, "rb") as stdin, open(DISCARD, "wb") as stdout:
             guard = Guarded(
                 command,
                 env=self.invocation.environment,
