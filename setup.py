@@ -17,6 +17,7 @@ def extension(name: str, sources: list[str]) -> Extension:
         # The heap's instructions are part of every Python count, so the optimisation is fixed.
         # Valgrind 3.19 cannot read the DWARF 5 that clang writes.
         extra_compile_args=["-O2", "-gdwarf-4", "-fvisibility=hidden"],
+        extra_link_args=["-Wl,-z,now"],
         optional=True,
     )
 

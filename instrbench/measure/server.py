@@ -59,9 +59,8 @@ class _Channel:
         poller.register(self.events_fd, select.POLLIN)
         poller.register(self.stderr_fd, select.POLLIN)
         poller.poll(seconds * 1000)
-        for line in drain(self.events_fd, b"").decode().splitlines():
-            name, *numbers = line.split()
-            self.events[name] = [int(number) for number in numbers]
+        for name, *numbers in struct.iter_unpack("16s2q", drain(self.events_fd, b"")):
+            self.events[name.rstrip(b"\0").decode()] = numbers
         self.stderr = drain(self.stderr_fd, self.stderr)
 
     def close(self) -> None:
@@ -96,7 +95,7 @@ class Server:
                 raise
         finally:
             channel.close()
-        self.forks = channel.events.get("ready") == [1]
+        self.forks = channel.events.get("ready") == [1, 0]
         self.start_log = self._log(self.pid)
         self.start_error = None
         if "ready" not in channel.events:

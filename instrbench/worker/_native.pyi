@@ -1,4 +1,4 @@
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sized
 from types import CodeType
 from typing import Any
 
@@ -9,13 +9,18 @@ def serve(may_fork: bool, /) -> bytes:
     """Fork once per request, and return the job's folder in each child."""
 
 def count(
-    label: str,
     prepare: Callable[[], tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]],
+    empty: Callable[[], object],
     awaiter: Callable[[Coroutine[Any, Any, Any]], object],
     hooked: bool,
+    news: tuple[Sized, ...],
     /,
 ) -> bool:
-    """Run the call that `prepare` gives as the job asks. True if it returned a generator."""
+    """Run the call that `prepare` gives, and then `empty`, as the job asks.
+
+    It ends the process unless there is more to report: the run was hooked, something in `news`
+    grew, or the call returned a generator, which is when it returns True.
+    """
 
 def use_fresh_heap() -> bool:
     """Give new objects the fresh heap. False where it cannot serve."""

@@ -72,10 +72,6 @@ class _Report:
         self.path, self.heap, self.compiled, self.imported = path, heap, compiled, imported
         self.warnings: list[str] = []
 
-    def size(self) -> int:
-        """A number that changes when there is more to say."""
-        return len(sys.modules) + len(self.warnings) + len(self.compiled)
-
     def write(self, **more: object) -> None:
         modules = list(sys.modules)[self.imported :]
         report = dict(heap=self.heap, warnings=self.warnings, modules=modules, **more)
@@ -101,26 +97,20 @@ def _count(job: dict[str, Any], timers: dict[str, Timer], report: _Report) -> No
     empty: Callable[[], object] = _nothing if job["awaits"] else lambda: None
     if job["stmt"] is not None and not job["awaits"]:
         empty = _compile("pass", "<stmt>", namespace)
-    hooked = job["hooked"]
 
-    # Valgrind translates all code anew once counting has begun, so as little as can be runs after.
     report.write()
-    written = report.size()
-    if _native.count("statement", prepare, awaiter, hooked):
+    news = sys.modules, report.warnings, report.compiled
+    if _native.count(prepare, empty, awaiter, job["hooked"], news):
         report.warnings.append(
             "The statement returned a generator and did not run it, so the generator's work is "
             "left out. Consume it: `lambda: list(generate())`."
         )
-    _native.count("empty", lambda: (empty, (), {}), awaiter, False)
-    if hooked:
-        edges, overflowed = _native.frame_edges()
-        named = [
-            (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))
-            for *edge, code in edges
-        ]
-        report.write(edges=named, overflowed=overflowed)
-    elif report.size() != written:
-        report.write()
+    edges, overflowed = _native.frame_edges()
+    named = [
+        (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))
+        for *edge, code in edges
+    ]
+    report.write(edges=named, overflowed=overflowed)
 
 
 def _live_objects(job: dict[str, Any], timers: dict[str, Timer]) -> dict[str, Any]:

@@ -42,7 +42,7 @@ _native.round_type_versions()
 _native.open_server(sys.argv[1].encode())
 _native.serve(False)
 _native.use_fresh_heap()
-_native.count("statement", lambda: (work, (), {}), None, True)
+_native.count(lambda: (work, (), {}), dict, None, True, (sys.modules,))
 edges, overflowed = _native.frame_edges()
 print(len(edges), overflowed)
 """

@@ -20,8 +20,8 @@ const struct instrbench_job *instrbench_serve(int may_fork);
 /* The path of a file in the current job's folder, valid until the next call. */
 const char *instrbench_job_file(const char *name);
 
-/* Appends a line to the current job's events. */
-void instrbench_report(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Sends an event of the current job: a name of up to 15 characters, and two numbers. */
+void instrbench_report(const char *name, int64_t first, int64_t second);
 
 /* Calls `function` on a page-aligned stack: string routines take other paths near a page's end. */
 void instrbench_on_aligned_stack(void (*function)(void *), void *argument);

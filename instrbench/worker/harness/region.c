@@ -48,7 +48,7 @@ void instrbench_begin(const struct instrbench_job *job, const char *label)
 int instrbench_wants_setup(void)
 {
     if (left.number == 0) {
-        instrbench_report("%s %lld %d\n", dump_label, (long long)repeated_setup_ns, has_children());
+        instrbench_report(dump_label, repeated_setup_ns, has_children());
         return 0;
     }
     input_used = 0;

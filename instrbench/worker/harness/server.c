@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -14,7 +13,7 @@
 
 enum { MOST_CHILDREN = 4096, PAGE = 4096, REAP_EVERY_MS = 2 };
 
-static char server_folder[1024];
+static char server_folder[1024], events[1100];
 static int requests = -1;
 static struct instrbench_job job; /* Job 0 is the server's own start. */
 static struct {
@@ -51,18 +50,26 @@ const char *instrbench_job_file(const char *name)
     return path;
 }
 
-void instrbench_report(const char *format, ...)
+static void select_job(int64_t id)
 {
-    char line[128];
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    job.id = id;
+    snprintf(events, sizeof events, "%s", instrbench_job_file("events"));
+}
+
+/* It also runs while instrumented, where every new line of libc costs time, so it formats nothing. */
+void instrbench_report(const char *name, int64_t first, int64_t second)
+{
+    struct {
+        char name[16];
+        int64_t first, second;
+    } event = {{0}, first, second};
+    for (size_t i = 0; i < sizeof event.name - 1 && name[i]; i++)
+        event.name[i] = name[i];
     /* A job that was given up has no reader, and perhaps no folder. */
-    int fd = open(instrbench_job_file("events"), O_RDWR);
+    int fd = open(events, O_RDWR);
     if (fd < 0)
         return;
-    if (write(fd, line, (size_t)length) != length)
+    if (write(fd, &event, sizeof event) != (ssize_t)sizeof event)
         die("instrbench: reporting");
     close(fd);
 }
@@ -73,9 +80,8 @@ static void reap(void)
         int status;
         if (waitpid(children[i].pid, &status, WNOHANG) != children[i].pid)
             continue;
-        job.id = children[i].id;
-        instrbench_report("status %d\n",
-                          WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+        select_job(children[i].id);
+        instrbench_report("status", WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status), 0);
         children[i] = children[--running];
     }
 }
@@ -93,11 +99,13 @@ static void await_request(void)
     }
     if (read(requests, &job, sizeof job) != (ssize_t)sizeof job)
         _exit(0);
+    select_job(job.id);
 }
 
 const struct instrbench_job *instrbench_serve(int may_fork)
 {
-    instrbench_report("ready %d\n", may_fork);
+    select_job(0);
+    instrbench_report("ready", may_fork, 0);
     redirect(STDERR_FILENO, "/dev/null", O_WRONLY);
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
     for (;;) {
@@ -106,7 +114,7 @@ const struct instrbench_job *instrbench_serve(int may_fork)
         if (pid == 0)
             break;
         if (pid < 0) {
-            instrbench_report("unforked %d\n", errno);
+            instrbench_report("unforked", errno, 0);
             continue;
         }
         children[running].pid = pid;
@@ -115,7 +123,7 @@ const struct instrbench_job *instrbench_serve(int may_fork)
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
     close(requests);
     redirect(STDERR_FILENO, instrbench_job_file("stderr"), O_WRONLY);
-    instrbench_report("pid %d\n", (int)getpid());
+    instrbench_report("pid", getpid(), 0);
     return &job;
 }
 

@@ -66,12 +66,13 @@ static void instrbench_loop(void *state)
 {
     struct count *count = state;
     while (!count->failed && instrbench_wants_setup()) {
-        PyObject *call = PyObject_CallNoArgs(count->prepare);
-        if (!call || !PyArg_ParseTuple(call, "OO!O!", &count->callable, &PyTuple_Type, &count->args,
-                                       &PyDict_Type, &count->kwargs)) {
+        PyObject *call = count->prepare ? PyObject_CallNoArgs(count->prepare) : NULL;
+        if (count->prepare && (!call || !PyArg_ParseTuple(call, "OO!O!", &count->callable,
+                                                          &PyTuple_Type, &count->args,
+                                                          &PyDict_Type, &count->kwargs))) {
             count->failed = 1;
         } else {
-            if (PyDict_GET_SIZE(count->kwargs) == 0)
+            if (count->kwargs && PyDict_GET_SIZE(count->kwargs) == 0)
                 count->kwargs = NULL;
             if (count->hooked) {
                 instrbench_hook_frames(1);
@@ -85,25 +86,44 @@ static void instrbench_loop(void *state)
     }
 }
 
+static int run(const char *label, struct count *count)
+{
+    instrbench_begin(job, label);
+    instrbench_on_aligned_stack(instrbench_loop, count);
+    return count->failed;
+}
+
+static Py_ssize_t total_size(PyObject *containers)
+{
+    Py_ssize_t total = 0;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(containers); i++)
+        total += PyObject_Size(PyTuple_GET_ITEM(containers, i));
+    return total;
+}
+
 static PyObject *count(PyObject *module, PyObject *args)
 {
-    static char label[32];
-    const char *name;
-    struct count state = {0};
-    if (!PyArg_ParseTuple(args, "sOOp", &name, &state.prepare, &state.awaiter, &state.hooked))
+    struct count statement = {0}, empty = {0};
+    PyObject *news;
+    if (!PyArg_ParseTuple(args, "OOOpO!", &statement.prepare, &empty.callable, &statement.awaiter,
+                          &statement.hooked, &PyTuple_Type, &news))
         return NULL;
     if (!job)
         return PyErr_Format(PyExc_RuntimeError, "count() needs a job from serve()");
-    if (state.hooked && instrbench_prepare_frames() < 0)
+    if (statement.hooked && instrbench_prepare_frames() < 0)
         return NULL;
-    snprintf(label, sizeof label, "%s", name);
-    instrbench_begin(job, label);
-    instrbench_on_aligned_stack(instrbench_loop, &state);
-    if (state.failed) {
-        INSTRBENCH_STOP_INSTRUMENTATION();
-        return NULL;
-    }
-    return PyBool_FromLong(state.returned == &PyGen_Type || state.returned == &PyAsyncGen_Type);
+    empty.awaiter = statement.awaiter;
+    empty.args = PyTuple_New(0);
+    Py_ssize_t known = total_size(news);
+    int failed = run("statement", &statement) || run("empty", &empty);
+    Py_DECREF(empty.args);
+    int generator = statement.returned == &PyGen_Type || statement.returned == &PyAsyncGen_Type;
+    /* Valgrind has to translate all code anew once counting has begun. Going back into Python would
+     * take as long as a small benchmark does. */
+    if (!failed && !generator && !statement.hooked && total_size(news) == known)
+        _exit(0);
+    INSTRBENCH_STOP_INSTRUMENTATION();
+    return failed ? NULL : PyBool_FromLong(generator);
 }
 
 static PyMethodDef methods[] = {
