@@ -37,6 +37,8 @@ def between(
         return Differences((), (), ())
     warnings = list(own_warnings(head))
     if base is None:
+        if reason := recompile_reason(head):
+            warnings.append(f"It is a new recompile: {reason}")
         return Differences((), (*warnings, *_uncounted((), head.uncounted)), ())
     if base.error is not None:
         warnings.append("It failed in the base, so there is no count to hold it against.")
@@ -80,6 +82,13 @@ def own_warnings(stats: CallgrindStats) -> tuple[str, ...]:
         f"a spread of {high - low:,}{share}."
     )
     return (spread, *stats.warnings)
+
+
+def recompile_reason(stats: CallgrindStats) -> str | None:
+    """Why torch.compile compiled this graph's function again, if it did."""
+    if "recompile_reason" not in stats.facts:
+        return None
+    return str(stats.facts["recompile_reason"] or "only a TORCH_TRACE says why")
 
 
 def flatten(facts: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -32,13 +32,20 @@ def prepare(job: dict[str, Any], index: int | None) -> Callable[[], object]:
     torch.set_grad_enabled(job["grad_enabled"])
     if index is None:
         if "module" not in job:
-            rebuild, arguments = job["reduced"]
-            job["module"] = rebuild(*arguments)
+            job["module"] = _assemble(*job["pieces"])
         return partial(job["module"], *job["inputs"])
     results: list[Any] = []
     for step in job["steps"][:index]:
         results.append(_call(step, results)())
     return _call(job["steps"][index], results)
+
+
+def _assemble(source: str, names: dict[str, Any], attributes: dict[str, Any]) -> Any:
+    """A module that runs the graph's own `forward`."""
+    exec(compile(source, "<graph>", "exec"), names)
+    module = type("GraphModule", (torch.nn.Module,), {"forward": names["forward"]})()
+    vars(module).update(attributes)
+    return module
 
 
 def _call(step: tuple[Any, ...], results: list[Any]) -> Callable[[], object]:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Iterator
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from instrbench.errors import MeasurementError, ToolError, UsageError
 from instrbench.inductor.toolchain import INSTALL_TORCH, find_torch
+from instrbench.measure import shipping
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.schedule import count_all
+from instrbench.measure.counting import count_repeatedly
+from instrbench.measure.schedule import available_cores
 from instrbench.measure.timer import Timer
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.counts import FunctionCounts
@@ -92,31 +97,50 @@ def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None
     nodes = list(graph_module.graph.nodes)
     job = {
         "steps": list(_steps(graph_module, inputs)),
-        "reduced": graph_module.__reduce__(),  # Unpickling traces it again, which only one needs.
+        "pieces": _pieces(graph_module),
         "inputs": inputs,
         "grad_enabled": torch.is_grad_enabled(),
     }
 
-    def benchmark(name: str, index: int | None) -> Benchmark:
-        setup = partial(prepare, job, index)
-        timer = Timer(operator.call, setup, warmup=_WARMUP, timeout=timeout)
-        return Benchmark.of_timer(timer, name=name)
-
+    try:
+        shipping.survey(job)
+    except MeasurementError:
+        raise UsageError(
+            "The graph or an input holds something that cannot be pickled, so it cannot be sent to "
+            "the process that runs under Valgrind. Use plain tensors and modules; for an exported "
+            "program, pass `program.module(check_guards=False)`."
+        ) from None
     calls = {node.name: n for n, node in enumerate(nodes) if node.op.startswith("call_")}
-    counted = count_all([benchmark(REMAINDER, None), *map(benchmark, calls, calls.values())])
-    if counted.partial:
-        raise KeyboardInterrupt
-    for name in (*calls, REMAINDER):
-        if error := counted[name].error:
-            what = f"The node {name}" if name in calls else "The module"
-            raise MeasurementError(f"{what} could not be counted. {error}")
-
+    setups = {name: partial(prepare, job, n) for name, n in {**calls, REMAINDER: None}.items()}
+    counted = _count(setups, timeout)
     totals = {name: counted[name].counts() for name in calls}
     rows = [NodeCount(n.op, n.name, _target(n.target), totals.get(n.name, 0)) for n in nodes]
     whole = counted[REMAINDER]
     rows.append(NodeCount("", REMAINDER, "", whole.counts() - sum(totals.values())))
     by_name = FunctionCounts.from_rows((row.instructions, row.name) for row in rows)
     return NodeCounts(tuple(by_name), False, nodes=tuple(rows), stats=_stats(whole, by_name))
+
+
+def _count(
+    setups: Mapping[str, Callable[[], object]], timeout: float | None
+) -> dict[str, CallgrindStats]:
+    """Count the call that each set-up returns. The worker stays, with torch, for the next graph."""
+    cancelled = threading.Event()
+
+    def count(name: str) -> CallgrindStats:
+        timer = Timer(operator.call, setups[name], warmup=_WARMUP, timeout=timeout)
+        try:
+            return count_repeatedly(Benchmark.of_timer(timer, cancelled=cancelled), 1)[0]
+        except MeasurementError as error:
+            what = "The module" if name == REMAINDER else f"The node {name}"
+            raise MeasurementError(f"{what} could not be counted. {error}") from None
+
+    threads = ThreadPoolExecutor(available_cores())
+    try:
+        return dict(zip(setups, threads.map(count, setups), strict=True))
+    finally:
+        cancelled.set()
+        threads.shutdown(cancel_futures=True)
 
 
 def _stats(whole: CallgrindStats, counts: FunctionCounts) -> CallgrindStats:
@@ -128,6 +152,18 @@ def _stats(whole: CallgrindStats, counts: FunctionCounts) -> CallgrindStats:
         definition=whole.definition,
         environment=whole.environment,
     )
+
+
+def _pieces(module: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """The module's code, its globals and its attributes. Unpickling it would trace it anew."""
+    code = module.graph.python_code(root_module="self")
+    used = {
+        "_modules",
+        "_parameters",
+        "_buffers",
+        *re.findall(r"self(?:\.|, ['\"])(\w+)", code.src),
+    }
+    return code.src, code.globals, {name: x for name, x in vars(module).items() if name in used}
 
 
 def _steps(module: Any, inputs: tuple[object, ...]) -> Iterator[tuple[Any, ...]]:

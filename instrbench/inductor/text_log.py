@@ -71,7 +71,9 @@ def _graph(module: _OpenModule, name: str) -> Graph:
         rank=int(ids["rank"]) if ids.get("rank") else None,
         compiled_autograd=bool(ids.get("autograd")),
     )
-    return Graph(code, module.origin, frame, int(ids.get("recompile") or 0))
+    recompile = int(ids.get("recompile") or 0)
+    facts = {"recompile_reason": None} if recompile else {}  # Only a trace says why.
+    return Graph(code, module.origin, frame, recompile, facts)
 
 
 def _cut_short(module: _OpenModule) -> ReadError:

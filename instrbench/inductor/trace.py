@@ -114,7 +114,9 @@ def _frame(name: str, ids: _CompileId, compile_: _Compile) -> Frame:
 def _graphs(name: str, frame: Frame, recompile: int, compile_: _Compile) -> list[Graph]:
     metrics = compile_.metrics
     reason = compile_.recompile_reason or metrics.get("recompile_reason")
-    shared = {"function": frame.function, "recompile_reason": _steady(reason) if reason else None}
+    shared = {"function": frame.function}
+    if recompile:
+        shared["recompile_reason"] = _steady(reason) if reason else None
     facts = shared | {key: metrics[key] for key in _STEADY_METRICS if metrics.get(key) is not None}
     if isinstance(restarts := metrics.get("restart_reasons"), list) and restarts:
         first_lines = (str(text).strip().partition("\n")[0] for text in restarts)

@@ -12,12 +12,15 @@ from instrbench.store.artifact import Artifact
 
 
 def show(artifact: Artifact, view: View) -> str:
-    """Every event and every scalar fact has a column."""
+    """Every event and every scalar fact has a column. A piece has the facts of its whole too."""
     events = {n: s.events if s.error is None else {} for n, s in artifact.items()}
     facts = {
         name: {k: v for k, v in flatten(stats.facts).items() if not isinstance(v, list | tuple)}
         for name, stats in artifact.items()
     }
+    for name, stats in artifact.items():
+        if stats.part:
+            facts[name] = facts.get(stats.part.whole, {}) | facts[name]
     event_names, fact_names = (
         list(dict.fromkeys(key for row in table.values() for key in row))
         for table in (events, facts)

@@ -1,10 +1,14 @@
 import csv
 import io
+import subprocess
+import sys
 import threading
+from importlib import import_module
 
 import pytest
 
 from instrbench import Timer, diff
+from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError, UsageError
 from instrbench.inductor import count_kernels
 from instrbench.inductor.compiling import PINNED_CONFIG, pinned_environment
@@ -12,6 +16,15 @@ from instrbench.report.formats import render
 from instrbench.report.view import View
 
 pytestmark = pytest.mark.torch
+
+# To find its precompiled header Inductor runs the preprocessor, which is slow under Valgrind.
+NO_PRECOMPILING = {"cpp_cache_precompile_headers": False}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_compiles(torch):
+    with import_module("torch._inductor.config").patch(NO_PRECOMPILING):
+        yield
 
 
 def rectify(x):
@@ -76,13 +89,16 @@ def test_compiled_autograd(torch, head):
 def test_replay_equals_the_count_inside_a_real_call(base):
     setup = f"""
 import torch._inductor.config
-import torch._dynamo
-torch._inductor.config.load_config({PINNED_CONFIG!r})
+torch._inductor.config.load_config({PINNED_CONFIG | NO_PRECOMPILING!r})
 def rectify(x):
     return x.relu()
 compiled, x = torch.compile(rectify), torch.randn(16, 64)
+compiled(x)
 """
-    timer = Timer("compiled(x)", setup, environ=pinned_environment(), warmup=2)
+    environ = pinned_environment()
+    # Compiling natively first leaves only cache hits for Valgrind.
+    subprocess.run([sys.executable, "-c", setup], env=fixed_environment(environ), check=True)
+    timer = Timer("compiled(x)", setup, environ=environ, warmup=1)
     real = timer.collect_callgrind(number=1).stats(inclusive=True)
     (kernel,) = real.filter(lambda name: ":kernel [" in name)
     assert kernel.count == base["model.inference/cpp_fused_relu_0"].counts()

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import platform
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,6 +17,7 @@ from instrbench import Artifact
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.cli.main import main
 from instrbench.inductor import count_files, toolchain
+from instrbench.inductor.trace import digest
 
 # Two instructions a turn.
 SPIN = ("float* p, const int64_t n", 'long i = n; asm volatile("1: dec %0; jnz 1b" : "+r"(i));')
@@ -206,3 +208,30 @@ for count in (count_kernels, count_nodes):
 """
     said = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert said.count("needs torch, which is not installed. Run `pip install") == 2
+
+
+def test_two_traces_diff_to_nothing_and_an_extra_recompile_stands_out(cli, make_module, tmp_path):
+    code = make_module("spin_0(x, 1000)", spin_0=SPIN)
+
+    def trace(name, frame, compiles):
+        text = ""
+        for number in range(compiles):
+            ids = {"frame_id": frame, "frame_compile_id": number, "attempt": 0}
+            reason = f"{frame}/0: tensor 'x' size mismatch" if number else None
+            metrics = {"co_name": "f", "co_filename": f"/{name}/m.py", "recompile_reason": reason}
+            module = {"inductor_output_code": {}, **ids, "has_payload": digest(code)}
+            for fields, payload in (module, code), ({"compilation_metrics": metrics, **ids}, None):
+                text += f"V0101 00:00:00.000000 1 torch/x.py:1] {json.dumps(fields)}\n"
+                text += "".join(f"\t{line}\n" for line in payload.split("\n")) if payload else ""
+        (tmp_path / f"{name}.log").write_text(text)
+        return cli("inductor", f"{name}.log", "-o", f"{name}.json").stdout
+
+    trace("base", 0, 2)
+    assert "recompile: f.recompile1.inference: tensor 'x' size mismatch" in trace("head", 5, 2)
+    assert set(verdicts(cli).values()) == {"unchanged"}
+    assert not re.search("note:|warning:", cli("diff", "base.json", "head.json").stdout)
+    trace("head", 5, 3)
+    assert (
+        "warning: f.recompile2.inference: It is a new recompile: tensor 'x' size mismatch"
+        in cli("diff", "base.json", "head.json").stdout
+    )

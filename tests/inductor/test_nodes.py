@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from instrbench import FunctionCounts, diff
@@ -59,3 +61,5 @@ def test_wrong_arguments(torch, module):
         count_nodes(torch.nn.ReLU(), torch.ones(1))
     with pytest.raises(UsageError, match="inputs do not fit the graph"):
         count_nodes(module)
+    with pytest.raises(UsageError, match="cannot be pickled"):
+        count_nodes(module, threading.Lock())

@@ -41,13 +41,13 @@ def test_known_counts(counted):
 
 def test_a_kernel_includes_what_it_calls_in_libtorch(counted):
     tanh = counted["mlp_forward/cpp_fused_tanh_1"]
-    assert tanh.calls().filter(lambda name: "Sleef_tanh" in name).sum() == 128 // 8
+    assert {n for n, name in tanh.calls() if "Sleef_tanh" in name} == {128 // 8}
     assert tanh.stats(inclusive=True)[0] == (tanh.counts(), "cpp_fused_tanh.cpp:cpp_fused_tanh")
 
 
 def test_a_kernel_for_two_threads_does_all_its_work_on_one(counted):
     kernel = counted["two_threads/cpp_fused_add_mul_relu_sigmoid_0"]
-    assert kernel.calls().filter(lambda name: "Sleef_exp" in name).sum() == 8192 // 8
+    assert {n for n, name in kernel.calls() if "Sleef_exp" in name} == {8192 // 8}
     assert "several threads" in kernel.warnings[0]
 
 
