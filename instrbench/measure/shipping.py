@@ -1,12 +1,13 @@
 """Sending callables and values to the worker, as bytes that depend on the values alone."""
 
+import dis
 import io
 import marshal
 import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -78,18 +79,37 @@ def _package(file: str) -> str:
     return ".".join(folder.relative_to(search_path.package_root(folder)).parts)
 
 
+def _load_lazy_submodules(code: CodeType, variables: Mapping[str, Any]) -> None:
+    """Follow each `np.random.x`. A function travels with the submodules that are loaded, and that
+    must not depend on what ran before."""
+    value = None
+    for step in dis.get_instructions(code):
+        if step.opname == "LOAD_GLOBAL":
+            value = variables.get(step.argval)
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+            module, value = value, None
+            with suppress(Exception):  # The worker will meet the same error, and report it.
+                value = getattr(module, step.argval)
+        elif step.opname != "EXTENDED_ARG":
+            value = None
+        if isinstance(step.argval, CodeType):
+            _load_lazy_submodules(step.argval, variables)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, copied: list[ModuleType], hide: Callable[[str], str]) -> None:
         self.buffer = io.BytesIO()
         super().__init__(self.buffer)
         self.copied, self.hide = copied, hide
         self.referred: dict[str, None] = {}
+        self.names: dict[str, str] = {}  # of modules
         self.stand_ins: dict[int, tuple[object, object]] = {}
         for module in copied:
             # A test module's name depends on pytest's import mode.
             file = getattr(module, "__file__", None)
             name = Path(file).stem if file and module.__name__ != "__main__" else module.__name__
             self.stand_ins[id(module.__name__)] = module.__name__, name
+            self.names[name] = name
             self.globals_ref[id(vars(module))] = {"__name__": name} | (
                 {"__file__": self._path(file), "__package__": _package(file)} if file else {}
             )
@@ -102,20 +122,28 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # The order of a set's items depends on this process's hash seed and addresses.
         if type(value) in (set, frozenset) and id(value) not in self.stand_ins:
             self.stand_ins[id(value)] = value, _OrderedSet(value)
-        found = self.stand_ins.get(id(value))
-        return found and found[1]
+        if found := self.stand_ins.get(id(value)):
+            return found[1]
+        return self.names.get(value) if type(value) is str else None
+
+    def _refer(self, module: str) -> None:
+        self.referred[module] = None
+        # Pickle shows which strings are one object, and for this one that depends on the import.
+        self.names.setdefault(module, module.encode().decode())
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             return marshal.loads, (self._code(value),)
         if isinstance(value, ModuleType):
-            self.referred[value.__name__] = None
+            self._refer(value.__name__)
         elif isinstance(value, type | FunctionType | BuiltinFunctionType | _Cached):
-            self.referred[str(value.__module__)] = None
+            self._refer(str(value.__module__))
             if isinstance(value, _Cached) and sys.modules.get(value.__module__) in self.copied:
                 return _Call(lru_cache, *value.cache_parameters().values()), (value.__wrapped__,)
             if isinstance(value, FunctionType):
                 value = under_pytest.with_plain_asserts(value)
+                if "<" in value.__qualname__ or sys.modules.get(value.__module__) in self.copied:
+                    _load_lazy_submodules(value.__code__, value.__globals__)
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:
             # A copied class has a random id, by which a process would know it the second time.

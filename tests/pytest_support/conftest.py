@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+_UNUSED_PLUGINS = "-pno:hypothesispytest", "-pno:codspeed"
+
 
 @dataclass
 class Project:
@@ -26,7 +28,7 @@ class Project:
         dropped = ("CI", "PYTEST_", "COV", "PYTHONDONTWRITEBYTECODE")
         env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         done = subprocess.run(
-            [sys.executable, *start, "-rs", "-p", "no:hypothesispytest", *args],
+            [sys.executable, *start, "-rs", *_UNUSED_PLUGINS, *args],
             cwd=self.root / cwd,
             env=env | {"COLUMNS": "200"} | variables,
             stdout=subprocess.PIPE,

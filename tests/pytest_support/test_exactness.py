@@ -15,7 +15,13 @@ FILES = {
 
         def distinct(names):
             return len({Item(name) for name in names})
+
+        def __getattr__(name):
+            if name != "lazy":
+                raise AttributeError(name)
+            return __import__("importlib").import_module("shop.lazy")
     """,
+    "src/shop/lazy.py": "ONE = 1\n",
     "tests/conftest.py": """
         import pytest
 
@@ -30,7 +36,7 @@ FILES = {
     "tests/unit/__init__.py": "",
     "tests/unit/helpers.py": "def shout(words):\n    return [word.upper() for word in words]\n",
     "tests/unit/test_counts.py": """
-        import dataclasses
+        import dataclasses, enum, functools, typing
 
         import shop
         from packaging.version import Version
@@ -45,8 +51,19 @@ FILES = {
         class Point:
             x: int
 
+        class Kind(enum.Enum):
+            ONE = 1
+
+        class Pair(typing.NamedTuple):
+            first: int
+
+        @functools.lru_cache
+        def cached(kind: Kind) -> Pair:
+            assert kind
+            return Pair(kind.value)
+
         def local(points):
-            assert len(points) > 1
+            assert len(points) > cached(Kind.ONE).first
             return len({Point(point.x) for point in points} | WORDS), "a" in {"a", "b", "c"}
 
         def test_local(instructions):
@@ -56,7 +73,7 @@ FILES = {
             instructions.count(from_conftest, WORDS)
 
         def test_project(instructions):
-            instructions.count(lambda: shop.distinct(shout(WORDS)))
+            instructions.count(lambda: shop.distinct(shout(WORDS)) + shop.lazy.ONE)
 
         def test_installed(instructions):
             instructions.count(Version, "1.2.3rc1")
@@ -64,7 +81,7 @@ FILES = {
         def test_text(instructions):
             instructions.count(Timer("len({object() for _ in range(50)})"))
     """,
-    "tests/other/test_other.py": "import decimal\n\ndef test_other():\n    assert decimal\n",
+    "tests/other/test_other.py": "import shop.lazy\ndef test_other(): assert shop.lazy.ONE",
     "more/test_more/__init__.py": "",
     "more/test_more/test_package.py": "def test_more():\n    assert __package__\n",
     "reverse.py": "def pytest_collection_modifyitems(items):\n    items.reverse()\n",
