@@ -97,6 +97,7 @@ def test_a_users_editable_install_and_pth_code_work(source, tmp_path, kind):
         project = tmp_path / name
         package = project / ("kernels" if kind == "finder" else "src/kernels")
         package.mkdir(parents=True)
+        (package / "data").mkdir()  # which makes setuptools list a namespace package
         (package / "__init__.py").write_text("def work(): return {str(n): n for n in range(99)}")
         (project / "pyproject.toml").write_text('[project]\nname = "kernels"\nversion = "1"')
         pip = [python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "-e", project]

@@ -114,6 +114,7 @@ def _ship(benchmark: Benchmark, prologue: str) -> tuple[Launch, bytes | None]:
         homes = [getattr(module, "__file__", None) for module in contents.copied]
     folders = [search_path.real(file).parent for file in homes if file]
     needed = {search_path.package_root(search_path.real(file).parent) for file in files if file}
+    needed |= search_path.providers(_all_imports(f"{prologue}\n{benchmark.setup or ''}"))
     launch = Launch(
         home=folders[0] if folders else search_path.real(benchmark.home),
         path=tuple(search_path.for_shipment(folders, needed)),
@@ -134,12 +135,21 @@ def _leading_imports(code: str) -> Iterator[str]:
     """The modules that `code` imports before it does anything else."""
     with suppress(SyntaxError, ValueError):
         for node in ast.parse(code).body:
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module
-            else:
+            if not _imported(node):
                 return
+            yield from _imported(node)
+
+
+def _all_imports(code: str) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(code)):
+            yield from _imported(node)
+
+
+def _imported(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        return [node.module]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
 def _uses_torch_unbound(benchmark: Benchmark) -> bool:

@@ -21,6 +21,8 @@ from instrbench.model.symbols import UNKNOWN, Symbol
 
 STATEMENT = Symbol("<stmt>", "statement", "benchmark")
 
+_BOUNDARY = "instrbench_next_batch"
+_LOOP = re.compile(r"instrbench_(?:empty_)?loop")
 _OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include)/")
 _OWN_OBJECT = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native)\.cpython-[^/]*\.so)")
 _SLOW_SETUP_SECONDS = 2
@@ -112,7 +114,13 @@ def _read_job(benchmark: Benchmark, outcome: Outcome) -> dict[str, Costs]:
                 "Build it without them, or count the program with `instrbench exec`."
             )
         )
-    return {label: without_callers(costs) for label, costs in dumps.items()}
+    return {label: without_callers(_with_one_loop(costs)) for label, costs in dumps.items()}
+
+
+def _with_one_loop(costs: Costs) -> Costs:
+    """Show the function that opens and closes the region as part of the loop that calls it."""
+    loop = next((name for name in costs.functions if _LOOP.fullmatch(name.function)), None)
+    return costs.renamed(lambda name: loop if loop and name.function == _BOUNDARY else name)
 
 
 def without_callers(costs: Costs) -> Costs:

@@ -52,7 +52,7 @@ def for_shipment(homes: Iterable[Path], needed: Collection[Path]) -> list[Path]:
     nearby = [folder for home in homes for folder in _test_folders(home)]
     nearby += _near(test) if test else [real("")]
     configured = {*_configured(), *(test.pythonpath if test else ())}
-    launcher = real(""), real(sysconfig.get_path("scripts"))
+    launcher = test.started_in if test else real(""), real(sysconfig.get_path("scripts"))
     incidental = {e for e in current if e not in configured and (e in launcher or _holds_tests(e))}
     movable = list(dict.fromkeys([*nearby, *sorted(incidental.intersection(needed))]))
     loose = incidental.union(movable)
@@ -62,6 +62,12 @@ def for_shipment(homes: Iterable[Path], needed: Collection[Path]) -> list[Path]:
         if entry not in loose or _hides(entry, [e for e in current[index:] if e not in loose])
     ]
     return list(dict.fromkeys([*fixed, *movable]))
+
+
+def providers(modules: Iterable[str]) -> set[Path]:
+    """The entries of this process's path that have one of these modules."""
+    tops = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
+    return {entry for entry in _current() if tops and tops & module_names(entry)}
 
 
 def is_near_test(name: str, file: Path) -> bool:
@@ -114,7 +120,11 @@ def _table_finders() -> dict[str, ModuleType]:
         for name, module in sorted(sys.modules.copy().items())
         if name.startswith("__editable__")
         and hasattr(module, "MAPPING")
-        and not getattr(module, "NAMESPACES", None)
+        # Other installs may add to a namespace package, unless it lies inside an ordinary one.
+        and all(
+            os.path.exists(f"{module.MAPPING.get(space.partition('.')[0])}/__init__.py")
+            for space in getattr(module, "NAMESPACES", ())
+        )
     }
 
 

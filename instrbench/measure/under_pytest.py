@@ -22,6 +22,7 @@ def is_running() -> bool:
 class RunningTest:
     file: Path
     root: Path  # pytest's root directory
+    started_in: Path  # which `python -m pytest` puts on the path
     pythonpath: tuple[Path, ...]  # pytest's setting of that name
     patterns: tuple[str, ...]  # of test files' names
 
@@ -36,6 +37,7 @@ def running_test() -> RunningTest | None:
             return RunningTest(
                 item.path.resolve(),
                 item.config.rootpath.resolve(),
+                item.config.invocation_params.dir.resolve(),
                 tuple(path.resolve() for path in setting("pythonpath")),
                 (*setting("python_files"), "conftest.py"),
             )

@@ -1,0 +1,107 @@
+"""The docs' examples run, their screens are today's, and their links lead somewhere.
+
+A comment on the line before a fenced block says what to do with it, in a scratch folder that starts
+with copies of examples/ and artifacts/:
+
+    <!-- file: NAME -->            write it to NAME
+    <!-- run -->                   run it: as Python, or the `$ ` commands of a console block
+    <!-- run: exact, exit 3 -->    and expect the output shown, or this status of the last command
+"""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^<!-- (file|run):? ?(.*?) ?-->\n```(\w*)\n(.*?)^```$", re.M | re.S)
+NEEDS = {
+    "torch-compile.md": lambda: find_spec("torch"),
+    "rust.md": lambda: subprocess.getstatusoutput("rustc --version")[0] == 0,
+}
+
+
+def run(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    return subprocess.run(
+        command,
+        cwd=folder,
+        env=env | {"PATH": path, "CI": ""},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def run_console(text, options, folder):
+    command = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.M)
+    done = run(["sh", "-ec", "\n".join(command.findall(text))], folder)
+    status = re.search(r"exit (\d+)", options)
+    assert done.returncode == (int(status[1]) if status else 0), f"{text}\n{done.stdout}"
+    if "exact" in options:
+        assert done.stdout.strip() == command.sub("", text).strip()
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "<!-- run" in page.read_text()], ids=lambda page: page.name
+)
+def test_examples(page, tmp_path):
+    if not NEEDS.get(page.name, lambda: True)() and not os.environ.get("CI"):
+        pytest.skip(f"{page.name} needs a tool that is not installed")
+    for name in ("examples", "artifacts"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    blocks = BLOCK.findall(page.read_text())
+    assert len(blocks) == len(re.findall(r"(?m)^<!-- (?:run|file)", page.read_text()))
+    for action, options, language, text in blocks:
+        if action == "file":
+            (tmp_path / options).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / options).write_text(text)
+        elif language == "python":
+            (tmp_path / "example.py").write_text(text)
+            done = run([sys.executable, "example.py"], tmp_path)
+            assert done.returncode == 0, f"{text}\n{done.stdout}"
+        else:
+            run_console(text, options, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", page.read_text())
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", prose):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_cli_reference_is_current():
+    reference = runpy.run_path(str(ROOT / "scripts/cli_reference.py"))["reference"]()
+    assert (ROOT / "docs/cli.md").read_text() == reference, "run `make docs`"
+
+
+def test_the_demo_traces_both_edits_to_their_function(tmp_path):
+    done = run([sys.executable, str(ROOT / "examples/demo/demo.py")], tmp_path)
+    assert done.returncode == 0, done.stdout
+    assert re.findall(
+        r"Where (\w+) changed(?:, by Python function)?\n +\S+ +(\w+)", done.stdout
+    ) == [
+        ("parse_settings", "convert"),
+        ("word_count", "hash_word"),
+    ]
+    assert re.search(r"Lines of hash_word\n +\S+ +table.c:14 +edited", done.stdout)
+    assert list(tmp_path.iterdir()) == []
