@@ -60,6 +60,11 @@ def count_kernels(
     """
     if not callable(fn):
         raise UsageError(f"`fn` must be a function or a module, not a {type(fn).__name__}.")
+    if hasattr(fn, "_torchdynamo_orig_callable") or hasattr(fn, "_orig_mod"):
+        raise UsageError(
+            "`fn` is compiled already. Pass the plain function or module, and give what you gave "
+            "torch.compile as `dynamic` and `options`."
+        )
     if Toolchain.find().torch is None:
         raise ToolError(f"count_kernels needs torch, which is not installed. Run {INSTALL_TORCH}.")
     options = {key.replace("-", "_"): value for key, value in (options or {}).items()}

@@ -90,7 +90,7 @@ def read_module(code: str, origin: str) -> Module:
         raise _damaged(origin, f"it is not valid Python ({error})") from None
     except (RecursionError, MemoryError, TooLongError):
         raise _damaged(origin, "it is too deeply nested or too long to follow") from None
-    if code and "call" not in walk.names:
+    if code and not isinstance(walk.names.get("call"), ast.FunctionDef):
         raise _damaged(origin, "it has no function `call`")
     kernels = []
     for name, (types, source) in definitions.items():

@@ -67,7 +67,7 @@ def read_trace(lines: Iterable[str], name: str) -> list[Graph]:
                 version = str(json.loads(record.payload)["pytorch_version"])
             else:
                 _note(compiles, record, kind, body)
-        except (LookupError, TypeError, ValueError, StopIteration, RecursionError):
+        except (LookupError, TypeError, ValueError, OverflowError, StopIteration, RecursionError):
             raise _damaged(name, record.line, "it lacks a field that torch writes") from None
     frames: dict[tuple[int | None, int | None], Frame] = {}
     graphs = []

@@ -55,7 +55,7 @@ class Walk:
                     self.names["self.partitions"] = self._value(parts, self.names)
                 case ast.Assign([ast.Name(name)], ast.Constant()):
                     self.names[name] = Unknown(f"the constant {name}, which has no example")
-        if entry := self.names.get("call"):
+        if isinstance(entry := self.names.get("call"), ast.FunctionDef):
             inputs = self._example_inputs()
             self.uncounted.clear()
             self._invoke(entry, (inputs,), self.names)

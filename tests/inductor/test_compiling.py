@@ -116,3 +116,5 @@ def test_wrong_arguments(torch):
         count_kernels(rectify, threading.Lock())
     with pytest.raises(UsageError, match=r"cpp\.threads is fixed"):
         count_kernels(rectify, options={"cpp.threads": 4})
+    with pytest.raises(UsageError, match="compiled already"):
+        count_kernels(torch.compile(rectify, backend="eager"))

@@ -125,6 +125,7 @@ def test_a_compile_without_code_is_kept_only_if_it_matters(read):
         (lambda text: text[:-100], "JSON is not whole"),
         (lambda text: text + "Killed\n", "neither a record nor"),
         (lambda text: text + record({"artifact": 3}), "lacks a field"),
+        (lambda text: text + compiled("f", float("inf")), "lacks a field"),
         (lambda text: text + record({"inductor_output_code": {}}), "lacks a field"),
     ],
 )

@@ -139,6 +139,7 @@ def test_the_python_is_never_executed(make_module, tmp_path):
     [
         (lambda code: code[: code.index("extern")], "not valid Python"),
         (lambda code: code[: code.index("def call")], "no function `call`"),
+        (lambda code: code + "call = 1", "no function `call`"),
         (lambda code: code.replace("k_0(x, 1)", "call(args)"), "too deeply nested"),
         (lambda code: code.replace("cpp_pybinding", "cpp"), "torch 2.3 and newer"),
     ],
