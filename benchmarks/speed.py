@@ -13,7 +13,8 @@ from pathlib import Path
 
 SORTED = """
 from {module} import Timer
-Timer("sorted(xs)", "import random; xs = [random.random() for _ in range(1000)]").collect_callgrind(100)
+setup = "import random; xs = [random.random() for _ in range(1000)]"
+Timer("sorted(xs)", setup).collect_callgrind(100)
 """
 STD_SORT = """
 from {module} import Timer

@@ -18,7 +18,8 @@ errors to stderr. Flags come before [settings](settings.md).
 | 3 | the gate failed |
 | 4 | not comparable |
 
-Where several apply, 1 comes before 4 before 3, in every format. `show` exits 0 whenever it can read.
+Where several apply, 1 comes before 4 before 3, in every format. `show` exits 0 whenever it can
+read.
 
 | variable | meaning |
 |---|---|

@@ -34,8 +34,8 @@ class Outcome:
     stderr: str
     log: str
     profile: Path
-    # The profiles, written or not, of the processes that were started inside a region; and for each,
-    # whether it still runs its parent's program.
+    # The profiles, written or not, of the processes that were started inside a region; and for
+    # each, whether it still runs its parent's program.
     children: Mapping[Path, bool]
     seconds: float
 

@@ -216,11 +216,24 @@ def test_prebuilt_sources(kind, tmp_path):
     assert cost(stats, "spin") == spun(10)
 
 
+def test_dwarf_5_gives_the_count_or_the_cure(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.c").write_text(f"int {name}(int n) {{ return n * 7 + 1; }}")
+    subprocess.run(["clang", "-O2", "-gdwarf-5", "-c", "a.c", "b.c"], check=True)
+    try:
+        stats = count("keep(a(1) + b(2));", "", "int a(int), b(int);", sources=["a.o", "b.o"])
+    except MeasurementError as error:
+        assert "DWARF 5" in str(error) and "-gdwarf-4" in str(error)
+    else:
+        assert cost(stats, "a") == cost(stats, "b") > 0
+        assert stats.environment.valgrind != "3.19.0", "that version cannot read these"
+
+
 def test_a_replaced_malloc_serves_libc_too():
     malloc = """
         #include <string.h>
         static char arena[1 << 20]; static size_t used;
-        void *malloc(size_t n) { used += (n + 15) & ~15ul; return arena + used - ((n + 15) & ~15ul); }
+        void *malloc(size_t n) { n = (n + 15) & ~15ul; used += n; return arena + used - n; }
         void free(void *p) { keep(p); }
     """
     stats = count("keep(strdup(text));", 'char text[] = "abc";', malloc)

@@ -12,7 +12,8 @@ import torch
 from instrbench import CopyIfCallgrind, FunctionCounts, Language, Timer
 
 def stats(stmt):
-    timer = Timer(stmt, "x = torch.ones(n)", globals={"n": CopyIfCallgrind(8)}, label="add", env="a")
+    values = {"n": CopyIfCallgrind(8)}
+    timer = Timer(stmt, "x = torch.ones(n)", globals=values, label="add", env="tag")
     return timer.collect_callgrind(number=10, collect_baseline=True)
 
 once, twice = stats("x + x"), stats("x + x + x")

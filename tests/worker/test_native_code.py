@@ -25,7 +25,7 @@ def recurse(n):
     return n and sum(recurse(n - 1) for _ in range(2))
 
 def work():
-    blocks = [bytearray(random.choice([0, 7, 512, 513, 70_000, 2**21, 2**21 + 1])) for _ in range(40)]
+    blocks = [bytearray(n) for n in [0, 7, 512, 513, 70_000, 2**21, 2**21 + 1] * 6]
     for block in blocks:
         block += b"x" * random.randrange(5000)
         del block[: len(block) // 2]
