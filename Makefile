@@ -13,7 +13,7 @@ COMPILERS ?= gcc clang
 demo: system-demo .venv/has-package
 	@$(BIN)/python examples/demo/demo.py
 
-test: system-test .venv/has-test .venv/has-torch
+test: system-test .venv/has-test .venv/has-torch .venv/has-actionlint
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n auto --dist worksteal $(ARGS)
 
 lint: system-demo .venv/has-lint .venv/has-test
@@ -45,6 +45,13 @@ system-%:
 .venv/has-torch:
 	$(PIP) $(TORCH)
 	@touch $@
+
+# It checks the workflows in the docs. Debian lacks it; without it that one test skips, except in CI.
+.venv/has-actionlint:
+	@if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then \
+		micromamba create -qy -p "$(CURDIR)/.venv/tools" -c conda-forge actionlint && \
+		ln -sf ../tools/bin/actionlint $(BIN) && touch $@; \
+	fi
 
 .venv/has-%: $(PACKAGE)
 	$(PIP) -e '.[$*]'

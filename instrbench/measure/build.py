@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import subprocess
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -21,6 +22,10 @@ OWN = "/instrbench/worker"
 
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _MOST_LINES = 40
+_HARNESS_MESSAGE = re.compile(
+    rf"^{re.escape(str(HARNESS))}/statement\.c:.*\n(?:(?: .*|#.*|}}|{{|\^)\n)*|^\d+ errors? generated.*",
+    re.M,
+)
 _NOISE = re.compile(
     r"(?:In file included| +) from |.*: In (?:lambda function|function .instrbench_)"
 )
@@ -41,6 +46,18 @@ def compile_object(
     """
     files = dict(generated or {})
 
+    def tidy(said: str) -> str:
+        """An open bracket in the user's code makes errors in the harness that includes it."""
+        theirs = _HARNESS_MESSAGE.sub("", said)
+        if not files or theirs == said or "error" in theirs.replace("errors", ""):
+            return theirs if files else said
+        listed = (
+            f"{name}:\n{textwrap.indent(text.strip(), '    ')}"
+            for name, text in files.items()
+            if text.strip("\n;")
+        )
+        return "\n".join(["The code ends too soon or too late. Check its brackets.", *listed])
+
     def produce(output: Path) -> Iterable[Path]:
         work = output.parent
         for name, text in files.items():
@@ -53,11 +70,11 @@ def compile_object(
             *("-c", str(work / source if source in files else source), "-o", str(output)),
         ]
         try:
-            run_tool(command, home, work)
+            run_tool(command, home, work, tidy)
         except MeasurementError:
             if not second_try:
                 raise
-            run_tool([*command, *second_try], home, work)
+            run_tool([*command, *second_try], home, work, tidy)
         listed = read_dependencies(work / "inputs") if (work / "inputs").exists() else [source]
         return [home / name for name in (*listed, *_response_files(flags))]
 

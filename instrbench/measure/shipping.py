@@ -131,6 +131,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # Pickle shows which strings are one object, and for this one that depends on the import.
         self.names.setdefault(module, module.encode().decode())
 
+    def _travels(self, function: Any) -> bool:
+        """Whether a function is sent itself, and not by its name."""
+        return "<" in function.__qualname__ or sys.modules.get(function.__module__) in self.copied
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             return marshal.loads, (self._code(value),)
@@ -138,11 +142,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._refer(value.__name__)
         elif isinstance(value, type | FunctionType | BuiltinFunctionType | _Cached):
             self._refer(str(value.__module__))
-            if isinstance(value, _Cached) and sys.modules.get(value.__module__) in self.copied:
+            if isinstance(value, _Cached) and self._travels(value):
                 return _Call(lru_cache, *value.cache_parameters().values()), (value.__wrapped__,)
             if isinstance(value, FunctionType):
                 value = under_pytest.with_plain_asserts(value)
-                if "<" in value.__qualname__ or sys.modules.get(value.__module__) in self.copied:
+                if self._travels(value):
                     _load_lazy_submodules(value.__code__, value.__globals__)
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:

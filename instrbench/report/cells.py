@@ -51,7 +51,7 @@ def percent(value: float | None) -> str:
 
 
 def share(part: int, whole: int) -> str:
-    return f"{part / whole:.1%}" if whole else NOTHING
+    return f"{part / whole:z.1%}" if whole else NOTHING
 
 
 def plural(number: int, noun: str) -> str:

@@ -174,6 +174,16 @@ def test_a_compile_error_shows_the_users_lines_only():
     assert "statement.c" not in str(failure.value)
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "g++", "clang++"])
+@pytest.mark.parametrize("stmt", ["keep(1", "if (1) {"])
+def test_an_open_bracket_does_not_show_the_harness(stmt, compiler):
+    with pytest.raises(MeasurementError) as failure:
+        count(stmt, language="c++" if "++" in compiler else "c", compiler=compiler)
+    assert stmt in str(failure.value)
+    assert "statement.c" not in str(failure.value)
+    assert "INSTRBENCH_" not in str(failure.value)
+
+
 def test_a_link_error_names_the_symbol():
     with pytest.raises(MeasurementError, match="undefined reference to `absent'"):
         count("absent();", "", "void absent(void);")
