@@ -1,6 +1,6 @@
 """Where a delta lies: the change in each function, matched by standardized name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from instrbench.gate.matching import match_unique
@@ -57,7 +57,27 @@ def native_deltas(
     """The functions that Callgrind saw whose own cost changed, largest change first."""
     if base.costs.events == head.costs.events and base.costs.functions == head.costs.functions:
         return ()
-    return _deltas(_native(base, event), _native(head, event))
+    return _changed(native_pairs(base, head, event))
+
+
+def native_pairs(base: CallgrindStats, head: CallgrindStats, event: str) -> Iterator[FunctionDelta]:
+    """Every function that Callgrind saw, changed or not."""
+    return _pairs(_native(base, event), _native(head, event))
+
+
+def inclusive_costs(
+    base: CallgrindStats, head: CallgrindStats, function: FunctionDelta, event: str
+) -> tuple[int, int]:
+    """A native function's cost on each side, with all that it calls."""
+
+    def cost(stats: CallgrindStats, symbols: tuple[Symbol, ...]) -> int:
+        costs, select = stats.costs, stats.costs.selector(event)
+        if len(symbols) > 1:
+            # `f` may call `f.part.0`, which must not count twice.
+            costs = costs.renamed(lambda name: symbols[0] if name in symbols else name)
+        return select(costs.functions[symbols[0]].inclusive) if symbols else 0
+
+    return cost(base, function.base_symbols), cost(head, function.head_symbols)
 
 
 def python_deltas(base: CallgrindStats, head: CallgrindStats) -> tuple[FunctionDelta, ...]:
@@ -68,7 +88,7 @@ def python_deltas(base: CallgrindStats, head: CallgrindStats) -> tuple[FunctionD
         _merge(((Symbol.from_row(c.function), c.self, c.calls) for c in tree.contexts), roots)
         for tree, roots in ((base.call_tree, base.roots), (head.call_tree, head.roots))
     )
-    return _deltas(old, new)
+    return _changed(_pairs(old, new))
 
 
 def _native(stats: CallgrindStats, event: str) -> dict[Symbol, _Side]:
@@ -97,7 +117,7 @@ def _merge(rows: Iterable[tuple[Symbol, int, int]], roots: tuple[str, ...]) -> d
     return merged
 
 
-def _deltas(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> tuple[FunctionDelta, ...]:
+def _pairs(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> Iterator[FunctionDelta]:
     moved = match_unique(
         base.keys() - head.keys(),
         head.keys() - base.keys(),
@@ -105,12 +125,14 @@ def _deltas(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> tuple[Funct
     )
     for old_name, name in moved.items():
         base[name] = base.pop(old_name)
-    rows = []
     for name in base | head:
         old, new = base.get(name, _ABSENT), head.get(name, _ABSENT)
-        if old.cost != new.cost:
-            library = (new.symbols or old.symbols)[0].object
-            sides = old.cost, new.cost, old.calls, new.calls, old.symbols, new.symbols
-            rows.append(FunctionDelta(name.function, name.file, library, *sides))
+        library = (new.symbols or old.symbols)[0].object
+        sides = old.cost, new.cost, old.calls, new.calls, old.symbols, new.symbols
+        yield FunctionDelta(name.function, name.file, library, *sides)
+
+
+def _changed(pairs: Iterable[FunctionDelta]) -> tuple[FunctionDelta, ...]:
+    rows = [row for row in pairs if row.base != row.head]
     rows.sort(key=lambda row: (-abs(row.head - row.base), row.head < row.base, row[:2]))
     return tuple(rows)

@@ -1,5 +1,6 @@
 """The lines of a changed function, with the two versions of its source aligned."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,13 +8,14 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
-from instrbench.gate.functions import FunctionDelta
+from instrbench.gate.functions import FunctionDelta, inclusive_costs
 from instrbench.gate.matching import match_unique
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol, standard_file, standardize
 
 _SIMILAR = 0.5
 _MOST_COMPARISONS = 2500
+_COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)|^\s*\*(?:\s.*|/|$)")
 
 
 class LineDelta(NamedTuple):
@@ -51,7 +53,10 @@ _Aligned = tuple[int | None, int | None, str | None]
 def line_deltas(
     base: CallgrindStats, head: CallgrindStats, function: FunctionDelta, event: str
 ) -> tuple[LineDelta, ...]:
-    """The lines whose cost changed. They sum to the function's delta, unless there are none."""
+    """The lines whose cost changed. They sum to the function's delta, unless there are none.
+
+    Where no edited line's cost moved with the function's, edits that cost the same are listed too.
+    """
     old, new = (
         _files(base, function.base_symbols, event),
         _files(head, function.head_symbols, event),
@@ -71,15 +76,27 @@ def line_deltas(
         row
         for file in {*old, *new}
         for row in _file_deltas(file, old.get(file, _File()), new.get(file, _File()))
-        if row.delta
     ]
+    if not any(row.edit for row in rows):
+        first = set()
+    else:
+        # A new call can be dear while the function's own cost falls by chance.
+        cost, new_cost = inclusive_costs(base, head, function, event)
+        direction = new_cost - cost or function.delta
+        # An edited loop condition costs less than the body that it runs more often, and an edited
+        # constant costs nothing.
+        first = {row for row in rows if row.edit and row.delta * direction > 0} or {
+            row for row in rows if not row.delta and _changes_code(row, old)
+        }
+    listed = (row for row in rows if row.delta or row in first)
+    return tuple(sorted(listed, key=lambda r: (r not in first, -abs(r.delta), r.file, r.line)))
 
-    def order(row: LineDelta) -> tuple[bool, int, str, int]:
-        # An edited loop condition costs less than the body that it runs more often.
-        culprit = row.edit is not None and row.delta * function.delta > 0
-        return not culprit, -abs(row.delta), row.file, row.line
 
-    return tuple(sorted(rows, key=order))
+def _changes_code(row: LineDelta, old: Mapping[str, _File]) -> bool:
+    if row.edit != "edited" or row.base_line is None:
+        return False
+    versions = old[row.file].text[row.base_line], row.text or ""
+    return len({_squeezed(_COMMENT.sub("", text)) for text in versions}) > 1
 
 
 def _files(stats: CallgrindStats, symbols: Sequence[Symbol], event: str) -> dict[str, _File]:
@@ -133,15 +150,13 @@ def _align(old: Mapping[int, str], new: Mapping[int, str]) -> Iterator[_Aligned]
             if 0 <= a < len(olds) and 0 <= b < len(news)
         }
         shift = shifts.pop() if len(shifts) == 1 else None
+        if shift is not None:
+            yield from ((a, None, None) for a in gone if a + shift > 0 and a + shift not in new)
+            yield from ((None, b, None) for b in came if b - shift > 0 and b - shift not in old)
+            gone = [a for a in gone if a + shift <= 0 or a + shift in new]
+            came = [b for b in came if b - shift <= 0 or b - shift in old]
         for a, b in _pair_similar(gone, came, old, new):
-            if a is not None and b is not None:
-                yield a, b, "edited"
-            elif b is not None:
-                unseen = shift is not None and b - shift > 0 and b - shift not in old
-                yield None, b, None if unseen else "added"
-            elif a is not None:
-                unseen = shift is not None and a + shift > 0 and a + shift not in new
-                yield a, None, None if unseen else "removed"
+            yield a, b, "added" if a is None else "removed" if b is None else "edited"
 
 
 def _pair_similar(

@@ -17,7 +17,7 @@ from instrbench.errors import (
     EXIT_PASSED,
     NotFoundError,
 )
-from instrbench.gate import causes, functions, lines
+from instrbench.gate import causes, edits, functions, lines
 from instrbench.gate.functions import FunctionDelta
 from instrbench.model.limit import Limit
 from instrbench.model.stats import CallgrindStats
@@ -145,6 +145,11 @@ class BenchmarkDiff(Change):
         if self._sides is None or self.event != self._sides[1].costs.main_event:
             return ()
         return functions.python_deltas(*self._sides)
+
+    @cached_property
+    def edited_function(self) -> edits.EditedFunction | None:
+        """The edited function that, with what it calls, holds most of `deciding`'s delta."""
+        return edits.edited_function(*self._sides, self.deciding.event) if self._sides else None
 
     def lines(
         self, function: FunctionDelta, event: str | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from instrbench.gate.edits import EditedFunction
 from instrbench.gate.functions import FunctionDelta
 from instrbench.gate.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff
@@ -27,12 +28,19 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
         title += f" in {cells.printable(event)}"
 
     blocks = []
+    lead = row.edited_function
+    if lead and not python and lead.own == native[0]:
+        lead = None
+    if lead:
+        blocks.append(_edited_block(title, lead, sum(f.delta for f in native)))
+        blocks.append(_line_block(lead.own, row.lines(lead.own, event), view))
     if python:
         rest = sum(f.delta for f in native) - sum(f.delta for f in python)
         outside = [[cells.signed(rest), "the hook, and the rest", "", ""]]
         rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
         body = [*cells.table(rows, "rlll"), _hook(row)]
         blocks.append([f"{title}, by Python function", *cells.indented(body)])
+    if python or lead:
         title += ", by native function"
     shown = None if view.all else _NATIVE_UNDER_PYTHON if python else FUNCTIONS
     body = cells.table(_function_rows(native, shown), "rlll")
@@ -43,11 +51,13 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
     blocks.append([title, *cells.indented(body)])
 
     for rank, function in enumerate(native[: shown if view.lines else FUNCTIONS]):
+        if lead and function == lead.own:
+            continue
         lines = row.lines(function, event)
         has_text = any(line.text is not None for line in lines)
         edited = function.cause not in ("new", "gone") and any(line.edit for line in lines)
         if (view.lines and any(line.line for line in lines)) or (has_text and (edited or not rank)):
-            blocks.append(_line_block(function, lines, None if view.lines else _LINES))
+            blocks.append(_line_block(function, lines, view))
     return blocks
 
 
@@ -85,15 +95,28 @@ def _cause(function: FunctionDelta) -> str:
     return cause
 
 
-def _line_block(
-    function: FunctionDelta, lines: Sequence[LineDelta], shown: int | None
-) -> list[str]:
-    if shown is None or len(lines) <= shown + 1:
-        shown = len(lines)
+def _edited_block(title: str, edited: EditedFunction, delta: int) -> list[str]:
+    own = edited.own
+    in_calls = edited.delta - own.delta
+    rows = [
+        [
+            cells.signed(edited.delta),
+            cells.shorten(own.function),
+            cells.place(own.file, own.object),
+            f"{cells.signed(in_calls)} of it in what it calls" if in_calls else _cause(own),
+        ]
+    ]
+    if rest := delta - edited.delta:
+        rows.append([cells.signed(rest), "the rest", "", ""])
+    return [f"{title}, by edited function", *cells.indented(cells.table(rows, "rlll"))]
+
+
+def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View) -> list[str]:
+    shown = len(lines) if view.lines or len(lines) <= _LINES + 1 else _LINES
     rows = [
         [
             cells.signed(line.delta),
-            f"{cells.shorten(line.file)}:{line.line or '?'}",
+            f"{_short_file(line.file)}:{line.line or '?'}",
             line.edit or "",
             cells.shorten(" ".join((line.text or "").split()), 100),
         ]
@@ -104,3 +127,9 @@ def _line_block(
         rows.append([cells.signed(sum(line.delta for line in rest)), others, "", ""])
     title = f"Lines of {cells.printable(cells.shorten(function.function))}"
     return [title, *cells.indented(cells.table(rows, "rlll"))]
+
+
+def _short_file(file: str) -> str:
+    """A file outside the project, such as an inlined header, by its last folder and name."""
+    parts = file.split("/")
+    return cells.shorten("/".join(["...", *parts[-2:]]) if not parts[0] and parts[4:] else file)

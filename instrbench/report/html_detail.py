@@ -52,6 +52,11 @@ class Details:
             *(row.hints if event == row.event else ()),
             f"Calls to the allocator: {', '.join(calls)}." if calls else "",
         ]
+        if (edited := row.edited_function) and edited.delta != edited.own.delta:
+            notes.append(
+                f"{edited.own.function} was edited. With what it calls, it changed by "
+                f"{cells.signed(edited.delta)}."
+            )
         sides = {k: s for k, s in (("base", row.base_stats), ("head", row.head_stats)) if s}
         counted = {k: s for k, s in sides.items() if listing.total(s, event) is not None}
         changed = row.functions if event == row.event else row.functions_in(event)
@@ -107,7 +112,9 @@ class Details:
             views.append(self._view(_PYTHON, note, stacks.python_stacks(sides), table))
         frames = stacks.native_stacks(sides, event)
         views.append(self._view(_NATIVE, _ESTIMATE, frames, self._deltas(changed)))
-        sources = html_source.of_change(row, changed, event, self.names)
+        first = [row.edited_function.own] if row.edited_function else []
+        listed = list(dict.fromkeys([*first, *changed]))
+        sources = html_source.of_change(row, listed, event, self.names)
         return {"unit": cells.unit(event), "diff": True, "views": views, **self._sources(sources)}
 
     def _view(self, title: str, note: str, frames: Sequence[stacks.Frame], table: Data) -> Data:

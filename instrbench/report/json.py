@@ -1,11 +1,13 @@
 """`--format json`: everything that the text shows, and hides nothing."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
 from instrbench.gate.functions import FunctionDelta
+from instrbench.gate.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff, Change, Diff
 from instrbench.model.stats import CallgrindStats
 from instrbench.report import listing
@@ -137,8 +139,18 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
     with_lines = row.functions if view.lines else row.functions[:FUNCTIONS]
     for entry, function in zip(record["functions"], with_lines, strict=False):
         if lines := row.lines(function):
-            entry["lines"] = [{"line": n.line, "delta": n.delta, **n._asdict()} for n in lines]
+            entry["lines"] = _lines(lines)
+    if edited := row.edited_function:
+        record["edited_function"] = {
+            **_function(edited.own),
+            "inclusive_delta": edited.delta,
+            "lines": _lines(row.lines(edited.own, row.deciding.event)),
+        }
     return record
+
+
+def _lines(lines: Iterable[LineDelta]) -> list[dict[str, Any]]:
+    return [{"line": n.line, "delta": n.delta, **n._asdict()} for n in lines]
 
 
 def _function(row: FunctionDelta) -> dict[str, Any]:

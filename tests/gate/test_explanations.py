@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +8,8 @@ from support import make_stats
 from instrbench import Timer, diff
 from instrbench.model.costs import Costs, FunctionCost, Line
 from instrbench.model.symbols import Symbol
+from instrbench.report.explanation import explain
+from instrbench.report.view import View
 
 
 def row(base, head):
@@ -121,6 +125,64 @@ def test_a_line_that_only_began_to_run_is_not_an_edit():
     base = source((1, "if (x)"), (0, None), (1, "return;"))
     head = source((1, "if (x)"), (50, "slow();"), (1, "return;"))
     assert changed_lines(base, head) == [(None, 2, 50, None)]
+
+
+def test_a_line_that_stopped_running_beside_one_that_began_is_not_an_edit():
+    base = source((1, "if (x) {"), (50, "slow();"), (0, None), (1, "}"))
+    head = source((1, "if (x) {"), (0, None), (80, "slower();"), (1, "}"))
+    assert changed_lines(base, head) == [(None, 3, 80, None), (2, None, -50, None)]
+
+
+def test_an_edited_constant_comes_first_though_it_costs_the_same():
+    base = source((1, "int n = 10;"), (1, "go(); // once"), (10, "while (n--) step();"))
+    head = source((1, "int n = 90;"), (1, "go(); // only once"), (90, "while (n--) step();"))
+    assert changed_lines(base, head) == [(1, 1, 0, "edited"), (3, 3, 80, None)]
+
+
+def calling(library, *lines):
+    """`source`, whose function also spends `library` in memset, and which `main` calls."""
+    stats = source(*lines)
+    ((symbol, cost),) = stats.costs.functions.items()
+    whole = cost.self[0] + library
+    functions = {
+        Symbol("main.c", "main"): FunctionCost((5,), (5 + whole,), 1),
+        symbol: cost._replace(inclusive=(whole,)),
+        Symbol("???", "memset", "libc.so.6"): FunctionCost((library,), (library,), 1),
+    }
+    return replace(stats, costs=replace(stats.costs, functions=functions))
+
+
+def first_rows(base, head):
+    blocks = explain(row(base, head), View())
+    return [" ".join(" ".join(block[:2]).split()) for block in blocks]
+
+
+def test_an_edited_function_leads_when_its_cost_lies_in_what_it_calls():
+    base = calling(10, (20, "work();"), (3, "memset(p, 0, 8);"))
+    head = calling(910, (5, "work();"), (4, "memset(p, 0, size);"))
+    assert first_rows(base, head) == [
+        "Where k changed, by edited function +886 f k.c +900 of it in what it calls",
+        "Lines of f +1 k.c:2 edited memset(p, 0, size);",
+        "Where k changed, by native function +900 memset libc dearer per call",
+    ]
+
+
+def test_it_leads_even_if_its_own_cost_is_the_same():
+    base, head = calling(10, (3, "memset(p, 0, 8);")), calling(910, (3, "memset(p, 0, 800);"))
+    edited = row(base, head).edited_function
+    assert (edited.own.function, edited.own.delta, edited.delta) == ("f", 0, 900)
+    assert first_rows(base, head)[1] == "Lines of f 0 k.c:1 edited memset(p, 0, 800);"
+
+
+def test_a_function_whose_code_is_the_same_does_not_lead():
+    base, head = calling(10, (3, "memset(p, 0, n);")), calling(910, (3, "memset(p, 0, n); // all"))
+    assert row(base, head).edited_function is None
+
+
+def test_a_line_of_a_distant_header_does_not_widen_the_table():
+    file = "/opt/python/3.11.7/include/python3.11/cpython/unicodeobject.h"
+    base, head = source((1, "a();"), file=file), source((9, "a();"), file=file)
+    assert first_rows(base, head)[1] == "Lines of f +8 .../cpython/unicodeobject.h:1 a();"
 
 
 def test_lines_without_text_survive_a_shift():
