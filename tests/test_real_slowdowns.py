@@ -87,13 +87,21 @@ def test_a_slower_c_function_comes_first_and_so_does_its_edited_line(extension, 
     assert row_under("Lines of", screen)[1:] == [place, "added", *edit.split()]
 
 
-def test_a_slower_python_function_comes_first(tmp_path):
-    project = project_with(tabulate, TABLE, tmp_path)
+@pytest.fixture(scope="module")
+def pure(tmp_path_factory):
+    """A copy of tabulate with its baseline."""
+    project = project_with(tabulate, TABLE, tmp_path_factory.mktemp("pure"))
     run(project, "--python-functions", "-o", "base.json")
-    file = project / "tabulate" / "__init__.py"
-    module = ast.parse(file.read_text())
+    return project
+
+
+@pytest.mark.parametrize(
+    "edit", ["sum(range(3000))", "import copy; copy.deepcopy([[n] for n in range(50)])"]
+)
+def test_a_slower_python_function_comes_first(pure, edit):
+    module = ast.parse(Path(tabulate.__file__).read_text())
     (function,) = (node for node in module.body if getattr(node, "name", "") == "_column_type")
-    function.body.insert(1, ast.parse("sum(range(3000))"))
-    file.write_text(ast.unparse(module))  # which also moves every line
-    screen = run(project, "--python-functions", "--baseline", "base.json", status=3)
+    function.body.insert(1, ast.parse(edit))
+    (pure / "tabulate" / "__init__.py").write_text(ast.unparse(module))  # which moves every line
+    screen = run(pure, "--python-functions", "--baseline", "base.json", status=3)
     assert row_under("Where", screen)[1:3] == ["_column_type", "tabulate/__init__.py"]

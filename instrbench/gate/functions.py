@@ -82,13 +82,18 @@ def inclusive_costs(
 
 def python_deltas(base: CallgrindStats, head: CallgrindStats) -> tuple[FunctionDelta, ...]:
     """The same for Python functions. Empty unless both sides have a call tree."""
+    return _changed(python_pairs(base, head))
+
+
+def python_pairs(base: CallgrindStats, head: CallgrindStats) -> Iterator[FunctionDelta]:
+    """Every Python function, changed or not."""
     if base.call_tree is None or head.call_tree is None:
-        return ()
+        return iter(())
     old, new = (
         _merge(((Symbol.from_row(c.function), c.self, c.calls) for c in tree.contexts), roots)
         for tree, roots in ((base.call_tree, base.roots), (head.call_tree, head.roots))
     )
-    return _changed(_pairs(old, new))
+    return _pairs(old, new)
 
 
 def _native(stats: CallgrindStats, event: str) -> dict[Symbol, _Side]:

@@ -17,7 +17,7 @@ from instrbench.errors import (
     EXIT_PASSED,
     NotFoundError,
 )
-from instrbench.gate import causes, edits, functions, lines
+from instrbench.gate import causes, culprits, functions, lines
 from instrbench.gate.functions import FunctionDelta
 from instrbench.model.limit import Limit
 from instrbench.model.stats import CallgrindStats
@@ -147,9 +147,15 @@ class BenchmarkDiff(Change):
         return functions.python_deltas(*self._sides)
 
     @cached_property
-    def edited_function(self) -> edits.EditedFunction | None:
-        """The edited function that, with what it calls, holds most of `deciding`'s delta."""
-        return edits.edited_function(*self._sides, self.deciding.event) if self._sides else None
+    def culprit(self) -> culprits.Culprit | None:
+        """The edited compiled function, else the Python caller, behind most of the delta."""
+        if self._sides is None:
+            return None
+        event = self.deciding.event
+        found = culprits.edited_function(*self._sides, event)
+        if found is None and event == self.event and self.python_functions:
+            return culprits.python_caller(*self._sides, self.python_functions[0])
+        return found
 
     def lines(
         self, function: FunctionDelta, event: str | None = None

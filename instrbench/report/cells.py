@@ -68,6 +68,8 @@ def place(file: str, object: str) -> str:
     name, shared, _ = library.partition(".so")
     if file in ("", UNKNOWN):
         return "" if library == UNKNOWN else name
+    if not object and "/../sysdeps/" in file:
+        return "glibc"  # A baseline keeps no libraries' names.
     # A system library's debug information names files that the user does not have.
     system = object.startswith(("/lib", "/usr/lib")) or name in ("libc", "libm")
     return name if shared and system else shorten(file)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from instrbench.gate.edits import EditedFunction
+from instrbench.gate.culprits import Culprit
 from instrbench.gate.functions import FunctionDelta
 from instrbench.gate.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff
@@ -28,11 +28,12 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
         title += f" in {cells.printable(event)}"
 
     blocks = []
-    lead = row.edited_function
-    if lead and not python and lead.own == native[0]:
+    lead = row.culprit
+    if lead and lead.own == (python or native)[0]:
         lead = None
     if lead:
-        blocks.append(_edited_block(title, lead, sum(f.delta for f in native)))
+        blocks.append(_culprit_block(title, lead, sum(f.delta for f in native)))
+    if lead and not lead.python:
         blocks.append(_line_block(lead.own, row.lines(lead.own, event), view))
     if python:
         rest = sum(f.delta for f in native) - sum(f.delta for f in python)
@@ -95,20 +96,23 @@ def _cause(function: FunctionDelta) -> str:
     return cause
 
 
-def _edited_block(title: str, edited: EditedFunction, delta: int) -> list[str]:
-    own = edited.own
-    in_calls = edited.delta - own.delta
+def _culprit_block(title: str, culprit: Culprit, delta: int) -> list[str]:
+    own = culprit.own
+    in_calls = culprit.delta - own.delta
     rows = [
         [
-            cells.signed(edited.delta),
+            cells.signed(culprit.delta),
             cells.shorten(own.function),
             cells.place(own.file, own.object),
             f"{cells.signed(in_calls)} of it in what it calls" if in_calls else _cause(own),
         ]
     ]
-    if rest := delta - edited.delta:
-        rows.append([cells.signed(rest), "the rest", "", ""])
-    return [f"{title}, by edited function", *cells.indented(cells.table(rows, "rlll"))]
+    if rest := delta - culprit.delta:
+        rows.append(
+            [cells.signed(rest), "the hook, and the rest" if culprit.python else "the rest", "", ""]
+        )
+    kind = "Python caller" if culprit.python else "edited function"
+    return [f"{title}, by {kind}", *cells.indented(cells.table(rows, "rlll"))]
 
 
 def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View) -> list[str]:

@@ -52,11 +52,9 @@ class Details:
             *(row.hints if event == row.event else ()),
             f"Calls to the allocator: {', '.join(calls)}." if calls else "",
         ]
-        if (edited := row.edited_function) and edited.delta != edited.own.delta:
-            notes.append(
-                f"{edited.own.function} was edited. With what it calls, it changed by "
-                f"{cells.signed(edited.delta)}."
-            )
+        if (culprit := row.culprit) and culprit.delta != culprit.own.delta:
+            name, delta = culprit.own.function, cells.signed(culprit.delta)
+            notes.append(f"With what it calls, {name} changed by {delta}.")
         sides = {k: s for k, s in (("base", row.base_stats), ("head", row.head_stats)) if s}
         counted = {k: s for k, s in sides.items() if listing.total(s, event) is not None}
         changed = row.functions if event == row.event else row.functions_in(event)
@@ -112,7 +110,7 @@ class Details:
             views.append(self._view(_PYTHON, note, stacks.python_stacks(sides), table))
         frames = stacks.native_stacks(sides, event)
         views.append(self._view(_NATIVE, _ESTIMATE, frames, self._deltas(changed)))
-        first = [row.edited_function.own] if row.edited_function else []
+        first = [row.culprit.own] if row.culprit and not row.culprit.python else []
         listed = list(dict.fromkeys([*first, *changed]))
         sources = html_source.of_change(row, listed, event, self.names)
         return {"unit": cells.unit(event), "diff": True, "views": views, **self._sources(sources)}

@@ -140,12 +140,10 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
     for entry, function in zip(record["functions"], with_lines, strict=False):
         if lines := row.lines(function):
             entry["lines"] = _lines(lines)
-    if edited := row.edited_function:
-        record["edited_function"] = {
-            **_function(edited.own),
-            "inclusive_delta": edited.delta,
-            "lines": _lines(row.lines(edited.own, row.deciding.event)),
-        }
+    if culprit := row.culprit:
+        record["culprit"] = {**_function(culprit.own), "inclusive_delta": culprit.delta}
+        if not culprit.python:
+            record["culprit"]["lines"] = _lines(row.lines(culprit.own, row.deciding.event))
     return record
 
 

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -6,8 +7,10 @@ from hypothesis import strategies as st
 from support import make_stats
 
 from instrbench import Timer, diff
+from instrbench.model.call_tree import CallTree, Context
 from instrbench.model.costs import Costs, FunctionCost, Line
 from instrbench.model.symbols import Symbol
+from instrbench.report import json as json_report
 from instrbench.report.explanation import explain
 from instrbench.report.view import View
 
@@ -169,14 +172,52 @@ def test_an_edited_function_leads_when_its_cost_lies_in_what_it_calls():
 
 def test_it_leads_even_if_its_own_cost_is_the_same():
     base, head = calling(10, (3, "memset(p, 0, 8);")), calling(910, (3, "memset(p, 0, 800);"))
-    edited = row(base, head).edited_function
+    edited = row(base, head).culprit
     assert (edited.own.function, edited.own.delta, edited.delta) == ("f", 0, 900)
     assert first_rows(base, head)[1] == "Lines of f 0 k.c:1 edited memset(p, 0, 800);"
 
 
 def test_a_function_whose_code_is_the_same_does_not_lead():
     base, head = calling(10, (3, "memset(p, 0, n);")), calling(910, (3, "memset(p, 0, n); // all"))
-    assert row(base, head).edited_function is None
+    assert row(base, head).culprit is None
+
+
+def chain(*functions):
+    """Python functions as (name, calls, own cost), each called by the one before."""
+    contexts = tuple(Context(n - 1, f"m.py:{f[0]}", *f[1:]) for n, f in enumerate(functions))
+    total = sum(context.self for context in contexts)
+    return make_stats(total, call_tree=CallTree(contexts, total))
+
+
+@pytest.mark.parametrize("before", [[], [("copy", 1, 10)]], ids=["new", "called more often"])
+def test_the_python_function_that_makes_the_extra_calls_leads(before):
+    base = chain(("main", 1, 50), ("f", 5, 100), *before)
+    head = chain(("main", 1, 50), ("f", 5, 100), ("copy", 90, 900))
+    grown = "+890" if before else "+900"
+    assert first_rows(base, head)[0] == (
+        f"Where k changed, by Python caller {grown} f m.py {grown} of it in what it calls"
+    )
+
+
+def test_a_python_function_that_is_dearer_itself_needs_no_caller():
+    base = chain(("main", 1, 50), ("g", 1, 50), ("f", 5, 100))
+    head = chain(("main", 1, 50), ("g", 1, 550), ("f", 5, 900))
+    assert first_rows(base, head)[0].startswith("Where k changed, by Python function +800 f ")
+
+
+def test_glibc_is_named_where_a_baseline_has_only_its_file():
+    name = "./string/../sysdeps/x86_64/multiarch/memcmp-avx2-movbe.S:memcmp"
+    rows = first_rows(make_stats({name: 1}), make_stats({name: 9}))
+    assert rows == ["Where k changed +8 memcmp glibc dearer per call"]
+
+
+def test_json_has_the_culprit_and_keeps_the_largest_function_first():
+    base, head = calling(10, (3, "memset(p, 0, 8);")), calling(910, (4, "memset(p, 0, n);"))
+    (found,) = json.loads(json_report.diff(diff({"k": base}, {"k": head}), View()))["benchmarks"]
+    assert [function["function"] for function in found["functions"]] == ["memset", "f"]
+    culprit = found["culprit"]
+    assert (culprit["function"], culprit["delta"], culprit["inclusive_delta"]) == ("f", 1, 901)
+    assert culprit["lines"][0]["text"] == "memset(p, 0, n);"
 
 
 def test_a_line_of_a_distant_header_does_not_widen_the_table():
