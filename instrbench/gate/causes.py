@@ -32,7 +32,9 @@ _HASH_LOOKUP = re.compile(
     r"""_PyType_Lookup\w* | find_name_in_mro | update_cache\w* | assign_version_tag
       | lookdict\w* | _Py_dict_lookup\w* | _PyDict_GetItem\w*KnownHash\w* | _PyDictKeys_\w*Lookup\w*
       | dictkeys_generic_lookup | unicodekeys_lookup_\w+ | find_empty_slot | build_indices_\w+
-      | set_(?:lookkey\w*|do_lookup|add_entry\w*|insert_clean) | _Py_hashtable_get\w*""",
+      | set_(?:lookkey\w*|do_lookup|add_entry\w*|insert_clean) | _Py_hashtable_get\w*
+      | long_hash  # an id() costs more to hash at a higher address
+    """,
     re.VERBOSE,
 )
 

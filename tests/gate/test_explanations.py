@@ -107,6 +107,11 @@ def test_a_delta_in_the_allocator_or_in_lookups_is_named(function, words):
     assert hint.startswith(f"60% of the delta lies in {words}")
 
 
+def test_hashing_ids_is_among_the_lookups():
+    base, head = called(f=(100, 1), long_hash=(50, 9)), called(f=(100, 1), long_hash=(90, 9))
+    assert row(base, head).hints[0].startswith("All of the delta lies in hash lookups")
+
+
 def test_a_small_share_and_a_similar_name_are_not():
     assert not row(called(f=(1, 1), free=(1, 1)), called(f=(91, 1), free=(11, 1))).hints
     assert not row(called(free_list=(1, 1)), called(free_list=(91, 1))).hints
