@@ -10,7 +10,6 @@ with copies of examples/ and artifacts/:
 
 import os
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -90,7 +89,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_cli_reference_is_current():
-    reference = runpy.run_path(str(ROOT / "scripts/cli_reference.py"))["reference"]()
+    reference = run([sys.executable, "scripts/cli_reference.py"], ROOT).stdout
     assert (ROOT / "docs/cli.md").read_text() == reference, "run `make docs`"
 
 

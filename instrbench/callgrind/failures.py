@@ -7,7 +7,8 @@ _AVX512 = re.compile(r"unhandled instruction bytes: 0x62 ")
 _UNHANDLED = re.compile(r"unhandled instruction(?: bytes:)? ((?:0x\w+ ?){1,6})")
 _DWARF = re.compile(r"unhandled dwarf2 abbrev form code|Possibly corrupted debuginfo|ensure_valid")
 _FRAME = re.compile(r"^==\d+== +(?:at|by) 0x[0-9A-F]+: (.+)$", re.MULTILINE)
-_OUTSIDE = re.compile(r"instrbench_(?:loop|on_aligned_stack)|_PyEval_EvalFrame|\(below main\)")
+_GENERATED = re.compile(r".*instrbench_.* (\(<(stmt|setup)>:\d+\))")
+_OUTSIDE = re.compile(r"instrbench_|_PyEval_EvalFrame|\(below main\)")
 _PREFIX = re.compile(r"^(?:==|--)\d+(?:==|--) ?", re.MULTILINE)
 _VALGRIND_FAULT = re.compile(r"^(?:valgrind|Callgrind|vex):.*|.*(?:out of memory|FATAL).*", re.M)
 
@@ -68,7 +69,9 @@ def _stack(log: str) -> list[str]:
     """The innermost frames at a fatal signal, down to the harness."""
     frames: list[str] = []
     for frame in _FRAME.findall(log.partition("Process terminating")[2])[:8]:
+        if own := _GENERATED.fullmatch(frame):
+            return [*frames, f"the {'statement' if own[2] == 'stmt' else 'set-up'} {own[1]}"]
         if _OUTSIDE.search(frame):
             break
-        frames.append(re.sub(r".*\binstrbench_statement\b.* (?=\()", "the statement ", frame))
+        frames.append(frame)
     return frames

@@ -18,6 +18,7 @@ class Header:
     positions: tuple[str, ...] = ("line",)
     events: tuple[str, ...] = ()
     command: str = ""
+    pid: str = ""
     trigger: str = ""
     keys: set[str] = field(default_factory=set)
     sums: dict[str, tuple[int, str]] = field(default_factory=dict)  # a line's number and counts
@@ -26,7 +27,7 @@ class Header:
 
     def following(self) -> "Header":
         """The next part's header, with what holds until it is stated again."""
-        return Header(self.creator, self.positions, self.events, self.command)
+        return Header(self.creator, self.positions, self.events, self.command, self.pid)
 
     def is_ended_by(self, key: str) -> bool:
         """Whether a header line with this key belongs to the next part."""
@@ -40,6 +41,8 @@ class Header:
         self.keys.add(key)
         if key == "creator":
             self.creator = value
+        elif key == "pid":
+            self.pid = value
         elif key == "cmd":
             self.command = value
         elif key == "desc" and value.startswith("Trigger:"):

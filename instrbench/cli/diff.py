@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from instrbench.cli.options import FILE, Baseline, Gate, accept_options, gate_options
+from instrbench.cli.options import FILE, accept_options, gate_options
+from instrbench.cli.reporting import Baseline, Gate
 from instrbench.measure.selection import parse_keywords
 from instrbench.store.artifact import Artifact
 

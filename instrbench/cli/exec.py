@@ -5,7 +5,6 @@ import select
 import shutil
 import stat
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -18,8 +17,9 @@ from instrbench.cli.measuring import (
     output_option,
     store,
 )
-from instrbench.cli.options import Baseline, Gate, baseline_options, gate_options
+from instrbench.cli.options import baseline_options, gate_options
 from instrbench.cli.progress import progress
+from instrbench.cli.reporting import Baseline, Gate
 from instrbench.errors import EXIT_ERROR, MeasurementError, UsageError
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.cache import new_folder
@@ -30,6 +30,7 @@ from instrbench.measure.schedule import terminate_as_interrupt
 from instrbench.measure.timer import Timer
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
+from instrbench.store.runs import now
 
 _PIPE_SECONDS = 0.25
 
@@ -65,7 +66,7 @@ _PIPE_SECONDS = 0.25
     help="Set a variable, which is stored in the artifact. Repeatable.",
 )
 @click.option(
-    "--inherit-env",
+    "--inherit-environ",
     is_flag=True,
     help="Pass on this shell's variables, without storing them. Counts then depend on them.",
 )
@@ -80,7 +81,7 @@ def command(
     stdin: str | None,
     cwd: str | None,
     variables: tuple[str, ...],
-    inherit_env: bool,
+    inherit_environ: bool,
     measuring: Measuring,
     baseline: Baseline | None,
     gate: Gate,
@@ -95,7 +96,7 @@ def command(
             raise UsageError(f"{flag} is empty. Give a name, or leave it out.")
     environ = dict(map(_variable, variables))
     find_valgrind()
-    path = destination(output)
+    path = destination(output, [*argv, stdin])
     try:
         with terminate_as_interrupt():
             given = _input(stdin)
@@ -105,7 +106,7 @@ def command(
                 stdin=given,
                 cwd=cwd,
                 environ=environ,
-                inherit_environ=inherit_env,
+                inherit_environ=inherit_environ,
                 label=name or os.path.basename(argv[0]) or "program",
             )
             benchmark = measuring.apply(Benchmark.of_timer(timer))
@@ -121,8 +122,7 @@ def command(
     if name and name not in results:
         click.echo("The program has regions, so their names are used in place of --name.", err=True)
 
-    created = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    artifact = measuring.keep_profiles(Artifact(results, created=created))
+    artifact = measuring.keep_profiles(Artifact(results, created=now()))
     store(artifact, path)
     # The regions of a program that failed are not missing, and must not be accepted as such.
     failed = any(stats.error is not None for stats in results.values())
@@ -146,7 +146,7 @@ def _count(benchmark: Benchmark, repeats: int) -> dict[str, CallgrindStats]:
 
 def _variable(text: str) -> list[str]:
     if text.find("=") < 1:
-        raise UsageError(f"--env {text!r} is not NAME=VALUE. --inherit-env passes on all of yours.")
+        raise UsageError(f"--env {text!r} is not NAME=VALUE. --inherit-environ passes on yours.")
     return text.split("=", 1)
 
 

@@ -1,22 +1,19 @@
 """instrbench history"""
 
-import functools
-import sys
 from pathlib import Path
 
 import click
 
-from instrbench.cli.options import FILE
-from instrbench.errors import UsageError
+from instrbench.cli.options import FILE, joined_limits
+from instrbench.cli.reporting import print_report
 from instrbench.gate.history import history
 from instrbench.gate.history_runs import ORDERS
 from instrbench.measure.selection import parse_keywords
-from instrbench.model.limit import Limits, parse_limits
 from instrbench.report import history as tables
 from instrbench.report.history_html import html
 from instrbench.report.view import View
 from instrbench.settings import load_settings
-from instrbench.store.files import check_writable, write_atomically
+from instrbench.store.files import check_not_an_input, check_writable, write_atomically
 
 _FORMATS = {"text": tables.text, "json": tables.json, "csv": tables.csv, "html": html}
 
@@ -73,7 +70,7 @@ def command(
         check_writable(output)
     result = history(
         files,
-        functools.reduce(Limits.__or__, map(parse_limits, limit)) if limit else None,
+        joined_limits(limit),
         order=order,
         settings=load_settings(),
         selected=parse_keywords(keywords or ""),
@@ -85,12 +82,8 @@ def command(
         for note in result.notes:
             click.echo(f"note: {note}", err=True)
     if output is None:
-        encoding = (format == "text" and sys.stdout.encoding) or "utf-8"
-        click.echo(report.encode(encoding, "backslashreplace"), nl=False)
-    elif output.exists() and any(run.path and output.samefile(run.path) for run in result.runs):
-        raise UsageError(
-            f"{output} is one of the runs, and would be overwritten. Use another file."
-        )
+        print_report(report, format)
     else:
+        check_not_an_input(output, (run.path for run in result.runs))
         write_atomically(output, report)
         click.echo(tables.summary(result), err=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from instrbench.cli.measuring import destination, output_option, store
-from instrbench.cli.options import FILE, Baseline, Gate, baseline_options, gate_options
-from instrbench.errors import UsageError
+from instrbench.cli.options import FILE, baseline_options, gate_options
+from instrbench.cli.reporting import Baseline, Gate
 from instrbench.inductor.counting import DEFAULT_TIMEOUT, count_files
 from instrbench.measure.schedule import terminate_as_interrupt
 
@@ -43,9 +43,7 @@ def command(
     A FILE is an output_code.py, a log of TORCH_LOGS=output_code, or a file or folder that
     TORCH_TRACE wrote. The C++ in it is built and run, so give only files that you trust.
     """
-    if output is not None and output.resolve() in map(Path.resolve, files):
-        raise UsageError(f"{output} is an input, and would be overwritten. Give -o another file.")
-    path = destination(output)
+    path = destination(output, files)
     with terminate_as_interrupt():
         artifact = count_files(
             *files, jobs=jobs or gate.settings.jobs, timeout=timeout or gate.settings.timeout

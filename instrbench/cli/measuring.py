@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import click
 
 from instrbench.cli.options import FILE, Command
 from instrbench.cli.progress import progress
-from instrbench.errors import SuiteError, WriteError
+from instrbench.errors import SuiteError, UsageError, WriteError
 from instrbench.measure import checks
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.schedule import count_all
@@ -21,8 +21,8 @@ from instrbench.measure.selection import Selection, parse_keywords
 from instrbench.model.stats import CallgrindStats
 from instrbench.settings import load_settings
 from instrbench.store.artifact import Artifact, Shard
-from instrbench.store.files import check_writable, write_atomically
-from instrbench.store.runs import new_run_path
+from instrbench.store.files import check_not_an_input, check_writable, write_atomically
+from instrbench.store.runs import new_run_path, partial_path
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,7 @@ class Measuring:
                 path = self.profiles / f"callgrind.out.{stem}"
                 write_atomically(path, os.fsencode(stats.stmt_callgrind_out))
             results[name] = replace(stats, stmt_callgrind_out=None)
-        return Artifact(
-            results, partial=artifact.partial, shard=artifact.shard, created=artifact.created
-        )
+        return artifact._with(results)
 
 
 _COUNTING = [
@@ -179,8 +177,12 @@ def measuring_options(*, suites: bool) -> Command:
     return decorate
 
 
-def destination(output: Path | None) -> Path:
+def destination(output: Path | None, inputs: Iterable[Path | str | None]) -> Path:
     """Where the artifact will go, checked before the slow work."""
+    if output == Path("-"):
+        raise UsageError("An artifact is stored in a file. For stdout, use `--format json`.")
+    if output:
+        check_not_an_input(output, inputs)
     path = output or Path(os.path.relpath(new_run_path()))
     check_writable(path)
     return path
@@ -191,8 +193,7 @@ def store(artifact: Artifact, path: Path) -> None:
     if artifact.partial and not artifact:
         click.echo("Interrupted before any benchmark finished.", err=True)
         return
-    if artifact.partial and path.is_file():
-        path = path.with_name(f"{path.stem}.partial{path.suffix}")
+    path = partial_path(path) if artifact.partial else path
     try:
         artifact.save(path)
     except WriteError as error:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from instrbench.report import cells
+from instrbench.store.files import check_not_an_input
 from instrbench.store.merge import merge_files
 
 
@@ -22,6 +24,8 @@ def command(files: tuple[Path, ...], output: str, mixed_compilers: bool) -> None
     are taken as the per-thread and per-dump files of one run, and summed into one benchmark.
     """
     merged = merge_files(files, mixed_compilers=mixed_compilers)
+    if merged.is_profile:
+        check_not_an_input(output, files)
     merged.save(output)
     if merged.is_profile:
         for stats in merged.values():
@@ -29,5 +33,4 @@ def command(files: tuple[Path, ...], output: str, mixed_compilers: bool) -> None
                 click.echo(f"warning: {warning}", err=True)
         click.echo(f"Summed the profiles into one benchmark in {output}", err=True)
     else:
-        plural = "" if len(merged) == 1 else "s"
-        click.echo(f"Merged {len(merged):,} benchmark{plural} into {output}", err=True)
+        click.echo(f"Merged {cells.plural(len(merged), 'benchmark')} into {output}", err=True)

@@ -1,141 +1,32 @@
-"""The options that commands share, and what they do: report, gate and accept."""
+"""The options that commands share."""
 
 import functools
-import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from instrbench.errors import ReadError, UsageError
-from instrbench.gate.accept import accept
-from instrbench.gate.diff import Diff, diff
+from instrbench.cli.reporting import Baseline, Gate, Report
+from instrbench.errors import UsageError
 from instrbench.model.limit import Limits, parse_limits
-from instrbench.report import cells
-from instrbench.report.formats import DIFF_FORMATS, SHOW_FORMATS, render
+from instrbench.report.formats import FORMATS
 from instrbench.report.view import View
-from instrbench.settings import Settings, load_settings
-from instrbench.store.artifact import Artifact
-from instrbench.store.files import check_writable, write_atomically
+from instrbench.settings import load_settings
+from instrbench.store.files import check_not_an_input, check_writable
 
 Command = Callable[..., Any]
-Selection = Callable[[str], bool]
 
 FILE = click.Path(path_type=Path, readable=False)
 
 
-@dataclass(frozen=True)
-class Report:
-    """How and where to report."""
-
-    format: str = "text"
-    view: View = field(default_factory=View)
-    output: Path | None = None  # else stdout
-
-    def write(self, subject: Artifact | Diff) -> None:
-        if self.format not in (DIFF_FORMATS if isinstance(subject, Diff) else SHOW_FORMATS):
-            raise UsageError(f"This has no {self.format} format. Choose another --format.")
-        on_terminal = self.format == "text" and self.output is None and _wants_colour()
-        text = render(subject, self.format, replace(self.view, colour=on_terminal))
-        if self.output is not None:
-            write_atomically(self.output, text)
-            if isinstance(subject, Diff):
-                click.echo(subject.summary, err=True)
-            return
-        # Text is for the terminal, whatever that can show; the other formats are always UTF-8.
-        encoding = (self.format == "text" and sys.stdout.encoding) or "utf-8"
-        click.echo(text.encode(encoding, "backslashreplace"), nl=False)
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """The file that a run is held against, and which changes to accept into it."""
-
-    path: Path
-    accept: tuple[str, ...] = ()  # name patterns
-
-    @functools.cached_property
-    def artifact(self) -> Artifact | None:
-        """None where there is no file yet, and accepting will write one."""
-        if not os.path.lexists(self.path):
-            if self.accept:
-                return None
-            raise ReadError(
-                f"The baseline {self.path} does not exist. "
-                "Check the path, or create it with --accept."
-            )
-        artifact = Artifact.load(self.path)
-        if self.accept and artifact.is_profile:
-            raise UsageError(
-                f"{self.path} is a profile, which --accept would overwrite. Name an artifact."
-            )
-        return artifact
-
-    def check(self) -> None:
-        """Fail before a slow run, not after it."""
-        _ = self.artifact
-        if self.accept:
-            check_writable(self.path)
-
-
-@dataclass(frozen=True)
-class Gate:
-    """The settings, and the flags of a command that gates."""
-
-    settings: Settings = field(default_factory=Settings)
-    report: Report = field(default_factory=Report)
-    limit: Limits | None = None
-    renames: Mapping[str, str] = field(default_factory=dict)
-    ignore_environment: bool = False
-
-    def compare(self, base: Artifact, head: Artifact, selected: Selection | None = None) -> Diff:
-        return diff(
-            base,
-            head,
-            self.limit,
-            renames=self.renames,
-            settings=self.settings,
-            selected=selected,
-            ignore_environment=self.ignore_environment,
-            event=self.report.view.event,
-        )
-
-    def conclude(
-        self, head: Artifact, baseline: Baseline | None, selected: Selection | None = None
-    ) -> int:
-        """Report `head`, against the baseline if there is one, accept, and give the exit status."""
-        if baseline is None:
-            if self.limit is not None:
-                click.echo("warning: Nothing is gated: --limit needs --baseline FILE.", err=True)
-            brief = not (self.report.view.all or self.report.view.lines)
-            replace(self.report, view=replace(self.report.view, brief=brief)).write(head)
-            return int(head.partial or any(stats.error is not None for stats in head.values()))
-        base = Artifact({}) if baseline.artifact is None else baseline.artifact
-        result = self.compare(base, head, selected)
-        if not baseline.accept or head.partial:
-            self.report.write(result)
-            return result.exit_status
-
-        accepted = accept(result, baseline.accept)
-        after = self.compare(accepted.baseline, head, selected)
-        if accepted.names:
-            accepted.baseline.save(baseline.path)
-        self.report.write(head if baseline.artifact is None else result)
-        amount = cells.plural(len(accepted.names), "benchmark")
-        click.echo(f"Accepted {amount} into {baseline.path}. Now {after.summary}", err=True)
-        return after.exit_status
-
-
-def report_options(formats: Sequence[str], *output_flags: str) -> Callable[[Command], Command]:
+def report_options(*output_flags: str) -> Callable[[Command], Command]:
     """Adds --format, --all, --lines, --event and `output_flags`; passes `report: Report`."""
 
     def decorate(command: Command) -> Command:
         @click.option(
             "--format",
-            type=click.Choice(formats),
+            type=click.Choice(list(FORMATS)),
             default="text",
             show_default=True,
             help="The report's format.",
@@ -177,7 +68,7 @@ def gate_options(*output_flags: str) -> Callable[[Command], Command]:
     """
 
     def decorate(command: Command) -> Command:
-        @report_options(DIFF_FORMATS, *output_flags)
+        @report_options(*output_flags)
         @click.option(
             "--limit",
             multiple=True,
@@ -201,7 +92,7 @@ def gate_options(*output_flags: str) -> Callable[[Command], Command]:
             ignore_environment: bool,
             **rest: Any,
         ) -> Any:
-            limits = functools.reduce(Limits.__or__, map(parse_limits, limit)) if limit else None
+            limits = joined_limits(limit)
             renames = dict(map(_rename, rename))
             gate = Gate(load_settings(), report, limits, renames, ignore_environment)
             return command(gate=gate, **rest)
@@ -247,6 +138,11 @@ def baseline_options(command: Command) -> Command:
     return wrapper
 
 
+def joined_limits(texts: Sequence[str]) -> Limits | None:
+    """The limits of a repeated --limit."""
+    return functools.reduce(Limits.__or__, map(parse_limits, texts)) if texts else None
+
+
 def _rename(text: str) -> tuple[str, str]:
     """Split OLD=NEW at the one `=` that is outside brackets."""
     cuts = [
@@ -263,14 +159,7 @@ def _rename(text: str) -> tuple[str, str]:
 
 
 def _check_distinct(path: Path, arguments: Mapping[str, Any]) -> None:
-    """Refuse one file in two roles, where writing one would destroy the other."""
-    for value in arguments.values():
-        for item in value if isinstance(value, tuple) else (value,):
-            other = item.path if isinstance(item, Baseline) else item
-            if isinstance(other, Path) and os.path.realpath(other) == os.path.realpath(path):
-                raise UsageError(f"{path} is given twice, and would be overwritten. Use two files.")
-
-
-def _wants_colour() -> bool:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    return sys.stdout.isatty() and not plain
+    """Refuse to write a file that another of the command's arguments names."""
+    items = (i for v in arguments.values() for i in (v if isinstance(v, tuple) else (v,)))
+    others = (item.path if isinstance(item, Baseline) else item for item in items)
+    check_not_an_input(path, (other for other in others if isinstance(other, Path)))

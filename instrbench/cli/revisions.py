@@ -10,7 +10,8 @@ import click
 
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.cli.measuring import Measuring, measuring_options
-from instrbench.cli.options import Command, Gate, gate_options
+from instrbench.cli.options import Command, gate_options
+from instrbench.cli.reporting import Gate
 from instrbench.gate.diff import Diff
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.git import WORKING_TREE, Repository, Revision

@@ -13,7 +13,8 @@ from instrbench.cli.measuring import (
     output_option,
     store,
 )
-from instrbench.cli.options import Baseline, Gate, baseline_options, gate_options
+from instrbench.cli.options import baseline_options, gate_options
+from instrbench.cli.reporting import Baseline, Gate
 from instrbench.errors import EXIT_ERROR
 from instrbench.measure.selection import parse_shard, take_shard
 from instrbench.measure.suites import find_suites, load_suites
@@ -41,7 +42,7 @@ def command(
     split = parse_shard(shard) if shard is not None else (1, 1)
     find_valgrind()
     files = find_suites(paths or gate.settings.paths or [Path()])
-    path = destination(output)
+    path = destination(output, files)
     benchmarks = measuring.choose(load_suites(files, measuring.timeout))
     part, is_mine = take_shard((each.name for each in benchmarks), *split)
 

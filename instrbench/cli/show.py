@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from instrbench.cli.options import FILE, Report, report_options
+from instrbench.cli.options import FILE, report_options
+from instrbench.cli.reporting import Report
 from instrbench.errors import UsageError
 from instrbench.gate.diff import require_event
 from instrbench.gate.patterns import matches
 from instrbench.model.stats import CallgrindStats
-from instrbench.report.formats import SHOW_FORMATS
 from instrbench.store.artifact import Artifact
 
 _LARGEST_SOURCE = 8 << 20
@@ -20,7 +20,7 @@ _LARGEST_SOURCE = 8 << 20
 @click.command("show")
 @click.argument("file", type=FILE)
 @click.argument("rest", nargs=-1, metavar="[NAME]")
-@report_options(SHOW_FORMATS, "-o", "--output")
+@report_options("-o", "--output")
 def command(file: Path, rest: tuple[str, ...], report: Report) -> None:
     """Show one artifact: its totals, functions and lines.
 
@@ -42,9 +42,7 @@ def command(file: Path, rest: tuple[str, ...], report: Report) -> None:
         results = {name: _with_source(stats) for name, stats in results.items()}
     if report.view.event is not None:
         require_event(report.view.event, results.values())
-    shown = Artifact(results, partial=artifact.partial, shard=artifact.shard)
-    vars(shown).update(path=artifact.path, is_profile=artifact.is_profile)
-    report.write(shown)
+    report.write(artifact._with(results))
 
 
 def _picked(artifact: Artifact, pattern: str) -> dict[str, CallgrindStats]:

@@ -14,8 +14,7 @@ _ALLOCATES = re.compile(
         (?:malloc|calloc|realloc|reallocarray|memalign|posix_memalign|aligned_alloc|p?valloc)
       | operator\ new(?:\[\])?\(.*
       | (?:__rustc(?:\[\w+\])?::)?__(?:rust|rdl|rg)_(?:alloc|alloc_zeroed|realloc)
-      | _?Py(?:Object|Mem)_(?:Raw)?(?:Malloc|Calloc|Realloc)
-      | instrbench_heap_\w*alloc\w*""",
+      | _?Py(?:Object|Mem)_(?:Raw)?(?:Malloc|Calloc|Realloc)""",
     re.VERBOSE,
 )
 _REST_OF_ALLOCATOR = re.compile(

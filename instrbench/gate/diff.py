@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 from instrbench.errors import NotFoundError, UsageError
 from instrbench.gate import differences
@@ -53,6 +54,8 @@ def diff(
     suggestions = likely_renames(present)
     rows = [_judge(pair, rules, suggestions.get(pair.name)) for pair in present]
     notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
+    if head.shard is None and len(wanted) == len(pairs):
+        notes += _unused(settings, renames or {}, [*base, *head])
     if any(differences.ENVIRONMENT in reason for row in rows for reason in row.reasons):
         notes += (
             "Count both sides in one environment, as `instrbench compare` does, "
@@ -188,6 +191,18 @@ def _scope_notes(base: Artifact, head: Artifact, unselected: int, absent: int) -
             "Only a diff of the merged shards can tell what is missing."
         )
     return tuple(notes)
+
+
+def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) -> tuple[str, ...]:
+    """A misspelt pattern would leave its benchmark under the default limit."""
+    given = [*(("limit", name) for name in settings.limits), *(("rename", old) for old in renames)]
+    return tuple(
+        f"The {kind} for {pattern!r} matches no benchmark here. Did you mean {near[0]!r}?"
+        for kind, pattern in given
+        if not any(matches(pattern, name) for name in names)
+        # Without a near name it is likely meant for another suite.
+        if (near := get_close_matches(pattern.strip("*"), {n.partition("[")[0] for n in names}, 1))
+    )
 
 
 def _benchmarks(count: int) -> str:

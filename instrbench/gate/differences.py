@@ -35,7 +35,7 @@ def between(
     """Sentences on what a reader of these two results must know."""
     if head is None or head.error is not None:
         return Differences((), (), ())
-    warnings = list(own_warnings(head))
+    warnings = list(head.warnings)
     if base is None:
         if reason := recompile_reason(head):
             warnings.append(f"It is a new recompile: {reason}")
@@ -44,7 +44,7 @@ def between(
         warnings.append("It failed in the base, so there is no count to hold it against.")
         return Differences((), tuple(warnings), ())
 
-    warnings += [f"In the base: {text}" for text in own_warnings(base) if text not in warnings]
+    warnings += [f"In the base: {text}" for text in base.warnings if text not in warnings]
     warnings += _uncounted(base.uncounted, head.uncounted)
     reasons, notes = list(_runs(base, head)), []
     if base.environment and head.environment:
@@ -69,19 +69,6 @@ def between(
         side = "base" if base.call_tree is None else "head"
         notes.append(f"The {side} has no Python functions; --python-functions counts them.")
     return Differences(tuple(reasons), tuple(warnings), tuple(notes))
-
-
-def own_warnings(stats: CallgrindStats) -> tuple[str, ...]:
-    """A result's stored warnings, and the spread of its repeats where they disagree."""
-    if len(set(stats.repeats)) < 2:
-        return stats.warnings
-    low, high = min(stats.repeats), max(stats.repeats)
-    share = f" ({(high - low) / low:.2%})" if low else ""
-    spread = (
-        f"Its {len(stats.repeats)} repeats range from {low:,} to {high:,}, "
-        f"a spread of {high - low:,}{share}."
-    )
-    return (spread, *stats.warnings)
 
 
 def recompile_reason(stats: CallgrindStats) -> str | None:

@@ -8,6 +8,7 @@ upper stretch.
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from itertools import pairwise
 
 from instrbench.errors import UsageError
@@ -75,7 +76,14 @@ def classify_results(results: Mapping[float, CallgrindStats]) -> str:
 def classify(counts: Mapping[float, float]) -> str:
     """The slowest-growing of `CLASSES` that explains these counts per run, by size."""
     # One lumpy count, as just after a table is resized, must not make the class look worse.
-    return min((_classify(counts, middle) for middle in _middles(counts)), key=CLASSES.index)
+    found = min((_classify(counts, middle) for middle in _middles(counts)), key=CLASSES.index)
+    first, *_, before, last = (counts[size] for size in sorted(counts))
+    if last > 2 * first and last <= before:
+        # A count that rose and then stopped, as when an input is capped, is judged by its rise.
+        with suppress(UsageError):
+            rising = classify({size: counts[size] for size in sorted(counts)[:-1]})
+            return max(found, rising, key=CLASSES.index)
+    return found
 
 
 def _classify(counts: Mapping[float, float], middle: float) -> str:

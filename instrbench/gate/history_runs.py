@@ -10,7 +10,7 @@ from instrbench.errors import ReadError, UsageError
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
-from instrbench.store.artifact import Artifact
+from instrbench.store.artifact import Artifact, natural_order
 
 Source = str | os.PathLike[str] | Mapping[str, CallgrindStats]
 
@@ -60,7 +60,7 @@ def _load(source: Source) -> list[Artifact]:
         return [_totals_only(Artifact.load(source))]
     files = [
         Path(source, name)
-        for name in sorted(os.listdir(source), key=_padded)
+        for name in sorted(os.listdir(source), key=natural_order)
         if name.endswith((".json", ".json.gz")) and not name.startswith(".")
     ]
     if not files:
@@ -85,11 +85,6 @@ def _looks_like_glob(sources: Sequence[Source]) -> bool:
     )
 
 
-def _padded(name: str) -> str:
-    """Sorts `run-2` before `run-10`."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(30), name)
-
-
 def _totals_only(artifact: Artifact) -> Artifact:
     """Hundreds of runs do not fit in memory with all their functions."""
 
@@ -100,7 +95,4 @@ def _totals_only(artifact: Artifact) -> Artifact:
             stats, costs=costs, baseline=Costs(), source_text={}, call_tree=None, facts={}
         )
 
-    results = {name: reduced(stats) for name, stats in artifact.items()}
-    run = Artifact(results)
-    vars(run).update({key: value for key, value in vars(artifact).items() if key[0] != "_"})
-    return run
+    return artifact._with({name: reduced(stats) for name, stats in artifact.items()})

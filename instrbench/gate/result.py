@@ -111,9 +111,10 @@ class BenchmarkDiff(Change):
 
     @property
     def deciding(self) -> Change:
-        """The event that the verdict is about: the one shown, unless only another crossed."""
+        """The event that the verdict is about: the first with a limit, or the one that crossed."""
         wanted = {Verdict.REGRESSED: 1, Verdict.IMPROVED: -1}.get(self.verdict)
-        return next((c for c in (self, *self.other_events) if c.direction == wanted), self)
+        limited = [change for change in (self, *self.other_events) if change.limit] or [self]
+        return next((change for change in limited if change.direction == wanted), limited[0])
 
     @property
     def exit_status(self) -> int:
@@ -210,7 +211,11 @@ class Diff(Mapping[str, BenchmarkDiff]):
         """Why the gate fails whatever the benchmarks' verdicts are."""
         if self.head.partial:
             return "the head's run was interrupted"
-        if all(b.verdict is Verdict.NEW or not b.gated for b in self.benchmarks):
+        # One shard may well hold nothing old; the diff of the merged shards answers for that.
+        may_be_empty = self.head.shard is not None and self.head.shard.count > 1 and bool(self.base)
+        if not may_be_empty and all(
+            b.verdict is Verdict.NEW or not b.gated for b in self.benchmarks
+        ):
             return "nothing was compared"
         return None
 

@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from instrbench.errors import UsageError
 from instrbench.inductor.trace import digest
-from instrbench.worker.inputs import unpack
+from instrbench.worker.copies import unpack
 
 
 def main(folder: Path) -> None:

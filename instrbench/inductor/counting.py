@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from instrbench.errors import MeasurementError, ReadError, UsageError
@@ -16,10 +15,10 @@ from instrbench.inductor.replay import Job, replay
 from instrbench.inductor.results import Counted, Recorder
 from instrbench.inductor.toolchain import Built, Toolchain
 from instrbench.measure import checks
-from instrbench.measure.machine import machine_environment
-from instrbench.measure.schedule import available_cores
+from instrbench.measure.machine import available_cores, machine_environment
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
+from instrbench.store.runs import now
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -58,7 +57,7 @@ def count_graphs(
     results: dict[str, CallgrindStats] = {}
     for name, module in modules.items():
         results |= recorder.results(name, graphs[name], module, counted)
-    return Artifact(results, created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+    return Artifact(results, created=now())
 
 
 def _require_kernels(modules: Mapping[str, Module]) -> None:

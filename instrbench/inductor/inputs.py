@@ -1,11 +1,12 @@
 """Opens files and folders, and tells the three kinds of input apart by content."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 
+from instrbench.callgrind.source import read_chunks
 from instrbench.errors import ReadError
 from instrbench.inductor.graphs import Frame, Graph, name_graphs, read_label
 from instrbench.inductor.text_log import read_text_log
@@ -49,15 +50,22 @@ def _first_line(path: Path) -> bytes:
         raise _unreadable(path, error) from None
 
 
+def _lines(path: Path) -> Iterator[str]:
+    """With their line ends, be the file gzipped, UTF-16 or UTF-8 with a BOM."""
+    rest = b""
+    for chunk in read_chunks(path):
+        *whole, rest = (rest + chunk).split(b"\n")
+        yield from (line.decode(errors="replace") + "\n" for line in whole)
+    if rest:
+        yield rest.decode(errors="replace")
+
+
 def _read_file(path: Path) -> list[Graph]:
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
-            first = next((line for line in file if line.strip()), "")
-            if HEADER.match(first):
-                return read_trace(chain([first], file), str(path))
-            text = first + file.read()
-    except OSError as error:
-        raise _unreadable(path, error) from None
+    lines = _lines(path)
+    first = next((line for line in lines if line.strip()), "")
+    if HEADER.match(first):
+        return read_trace(chain([first], lines), str(path))
+    text = first + "".join(lines)
     graphs = read_text_log(text.split("\n"), str(path))
     if graphs or not _MODULE.search(text):
         return graphs

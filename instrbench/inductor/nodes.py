@@ -17,7 +17,7 @@ from instrbench.inductor.toolchain import INSTALL_TORCH, find_torch
 from instrbench.measure import shipping
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.counting import count_repeatedly
-from instrbench.measure.schedule import available_cores
+from instrbench.measure.machine import available_cores
 from instrbench.measure.timer import Timer
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.counts import FunctionCounts

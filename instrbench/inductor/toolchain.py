@@ -18,7 +18,7 @@ from instrbench.measure.compilers import Compiler, find_compiler
 
 MARCH = "x86-64-v3"
 SOURCE_FILE = "kernel.cpp"
-INSTALL_TORCH = "`pip install 'instrbench[torch]'`"
+INSTALL_TORCH = "`pip install torch`"
 
 _FLAGS = (
     *("-O3", "-DNDEBUG", "-fno-omit-frame-pointer", "-g1", "-std=c++20", "-fPIC", "-fopenmp"),

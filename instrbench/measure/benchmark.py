@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from instrbench.errors import MeasurementError
 from instrbench.measure.machine import project_root
 from instrbench.model.definition import Definition, TaskSpec
 from instrbench.model.limit import parse_limits
@@ -61,7 +62,13 @@ class Benchmark:
     @classmethod
     def of_timer(cls, timer: Timer, **choices: Any) -> Benchmark:
         """The benchmark of a Timer in this process. `choices` replace fields."""
-        made = cls.described(timer._name("benchmark"), timer._describe(), Path.cwd())
+        try:
+            home = Path.cwd()
+        except FileNotFoundError:
+            raise MeasurementError(
+                "The working directory was deleted. Change to another."
+            ) from None
+        made = cls.described(timer._name("benchmark"), timer._describe(), home)
         return replace(made, parts=timer._parts(), **choices)
 
     @classmethod
@@ -100,6 +107,7 @@ class Benchmark:
                 sources=tuple(map(portable, given["sources"])),
                 flags=tuple(map(portable, given["flags"])),
                 function=command.function if command else None,
+                code=given.get("code"),
                 **{k: given[k] for k in ("warmup", "rerun_setup", "environ", "simulate", "params")},
             ),
             number=given["number"] or 1,

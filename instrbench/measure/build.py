@@ -23,7 +23,8 @@ OWN = "/instrbench/worker"
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _MOST_LINES = 40
 _HARNESS_MESSAGE = re.compile(
-    rf"^{re.escape(str(HARNESS))}/statement\.c:.*\n(?:(?: .*|#.*|}}|{{|\^)\n)*|^\d+ errors? generated.*",
+    rf"^{re.escape(str(HARNESS))}/statement\.c:.*\n(?:(?: .*|#.*|}}|{{|\^)\n)*"
+    r"|^\d+ errors? generated.*",
     re.M,
 )
 _NOISE = re.compile(
@@ -54,7 +55,7 @@ def compile_object(
         listed = (
             f"{name}:\n{textwrap.indent(text.strip(), '    ')}"
             for name, text in files.items()
-            if text.strip("\n;")
+            if text.strip("\n;") and name != "<variables>"
         )
         return "\n".join(["The code ends too soon or too late. Check its brackets.", *listed])
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +18,8 @@ from instrbench.store.files import write_atomically
 
 # A file's times only show an edit once the clock has moved on from them.
 _SETTLED_NS = 2_000_000_000
+_MENTION = re.compile(rb'(?:__has_include\s*\(|\.include\b|\.incbin\b)\s*\\?["<]([^"<>\\\n\0]+)')
+_BINARY = re.compile(r"\.(?:o|a|so|bin|gch|pch|rlib)\b")
 
 
 def cached_build(
@@ -39,21 +42,23 @@ def cached_build(
             known = json.loads(manifest.read_bytes())
             product = folder / f"{known['product']}{suffix}"
             inputs = [Path(path) for path in known["state"]["inputs"]]
-            if digest(product) == known["product"] and known["state"] == _state(inputs, searched):
+            state = _state(inputs, searched, known["state"]["mentioned"])
+            if digest(product) == known["product"] and known["state"] == state:
                 return product
         work = new_folder()
         try:
             output = work / f"output{suffix}"
             output.touch()
             started = output.stat().st_ctime_ns
-            inputs = [path for path in produce(output) if work not in path.parents]
+            read = list(produce(output))
+            inputs = [path for path in read if work not in path.parents]
             made = digest(output)
             product = folder / f"{made}{suffix}"
             # Products are named by content, so one that is being run is never overwritten.
             if not product.exists() or digest(product) != made:
                 write_atomically(product, output.read_bytes())
             product.chmod(0o755)
-            state = _state(inputs, searched)
+            state = _state(inputs, searched, _mentioned(read))
             if all(path.stat().st_ctime_ns <= started for path in inputs):
                 write_atomically(manifest, json.dumps({"product": made, "state": state}))
             return product
@@ -74,10 +79,21 @@ def _digest(path: Path, *_stamp: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def _state(inputs: Sequence[Path], searched: Sequence[Path]) -> dict[str, object]:
+def _mentioned(files: Iterable[Path]) -> list[str]:
+    """The files that code tests for, or hands to the assembler: compilers do not list those."""
+    own = (file for file in files if file.parts[1:2] != ("usr",) and not _BINARY.search(file.name))
+    return sorted({os.fsdecode(n) for file in own for n in _MENTION.findall(file.read_bytes())})
+
+
+def _state(
+    inputs: Sequence[Path], searched: Sequence[Path], mentioned: Sequence[str]
+) -> dict[str, object]:
+    found = (folder / name for folder in searched for name in mentioned)
     names = {_family(part) for path in inputs for part in path.parts}
     return {
         "inputs": {str(path): digest(path) for path in inputs},
+        "mentioned": mentioned,
+        "found": {str(path): digest(path) for path in found if os.path.isfile(path)},
         "rivals": sorted({file for folder in searched for file in _namesakes(folder, names)}),
     }
 

@@ -54,7 +54,12 @@ def strings(name: str, value: Any) -> tuple[str, ...]:
     """A list of strings or paths."""
     try:
         if not isinstance(value, str | bytes):
-            return tuple(str(os.fsdecode(item)) for item in (() if value is None else value))
+            words = tuple(str(os.fsdecode(item)) for item in (() if value is None else value))
+            if any("\0" in word for word in words):
+                raise UsageError(
+                    f"`{name}` holds a NUL character, which no argument can. Remove it."
+                )
+            return words
     except TypeError:
         pass
     raise UsageError(
@@ -91,3 +96,11 @@ def only_for(kind: str, **given: object) -> None:
     for name, value in given.items():
         if value:
             raise UsageError(f"`{name}` is only for {kind}. Leave it out, or check `language`.")
+
+
+def unknown(name: str, known: tuple[str, ...]) -> UsageError:
+    from difflib import get_close_matches
+
+    near = get_close_matches(name, known, 1)
+    hint = f"Did you mean `{near[0]}`?" if near else "docs/api.md lists them."
+    return UsageError(f"Timer has no argument `{name}`. {hint}")

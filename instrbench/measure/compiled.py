@@ -22,7 +22,8 @@ from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.build import HARNESS, compile_object, folders, link
 from instrbench.measure.cache import new_folder
 from instrbench.measure.compilers import Compiler, find_compiler
-from instrbench.measure.machine import machine_environment, project_root
+from instrbench.measure.declarations import declared_names
+from instrbench.measure.machine import available_cores, machine_environment, project_root
 from instrbench.measure.results import STATEMENT, make_result
 from instrbench.measure.server import Outcome, Server, raise_if_unfinished
 from instrbench.model.stats import CallgrindStats
@@ -55,7 +56,7 @@ def count(benchmark: Benchmark) -> CallgrindStats:
     is_cpp = benchmark.definition.language == "c++" or any(map(_is_cpp, sources))
     libraries = ["-lstdc++"] if is_cpp and benchmark.definition.language == "c" else []
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+    with ThreadPoolExecutor(available_cores()) as threads:
         steps = _compile_steps(benchmark, compiler, sources, roots, prelude)
         compiled = [threads.submit(step) for step in steps]
         loader = threads.submit(build_loader, compiler, is_cpp)
@@ -106,7 +107,12 @@ def build_loader(compiler: Compiler, with_cpp: bool = False) -> Path:
 def run_library(benchmark: Benchmark, loader: Path, library: Path) -> Iterator[Outcome]:
     """Count a library that exports the functions of harness/driver.h."""
     environment = fixed_environment(benchmark.definition.environ, benchmark.task.num_threads)
-    key = loader, Path.cwd(), tuple(environment.items()), benchmark.definition.simulate
+    key = (
+        loader,
+        pool.working_directory(),
+        tuple(environment.items()),
+        benchmark.definition.simulate,
+    )
     with (
         pool.borrow(key, lambda: (_start(benchmark, loader, forks=True), lambda: True)) as server,
         server.run(benchmark, {"library": library}) as outcome,
@@ -155,6 +161,7 @@ def _compile_steps(
     generated = {
         "<global_setup>": f"{benchmark.task.global_setup}\n",
         "<setup>": _terminated(benchmark.setup or ""),
+        "<variables>": "".join(f"keep(&{name});" for name in declared_names(benchmark.setup or "")),
         "<stmt>": _terminated(benchmark.stmt or ""),
     }
     # Calling an undeclared function would pass its arguments wrongly, in silence.

@@ -29,9 +29,9 @@ class Compiler:
 def find_compiler(language: str, chosen: str | None = None, home: Path = Path()) -> Compiler:
     """`chosen`, else $CC, $CXX or $RUSTC, else the usual one. A relative path starts at `home`."""
     variable, usual, package = _KNOWN[language]
-    wanted = chosen or os.environ.get(variable, "").strip()
+    wanted = (chosen or os.environ.get(variable, "")).strip()
     if wanted:
-        first, *rest = [wanted] if (home / wanted).is_file() else shlex.split(wanted)
+        first, *rest = [wanted] if os.path.isfile(home / wanted) else _words(wanted)
         names = [str(home / first) if chosen and os.sep in first else first]
     else:
         names, rest = list(usual), []
@@ -44,6 +44,13 @@ def find_compiler(language: str, chosen: str | None = None, home: Path = Path())
         )
     stat = os.stat(path)
     return _ask((os.path.abspath(path), *rest), f"{stat.st_size} {stat.st_mtime_ns}")
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command) or [command]
+    except ValueError:
+        return [command]
 
 
 @cache

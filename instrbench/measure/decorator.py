@@ -21,7 +21,13 @@ def benchmark(
 
     The function is the set-up, and returns the callable to count. `options` are Timer's keywords.
     """
-    suite = sys._getframe(1).f_globals
+    # The module that is being imported, also when a helper of another module makes the benchmark.
+    frame = sys._getframe(1)
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    suite = frame.f_globals
+    for name in options.keys() & {"stmt", "setup"}:
+        raise UsageError(f"@benchmark takes no `{name}`: the function is the set-up.")
 
     def register(function: Any) -> Any:
         if not callable(function):
@@ -65,6 +71,7 @@ def _timer(function: Any, case: dict[str, tuple[Any, Any]], options: dict[str, A
         return function(**{name: value for name, (value, _) in case.items()})
 
     setup.__qualname__ = function.__name__
+    setup.__wrapped__ = function  # type: ignore[attr-defined]
     shown = {name: text for name, (_, text) in case.items()}
     labels = [options.get("sub_label"), *(f"{name}={text}" for name, text in shown.items())]
     naming = {

@@ -29,6 +29,10 @@ def machine_environment(home: Path | None = None) -> Environment:
     )
 
 
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 def python_name() -> str:
     return f"{platform.python_implementation()} {platform.python_version()}"
 

@@ -29,6 +29,12 @@ _lock = threading.Lock()
 _entries: list[_Entry] = []  # The last used comes last.
 
 
+def working_directory() -> Hashable:
+    """For a key: a server keeps the folder that it started in, even if another takes its name."""
+    stat = os.stat(".")
+    return os.getcwd(), stat.st_dev, stat.st_ino
+
+
 @contextmanager
 def borrow(key: Hashable, start: Start) -> Iterator[Server]:
     """The running server for `key`, or a new one. One that cannot fork is never shared."""

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from instrbench.callgrind.valgrind import fixed_environment
@@ -22,6 +21,7 @@ from instrbench.measure.packages import package_versions
 from instrbench.measure.results import make_result
 from instrbench.measure.server import Outcome, raise_if_unfinished
 from instrbench.model.stats import CallgrindStats
+from instrbench.worker.module_state import settings_of
 
 
 def check(benchmark: Benchmark) -> None:
@@ -32,14 +32,19 @@ def count(benchmark: Benchmark) -> CallgrindStats:
     prologue = benchmark.prologue
     if _uses_torch_unbound(benchmark):
         prologue = f"import torch\n{prologue}"
-    launch, payload = (benchmark.suite, None) if benchmark.suite else _ship(benchmark, prologue)
-    job = {
+    launch, payload, warnings = (
+        (benchmark.suite, None, []) if benchmark.suite else _ship(benchmark, prologue)
+    )
+    job: dict[str, Any] = {
         "name": benchmark.name if benchmark.suite else None,
         "stmt": benchmark.stmt,
         "setup": benchmark.setup,
         "prologue": prologue,
         "payload": payload,
         "rerun_setup": benchmark.definition.rerun_setup,
+        "restores": benchmark.definition.rerun_setup and benchmark.stmt is None,
+        "recursion_limit": None if benchmark.suite else sys.getrecursionlimit(),
+        "warnings": [],
         "heap": benchmark.heap,
         "awaits": False,
         "hooked": False,
@@ -52,7 +57,8 @@ def count(benchmark: Benchmark) -> CallgrindStats:
             packages=package_versions(report["modules"], launch.path),
         )
         roots = [*launch.projects, *search_path.site_folders()]
-        result = make_result(benchmark, outcome, environment, roots, report["warnings"])
+        warnings += [*report["warnings"], *_changed_modules(report["values"])]
+        result = make_result(benchmark, outcome, environment, roots, warnings)
     return _with_functions(benchmark, launch, job, result) if benchmark.python_functions else result
 
 
@@ -78,7 +84,7 @@ def _run(
     """Run `job`, again where the worker finds that it must, and update it with what was learnt."""
     made = benchmark.definition
     environment = fixed_environment(made.environ, benchmark.task.num_threads)
-    key = launch, Path.cwd(), tuple(environment.items()), made.simulate
+    key = launch, pool.working_directory(), tuple(environment.items()), made.simulate
     was_cold = False
     while True:
         with (
@@ -86,7 +92,7 @@ def _run(
             server.run(benchmark, {"job": marshal.dumps(job, 2)}) as outcome,
         ):
             report = read_report(outcome.folder) or {}
-            if not report.get("again", {}).items() <= job.items():
+            if any(job[name] != value for name, value in report.get("again", {}).items()):
                 job |= report["again"]
                 continue
             if "error" in report:
@@ -95,13 +101,15 @@ def _run(
             if report["cold"] and not was_cold:
                 was_cold = True
                 continue
-            report["modules"] += (read_report(server.folder) or {}).get("modules", [])
+            at_start = read_report(server.folder) or {}
+            report["modules"] += at_start.get("modules", [])
+            report["values"] = at_start.get("values", {})
             yield outcome, report
             return
 
 
-def _ship(benchmark: Benchmark, prologue: str) -> tuple[Launch, bytes | None]:
-    """The worker for a Timer of this process, and its live objects as bytes."""
+def _ship(benchmark: Benchmark, prologue: str) -> tuple[Launch, bytes | None, list[str]]:
+    """The worker for a Timer of this process, its live objects as bytes, and warnings."""
     imports = [*_leading_imports(prologue), *_leading_imports(benchmark.setup or "")]
     files: list[str | None] = []
     homes: list[str | None] = []
@@ -123,8 +131,26 @@ def _ship(benchmark: Benchmark, prologue: str) -> tuple[Launch, bytes | None]:
         imports=tuple(dict.fromkeys(filter(_is_worth_a_worker, imports))),
     )
     if not benchmark.parts:
-        return launch, None
-    return launch, shipping.pack(benchmark.parts, contents, launch.aliases.hide)
+        return launch, None, []
+    return (
+        launch,
+        shipping.pack(benchmark.parts, contents, launch.aliases.hide),
+        [*contents.warnings],
+    )
+
+
+def _changed_modules(fresh: dict[str, dict[str, str]]) -> Iterator[str]:
+    """Warnings about the user's modules that are not here as the worker's import left them."""
+    for name, values in fresh.items():
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if not file or search_path.is_installed(search_path.real(file)):
+            continue
+        here = settings_of(sys.modules[name])
+        for key in [key for key in values if here.get(key, values[key]) != values[key]][:3]:
+            yield (
+                f"`{name}.{key}` is {here[key]} in this process, but was counted as {values[key]}: "
+                "the worker imports modules afresh. Make the change in `setup`."
+            )
 
 
 def _is_worth_a_worker(module: str) -> bool:

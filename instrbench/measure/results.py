@@ -26,6 +26,7 @@ _LOOP = re.compile(r"instrbench_(?:empty_)?loop")
 _OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include)/")
 _OWN_OBJECT = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native)\.cpython-[^/]*\.so)")
 _SLOW_SETUP_SECONDS = 2
+_THREAD_EXIT = 30_000  # instructions: a thread that has been waited for may still have to end
 
 
 def make_result(
@@ -58,6 +59,7 @@ def make_result(
         *warnings,
         *_if_deleted(benchmark, costs, empty),
         *_if_children(outcome, len(outcome.children) - len(children)),
+        *_if_threads_went_on(dumps.get("afterwards"), costs, benchmark.number),
         *_if_slow_setup(outcome),
         *log_warnings(outcome.log),
     ]
@@ -105,6 +107,8 @@ def _read_job(benchmark: Benchmark, outcome: Outcome) -> dict[str, Costs]:
         hint = full_disk_hint(outcome.folder)
         raise MeasurementError(f"Callgrind did not write a whole profile.{hint} {error}") from None
     batches = benchmark.number if benchmark.definition.rerun_setup else 1
+    if "afterwards" in seen:
+        seen.remove("afterwards")
     if seen != ["statement"] * batches + ["empty"] * batches + [None]:
         raise MeasurementError(
             "The profile does not hold the runs that were made."
@@ -176,6 +180,15 @@ def _if_children(outcome: Outcome, left_out: int) -> list[str]:
         "A child process is left out of the count: it was started before the statement, was "
         "killed, was not waited for, or is a fork of another program. Count the whole with "
         "Timer.command() or `instrbench exec`, which follow every process."
+    ]
+
+
+def _if_threads_went_on(afterwards: Costs | None, costs: Costs, number: int) -> list[str]:
+    if not afterwards or afterwards.total < max(_THREAD_EXIT, costs.total / number / 100):
+        return []
+    return [
+        "Other threads were still working when the statement returned, and the rest of their work "
+        "is left out. Make the statement wait for them."
     ]
 
 

@@ -3,7 +3,7 @@
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -36,6 +36,7 @@ class Suite:
     files: Mapping[Path, Path] = field(default_factory=dict)
     # The rest of a folder such as benchmarks/, for revisions that lack it.
     companions: Mapping[Path, Path] = field(default_factory=dict)
+    searched: Sequence[Path] = ()  # where the files were looked for
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Project:
                 if revision is WORKING_TREE:
                     places = [p if p.exists() else q for p, q in zip(places, search, strict=True)]
                 try:
-                    return _keep(copy, find_suites(places))
+                    return replace(_keep(copy, find_suites(places)), searched=search)
                 except SuiteError as error:
                     problem = str(error).replace(str(tree), str(copy.top))
         if revision is WORKING_TREE:
@@ -92,6 +93,7 @@ class Project:
             if artifact.partial:
                 raise KeyboardInterrupt
             notes += isolation.check_after(copy, artifact, hiding)
+            notes += () if strict else _ungated(copy, suite, own)
             return Side(self._stamped(artifact, revision, copy), tuple(notes))
 
     def unbuilt(self) -> list[str]:
@@ -185,9 +187,7 @@ class Project:
             )
             for name, stats in artifact.items()
         }
-        stamped = Artifact(results, created=artifact.created)
-        vars(stamped).update(path=Path(revision.name))  # Reports name a side by its path.
-        return stamped
+        return artifact._with(results, path=Path(revision.name))  # Reports name a side by that.
 
 
 def _moved(copy: Copy, place: Path) -> Path:
@@ -217,6 +217,22 @@ def _lend_companions(copy: Copy, suite: Suite, revision: Revision) -> Iterator[s
         names = [str(place.relative_to(copy.top)) for place in lent]
         shown = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
         yield f"The suite brought {shown}, which {revision.name} lacks."
+
+
+def _ungated(copy: Copy, suite: Suite, own: Mapping[Path, bytes | None]) -> Iterator[str]:
+    """Notes on what one suite on both sides cannot see: changes to the suite itself."""
+    for place, text in own.items():
+        if text is not None and text != _moved(copy, place).read_bytes():
+            yield (
+                f"The head changed {os.path.relpath(place, copy.top)}, and its version was counted "
+                "on both sides. Benchmarks that it removed, and code written in it, are not gated."
+            )
+    counted = {_moved(copy, place) for place in suite.files}
+    for folder in map(copy.relocate, suite.searched):
+        with suppress(SuiteError):
+            for file in sorted({*find_suites([folder])} - counted):
+                name = os.path.relpath(file, copy.tree)
+                yield f"The head has no {name}, so its benchmarks are no longer gated."
 
 
 def _overlay(copy: Copy, place: Path, kept: Path) -> bytes | None:

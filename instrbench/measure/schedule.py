@@ -1,25 +1,20 @@
 """Counting many benchmarks side by side. One that fails does not stop the others."""
 
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from instrbench.errors import MeasurementError
 from instrbench.measure import pool
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.counting import check_tools, count_repeatedly, median
-from instrbench.measure.machine import machine_environment
+from instrbench.measure.machine import available_cores, machine_environment
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact, Shard
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0))
+from instrbench.store.runs import now
 
 
 def count_all(
@@ -54,7 +49,7 @@ def count_all(
         {each.name: results[each.name] for each in benchmarks if each.name in results},
         partial=len(results) < len(benchmarks),
         shard=shard,
-        created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        created=now(),
     )
 
 

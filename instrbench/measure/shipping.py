@@ -22,6 +22,10 @@ from instrbench.measure import search_path, under_pytest
 _Cached = type(lru_cache(int))
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _UUID = re.compile(r"[0-9a-f]{32}")
+_STRIDED = (
+    "A strided view of an array arrives in the worker as a contiguous copy, which may count "
+    "differently. Make the view in `setup`."
+)
 _registry_lock = threading.Lock()  # cloudpickle's list of modules to send by value is global.
 
 
@@ -31,6 +35,7 @@ class Contents:
 
     modules: tuple[str, ...]  # which the worker imports
     copied: tuple[ModuleType, ...]  # whose functions and classes travel in it
+    warnings: tuple[str, ...]
 
 
 def survey(parts: Mapping[str, Any]) -> Contents:
@@ -45,12 +50,12 @@ def survey(parts: Mapping[str, Any]) -> Contents:
         more = [module for module in modules if module not in copied and _must_copy(module)]
         if not more:
             names = [module.__name__ for module in modules if module not in copied]
-            return Contents(tuple(names), tuple(copied))
+            return Contents(tuple(names), tuple(copied), tuple(pickler.warnings))
         copied += more
 
 
 def pack(parts: Mapping[str, Any], contents: Contents, hide: Callable[[str], str]) -> bytes:
-    """The bytes that worker/inputs.py unpacks. `hide` gives a path as the worker sees it."""
+    """The bytes that worker/copies.py unpacks. `hide` gives a path as the worker sees it."""
     return _dump(parts, list(contents.copied), hide).buffer.getvalue()
 
 
@@ -102,6 +107,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(self.buffer)
         self.copied, self.hide = copied, hide
         self.referred: dict[str, None] = {}
+        self.warnings: dict[str, None] = {}
         self.names: dict[str, str] = {}  # of modules
         self.stand_ins: dict[int, tuple[object, object]] = {}
         for module in copied:
@@ -138,6 +144,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             return marshal.loads, (self._code(value),)
+        if type(value).__name__ == "ndarray" and not value.flags.forc:
+            self.warnings[_STRIDED] = None
         if isinstance(value, ModuleType):
             self._refer(value.__name__)
         elif isinstance(value, type | FunctionType | BuiltinFunctionType | _Cached):

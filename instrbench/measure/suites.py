@@ -12,7 +12,7 @@ from instrbench.errors import SuiteError, UsageError
 from instrbench.measure import search_path
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.launch import Launch, rehearse
-from instrbench.measure.machine import project_root
+from instrbench.measure.machine import available_cores, project_root
 
 _SKIPPED = ("__pycache__", "node_modules", "site-packages", "build", "dist")
 _LEAST_IMPORT_SECONDS = 30
@@ -62,7 +62,7 @@ def load_suites(
 
         return _load(file, relocate, patience)
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+    with ThreadPoolExecutor(available_cores()) as threads:
         try:
             benchmarks = [benchmark for each in threads.map(load, files) for benchmark in each]
         finally:

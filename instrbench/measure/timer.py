@@ -26,6 +26,8 @@ class CopyIfCallgrind:
     """A value for `globals`, as PyTorch wants it wrapped. `setup` runs before it is unpacked."""
 
     def __init__(self, value: Any, setup: str | None = None) -> None:
+        if not isinstance(setup, str | None):
+            raise UsageError(f"CopyIfCallgrind's `setup` must be code in a string, not {setup!r}.")
         self.value = value
         self.setup = setup
 
@@ -72,7 +74,7 @@ class Timer:
         **unknown: None,
     ) -> None:
         for name in unknown:
-            raise UsageError(f"Timer has no argument `{name}`. docs/api.md lists them.")
+            raise checks.unknown(name, Timer.__init__.__code__.co_varnames)
         language = checks.language(language)
         for name, code in (("stmt", stmt), ("setup", setup), ("global_setup", global_setup)):
             may_call = language == "python" and name != "global_setup"
@@ -98,6 +100,8 @@ class Timer:
             )
         self._stmt: str | Callable[..., object] | None = stmt
         self._setup = setup
+        if globals is not None and not hasattr(globals, "items"):
+            raise UsageError(f"`globals` must be a dict of names and values, not {globals!r}.")
         self._globals = dict(globals or {})
         self._arguments: tuple[tuple[Any, ...], dict[str, Any]] = (), {}
         tags = {"label": label, "sub_label": sub_label, "description": description, "env": env}
@@ -143,6 +147,8 @@ class Timer:
         words = checks.strings("argv", argv)
         if not words:
             raise UsageError("`argv` is empty. Give the program and its arguments.")
+        for name, given in (("function", function), ("cwd", cwd)):
+            checks.strings(name, [given] if given else [])
         statement_only = ("stmt", "setup", "global_setup", "language", "sources", "flags")
         checks.only_for("statements", **{name: name in options for name in statement_only})
         timer = cls("", "", language="c", number=number, warmup=warmup, **options)

@@ -50,6 +50,7 @@ class Definition:
     simulate: tuple[str, ...] = ()
     params: Mapping[str, int | float | str] = field(default_factory=dict)  # of `@benchmark`
     function: str | None = None  # the one function of a command that is counted
+    code: str | None = None  # a digest of a suite's callables and plain `globals`
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -16,6 +15,7 @@ from instrbench.report import cells, remarks
 from instrbench.store.artifact import Artifact
 from instrbench.store.document import read_document
 from instrbench.store.files import check_writable
+from instrbench.store.runs import now, partial_path
 from instrbench.store.schema import VERSION
 
 _HEADERS = ("test", "old", "new", "delta", "change", "limit", "verdict")
@@ -54,10 +54,8 @@ class Session:
                 results |= read_document(record.name, record.artifact.encode(), VERSION)[1]
         if not results:
             return f"Nothing was counted, so {path} was not written."
-        if partial and path.is_file():
-            path = path.with_name(f"{path.stem}.partial{path.suffix}")
-        created = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        Artifact(results, partial=partial, created=created).save(path)
+        path = partial_path(path) if partial else path
+        Artifact(results, partial=partial, created=now()).save(path)
         marked = ", marked as partial," if partial else ""
         return f"Stored {cells.plural(len(results), 'count')}{marked} in {path}"
 

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from instrbench.gate.differences import flatten, own_warnings
+from instrbench.gate.differences import flatten
 from instrbench.gate.result import Diff
 from instrbench.report import cells, listing
 from instrbench.report.view import View
@@ -35,7 +35,7 @@ def show(artifact: Artifact, view: View) -> str:
             listing.total(stats, view.event),
             *map(events[name].get, event_names),
             stats.error,
-            " ".join(own_warnings(stats)),
+            " ".join(stats.warnings),
             ", ".join(stats.uncounted),
             *map(facts[name].get, fact_names),
         ]

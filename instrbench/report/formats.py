@@ -12,8 +12,8 @@ from instrbench.store.artifact import Artifact
 class Format(NamedTuple):
     """Where a format's two functions are, as `module.function` in this package."""
 
-    show: str | None  # (Artifact, View) -> str
-    diff: str | None  # (Diff, View) -> str
+    show: str  # (Artifact, View) -> str
+    diff: str  # (Diff, View) -> str
 
 
 FORMATS = {
@@ -29,15 +29,12 @@ FORMATS = {
     "bencher-v1": Format("bencher.show_v1", "bencher.diff_v1"),
     "github-benchmark": Format("github_benchmark.show", "github_benchmark.diff"),
 }
-SHOW_FORMATS = tuple(name for name, entry in FORMATS.items() if entry.show)
-DIFF_FORMATS = tuple(name for name, entry in FORMATS.items() if entry.diff)
 
 
 def render(subject: Artifact | Diff, format: str = "text", view: View | None = None) -> str:
-    """An artifact in one of `SHOW_FORMATS`, or a diff in one of `DIFF_FORMATS`."""
+    """An artifact or a diff, in one of `FORMATS`."""
     entry = FORMATS[format]
     home = entry.diff if isinstance(subject, Diff) else entry.show
-    assert home is not None
     module, function = home.split(".")
     write = getattr(import_module(f"instrbench.report.{module}"), function)
     with paused_collector():

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from instrbench.gate.differences import own_warnings
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.report import cells, html_growth, listing, origin, text_diff, text_show
 from instrbench.report.html_detail import Details
@@ -26,7 +25,7 @@ def show(artifact: Artifact, view: View) -> str:
         if stats.error is not None:
             row[0] = row[0]._replace(style="badge failed")
         detail = details.of_result(stats, listing.event_of(stats, view.event))
-        rows.append(Row(name, row, detail, len(own_warnings(stats)) + bool(stats.uncounted)))
+        rows.append(Row(name, row, detail, len(stats.warnings) + bool(stats.uncounted)))
     failed = sum(stats.error is not None for stats in artifact.values())
     return render(
         "report.html",

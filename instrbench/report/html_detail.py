@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from instrbench.gate.differences import flatten, own_warnings
+from instrbench.gate.differences import flatten
 from instrbench.gate.functions import FunctionDelta
 from instrbench.gate.result import BenchmarkDiff, Change
 from instrbench.model.stats import CallgrindStats
@@ -34,7 +34,7 @@ class Details:
         total = listing.total(stats, event)
         remarks = [
             ("error", [stats.error or ""]),
-            ("warning", own_warnings(stats)),
+            ("warning", stats.warnings),
             ("not counted", [", ".join(stats.uncounted)]),
         ]
         return {

@@ -5,7 +5,6 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from instrbench.errors import EXIT_GATE_FAILED
-from instrbench.gate.differences import own_warnings
 from instrbench.gate.result import BenchmarkDiff, Diff
 from instrbench.report import cells, listing, text_diff
 from instrbench.report.explanation import explain
@@ -21,7 +20,7 @@ def show(artifact: Artifact, view: View) -> str:
         if stats.error is not None:
             lines = cells.printable_lines(stats.error)
             SubElement(case, "error", type="failed", message=lines[0]).text = "\n".join(lines)
-        _say(case, own_warnings(stats))
+        _say(case, stats.warnings)
         cases.append(case)
     if artifact.partial:
         cases.append(_whole_run("error", "the run was interrupted"))

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from instrbench.gate.differences import flatten, own_warnings, recompile_reason
+from instrbench.gate.differences import flatten, recompile_reason
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import standard_file
 from instrbench.report import cells, listing, origin, remarks
@@ -85,7 +85,7 @@ def remark_groups(artifact: Artifact) -> list[list[str]]:
     recompiles = ((name, reason) for name, s in items if (reason := recompile_reason(s)))
     return [
         *remarks.grouped("error", ((name, s.error) for name, s in items if s.error), size),
-        *remarks.grouped("warning", ((n, t) for n, s in items for t in own_warnings(s)), size),
+        *remarks.grouped("warning", ((n, t) for n, s in items for t in s.warnings), size),
         *remarks.grouped("not counted", uncounted, size),
         *remarks.grouped("recompile", recompiles, size),
         *remarks.grouped(

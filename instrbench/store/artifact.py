@@ -54,7 +54,7 @@ class Artifact(Mapping[str, CallgrindStats]):
                 'An Artifact takes one CallgrindStats for each name: Artifact({"name": stats}).'
             )
         vars(self).update(
-            _results={name: results[name] for name in sorted(results, key=_natural)},
+            _results={name: results[name] for name in sorted(results, key=natural_order)},
             partial=partial,
             shard=shard,
             created=created,
@@ -73,6 +73,12 @@ class Artifact(Mapping[str, CallgrindStats]):
         self = cls(found.results, partial=found.partial, shard=found.shard, created=found.created)
         vars(self).update(path=Path(path), is_profile=found.is_profile)
         return self
+
+    def _with(self, results: Mapping[str, CallgrindStats], **marks: object) -> Artifact:
+        """Other results under this artifact's marks: `partial`, `path` and the rest."""
+        other = Artifact(results)
+        vars(other).update(vars(self) | {"_results": other._results} | marks)
+        return other
 
     def save(self, path: StrPath) -> None:
         """Write the artifact whole or not at all, gzipped if the name ends in `.gz`."""
@@ -141,7 +147,7 @@ class Artifact(Mapping[str, CallgrindStats]):
         return f"{names} and {len(self) - _NAMES_SHOWN} more" if len(self) > _NAMES_SHOWN else names
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
+def natural_order(name: str) -> tuple[list[str | int], str]:
     """Sorts `n=32` before `n=128`."""
     pieces = re.split(r"([0-9]{1,30})", name)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name

@@ -4,12 +4,12 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from instrbench.callgrind.source import StrPath, read_chunks
-from instrbench.errors import ReadError, WriteError
+from instrbench.errors import ReadError, UsageError, WriteError
 
 MAX_SIZE = 1 << 30
 
@@ -120,3 +120,9 @@ def _explained(path: StrPath) -> Iterator[None]:
 
 def _os_error(code: int) -> OSError:
     return OSError(code, os.strerror(code))
+
+
+def check_not_an_input(path: StrPath, inputs: Iterable[StrPath | None]) -> None:
+    """Refuse one file in two roles, where writing would destroy what is read."""
+    if os.path.realpath(path) in {os.path.realpath(each) for each in inputs if each}:
+        raise UsageError(f"{path} is given twice, and would be overwritten. Use two files.")

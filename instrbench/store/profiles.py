@@ -22,11 +22,12 @@ _LISTED = 3
 def read_run(paths: Sequence[Path], files: Iterable[Lines]) -> dict[str, CallgrindStats]:
     """One benchmark that is the sum of `files`, which were opened from `paths`."""
     commands: dict[str, None] = {}
+    processes: dict[str, None] = {}
     is_whole = False
 
     def note(header: Header) -> str:
         nonlocal is_whole
-        commands[header.command] = None
+        commands[header.command] = processes[header.pid] = None
         is_whole |= not header.from_callgrind or header.trigger in ("", _LAST_DUMP)
         return ""
 
@@ -42,6 +43,11 @@ def read_run(paths: Sequence[Path], files: Iterable[Lines]) -> dict[str, Callgri
     elif not is_whole:
         warnings.append(
             "This is only a part of its run: the dump made when the program ended is not in it."
+        )
+    if len(paths) > 1 and len(processes) > 1:
+        warnings.append(
+            f"This is the sum of {len(processes)} processes in {len(paths)} files. "
+            "If they are separate runs, give one at a time, or two to `instrbench diff`."
         )
     name = _name(paths)
     task = TaskSpec("; ".join(filter(None, commands)), "", label=name)

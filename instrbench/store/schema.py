@@ -105,9 +105,11 @@ class Document(Struct, kw_only=True):
 def json_schema() -> str:
     """The text of artifact.schema.json."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return msgspec.json.format(
-        msgspec.json.encode(dialect | msgspec.json.schema(Document))
-    ).decode()
+    schema = msgspec.json.schema(Document)
+    for definition in schema["$defs"].values():
+        if "description" in definition:  # Only some Pythons keep a docstring's indentation.
+            definition["description"] = " ".join(definition["description"].split())
+    return msgspec.json.format(msgspec.json.encode(dialect | schema)).decode()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Coroutine, Sized
+from collections.abc import Awaitable, Callable, Sized
 from types import CodeType
 from typing import Any
 
@@ -11,7 +11,7 @@ def serve(may_fork: bool, /) -> bytes:
 def count(
     prepare: Callable[[], tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]],
     empty: Callable[[], object],
-    awaiter: Callable[[Coroutine[Any, Any, Any]], object],
+    awaiter: Callable[[Awaitable[Any]], object],
     hooked: bool,
     news: tuple[Sized, ...],
     /,
@@ -19,7 +19,7 @@ def count(
     """Run the call that `prepare` gives, and then `empty`, as the job asks.
 
     It ends the process unless there is more to report: the run was hooked, something in `news`
-    grew, or the call returned a generator, which is when it returns True.
+    grew, or the call returned a lazy iterator, which is when it returns True.
     """
 
 def use_fresh_heap() -> bool:

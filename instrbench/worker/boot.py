@@ -34,7 +34,8 @@ with open(sys.argv[1] + "/config", "rb", buffering=0) as _file:
 compiled: list[str] = []
 users_modules: "list[ModuleType]" = []
 
-_FORMAT = 1  # of the code cache
+# The code cache's format, and the options that change what a source compiles to.
+_FORMAT = 2 << 8 | sys.flags.optimize << 1 | bool(os.environ.get("PYTHONNODEBUGRANGES"))
 _SEEDS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed"}
 
 

@@ -10,16 +10,17 @@ import sys
 
 from instrbench.errors import UsageError
 from instrbench.worker import _native
+from instrbench.worker.captures import Captures
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Coroutine
+    from collections.abc import Awaitable, Callable
     from typing import Any, NoReturn
 
     from instrbench.measure.timer import Timer
 
     Call = tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]
-    Awaiter = Callable[[Coroutine[Any, Any, Any]], Any]
+    Awaiter = Callable[[Awaitable[Any]], Any]
 
 _Function: Any = type(lambda: None)
 _ALLOW_TOP_LEVEL_AWAIT = 0x2000
@@ -27,8 +28,8 @@ _ALLOW_TOP_LEVEL_AWAIT = 0x2000
 _NEED_NATIVE_HEAP = ("_interpreters", "_xxsubinterpreters")
 
 
-class _NeedsEventLoop(BaseException):
-    """The job is run again with a loop, which has to exist before counting starts."""
+class _Again(BaseException):
+    """Asks for the job to be run again, with these changes."""
 
 
 def serve(timers: dict[str, Timer], compiled: list[str], may_fork: bool) -> NoReturn:
@@ -53,8 +54,8 @@ def serve(timers: dict[str, Timer], compiled: list[str], may_fork: bool) -> NoRe
     process = os.getpid()
     try:
         _count(job, timers, report)
-    except _NeedsEventLoop:
-        report.write(again={"awaits": True})
+    except _Again as again:
+        report.write(again=again.args[0])
     except BaseException as error:
         if os.getpid() != process:
             os._exit(0 if isinstance(error, SystemExit) and not error.code else 1)
@@ -91,6 +92,8 @@ def _count(job: dict[str, Any], timers: dict[str, Timer], report: _Report) -> No
         asyncio.set_event_loop(loop)
         awaiter = loop.run_until_complete
 
+    if job["recursion_limit"]:
+        sys.setrecursionlimit(job["recursion_limit"])
     namespace: dict[str, Any] = {"__name__": "__instrbench__"}
     exec(job["prologue"], namespace)
     prepare = _preparer(job, _live_objects(job, timers), namespace, awaiter, report.warnings)
@@ -102,8 +105,8 @@ def _count(job: dict[str, Any], timers: dict[str, Timer], report: _Report) -> No
     news = sys.modules, report.warnings, report.compiled
     if _native.count(prepare, empty, awaiter, job["hooked"], news):
         report.warnings.append(
-            "The statement returned a generator and did not run it, so the generator's work is "
-            "left out. Consume it: `lambda: list(generate())`."
+            "The statement returned a generator or another lazy iterator and did not run it, so "
+            "that work is left out. Consume it: `list(generate())`."
         )
     edges, overflowed = _native.frame_edges()
     named = [
@@ -115,7 +118,7 @@ def _count(job: dict[str, Any], timers: dict[str, Timer], report: _Report) -> No
 
 def _live_objects(job: dict[str, Any], timers: dict[str, Timer]) -> dict[str, Any]:
     if job["payload"]:
-        from instrbench.worker.inputs import unpack
+        from instrbench.worker.copies import unpack
 
         return unpack(job["payload"])
     if job["name"] is None:
@@ -150,18 +153,29 @@ def _preparer(
             "Pass its `cache_clear` as `setup`, or count its `__wrapped__`."
         )
 
-    def same_inputs() -> Any:
-        return inputs
+    copy_inputs = captures = None
+    if job["rerun_setup"] and any(inputs):
+        from instrbench.worker.copies import copier
 
-    next_inputs = same_inputs
-    if job["rerun_setup"] and (any(inputs) or not has_setup):
-        from instrbench.worker.inputs import refresher
-
-        captures = stmt if job["stmt"] is None and not has_setup else None
-        next_inputs = refresher(inputs, captures, warnings)
+        copy_inputs = copier(inputs, warnings)
+    if job["restores"]:
+        callables = [parts[key] for key in ("stmt", "setup") if key in parts]
+        captures = Captures(callables)
+    warnings += job["warnings"]
+    runs = 0
 
     def prepare() -> Call:
-        variables, args, kwargs = next_inputs()
+        nonlocal runs, captures
+        runs += 1
+        if captures and runs == 2:
+            used_up, found = captures.review(has_setup)
+            if not used_up and captures.has_touched_objects:
+                raise _Again({"restores": False, "warnings": found})
+            warnings.extend(found)
+            captures = captures if used_up else None
+        if captures and runs > 1:
+            captures.restore()
+        variables, args, kwargs = copy_inputs() if copy_inputs else inputs
         namespace.update(variables)
         assert setup is not None
         made = setup()
@@ -191,14 +205,19 @@ def _takes(stmt: Callable[..., object], made: object) -> bool:
 
 def _compile(source: str, file: str, namespace: dict[str, Any]) -> Callable[[], object]:
     """Module-level code as a function: it reads and binds the names of `namespace`."""
-    code = compile(source, file, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    try:
+        # An expression returns its value, which may be something to await.
+        code = compile(source, file, "eval", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except SyntaxError:
+        code = None
+    code = code or compile(source, file, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     function: Callable[[], object] = _Function(code, namespace)
     return function
 
 
-def _refuse_coroutine(coroutine: Coroutine[Any, Any, Any]) -> NoReturn:
-    coroutine.close()
-    raise _NeedsEventLoop
+def _refuse_coroutine(_: Awaitable[Any]) -> NoReturn:
+    """An event loop has to exist before counting starts."""
+    raise _Again({"awaits": True})
 
 
 async def _nothing() -> None:

@@ -9,6 +9,7 @@ import site
 import sys
 
 from instrbench.worker import suite
+from instrbench.worker.module_state import settings_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def main(
             __import__(name)
         timers = suite.load(locate, *config["suite"]) if config["suite"] else []
         report: dict[str, Any] = {"cold": bool(compiled), "modules": list(sys.modules)}
+        report["values"] = {name: settings_of(sys.modules[name]) for name in config["imports"]}
         if rehearsing:
             report["watched"] = sorted(watched)
             report["benchmarks"] = suite.describe(timers)
@@ -69,6 +71,9 @@ def main(
 def _adopt_environment(config: dict[str, Any]) -> None:
     """Do what the `site` module would, with the paths that the caller chose."""
     sys.argv[:] = ["instrbench"]
+    # multiprocessing would run boot.py again in a process that it spawns.
+    sys.modules["instrbench.worker.boot"] = sys.modules["__main__"]
+    sys.modules["__main__"] = type(sys)("__main__")
     sys.prefix = sys.exec_prefix = config["prefix"]
     sys.executable = config["executable"]
     site.PREFIXES[:] = [sys.prefix]
@@ -98,4 +103,15 @@ def _watch_files(watched: set[str]) -> None:
         if reads and isinstance(args[0], str | bytes | os.PathLike):
             watched.add(os.fsdecode(args[0]))
 
+    def watching(look: Callable[..., Any]) -> Callable[..., Any]:
+        def watched_look(path: Any, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(path, str | os.PathLike):
+                name = os.fsdecode(path)
+                watched.add(name + "/" if os.access(name + "/", os.F_OK) else name)
+            return look(path, *args, **kwargs)
+
+        return watched_look
+
     sys.addaudithook(hook)
+    # These raise no audit event.
+    vars(os).update(stat=watching(os.stat), lstat=watching(os.lstat))

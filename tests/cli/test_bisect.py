@@ -16,10 +16,10 @@ PYTHON_SUITE = """
 def shop(steps):
     return f"""
         def add_tax():
-            return sum(range({steps}))
+            return sum(range(10_000, 10_000 + {steps}))
 
         def add_prices():
-            return sum(range(5000))
+            return sum(range(10_000, 15_000))  # Above the ints that CPython caches.
 
         def checkout():
             return add_prices() + add_tax()

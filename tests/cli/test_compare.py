@@ -53,6 +53,15 @@ def test_two_commits_are_counted_with_the_heads_suite(repo):
     assert f"{head[:7]} Spin longer" in repo.run("compare", "HEAD~1", "HEAD").out
 
 
+def test_a_suite_that_the_head_changed_or_deleted_is_pointed_out(repo):
+    repo.commit({"benchmarks/bench_gone.py": C_SUITE.replace("spin =", "gone =")})
+    (repo.top / "benchmarks/bench_gone.py").unlink()
+    repo.write({"benchmarks/bench_c.py": C_SUITE.replace("spin();", "spin(); spin();")})
+    said = repo.run("compare", "HEAD").out
+    assert "The head changed benchmarks/bench_c.py, and its version was counted" in said
+    assert "The head has no benchmarks/bench_gone.py, so" in said
+
+
 def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
     more = "import sizes\n" + textwrap.dedent(C_SUITE) + "more = Timer('keep(1);', language='c')\n"
     extra = "from instrbench import Timer\nimport table\n"
@@ -67,7 +76,9 @@ def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
     done = repo.run("compare", "HEAD~1")
     assert done.returncode == 3
     assert "FAILED: 1 regressed, 2 new" in done.out
-    assert "No module named 'sizes'), so that revision's own version of it was counted" in done.out
+    assert re.search(
+        r"named 'sizes'.*\), so that revision's own version of it was counted", done.out
+    )
     assert "The suite brought benchmarks/table.py, which HEAD~1 lacks" in done.out
     assert "Why extra failed in the base: The source ../extra.c was not found" in done.out
 

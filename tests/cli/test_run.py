@@ -50,6 +50,7 @@ def test_names_and_where_a_run_is_stored(tmp_path):
         labelled = Timer("len('')", label="label", sub_label="sub")
         many = [Timer("len('')", label="many", sub_label=f"n={n}") for n in (1, 2)]
         again = many[0]
+        nested = {"k": [Timer("len('')")]}
 
         @benchmark
         def bare():
@@ -68,7 +69,7 @@ def test_names_and_where_a_run_is_stored(tmp_path):
     )
     assert {name: stats.number_per_run for name, stats in stored.items()} == {
         "plain": 3,
-        **dict.fromkeys(["label[sub]", "many[n=1]", "many[n=2]", "bare"], 1),
+        **dict.fromkeys(["label[sub]", "many[n=1]", "many[n=2]", "bare", "nested[k,0]"], 1),
         **dict.fromkeys(["grid[n=1,kind=list]", "grid[n=1,kind=set]"], 1),
     }
     assert stored["grid[n=1,kind=set]"].definition.params == {"n": 1, "kind": "set"}
@@ -109,6 +110,8 @@ def test_failures_are_stored_and_the_others_finish(tmp_path):
         ("Timer().collect_callgrind()", [], 1, "A suite only defines Timers"),
         ("a = Timer(label='x'); b = Timer(label='x')", [], 1, "Two benchmarks are named 'x'"),
         ("@benchmark\ndef x(): ...\n" * 2, [], 1, "Two benchmarks are named 'x'"),
+        ("a = (Timer() for _ in 'ab')", [], 1, "Make it a list"),
+        (QUICK, ["-o", "bench_x.py"], 2, "would be overwritten"),
         ("a = Timer(limit='lots')", [], 1, "lots"),
         (QUICK, ["-k", "slow"], 1, "No benchmark matches -k 'slow'. Use part of a name: quick."),
         (QUICK, ["--simulate", "tlb"], 2, "'cache' or 'branch'"),
@@ -206,11 +209,41 @@ def test_a_baseline_gates_and_accepts(tmp_path):
     assert [run(tmp_path, *gate, *step).returncode for step in steps] == [3, 0, 0, 0, 0]
 
 
+def test_a_suites_own_data_is_put_back_and_its_edits_are_pointed_out(tmp_path):
+    maker = """
+        def make(work):
+            return benchmark(label="made")(lambda: work)
+    """
+    suite = """
+        import maker
+        DATA = [n * 7919 % 1009 for n in range(1000)]
+        maker.make(dict)
+
+        @benchmark
+        def in_place():
+            return lambda: DATA.sort()
+
+        @benchmark
+        def copied():
+            data = DATA[:{}]
+            return lambda: data.sort()
+    """
+    write(tmp_path / "maker.py", maker)
+    write(tmp_path / "bench_x.py", suite.format(1000))
+    found = totals(tmp_path, "-o", "base.json")
+    assert set(found) == {"made", "in_place", "copied"}
+    assert found["in_place"] == pytest.approx(found["copied"], rel=0.01)
+    write(tmp_path / "bench_x.py", suite.format(500))
+    said = run(tmp_path, "run", "--baseline", "base.json").stdout
+    assert re.findall(r"note: (.*): The definition changed: code", said) == ["copied"]
+
+
 def test_shards_merge_into_the_whole_and_profiles_can_be_kept(tmp_path):
     write(tmp_path / "bench_x.py", QUICK + QUICK.replace("quick", "other"))
-    whole = totals(tmp_path, "--keep-profiles", "kept")
+    whole = totals(tmp_path, "--keep-profiles", "kept", "-o", "whole.json")
     for index in (1, 2, 3):
-        totals(tmp_path, "--shard", f"{index}/3", "-o", f"{index}.json")
+        shard = ["--shard", f"{index}/3", "-o", f"{index}.json", "--baseline", "whole.json"]
+        assert run(tmp_path, "run", *shard).returncode == 0
     assert run(tmp_path, "merge", "1.json", "2.json", "3.json", "-o", "all.json").returncode == 0
     assert {n: s.counts() for n, s in Artifact.load(tmp_path / "all.json").items()} == whole
     [kept] = Artifact.load(tmp_path / "kept/callgrind.out.quick").values()

@@ -10,7 +10,7 @@ from support import make_stats
 
 from instrbench import Artifact
 from instrbench.cli.main import main
-from instrbench.report.formats import DIFF_FORMATS, SHOW_FORMATS
+from instrbench.report.formats import FORMATS
 
 FAILED = make_stats({}, error="It crashed.")
 
@@ -36,7 +36,7 @@ def profile(path, cost):
     Path(path).write_text(f"events: Ir\nfl=k.c\nfn=f\n2 {cost}\ntotals: {cost}\n")
 
 
-@pytest.mark.parametrize("format", DIFF_FORMATS)
+@pytest.mark.parametrize("format", FORMATS)
 def test_the_exit_status_is_the_same_in_every_format(format):
     save("base", {"k": 100})
     for status, head in {0: 100, 3: 200, 4: make_stats(100, number=2), 1: FAILED}.items():
@@ -45,7 +45,7 @@ def test_the_exit_status_is_the_same_in_every_format(format):
         assert (result.exit_code, result.stderr) == (status, "")
 
 
-@pytest.mark.parametrize("format", SHOW_FORMATS)
+@pytest.mark.parametrize("format", FORMATS)
 def test_show_exits_0_whenever_it_can_read(format):
     for results in ({}, {"a": 1, "b": FAILED}):
         save("head", results)

@@ -1,6 +1,7 @@
 """The build cache: never stale, and never building twice."""
 
 import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -31,7 +32,7 @@ def build(project, *flags):
 
 
 def status(program):
-    return os.spawnl(os.P_WAIT, program, program)
+    return subprocess.call([program])
 
 
 def uses(project):
@@ -60,6 +61,19 @@ def test_a_new_header_that_comes_first_is_seen(project):
     build(project)
     (project / "first/inner.h").write_text("#define VALUE 3")
     assert status(build(project)) == 3
+
+
+def test_a_file_that_is_tested_for_or_given_to_the_assembler_is_seen(project):
+    (project / "value").write_text("\5")
+    (project / "second dir/inner.h").write_text(
+        '__asm__(".data\\nvalue: .incbin \\"value\\"\\n.text"); extern char value;\n'
+        '#if __has_include("tuned.h")\n#define VALUE 9\n#else\n#define VALUE value\n#endif'
+    )
+    assert status(build(project)) == 5
+    (project / "value").write_text("\6")
+    assert status(build(project)) == 6
+    (project / "tuned.h").touch()
+    assert status(build(project)) == 9
 
 
 def test_flags_are_part_of_the_key(project):

@@ -162,7 +162,6 @@ def test_setuid_programs_are_refused(spin, tmp_path):
         ([__file__], {}, "chmod"),
         (["true"], {"cwd": "nowhere"}, "not a folder"),
         (["true"], {"stdin": "some text"}, "as bytes"),
-        (["true", "a\0"], {}, "NUL"),
     ],
 )
 def test_bad_commands_are_explained(argv, options, message):

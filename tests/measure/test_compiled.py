@@ -7,6 +7,7 @@ import pytest
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, ToolError
+from instrbench.measure.declarations import declared_names
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 assembly")
 
@@ -69,6 +70,32 @@ def test_a_pure_call_is_not_moved_out_of_the_loop(compiler):
     pure += "{ int s = 1; for (int i = 0; i < n; i++) s = s * 31 ^ i; return s; }"
     stats = count("keep(work(1000));", "", pure, number=20, compiler=compiler)
     assert stats.calls().filter(lambda row: ":work" in row).sum() == 20
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_setups_variables_are_not_folded_in(compiler):
+    setup = "struct pair { int a, b; }; typedef int word; unsigned n[2] = {1, 2}, one = 1; // done"
+    stats = count("for (unsigned i = 0; i < 999; i++) keep(i % one);", setup, compiler=compiler)
+    assert stats.counts() > 4 * 999
+
+
+@pytest.mark.parametrize(
+    ("setup", "names"),
+    [
+        ("static float a[4] = {1, 2}, *b = f(x, y); int n;", ["a", "b", "n"]),
+        ("struct s { int x; }; struct s v; typedef int t; register int r; x = a * b; f(z);", ["v"]),
+        ('for (int i = 0; i < 9; i++) { int in; } char *s = "; int no;"; // int c;', ["s"]),
+        ("if (a) b = 1; else c = 2; int (*f)(int);", []),
+    ],
+)
+def test_declared_names(setup, names):
+    assert declared_names(setup) == names
+
+
+def test_a_thread_that_is_not_waited_for_is_pointed_out():
+    work = "#include <pthread.h>\nvoid *work(void *unused) { for (;;) keep(unused); }"
+    stats = count("pthread_t t; pthread_create(&t, 0, work, 0);", "", work, warmup=0)
+    assert "threads were still working" in stats.warnings[0]
 
 
 def test_a_deleted_statement_points_to_keep():

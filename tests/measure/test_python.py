@@ -95,6 +95,99 @@ def test_a_callable_gets_fresh_input(timer):
     )
 
 
+def sorts_the_global():
+    UNSORTED.sort()
+
+
+def rebinds_the_global():
+    global UNSORTED
+    UNSORTED = sorted(UNSORTED)
+
+
+class Store:
+    __slots__ = ("__dict__", "first")
+
+    def __init__(self):
+        self.items = [shuffled()]
+        self.first = self.items[0]
+
+    def sort(self):
+        assert self.first is self.items[0]
+        self.first.sort()
+
+
+@pytest.mark.parametrize(
+    "timer",
+    [
+        {"stmt": lambda: sorts_the_global()},
+        {"stmt": rebinds_the_global},
+        {"stmt": lambda xs: xs.sort(), "setup": lambda: UNSORTED},
+        {"stmt": lambda *, xs=UNSORTED: xs.sort()},
+        {"stmt": Store().sort},
+    ],
+    ids=["helper", "rebinding", "shared by the set-up", "default", "aliases"],
+)
+def test_input_that_lies_further_away_is_put_back_too(timer):
+    stats = count(**timer, number=3)
+    assert stats.counts() == pytest.approx(
+        count(lambda: UNSORTED.sort(), number=3).counts(), rel=0.1
+    )
+    assert stats.warnings == ()
+
+
+TABLE = None
+POSITION = 0
+
+
+def test_what_is_computed_on_first_use_belongs_to_the_warmup():
+    def looks_up():
+        global TABLE
+        TABLE = TABLE or busy(2000)
+
+    stats = count(looks_up)
+    assert (stats.counts() < one_busy() / 100, stats.warnings) == (True, ())
+
+
+def test_a_counter_that_is_not_put_back_is_pointed_out():
+    def advances():
+        global POSITION
+        while POSITION < 100:
+            POSITION += 1
+
+    assert "changed `POSITION`" in count(advances).warnings[0]
+
+
+def test_an_object_that_is_only_read_counts_as_if_unwatched():
+    store = Store()
+    reads = {"stmt": lambda: store.items}
+    assert count(**reads).counts() == count(**reads, rerun_setup=False).counts()
+
+
+def test_an_array_is_put_back_in_place():
+    import numpy
+
+    array = numpy.array(shuffled())
+
+    def sorts():
+        assert array[0] > array.min()
+        array.sort()
+
+    assert count(sorts).warnings == ()
+    assert "strided view" in count(array[::2].copy).warnings[0]
+
+
+def test_a_thread_that_is_not_waited_for_is_pointed_out():
+    stats = count(lambda: threading.Thread(target=busy, args=(10**7,)).start(), warmup=0)
+    assert "threads were still working" in stats.warnings[0]
+
+
+def test_a_spawned_process_works_and_a_copied_class_can_be_pickled():
+    setup = "import multiprocessing as mp, pickle\n"
+    setup += "with mp.get_context('spawn').Pool(1) as pool: assert pool.map(abs, [-1]) == [1]"
+    options = {"globals": {"store": Store()}, "timeout": 120}
+    assert count("pickle.loads(pickle.dumps(store))", setup, **options).counts() > 10_000
+
+
 def test_a_stream_is_rewound():
     stream = io.StringIO("line\n" * 500)
     assert count(lambda: stream.readlines()).counts() > 500 * 100
@@ -112,14 +205,21 @@ async def later():
     return busy(2000)
 
 
+class Later:
+    def __await__(self):
+        return later().__await__()
+
+
 @pytest.mark.parametrize(
     "timer",
     [
         {"stmt": later},
         {"stmt": lambda: later(), "warmup": 0},
         {"stmt": "await later()", "globals": {"later": later}},
+        {"stmt": "later()", "globals": {"later": later}},
+        {"stmt": lambda: Later()},
     ],
-    ids=["async def", "lambda", "string"],
+    ids=["async def", "lambda", "string", "string without await", "__await__"],
 )
 def test_a_coroutine_is_awaited_on_a_loop_made_before(timer):
     stats = count(**timer)
@@ -144,6 +244,7 @@ def test_a_child_process_is_counted():
 
 def test_a_generator_that_is_not_run_is_pointed_out():
     assert "did not run it" in count(lambda: (x for x in range(9))).warnings[0]
+    assert "did not run it" in count("map(abs, [1])").warnings[0]
 
 
 def test_a_memoised_function_is_pointed_out():

@@ -23,7 +23,9 @@ from instrbench.measure.selection import parse_keywords, parse_shard, take_shard
         ({"simulate": ["tlb"]}, "'cache' or 'branch', not 'tlb'"),
         ({"environ": {"A": 1}}, "must be strings"),
         ({"timeout": -1}, "seconds above 0"),
-        ({"numbr": 3}, "no argument `numbr`"),
+        ({"numbr": 3}, "no argument `numbr`. Did you mean `number`?"),
+        ({"globals": [1]}, "`globals` must be a dict"),
+        ({"language": "c", "flags": ["\0"]}, "`flags` holds a NUL character"),
     ],
 )
 def test_a_wrong_argument_is_named(arguments, said):
@@ -41,6 +43,12 @@ def test_pytorchs_spellings(language):
 def test_rerun_setup_is_on_for_callables_only():
     reruns = [Benchmark.of_timer(Timer(stmt)).definition.rerun_setup for stmt in (dict, "x")]
     assert reruns == [True, False]
+
+
+@pytest.mark.parametrize("given", [{"argv": ["a\0"]}, {"function": "a\0"}, {"cwd": "a\0"}])
+def test_a_command_cannot_hold_a_nul(given):
+    with pytest.raises(UsageError, match="NUL"):
+        Timer.command(**{"argv": ["true"]} | given)
 
 
 def test_params_must_list_values():

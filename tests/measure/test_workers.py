@@ -41,6 +41,38 @@ def test_a_worker_is_reused_until_its_code_or_data_change(project):
     assert eval(result_of(ask, project))[1:] == (2, "new")
 
 
+def test_a_file_that_an_import_only_looked_for_is_watched(project):
+    (project / "subject.py").write_text("import os\nFAST = os.path.exists('fast')")
+    assert result_of("subject.FAST", project) == "False"
+    (project / "fast").touch()
+    assert result_of("subject.FAST", project) == "True"
+
+
+def test_a_folder_that_was_replaced_is_not_the_working_directory(project, monkeypatch):
+    for turn in "ab":
+        (project / "here").mkdir()
+        monkeypatch.chdir(project / "here")
+        assert result_of(repr(turn), project / "here", "pass") == turn
+        (project / "here").rename(project / turn)
+
+
+def test_optimised_bytecode_is_cached_apart(project):
+    (project / "subject.py").write_text("def work(): assert sum(range(1000, 2000))")
+    optimised, plain = (
+        Timer("subject.work()", "import subject", environ=environ).collect_callgrind(1).counts()
+        for environ in ({"PYTHONOPTIMIZE": "1"}, {})
+    )
+    assert plain > 20 * optimised
+
+
+def test_a_change_to_a_module_that_the_worker_lacks_is_pointed_out(project, monkeypatch):
+    (project / "patched.py").write_text("SIZE = 10\ndef work(): return sum(range(SIZE))")
+    module = __import__("patched")
+    monkeypatch.setattr(module, "SIZE", 5000)
+    [warning] = Timer(module.work).collect_callgrind(1).warnings
+    assert "`patched.SIZE` is 5000 in this process, but was counted as 10" in warning
+
+
 def test_a_worker_with_threads_is_not_forked(project):
     (project / "subject.py").write_text(
         "from concurrent.futures import ThreadPoolExecutor\n"

@@ -93,7 +93,7 @@ SPY = """
     from instrbench.measure import aliases, python
 
     def count(benchmark):
-        launch, payload = python._ship(benchmark, "")
+        launch, payload, _ = python._ship(benchmark, "")
         steps = pickletools.genops(payload) if payload else ()
         start = launch.path, launch.packages, launch.imports, launch.aliases
         given = [*map(repr, start), *(f"{step.name} {argument!r}" for step, argument, _ in steps)]

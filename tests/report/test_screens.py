@@ -33,7 +33,7 @@ def test_the_diff_screen():
     head = {
         "parse": make_stats({"k.c:scan": 12_000, libc: 1100}),
         "tokenize": make_stats(800),
-        "quiet": make_stats(1001, warnings=("It starts a child.",), repeats=(1000, 1010)),
+        "quiet": make_stats(1001, warnings=("It starts a child.",)),
     }
     assert render(diff(base, head, "2%")) == dedent("""\
         base  this run  gcc 12.2.0, Valgrind 3.19.0, x86_64
@@ -52,7 +52,6 @@ def test_the_diff_screen():
              -10  f2                 k.c   gone
              -30  3 other functions
 
-        warning: quiet: Its 2 repeats range from 1,000 to 1,010, a spread of 10 (1.00%).
         warning: quiet: It starts a child.
 
         FAILED: 1 regressed, 1 improved, 1 unchanged

@@ -69,7 +69,12 @@ def test_the_extension_is_clean_under_the_sanitizers(tmp_path):
 
 
 def test_the_harness_is_clean_under_the_sanitizers(tmp_path):
-    code = {"<global_setup>": "", "<setup>": "", "<stmt>": 'keep(write(1, "run ", 4));'}
+    code = {
+        "<global_setup>": "",
+        "<setup>": "",
+        "<variables>": "",
+        "<stmt>": 'keep(write(1, "run ", 4));',
+    }
     for name, text in code.items():
         (tmp_path / name).write_text(text)
     sources = [WORKER / "harness/main.c", WORKER / "harness/statement.c"]

@@ -56,8 +56,8 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
     warnings += _if_handed_over(name, runs[0], costs)
     if hosts := _inlined_into(wanted, sorted({each.object for each in meant})):
         warnings.append(
-            f"{name} is also inlined into {_some(hosts)}, and that work is left out. Mark it "
-            "noinline, or count a caller."
+            f"{name} is also inlined into {_some(hosts)}. If that runs, its share is left out: "
+            "mark the function noinline, or count a caller."
         )
     runs[0] = Run(runs[0].ledger, (*runs[0].warnings, *warnings))
     return runs + [runner.run(patterns) for patterns in plan * (number - 1)]

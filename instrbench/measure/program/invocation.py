@@ -42,8 +42,6 @@ def prepare(benchmark: Benchmark, folder: Path) -> Invocation:
     """Check and resolve a command. Input given as bytes is written to `folder`."""
     command, home = benchmark.command, benchmark.home
     assert command is not None
-    if any("\0" in word for word in (*command.argv, command.cwd or "", command.function or "")):
-        raise MeasurementError("The command holds a NUL character, which no program can be given.")
     cwd = home / (command.cwd or "")
     if not cwd.is_dir():
         raise MeasurementError(

@@ -39,4 +39,9 @@ void instrbench_begin(const struct instrbench_job *job, const char *label);
 int instrbench_wants_setup(void);
 long instrbench_next_batch(void);
 
+/* Threads that go on working when the statement has returned are left out of its count. This lets
+ * them run for a moment, and dumps what they did. */
+int instrbench_has_threads(void);
+void instrbench_dump_afterwards(void);
+
 #endif

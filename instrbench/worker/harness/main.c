@@ -36,6 +36,8 @@ static void run(void *job)
     __typeof__(instrbench_loop) *loop = FIND(instrbench_loop), *empty = FIND(instrbench_empty_loop);
     instrbench_begin(job, "statement");
     loop(&driver);
+    if (instrbench_has_threads())
+        instrbench_dump_afterwards();
     instrbench_begin(job, "empty");
     empty(&driver);
 }

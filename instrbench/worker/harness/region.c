@@ -1,5 +1,6 @@
 /* Decides which runs of a statement are counted, and makes the client requests around them. */
 #include <pthread.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -104,4 +105,17 @@ __attribute__((noinline)) long instrbench_next_batch(void)
     if (counting)
         INSTRBENCH_ZERO();
     return runs;
+}
+
+int instrbench_has_threads(void)
+{
+    struct stat tasks; /* A folder has two links, and one more for each folder in it. */
+    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3;
+}
+
+void instrbench_dump_afterwards(void)
+{
+    INSTRBENCH_ZERO();
+    nanosleep(&(struct timespec){.tv_nsec = 50 * 1000 * 1000}, 0);
+    INSTRBENCH_DUMP("afterwards");
 }

@@ -43,14 +43,18 @@ static void (*volatile instrbench_opaque)(void) = instrbench_nothing;
 #define INSTRBENCH_LOOP_OPEN                                                                      \
     for (long instrbench_runs; (instrbench_runs = instrbench_driver->next_batch());)              \
         do {                                                                                      \
-            instrbench_opaque();
-#define INSTRBENCH_LOOP_CLOSE INSTRBENCH_BARRIER; } while (--instrbench_runs);
+            instrbench_opaque();                                                                  \
+            do {
+#define INSTRBENCH_LOOP_CLOSE } while (0); INSTRBENCH_BARRIER; } while (--instrbench_runs);
 #endif
 
 void instrbench_loop(const struct instrbench_driver *instrbench_driver)
 {
     while (instrbench_driver->wants_setup()) {
 #include "<setup>"
+#ifndef INSTRBENCH_CALL
+#include "<variables>" /* Their addresses escape, so that their values are not folded in. */
+#endif
         INSTRBENCH_LOOP_OPEN
 #include "<stmt>"
         INSTRBENCH_LOOP_CLOSE

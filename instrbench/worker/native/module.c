@@ -29,14 +29,14 @@ static PyObject *serve(PyObject *module, PyObject *may_fork)
 struct count {
     PyObject *prepare, *awaiter, *callable, *args, *kwargs;
     int hooked, failed;
-    PyTypeObject *returned;
+    PyTypeObject *returned; /* Only compared: it may be gone. */
 };
 
 /* One run, with the freeing of its result. Returns 0 if it raised. */
 static inline __attribute__((always_inline)) intptr_t call_once(struct count *count)
 {
     PyObject *result = PyObject_Call(count->callable, count->args, count->kwargs);
-    if (result && PyCoro_CheckExact(result))
+    if (result && Py_TYPE(result)->tp_as_async && Py_TYPE(result)->tp_as_async->am_await)
         Py_SETREF(result, PyObject_CallOneArg(count->awaiter, result));
     if (!result)
         return 0;
@@ -115,9 +115,19 @@ static PyObject *count(PyObject *module, PyObject *args)
     empty.awaiter = statement.awaiter;
     empty.args = PyTuple_New(0);
     Py_ssize_t known = total_size(news);
-    int failed = run("statement", &statement) || run("empty", &empty);
+    int failed = run("statement", &statement);
+    if (!failed && instrbench_has_threads()) {
+        Py_BEGIN_ALLOW_THREADS
+        instrbench_dump_afterwards();
+        Py_END_ALLOW_THREADS
+    }
+    failed = failed || run("empty", &empty);
     Py_DECREF(empty.args);
-    int generator = statement.returned == &PyGen_Type || statement.returned == &PyAsyncGen_Type;
+    PyTypeObject *lazy[] = {&PyGen_Type,    &PyAsyncGen_Type, &PyMap_Type,
+                            &PyFilter_Type, &PyZip_Type,      &PyEnum_Type};
+    int generator = 0;
+    for (size_t i = 0; i < sizeof lazy / sizeof *lazy; i++)
+        generator |= statement.returned == lazy[i];
     /* Valgrind has to translate all code anew once counting has begun. Going back into Python would
      * take as long as a small benchmark does. */
     if (!failed && !generator && !statement.hooked && total_size(news) == known)

@@ -13,6 +13,10 @@
 enum { CACHE_ENTRIES = 4096, ROW = 8 * CACHE_ENTRIES, ROWS = 1 << 15, GRAIN = 16 };
 enum { COLUMNS = ROW / GRAIN, LONGEST_BLOCK = 256 };
 
+/* Above the fresh heap. Lower down it would push some of CPython's own arenas past 2^30, where an
+ * id() has one more digit to hash. */
+#define FAR_AWAY ((void *)((uintptr_t)40 << 30))
+
 static char *rows;
 static uint16_t free_row[COLUMNS]; /* For each column, the row from which on it is free. */
 static PyMemAllocatorEx usual;
@@ -56,7 +60,7 @@ PyObject *instrbench_place_names(PyObject *module, PyObject *names)
 #ifndef Py_GIL_DISABLED
     static PyObject *placed; /* The names seen so far. This set keeps them alive. */
     if (!rows) {
-        char *at = mmap(NULL, (size_t)(ROWS + 1) * ROW, PROT_READ | PROT_WRITE,
+        char *at = mmap(FAR_AWAY, (size_t)(ROWS + 1) * ROW, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (at == MAP_FAILED || !(placed = PySet_New(NULL)))
             return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);

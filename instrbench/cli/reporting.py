@@ -1,0 +1,133 @@
+"""What commands do with a result: report it, gate it and accept it."""
+
+import functools
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import click
+
+from instrbench.errors import ReadError, UsageError
+from instrbench.gate.accept import accept
+from instrbench.gate.diff import Diff, diff
+from instrbench.measure.selection import Selection
+from instrbench.model.limit import Limits
+from instrbench.report import cells
+from instrbench.report.formats import render
+from instrbench.report.view import View
+from instrbench.settings import Settings
+from instrbench.store.artifact import Artifact
+from instrbench.store.files import check_writable, write_atomically
+
+
+@dataclass(frozen=True)
+class Report:
+    """How and where to report."""
+
+    format: str = "text"
+    view: View = field(default_factory=View)
+    output: Path | None = None  # else stdout
+
+    def write(self, subject: Artifact | Diff) -> None:
+        on_terminal = self.format == "text" and self.output is None and _wants_colour()
+        text = render(subject, self.format, replace(self.view, colour=on_terminal))
+        if self.output is not None:
+            write_atomically(self.output, text)
+            if isinstance(subject, Diff):
+                click.echo(subject.summary, err=True)
+            return
+        print_report(text, self.format)
+
+
+def print_report(text: str, format: str) -> None:
+    """Text is for the terminal, whatever that can show; the other formats are always UTF-8."""
+    encoding = (format == "text" and sys.stdout.encoding) or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace"), nl=False)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The file that a run is held against, and which changes to accept into it."""
+
+    path: Path
+    accept: tuple[str, ...] = ()  # name patterns
+
+    @functools.cached_property
+    def artifact(self) -> Artifact | None:
+        """None where there is no file yet, and accepting will write one."""
+        if not os.path.lexists(self.path):
+            if self.accept:
+                return None
+            raise ReadError(
+                f"The baseline {self.path} does not exist. "
+                "Check the path, or create it with --accept."
+            )
+        artifact = Artifact.load(self.path)
+        of_unknown_origin = artifact and all(s.number_per_run is None for s in artifact.values())
+        if self.accept and of_unknown_origin:
+            raise UsageError(
+                f"{self.path} is a profile or PyTorch's counts, which --accept would overwrite. "
+                "Name another file."
+            )
+        return artifact
+
+    def check(self) -> None:
+        """Fail before a slow run, not after it."""
+        _ = self.artifact
+        if self.accept:
+            check_writable(self.path)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The settings, and the flags of a command that gates."""
+
+    settings: Settings = field(default_factory=Settings)
+    report: Report = field(default_factory=Report)
+    limit: Limits | None = None
+    renames: Mapping[str, str] = field(default_factory=dict)
+    ignore_environment: bool = False
+
+    def compare(self, base: Artifact, head: Artifact, selected: Selection | None = None) -> Diff:
+        return diff(
+            base,
+            head,
+            self.limit,
+            renames=self.renames,
+            settings=self.settings,
+            selected=selected,
+            ignore_environment=self.ignore_environment,
+            event=self.report.view.event,
+        )
+
+    def conclude(
+        self, head: Artifact, baseline: Baseline | None, selected: Selection | None = None
+    ) -> int:
+        """Report `head`, against the baseline if there is one, accept, and give the exit status."""
+        if baseline is None:
+            if self.limit is not None:
+                click.echo("warning: Nothing is gated: --limit needs --baseline FILE.", err=True)
+            brief = not (self.report.view.all or self.report.view.lines)
+            replace(self.report, view=replace(self.report.view, brief=brief)).write(head)
+            return int(head.partial or any(stats.error is not None for stats in head.values()))
+        base = Artifact({}) if baseline.artifact is None else baseline.artifact
+        result = self.compare(base, head, selected)
+        if not baseline.accept or head.partial:
+            self.report.write(result)
+            return result.exit_status
+
+        accepted = accept(result, baseline.accept)
+        after = self.compare(accepted.baseline, head, selected)
+        if accepted.names:
+            accepted.baseline.save(baseline.path)
+        self.report.write(head if baseline.artifact is None else result)
+        amount = cells.plural(len(accepted.names), "benchmark")
+        click.echo(f"Accepted {amount} into {baseline.path}. Now {after.summary}", err=True)
+        return after.exit_status
+
+
+def _wants_colour() -> bool:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return sys.stdout.isatty() and not plain
