@@ -24,7 +24,7 @@ lint: system-demo .venv/has-lint .venv/has-test
 
 # `make bench PEERS=` leaves out PyTorch's Timer and pytest-codspeed; ARGS names some benchmarks.
 PEERS ?= .venv/has-bench .venv/has-torch
-bench: system-bench .venv/has-package $(PEERS)
+bench: system-test .venv/has-test $(PEERS)
 	PATH="$(CURDIR)/$(BIN):$$PATH" python benchmarks/all.py $(ARGS)
 
 matrix: system-test

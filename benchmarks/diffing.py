@@ -6,8 +6,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tabulate import tabulate
-
 from instrbench import Artifact, CallgrindStats, TaskSpec
 from instrbench.errors import EXIT_GATE_FAILED
 from instrbench.model.costs import Costs, FunctionCost
@@ -74,7 +72,3 @@ def measure() -> list[dict]:
             },
         ]
     return rows
-
-
-if __name__ == "__main__":
-    print(tabulate(measure(), headers="keys"))

@@ -52,7 +52,8 @@ def seconds_to_open(page, path):
     return time.perf_counter() - start
 
 
-def main():
+def measure():
+    rows = []
     names = [f"bench{n // 4}[n={10 ** (n % 4 + 1)}]" for n in range(BENCHMARKS)]
     base, head = (Artifact({name: result(name, growth) for name in names}) for growth in (0, 0.1))
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
@@ -64,11 +65,7 @@ def main():
             writing = time.process_time() - start
             opening = statistics.median(seconds_to_open(page, path) for _ in range(OPENINGS))
             megabytes = path.stat().st_size / 1e6
-            print(
-                f"{command}: {megabytes:.1f} MB, {writing:.1f} s of CPU to write, "
-                f"opens in {opening:.2f} s"
-            )
-
-
-if __name__ == "__main__":
-    main()
+            figure = f"opens in {opening:.1f} s; {megabytes:.1f} MB, {writing:.1f} s to write"
+            work = f"`{command} --format html`, {BENCHMARKS:,} x {FUNCTIONS} functions"
+            rows.append({"work": work, "figure": figure, "target": ""})
+    return rows

@@ -7,8 +7,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from tabulate import tabulate
-
 from instrbench import Artifact, Timer
 from instrbench.inductor.compiling import pinned_environment
 
@@ -66,7 +64,3 @@ def measure() -> list[dict]:
             "met": replayed == real,
         },
     ]
-
-
-if __name__ == "__main__":
-    print(tabulate(measure(), headers="keys"))

@@ -94,9 +94,3 @@ def measure() -> list[dict]:
         ),
     ]
     return [dict(zip(("work", "figure", "target", "met"), row, strict=True)) for row in rows]
-
-
-if __name__ == "__main__":
-    for row in measure():
-        verdict = "met" if row["met"] else "MISSED"
-        print(f"{row['work']}: {row['figure']}; target {row['target']}: {verdict}")

@@ -57,16 +57,21 @@ class Tokenizer:
 
     def __init__(self, positions: tuple[str, ...], width: int) -> None:
         self.known: dict[bytes, Token] = {}
+        self._calls: dict[bytes, Token] = {}
         self._room = _REMEMBERED  # for cost lines
         self._columns = len(positions)
         self._line_column = positions.index("line") if "line" in positions else None
         self._width = width
+        # Longer lines hold large numbers, and seldom come again.
+        self._common_length = min(4 * len(positions) + 2 * width, _REMEMBERED_LENGTH)
         self._moves: dict[bytes, tuple[int, int]] = {}
         self._counts: dict[bytes, int] = {}
 
     def read(self, line: bytes) -> Token:
         if not line or line[0] not in _COST_STARTS:
-            return self._read_keyword(line)
+            # A call's target is not needed, and would make every such line a new one.
+            first = line.partition(b" ")[0]
+            return self._calls.get(first) or self._read_keyword(line, first)
         columns = self._columns
         fields = line.split(None, columns)
         if len(fields) > columns:
@@ -81,24 +86,19 @@ class Tokenizer:
             raise Damaged(f"{quoted(line)} has fewer than the {columns} positions declared")
         where = b"0" if self._line_column is None else fields[self._line_column]
         kind, move = self._moves.get(where) or self._read_move(where)
-        if self._room and len(line) < _REMEMBERED_LENGTH:
+        if self._room and len(line) <= self._common_length:
             self._room -= 1
             self.known[line] = kind, move, cost
         return kind, move, cost
 
-    def _read_keyword(self, line: bytes) -> Token:
-        if untargeted := _WITH_TARGETS.match(line):
-            # The target is not needed, and would make every such line a new one.
-            line = untargeted[0]
-            if token := self.known.get(line):
-                return token
+    def _read_keyword(self, line: bytes, first: bytes) -> Token:
         token = read_keyword(line)
-        if (
-            token[2] is None
-            and len(line) < _REMEMBERED_LENGTH
-            and len(self.known) < 4 * _REMEMBERED
-        ):
-            self.known[line] = token
+        if token[2] is None and len(line) < _REMEMBERED_LENGTH:
+            if _WITH_TARGETS.fullmatch(first):
+                if len(self._calls) < _REMEMBERED:
+                    self._calls[first] = token
+            elif len(self.known) < 4 * _REMEMBERED:
+                self.known[line] = token
         return token
 
     def _read_counts(self, text: bytes) -> int:
