@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import instrbench
-from instrbench.errors import EXIT_ERROR, InstrbenchError
+from instrbench.errors import EXIT_ERROR, InstrbenchError, ToolError
 
 # Each is a module beside this one with a `command`, imported only when it is used.
 COMMANDS = (
@@ -24,6 +24,15 @@ COMMANDS = (
     "inductor",
     "doctor",
 )
+_ONLY_READ = ("show", "diff", "merge", "history")
+
+
+def _unavailable(name: str) -> click.Command:
+    def refuse() -> None:
+        raise ToolError(f"`{name}` needs Valgrind on Linux. Use WSL, a container or CI.")
+
+    lenient = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, lenient, refuse, short_help="Needs Linux.")
 
 
 class _Commands(click.Group):
@@ -33,6 +42,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if sys.platform == "win32" and cmd_name not in _ONLY_READ:
+            return _unavailable(cmd_name)  # Its module cannot even be imported there.
         command: click.Command = import_module(f"instrbench.cli.{cmd_name}").command
         return command
 
