@@ -14,7 +14,7 @@ from instrbench.measure.build import GENERATED
 from instrbench.measure.cache import full_disk_hint
 from instrbench.measure.detail import trim
 from instrbench.measure.server import Outcome
-from instrbench.model.costs import Costs
+from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.environment import Environment
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import UNKNOWN, Symbol
@@ -118,13 +118,24 @@ def _read_job(benchmark: Benchmark, outcome: Outcome) -> dict[str, Costs]:
                 "Build it without them, or count the program with `instrbench exec`."
             )
         )
-    return {label: without_callers(_with_one_loop(costs)) for label, costs in dumps.items()}
+    return {label: without_callers(_with_steady_names(costs)) for label, costs in dumps.items()}
 
 
-def _with_one_loop(costs: Costs) -> Costs:
-    """Show the function that opens and closes the region as part of the loop that calls it."""
-    loop = next((name for name in costs.functions if _LOOP.fullmatch(name.function)), None)
-    return costs.renamed(lambda name: loop if loop and name.function == _BOUNDARY else name)
+def _with_steady_names(costs: Costs) -> Costs:
+    """Show the function that opens and closes the region as part of the loop that calls it, and
+    name a linker's stub after its target: its own name is an address that any edit may move."""
+    names = {
+        caller: caller._replace(function=f"{callee.function}@plt")
+        for caller, callee in costs.calls
+        if caller.object == UNKNOWN and _is_only_a_jump(costs.functions[caller])
+    }
+    if loop := next((name for name in costs.functions if _LOOP.fullmatch(name.function)), None):
+        names |= {name: loop for name in costs.functions if name.function == _BOUNDARY}
+    return costs.renamed(lambda name: names.get(name, name))
+
+
+def _is_only_a_jump(cost: FunctionCost) -> bool:
+    return cost.self[0] <= 4 * cost.calls
 
 
 def without_callers(costs: Costs) -> Costs:
@@ -160,7 +171,7 @@ def _read_children(profiles: Mapping[Path, bool]) -> dict[Path, Costs]:
 def _if_deleted(benchmark: Benchmark, costs: Costs, empty: Costs) -> list[str]:
     if benchmark.stmt in (None, "", "pass", ";"):
         return []
-    if costs.total > empty.total + 2 * benchmark.number:
+    if costs.total > empty.total + max(2 * benchmark.number, empty.total // 30):
         return []
     cure = (
         "Give it variables in place of constants, which Python folds."

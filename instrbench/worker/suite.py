@@ -90,11 +90,11 @@ def _digest(timer: Timer) -> str | None:
             return essence(value.__code__) if MARK in value.__globals__ else None
         if type(value) is _Code:
             return value.co_code, value.co_names, [essence(each) for each in value.co_consts]
-        if type(value) in (list, tuple):
+        if type(value) in (list, tuple, frozenset):
             return [essence(each) for each in value]
         if type(value) is dict:
             return [essence(pair) for pair in value.items()]
-        plain = type(value) in (bool, int, float, bytes) or (
+        plain = type(value) in (bool, int, float, complex, bytes, slice) or (
             type(value) is str and "/" not in value
         )
         return value if plain else None

@@ -40,6 +40,11 @@ def test_the_setup_is_not_counted_and_runs_add_up():
     assert (ten.number_per_run, ten.environment.heap, ten.warnings) == (10, "fresh", ())
 
 
+def test_linker_stubs_are_not_named_by_address():
+    names = count("[0] * 999 + list(range(300_000))").costs.functions
+    assert not [name for name in names if name.object == "???" and "@plt" not in name.function]
+
+
 def test_number_and_warmup_are_the_runs_made(tmp_path):
     log = tmp_path / "log"
     setup = f"log = open({str(log)!r}, 'w', buffering=1)"
