@@ -64,6 +64,7 @@ def main(destination=None):
                 print("\n".join(f"  {sign} {line}" for line in text.splitlines()))
         instrbench("run", "-o", "after.json", folder=folder)
         instrbench("diff", "before.json", "after.json", folder=folder, expect=3)
+        print("\nThat is the gate at work: it found both edits, and would fail CI with status 3.")
         for name in ("before.json", "after.json") if destination else ():
             results = Artifact.load(folder / name).items()
             Artifact({key: portable(stats) for key, stats in results}).save(Path(destination, name))
