@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
 from instrbench.measure.machine import project_root
 from instrbench.model.definition import Definition, TaskSpec
@@ -119,6 +120,11 @@ class Benchmark:
             **{k: given[k] for k in ("sources", "flags", "compiler", "heap", "python_functions")},
             **{k: given[k] for k in ("limit", "timeout")},
         )
+
+    @property
+    def process_environment(self) -> dict[str, str]:
+        """All the variables of the measured process."""
+        return fixed_environment(self.definition.environ, self.task.num_threads)
 
     def result(self, **fields: Any) -> CallgrindStats:
         """A result that holds this benchmark's definition."""

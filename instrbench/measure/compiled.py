@@ -15,7 +15,6 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
 from instrbench.measure import libtorch, pool
 from instrbench.measure.benchmark import Benchmark
@@ -106,15 +105,12 @@ def build_loader(compiler: Compiler, with_cpp: bool = False) -> Path:
 @contextmanager
 def run_library(benchmark: Benchmark, loader: Path, library: Path) -> Iterator[Outcome]:
     """Count a library that exports the functions of harness/driver.h."""
-    environment = fixed_environment(benchmark.definition.environ, benchmark.task.num_threads)
-    key = (
-        loader,
-        pool.working_directory(),
-        tuple(environment.items()),
-        benchmark.definition.simulate,
-    )
+
+    def start() -> tuple[Server, Callable[[], bool]]:
+        return _start(benchmark, loader, forks=True), lambda: True
+
     with (
-        pool.borrow(key, lambda: (_start(benchmark, loader, forks=True), lambda: True)) as server,
+        pool.borrow(loader, benchmark, start) as server,
         server.run(benchmark, {"library": library}) as outcome,
     ):
         raise_if_unfinished(outcome)
@@ -133,7 +129,7 @@ def _run_program(benchmark: Benchmark, program: Path) -> Iterator[Outcome]:
 
 
 def _start(benchmark: Benchmark, program: Path, forks: bool) -> Server:
-    environment = fixed_environment(benchmark.definition.environ, benchmark.task.num_threads)
+    environment = benchmark.process_environment
     folder = new_folder()
     server = Server([str(program), str(folder), str(int(forks))], environment, folder, benchmark)
     if server.start_error:

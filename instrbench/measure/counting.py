@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from types import ModuleType
 
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError
@@ -21,15 +22,19 @@ _TARGETS = {
 }
 
 
+def _target(benchmark: Benchmark) -> ModuleType:
+    return import_module(f"instrbench.measure.{_TARGETS[benchmark.definition.language]}")
+
+
 def check_tools(benchmark: Benchmark) -> None:
     find_valgrind()
-    import_module(f"instrbench.measure.{_TARGETS[benchmark.definition.language]}").check(benchmark)
+    _target(benchmark).check(benchmark)
 
 
 def count_repeatedly(benchmark: Benchmark, repeats: int) -> tuple[CallgrindStats, ...]:
     """Count `repeats` times. Each result holds all the totals, and a warning if they differ."""
     check_tools(benchmark)
-    target = import_module(f"instrbench.measure.{_TARGETS[benchmark.definition.language]}")
+    target = _target(benchmark)
     try:
         results: list[CallgrindStats] = [target.count(benchmark) for _ in range(repeats)]
     except OSError as error:

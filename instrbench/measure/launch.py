@@ -10,13 +10,13 @@ import sysconfig
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from instrbench.callgrind.failures import explain
 from instrbench.callgrind.process import Guarded, drain
-from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError, ToolError
 from instrbench.measure import search_path
 from instrbench.measure.aliases import Aliases
@@ -41,7 +41,7 @@ class Launch:
     run: object = None
     failures: dict[object, str] = field(default_factory=dict, compare=False)
 
-    @property
+    @cached_property
     def projects(self) -> list[Path]:
         """The checkouts that the worker imports from, the benchmark's own first."""
         places = [self.home, *self.path, *(place.parent for _, place in self.packages)]
@@ -52,7 +52,7 @@ class Launch:
                 found.append(project_root(place))
         return [root for root in found if root != root.parent]
 
-    @property
+    @cached_property
     def aliases(self) -> Aliases:
         return Aliases.of([*self.projects, *_virtual_environment()])
 
@@ -92,7 +92,7 @@ def rehearse(
 
 def start(launch: Launch, benchmark: Benchmark) -> tuple[Server, Callable[[], bool]]:
     """A worker under Valgrind, and a test of whether what it imported is still as it was."""
-    environment = fixed_environment(benchmark.definition.environ, benchmark.task.num_threads)
+    environment = benchmark.process_environment
     failure_key = tuple(environment.items())
     if failure_key in launch.failures:
         raise MeasurementError(launch.failures[failure_key])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.server import Server
 
 # A worker that has imported torch holds a gigabyte.
@@ -29,15 +30,10 @@ _lock = threading.Lock()
 _entries: list[_Entry] = []  # The last used comes last.
 
 
-def working_directory() -> Hashable:
-    """For a key: a server keeps the folder that it started in, even if another takes its name."""
-    stat = os.stat(".")
-    return os.getcwd(), stat.st_dev, stat.st_ino
-
-
 @contextmanager
-def borrow(key: Hashable, start: Start) -> Iterator[Server]:
-    """The running server for `key`, or a new one. One that cannot fork is never shared."""
+def borrow(program: Hashable, benchmark: Benchmark, start: Start) -> Iterator[Server]:
+    """A server of `program` that suits `benchmark`. One that cannot fork is never shared."""
+    key = program, _circumstances(benchmark)
     while True:
         entry = _enter(key)
         try:
@@ -54,6 +50,14 @@ def borrow(key: Hashable, start: Start) -> Iterator[Server]:
                 return
         finally:
             _leave(entry)
+
+
+def _circumstances(benchmark: Benchmark) -> Hashable:
+    """What a server is started with, and cannot change for one job."""
+    # It keeps the folder that it started in, even if another takes that name.
+    stat = os.stat(".")
+    folder = os.getcwd(), stat.st_dev, stat.st_ino
+    return folder, tuple(benchmark.process_environment.items()), benchmark.definition.simulate
 
 
 def _enter(key: Hashable) -> _Entry:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
 from instrbench.measure import launch as launching
 from instrbench.measure import pool, search_path
@@ -82,13 +81,10 @@ def _run(
     benchmark: Benchmark, launch: Launch, job: dict[str, Any]
 ) -> Iterator[tuple[Outcome, dict[str, Any]]]:
     """Run `job`, again where the worker finds that it must, and update it with what was learnt."""
-    made = benchmark.definition
-    environment = fixed_environment(made.environ, benchmark.task.num_threads)
-    key = launch, pool.working_directory(), tuple(environment.items()), made.simulate
     was_cold = False
     while True:
         with (
-            pool.borrow(key, partial(launching.start, launch, benchmark)) as server,
+            pool.borrow(launch, benchmark, partial(launching.start, launch, benchmark)) as server,
             server.run(benchmark, {"job": marshal.dumps(job, 2)}) as outcome,
         ):
             report = read_report(outcome.folder) or {}
