@@ -73,7 +73,11 @@ int main(int argc, char **argv)
         case 'x': execv(argv[0], next); return 1;
         case 't': delegate(); break;
         case 'T': pthread_create(&thread, 0, own_region, 0); pthread_join(thread, 0); break;
-        case 'k': if (!(pid = fork())) pause(); usleep(300000); kill(pid, SIGKILL); wait(0); break;
+        case 'k':
+            if ((pid = fork()) < 0) return 1;
+            while (!pid) pause();
+            usleep(300000); kill(pid, SIGKILL); wait(0);
+            break;
         case 'd': if (!fork()) { setsid(); pause(); } break;
         case 'p': pause(); break;
         case 'm': melted(); break;
