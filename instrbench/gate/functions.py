@@ -1,6 +1,7 @@
 """Where a delta lies: the change in each function, matched by standardized name."""
 
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 from instrbench.gate.matching import match_unique
@@ -49,6 +50,7 @@ class _Side(NamedTuple):
 
 
 _ABSENT = _Side()
+_Match = tuple[Symbol, _Side, _Side]
 
 
 def native_deltas(
@@ -57,12 +59,12 @@ def native_deltas(
     """The functions that Callgrind saw whose own cost changed, largest change first."""
     if base.costs.events == head.costs.events and base.costs.functions == head.costs.functions:
         return ()
-    return _changed(native_pairs(base, head, event))
+    return _changed(_match(_native(base, event), _native(head, event)))
 
 
 def native_pairs(base: CallgrindStats, head: CallgrindStats, event: str) -> Iterator[FunctionDelta]:
     """Every function that Callgrind saw, changed or not."""
-    return _pairs(_native(base, event), _native(head, event))
+    return starmap(_row, _match(_native(base, event), _native(head, event)))
 
 
 def inclusive_costs(
@@ -81,19 +83,23 @@ def inclusive_costs(
 
 
 def python_deltas(base: CallgrindStats, head: CallgrindStats) -> tuple[FunctionDelta, ...]:
-    """The same for Python functions. Empty unless both sides have a call tree."""
-    return _changed(python_pairs(base, head))
+    """`native_deltas` for Python functions. Empty unless both sides have a call tree."""
+    return _changed(_match_python(base, head))
 
 
 def python_pairs(base: CallgrindStats, head: CallgrindStats) -> Iterator[FunctionDelta]:
     """Every Python function, changed or not."""
+    return starmap(_row, _match_python(base, head))
+
+
+def _match_python(base: CallgrindStats, head: CallgrindStats) -> Iterator[_Match]:
     if base.call_tree is None or head.call_tree is None:
         return iter(())
     old, new = (
         _merge(((Symbol.from_row(c.function), c.self, c.calls) for c in tree.contexts), roots)
         for tree, roots in ((base.call_tree, base.roots), (head.call_tree, head.roots))
     )
-    return _pairs(old, new)
+    return _match(old, new)
 
 
 def _native(stats: CallgrindStats, event: str) -> dict[Symbol, _Side]:
@@ -122,7 +128,7 @@ def _merge(rows: Iterable[tuple[Symbol, int, int]], roots: tuple[str, ...]) -> d
     return merged
 
 
-def _pairs(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> Iterator[FunctionDelta]:
+def _match(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> Iterator[_Match]:
     moved = match_unique(
         base.keys() - head.keys(),
         head.keys() - base.keys(),
@@ -131,13 +137,16 @@ def _pairs(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> Iterator[Fun
     for old_name, name in moved.items():
         base[name] = base.pop(old_name)
     for name in base | head:
-        old, new = base.get(name, _ABSENT), head.get(name, _ABSENT)
-        library = (new.symbols or old.symbols)[0].object
-        sides = old.cost, new.cost, old.calls, new.calls, old.symbols, new.symbols
-        yield FunctionDelta(name.function, name.file, library, *sides)
+        yield name, base.get(name, _ABSENT), head.get(name, _ABSENT)
 
 
-def _changed(pairs: Iterable[FunctionDelta]) -> tuple[FunctionDelta, ...]:
-    rows = [row for row in pairs if row.base != row.head]
+def _row(name: Symbol, old: _Side, new: _Side) -> FunctionDelta:
+    library = (new.symbols or old.symbols)[0].object
+    sides = old.cost, new.cost, old.calls, new.calls, old.symbols, new.symbols
+    return FunctionDelta(name.function, name.file, library, *sides)
+
+
+def _changed(matches: Iterable[_Match]) -> tuple[FunctionDelta, ...]:
+    rows = [_row(name, old, new) for name, old, new in matches if old.cost != new.cost]
     rows.sort(key=lambda row: (-abs(row.head - row.base), row.head < row.base, row[:2]))
     return tuple(rows)
