@@ -6,6 +6,7 @@ import re
 import subprocess
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
@@ -46,18 +47,7 @@ def compile_object(
     tried again with the flags of `second_try` added.
     """
     files = dict(generated or {})
-
-    def tidy(said: str) -> str:
-        """An open bracket in the user's code makes errors in the harness that includes it."""
-        theirs = _HARNESS_MESSAGE.sub("", said)
-        if not files or theirs == said or "error" in theirs.replace("errors", ""):
-            return theirs if files else said
-        listed = (
-            f"{name}:\n{textwrap.indent(text.strip(), '    ')}"
-            for name, text in files.items()
-            if text.strip("\n;") and name != "<variables>"
-        )
-        return "\n".join(["The code ends too soon or too late. Check its brackets.", *listed])
+    tidy = partial(_without_harness, files)
 
     def produce(output: Path) -> Iterable[Path]:
         work = output.parent
@@ -136,6 +126,21 @@ def read_dependencies(path: Path) -> list[str]:
     rule = os.fsdecode(path.read_bytes()).replace("\\\n", " ").split("\n")[0].partition(": ")[2]
     names = re.findall(r"(?:\\.|\S)+", rule)
     return [re.sub(r"\\([ #:\t])|\$(\$)", r"\1\2", name) for name in names]
+
+
+def _without_harness(generated: Mapping[str, str], said: str) -> str:
+    """An open bracket in the user's code makes errors in the harness that includes it."""
+    if not generated:
+        return said
+    theirs = _HARNESS_MESSAGE.sub("", said)
+    if theirs == said or "error" in theirs.replace("errors", ""):
+        return theirs
+    listed = (
+        f"{name}:\n{textwrap.indent(text.strip(), '    ')}"
+        for name, text in generated.items()
+        if text.strip("\n;") and name != "<variables>"
+    )
+    return "\n".join(["The code ends too soon or too late. Check its brackets.", *listed])
 
 
 def _response_files(flags: Sequence[str]) -> list[str]:

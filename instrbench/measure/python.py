@@ -157,9 +157,9 @@ def _leading_imports(code: str) -> Iterator[str]:
     """The modules that `code` imports before it does anything else."""
     with suppress(SyntaxError, ValueError):
         for node in ast.parse(code).body:
-            if not _imported(node):
+            if not (modules := _imported(node)):
                 return
-            yield from _imported(node)
+            yield from modules
 
 
 def _all_imports(code: str) -> Iterator[str]:

@@ -28,15 +28,16 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
         title += f" in {cells.printable(event)}"
 
     blocks = []
+    delta = sum(f.delta for f in native)
     lead = row.culprit
     if lead and lead.own == (python or native)[0]:
         lead = None
     if lead:
-        blocks.append(_culprit_block(title, lead, sum(f.delta for f in native)))
+        blocks.append(_culprit_block(title, lead, delta))
     if lead and not lead.python:
         blocks.append(_line_block(lead.own, row.lines(lead.own, event), view))
     if python:
-        rest = sum(f.delta for f in native) - sum(f.delta for f in python)
+        rest = delta - sum(f.delta for f in python)
         outside = [[cells.signed(rest), "the hook, and the rest", "", ""]]
         rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
         body = [*cells.table(rows, "rlll"), _hook(row)]
