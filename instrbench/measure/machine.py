@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from instrbench import __version__
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.model.environment import Environment
 
@@ -26,6 +27,7 @@ def machine_environment(home: Path | None = None) -> Environment:
         libc=libc,
         commit=commit,
         dirty=dirty,
+        instrbench=__version__,
     )
 
 

@@ -53,6 +53,7 @@ def count(benchmark: Benchmark) -> CallgrindStats:
             machine_environment(benchmark.home),
             python=python_name(),
             heap=report["heap"],
+            extension_compiler=report["compiler"],
             packages=package_versions(report["modules"], launch.path),
         )
         roots = [*launch.projects, *search_path.site_folders()]

@@ -18,3 +18,6 @@ class Environment:
     packages: Mapping[str, str] = field(default_factory=dict)  # imported distributions' versions
     commit: str | None = None  # the full hash
     dirty: bool | None = None  # whether tracked files differed from that commit
+    instrbench: str | None = None  # the version that counted
+    # It built the loop and the heap that Python runs on, whose instructions are in the count.
+    extension_compiler: str | None = None

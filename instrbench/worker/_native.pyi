@@ -2,6 +2,8 @@ from collections.abc import Awaitable, Callable, Sized
 from types import CodeType
 from typing import Any
 
+COMPILER: str  # that built this extension, such as "gcc 12.2.0"
+
 def open_server(folder: bytes, /) -> None:
     """Take over standard input, where requests arrive."""
 

@@ -148,12 +148,22 @@ static PyMethodDef methods[] = {
     {NULL},
 };
 
+#ifdef __clang__
+#define COMPILER "clang " VERSION(__clang_major__, __clang_minor__, __clang_patchlevel__)
+#else
+#define COMPILER "gcc " VERSION(__GNUC__, __GNUC_MINOR__, __GNUC_PATCHLEVEL__)
+#endif
+#define VERSION(major, minor, patch) \
+    Py_STRINGIFY(major) "." Py_STRINGIFY(minor) "." Py_STRINGIFY(patch)
+
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddStringConstant(module, "COMPILER", COMPILER) < 0)
+        Py_CLEAR(module);
 #ifdef Py_GIL_DISABLED
     if (module)
         PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
