@@ -7,12 +7,12 @@ __version__ = "0.1.0"
 # Suites import this package under Valgrind, where even `typing` is slow, so names load lazily.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from instrbench.define.decorator import benchmark
+    from instrbench.define.language import Language
+    from instrbench.define.timer import CopyIfCallgrind, Timer
     from instrbench.errors import InstrbenchError
     from instrbench.gate.diff import diff
     from instrbench.gate.history import history
-    from instrbench.measure.decorator import benchmark
-    from instrbench.measure.language import Language
-    from instrbench.measure.timer import CopyIfCallgrind, Timer
     from instrbench.model.counts import FunctionCount, FunctionCounts
     from instrbench.model.stats import CallgrindStats, TaskSpec
     from instrbench.store.artifact import Artifact
@@ -35,14 +35,14 @@ __all__ = [
 _HOMES = {
     "Artifact": "store.artifact",
     "CallgrindStats": "model.stats",
-    "CopyIfCallgrind": "measure.timer",
+    "CopyIfCallgrind": "define.timer",
     "FunctionCount": "model.counts",
     "FunctionCounts": "model.counts",
     "InstrbenchError": "errors",
-    "Language": "measure.language",
+    "Language": "define.language",
     "TaskSpec": "model.stats",
-    "Timer": "measure.timer",
-    "benchmark": "measure.decorator",
+    "Timer": "define.timer",
+    "benchmark": "define.decorator",
     "diff": "gate.diff",
     "history": "gate.history",
 }

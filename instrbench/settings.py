@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import UsageError
+from instrbench.host.files import read_text
 from instrbench.model.limit import Limits, parse_limits
-from instrbench.store.files import read_text
 
 _SIMULATIONS = ("cache", "branch")
 

@@ -12,9 +12,11 @@ from instrbench.gate.diff import diff
 from instrbench.model.limit import Limits, parse_limits
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol, standardize
-from instrbench.report import cells, listing, remarks, text_diff, text_show
+from instrbench.report import cells, listing, remarks
 from instrbench.report.explanation import FUNCTIONS, explain
 from instrbench.report.listing import FunctionRow
+from instrbench.report.text import diff as text_diff
+from instrbench.report.text import show as text_show
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 

@@ -6,11 +6,11 @@ import click
 
 from instrbench.cli.revisions import Revisions, revision_options, with_notes
 from instrbench.errors import UsageError
-from instrbench.gate.bisection import Crossing, bisect
 from instrbench.gate.result import Diff, Verdict
-from instrbench.measure.git import Repository, Revision
-from instrbench.measure.revisions import BuildError, Side, Suite
+from instrbench.host.git import Repository, Revision
 from instrbench.report import cells
+from instrbench.revisions.bisection import Crossing, bisect
+from instrbench.revisions.project import BuildError, Side, Suite
 
 _CROSSED = (Verdict.REGRESSED, Verdict.SUSPICIOUS)
 _UNJUDGED = (Verdict.FAILED, Verdict.INCOMPARABLE, Verdict.MISSING, Verdict.NEW)

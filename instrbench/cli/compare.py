@@ -7,9 +7,9 @@ import click
 
 from instrbench.cli.revisions import Revisions, revision_options, with_notes
 from instrbench.gate.result import Diff, Verdict
-from instrbench.measure.git import WORKING_TREE, Repository, Revision
+from instrbench.host.files import check_writable
+from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.report import cells
-from instrbench.store.files import check_writable
 
 
 @click.command("compare", short_help="Count two git revisions, and say what changed.")

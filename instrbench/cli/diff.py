@@ -6,7 +6,7 @@ import click
 
 from instrbench.cli.options import FILE, accept_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
-from instrbench.measure.selection import parse_keywords
+from instrbench.gate.selection import parse_keywords
 from instrbench.store.artifact import Artifact
 
 

@@ -20,14 +20,14 @@ from instrbench.cli.measuring import (
 from instrbench.cli.options import baseline_options, gate_options
 from instrbench.cli.progress import progress
 from instrbench.cli.reporting import Baseline, Gate
+from instrbench.define.timer import Timer
 from instrbench.errors import EXIT_ERROR, MeasurementError, UsageError
+from instrbench.host.cache import new_folder
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.cache import new_folder
-from instrbench.measure.command import count_program
 from instrbench.measure.counting import median, with_spread
-from instrbench.measure.machine import machine_environment
-from instrbench.measure.schedule import terminate_as_interrupt
-from instrbench.measure.timer import Timer
+from instrbench.measure.environment import machine_environment
+from instrbench.measure.program.count import count_program
+from instrbench.measure.run import terminate_as_interrupt
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
 from instrbench.store.runs import now

@@ -7,13 +7,13 @@ import click
 from instrbench.cli.options import FILE, joined_limits
 from instrbench.cli.reporting import print_report
 from instrbench.gate.history import history
-from instrbench.gate.history_runs import ORDERS
-from instrbench.measure.selection import parse_keywords
+from instrbench.gate.history.runs import ORDERS
+from instrbench.gate.selection import parse_keywords
+from instrbench.host.files import check_not_an_input, check_writable, write_atomically
 from instrbench.report import history as tables
-from instrbench.report.history_html import html
+from instrbench.report.html.history import html
 from instrbench.report.view import View
 from instrbench.settings import load_settings
-from instrbench.store.files import check_not_an_input, check_writable, write_atomically
 
 _FORMATS = {"text": tables.text, "json": tables.json, "csv": tables.csv, "html": html}
 

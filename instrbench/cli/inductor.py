@@ -9,7 +9,7 @@ from instrbench.cli.measuring import destination, output_option, store
 from instrbench.cli.options import FILE, baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
 from instrbench.inductor.counting import DEFAULT_TIMEOUT, count_files
-from instrbench.measure.schedule import terminate_as_interrupt
+from instrbench.measure.run import terminate_as_interrupt
 
 
 @click.command("inductor", short_help="Count torch.compile's kernels.")

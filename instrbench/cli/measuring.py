@@ -13,15 +13,15 @@ import click
 
 from instrbench.cli.options import FILE, Command
 from instrbench.cli.progress import progress
+from instrbench.define import checks
 from instrbench.errors import SuiteError, UsageError, WriteError
-from instrbench.measure import checks
+from instrbench.gate.selection import Selection, parse_keywords
+from instrbench.host.files import check_not_an_input, check_writable, write_atomically
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.schedule import count_all
-from instrbench.measure.selection import Selection, parse_keywords
+from instrbench.measure.run import count_all
 from instrbench.model.stats import CallgrindStats
 from instrbench.settings import load_settings
 from instrbench.store.artifact import Artifact, Shard
-from instrbench.store.files import check_not_an_input, check_writable, write_atomically
 from instrbench.store.runs import new_run_path, partial_path
 
 

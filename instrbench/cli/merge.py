@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from instrbench.host.files import check_not_an_input
 from instrbench.report import cells
-from instrbench.store.files import check_not_an_input
 from instrbench.store.merge import merge_files
 
 

@@ -9,11 +9,11 @@ import click
 
 from instrbench.cli.reporting import Baseline, Gate, Report
 from instrbench.errors import UsageError
+from instrbench.host.files import check_not_an_input, check_writable
 from instrbench.model.limit import Limits, parse_limits
 from instrbench.report.formats import FORMATS
 from instrbench.report.view import View
 from instrbench.settings import load_settings
-from instrbench.store.files import check_not_an_input, check_writable
 
 Command = Callable[..., Any]
 

@@ -12,14 +12,14 @@ import click
 from instrbench.errors import ReadError, UsageError
 from instrbench.gate.accept import accept
 from instrbench.gate.diff import Diff, diff
-from instrbench.measure.selection import Selection
+from instrbench.gate.selection import Selection
+from instrbench.host.files import check_writable, write_atomically
 from instrbench.model.limit import Limits
 from instrbench.report import cells
 from instrbench.report.formats import render
 from instrbench.report.view import View
 from instrbench.settings import Settings
 from instrbench.store.artifact import Artifact
-from instrbench.store.files import check_writable, write_atomically
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import Command, gate_options
 from instrbench.cli.reporting import Gate
 from instrbench.gate.diff import Diff
+from instrbench.gate.selection import Selection
+from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.git import WORKING_TREE, Repository, Revision
-from instrbench.measure.machine import project_root
-from instrbench.measure.revisions import Project, Side, Suite
-from instrbench.measure.schedule import terminate_as_interrupt
-from instrbench.measure.selection import Selection
+from instrbench.measure.environment import project_root
+from instrbench.measure.run import terminate_as_interrupt
 from instrbench.report import cells
+from instrbench.revisions.project import Project, Side, Suite
 from instrbench.store.artifact import Artifact
 
 

@@ -16,7 +16,7 @@ from instrbench.cli.measuring import (
 from instrbench.cli.options import baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
 from instrbench.errors import EXIT_ERROR
-from instrbench.measure.selection import parse_shard, take_shard
+from instrbench.gate.selection import parse_shard, take_shard
 from instrbench.measure.suites import find_suites, load_suites
 
 

@@ -17,8 +17,8 @@ from instrbench.errors import (
     EXIT_PASSED,
     NotFoundError,
 )
-from instrbench.gate import causes, culprits, functions, lines
-from instrbench.gate.functions import FunctionDelta
+from instrbench.gate.explain import causes, culprits, functions, lines
+from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.model.limit import Limit
 from instrbench.model.stats import CallgrindStats
 
@@ -264,7 +264,7 @@ class Diff(Mapping[str, BenchmarkDiff]):
 
     # Python and Jupyter look for these on the object, but reports are a layer above this one.
     def __repr__(self) -> str:
-        return str(import_module("instrbench.report.text_diff").diff(self)).rstrip("\n")
+        return str(import_module("instrbench.report.text.diff").diff(self)).rstrip("\n")
 
     def _repr_html_(self) -> str:
-        return str(import_module("instrbench.report.notebook").diff(self))
+        return str(import_module("instrbench.report.html.notebook").diff(self))

@@ -17,7 +17,7 @@ from torch._inductor.output_code import CompiledFxGraph
 from torch.utils._pytree import tree_leaves
 
 from instrbench.errors import UsageError
-from instrbench.inductor.trace import digest
+from instrbench.inductor.read.trace import digest
 from instrbench.worker.copies import unpack
 
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.callgrind.failures import explain
-from instrbench.callgrind.process import Guarded
 from instrbench.errors import MeasurementError, ReadError, ToolError, UsageError
+from instrbench.host.cache import cache_folder, new_folder
+from instrbench.host.processes import Guarded
 from instrbench.inductor.counting import count_graphs
-from instrbench.inductor.graphs import Graph, name_graphs
-from instrbench.inductor.toolchain import INSTALL_TORCH, MARCH, Toolchain
-from instrbench.inductor.trace import digest, read_trace
-from instrbench.measure import shipping
-from instrbench.measure.cache import cache_folder, new_folder
+from instrbench.inductor.read.graphs import Graph, name_graphs
+from instrbench.inductor.read.trace import digest, read_trace
+from instrbench.inductor.replay.toolchain import INSTALL_TORCH, MARCH, Toolchain
+from instrbench.measure.python import shipping
 from instrbench.store.artifact import Artifact
 
 _COUNTERS = (

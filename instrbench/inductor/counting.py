@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from instrbench.define import checks
 from instrbench.errors import MeasurementError, ReadError, UsageError
-from instrbench.inductor.graphs import Graph
-from instrbench.inductor.inputs import read_graphs
-from instrbench.inductor.module import Kernel, Module, read_module
-from instrbench.inductor.replay import Job, replay
-from instrbench.inductor.results import Counted, Recorder
-from instrbench.inductor.toolchain import Built, Toolchain
-from instrbench.measure import checks
-from instrbench.measure.machine import available_cores, machine_environment
+from instrbench.inductor.read.graphs import Graph
+from instrbench.inductor.read.inputs import read_graphs
+from instrbench.inductor.read.module import Kernel, Module, read_module
+from instrbench.inductor.replay.results import Counted, Recorder
+from instrbench.inductor.replay.run import Job, replay
+from instrbench.inductor.replay.toolchain import Built, Toolchain
+from instrbench.measure.environment import available_cores, machine_environment
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
 from instrbench.store.runs import now

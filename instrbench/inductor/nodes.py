@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from instrbench.define.timer import Timer
 from instrbench.errors import MeasurementError, ToolError, UsageError
-from instrbench.inductor.toolchain import INSTALL_TORCH, find_torch
-from instrbench.measure import shipping
+from instrbench.inductor.replay.toolchain import INSTALL_TORCH, find_torch
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.counting import count_repeatedly
-from instrbench.measure.machine import available_cores
-from instrbench.measure.timer import Timer
+from instrbench.measure.environment import available_cores
+from instrbench.measure.python import shipping
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.counts import FunctionCounts
 from instrbench.model.definition import TaskSpec

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
-from instrbench.measure.machine import project_root
+from instrbench.measure.environment import project_root
 from instrbench.model.definition import Definition, TaskSpec
 from instrbench.model.limit import parse_limits
 from instrbench.model.stats import CallgrindStats
 
 if TYPE_CHECKING:
-    from instrbench.measure.launch import Launch
-    from instrbench.measure.timer import Timer
+    from instrbench.define.timer import Timer
+    from instrbench.measure.python.launch import Launch
 
 
 @dataclass(frozen=True)

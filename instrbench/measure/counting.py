@@ -7,18 +7,18 @@ from types import ModuleType
 
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError
+from instrbench.host.cache import full_disk_hint, scratch_folder
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.cache import full_disk_hint, scratch_folder
 from instrbench.model.stats import CallgrindStats
 
 # Each module has `count(benchmark) -> CallgrindStats`, and `check(benchmark)`, which raises
 # ToolError if this machine lacks something for it.
 _TARGETS = {
-    "python": "python",
-    "c": "compiled",
-    "c++": "compiled",
-    "rust": "rust",
-    "command": "command",
+    "python": "python.count",
+    "c": "compiled.c",
+    "c++": "compiled.c",
+    "rust": "compiled.rust",
+    "command": "program.count",
 }
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import SuiteError, UsageError
-from instrbench.measure import search_path
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.launch import Launch, rehearse
-from instrbench.measure.machine import available_cores, project_root
+from instrbench.measure.environment import available_cores, project_root
+from instrbench.measure.python import search_path
+from instrbench.measure.python.launch import Launch, rehearse
 
 _SKIPPED = ("__pycache__", "node_modules", "site-packages", "build", "dist")
 _LEAST_IMPORT_SECONDS = 30

@@ -8,6 +8,8 @@ from typing import Any
 
 import pytest
 
+from instrbench.define import checks
+from instrbench.define.timer import Timer
 from instrbench.errors import (
     CountAssertionError,
     InstrbenchError,
@@ -17,15 +19,14 @@ from instrbench.errors import (
     UsageError,
 )
 from instrbench.gate.diff import diff
-from instrbench.measure import checks
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.counting import count_repeatedly
-from instrbench.measure.timer import Timer
 from instrbench.model.stats import CallgrindStats
 from instrbench.pytest_support.names import node_name
 from instrbench.pytest_support.record import Record
-from instrbench.report import cells, remarks, text_diff
+from instrbench.report import cells, remarks
 from instrbench.report.explanation import explain
+from instrbench.report.text import diff as text_diff
 from instrbench.report.view import View
 from instrbench.settings import load_settings
 from instrbench.store.baselines import Baselines, environment_name, reviewable

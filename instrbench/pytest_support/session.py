@@ -8,13 +8,13 @@ import pytest
 
 from instrbench.errors import InstrbenchError
 from instrbench.gate.result import Change, Verdict
+from instrbench.host.files import check_writable
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.stats import CallgrindStats
 from instrbench.pytest_support.record import Record
 from instrbench.report import cells, remarks
 from instrbench.store.artifact import Artifact
 from instrbench.store.document import read_document
-from instrbench.store.files import check_writable
 from instrbench.store.runs import now, partial_path
 from instrbench.store.schema import VERSION
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from instrbench.gate.culprits import Culprit
-from instrbench.gate.functions import FunctionDelta
-from instrbench.gate.lines import LineDelta
+from instrbench.gate.explain.culprits import Culprit
+from instrbench.gate.explain.functions import FunctionDelta
+from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.model.stats import CallgrindStats
 from instrbench.report import cells

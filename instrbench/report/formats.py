@@ -17,17 +17,17 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "text": Format("text_show.show", "text_diff.diff"),
-    "json": Format("json.show", "json.diff"),
-    "markdown": Format("markdown.show", "markdown.diff"),
-    "html": Format("html.show", "html.diff"),
-    "folded": Format("folded.show", "folded.diff"),
-    "folded-native": Format("folded.show_native", "folded.diff_native"),
-    "junit": Format("junit.show", "junit.diff"),
-    "csv": Format("csv.show", "csv.diff"),
-    "bencher": Format("bencher.show", "bencher.diff"),
-    "bencher-v1": Format("bencher.show_v1", "bencher.diff_v1"),
-    "github-benchmark": Format("github_benchmark.show", "github_benchmark.diff"),
+    "text": Format("text.show.show", "text.diff.diff"),
+    "json": Format("export.json.show", "export.json.diff"),
+    "markdown": Format("export.markdown.show", "export.markdown.diff"),
+    "html": Format("html.report.show", "html.report.diff"),
+    "folded": Format("export.folded.show", "export.folded.diff"),
+    "folded-native": Format("export.folded.show_native", "export.folded.diff_native"),
+    "junit": Format("export.junit.show", "export.junit.diff"),
+    "csv": Format("export.csv.show", "export.csv.diff"),
+    "bencher": Format("export.bencher.show", "export.bencher.diff"),
+    "bencher-v1": Format("export.bencher.show_v1", "export.bencher.diff_v1"),
+    "github-benchmark": Format("export.github_benchmark.show", "export.github_benchmark.diff"),
 }
 
 
@@ -35,7 +35,7 @@ def render(subject: Artifact | Diff, format: str = "text", view: View | None = N
     """An artifact or a diff, in one of `FORMATS`."""
     entry = FORMATS[format]
     home = entry.diff if isinstance(subject, Diff) else entry.show
-    module, function = home.split(".")
+    module, function = home.rsplit(".", 1)
     write = getattr(import_module(f"instrbench.report.{module}"), function)
     with paused_collector():
         return str(write(subject, view or View()))

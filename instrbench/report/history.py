@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from instrbench.gate.history import COLUMNS, History, Mark, Point
 from instrbench.report import cells, origin, remarks
-from instrbench.report.csv import document
-from instrbench.report.json import dumps
+from instrbench.report.export.csv import document
+from instrbench.report.export.json import dumps
 from instrbench.report.view import View
 
 _MOST_ROWS = 100

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instrbench.callgrind.reader import paused_collector
-from instrbench.callgrind.source import StrPath
+from instrbench.callgrind.reader.source import StrPath
 from instrbench.errors import NotFoundError, UsageError
+from instrbench.host.files import write_atomically
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.document import write_document
-from instrbench.store.files import write_atomically
 from instrbench.store.loading import load
 from instrbench.store.schema import Shard
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from instrbench.callgrind.source import MAX_LINE, Lines, read_chunks
+from instrbench.callgrind.reader.source import MAX_LINE, Lines, read_chunks
 from instrbench.errors import ReadError, UsageError
+from instrbench.host.files import join_chunks
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.document import RESTORE, read_document
-from instrbench.store.files import join_chunks
 from instrbench.store.json_text import MAX_DEPTH, decode, is_too_deep
 from instrbench.store.profiles import files_in, read_run, threads_of
 from instrbench.store.pytorch import is_pytorch, read_pytorch

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from instrbench.callgrind.header import Header
 from instrbench.callgrind.reader import read_parts
-from instrbench.callgrind.source import Lines, read_chunks
+from instrbench.callgrind.reader.header import Header
+from instrbench.callgrind.reader.source import Lines, read_chunks
 from instrbench.errors import InstrbenchError, ReadError
 from instrbench.model.definition import TaskSpec
 from instrbench.model.stats import CallgrindStats

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from instrbench.callgrind.line_table import LineTable
+from instrbench.callgrind.reader.line_table import LineTable
 from instrbench.model.costs import CallCost, Costs, FunctionCost, Vector
 from instrbench.model.symbols import Symbol
 from instrbench.store.json_text import Spread

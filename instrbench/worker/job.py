@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
     from typing import Any, NoReturn
 
-    from instrbench.measure.timer import Timer
+    from instrbench.define.timer import Timer
 
     Call = tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]
     Awaiter = Callable[[Awaitable[Any]], Any]

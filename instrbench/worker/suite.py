@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from instrbench.measure.timer import Timer
+    from instrbench.define.timer import Timer
     from instrbench.worker.session import Locate
 
 # The module-level name under which `@benchmark` lists its Timers.

@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import outside_data
 
-from instrbench.callgrind import source
-from instrbench.callgrind.names import split_level
-from instrbench.callgrind.reader import read_dumps, read_profile
+from instrbench.callgrind.reader import read_dumps, read_profile, source
+from instrbench.callgrind.reader.names import split_level
 from instrbench.errors import ReadError
 from instrbench.model.costs import Line
 from instrbench.model.symbols import Symbol

@@ -3,8 +3,8 @@ from git_projects import Repo
 from hypothesis import given
 from hypothesis import strategies as st
 
-from instrbench.gate.bisection import bisect
-from instrbench.measure.git import Repository
+from instrbench.host.git import Repository
+from instrbench.revisions.bisection import bisect
 
 
 class Straight:

@@ -10,8 +10,8 @@ from instrbench import Timer, diff
 from instrbench.model.call_tree import CallTree, Context
 from instrbench.model.costs import Costs, FunctionCost, Line
 from instrbench.model.symbols import Symbol
-from instrbench.report import json as json_report
 from instrbench.report.explanation import explain
+from instrbench.report.export import json as json_report
 from instrbench.report.view import View
 
 

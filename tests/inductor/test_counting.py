@@ -16,8 +16,9 @@ from support import outside_data
 from instrbench import Artifact
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.cli.main import main
-from instrbench.inductor import count_files, toolchain
-from instrbench.inductor.trace import digest
+from instrbench.inductor import count_files
+from instrbench.inductor.read.trace import digest
+from instrbench.inductor.replay import toolchain
 
 # Two instructions a turn.
 SPIN = ("float* p, const int64_t n", 'long i = n; asm volatile("1: dec %0; jnz 1b" : "+r"(i));')
@@ -199,7 +200,8 @@ def test_without_torch_the_package_imports_and_says_what_to_install():
 import sys
 sys.modules["torch"] = None
 from instrbench import InstrbenchError
-from instrbench.inductor import count_kernels, count_nodes
+from instrbench.inductor import count_kernels
+from instrbench.inductor import count_nodes
 for count in (count_kernels, count_nodes):
     try:
         count(abs, 1)

@@ -1,7 +1,7 @@
 import pytest
 
 from instrbench.errors import ReadError
-from instrbench.inductor.module import read_module
+from instrbench.inductor.read.module import read_module
 
 ONE = {"k_0": ("float* p, const int64_t n", "")}
 

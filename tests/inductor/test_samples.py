@@ -7,7 +7,7 @@ import pytest
 from instrbench import diff
 from instrbench.inductor import count_files
 from instrbench.inductor.counting import count_graphs
-from instrbench.inductor.inputs import read_graphs
+from instrbench.inductor.read.inputs import read_graphs
 
 pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("torch_installed")]
 

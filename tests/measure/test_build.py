@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from instrbench.measure.build import compile_object, link
-from instrbench.measure.compilers import find_compiler
+from instrbench.toolchain.build import compile_object, link
+from instrbench.toolchain.compilers import find_compiler
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 from git_projects import Repo
 
-from instrbench.measure.checkout import checkout
-from instrbench.measure.git import WORKING_TREE, Repository, git
+from instrbench.host.git import WORKING_TREE, Repository, git
+from instrbench.revisions.checkout import checkout
 
 
 def files(tree):

@@ -9,10 +9,10 @@ import pytest
 from instrbench import Timer
 from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.build import INCLUDE
-from instrbench.measure.command import count_program
+from instrbench.measure.program.count import count_program
 from instrbench.measure.program.names import Wanted, bare
 from instrbench.store.artifact import Artifact
+from instrbench.toolchain.build import INCLUDE
 
 PROGRAMS = Path(__file__).parent / "programs"
 N = 100_000

@@ -4,8 +4,8 @@ import pytest
 
 from instrbench import InstrbenchError, Language, Timer, benchmark
 from instrbench.errors import UsageError
+from instrbench.gate.selection import parse_keywords, parse_shard, take_shard
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.selection import parse_keywords, parse_shard, take_shard
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from instrbench import Timer
-from instrbench.measure import pool
+from instrbench.measure.forkserver import pool
 
 
 @pytest.fixture

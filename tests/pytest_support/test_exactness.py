@@ -90,7 +90,8 @@ FILES = {
 # In place of counting, records all that the worker would be given, which takes no Valgrind.
 SPY = """
     import json, os, pickletools, pytest
-    from instrbench.measure import aliases, python
+    from instrbench.measure.python import aliases
+    from instrbench.measure.python import count as python
 
     def count(benchmark):
         launch, payload, _ = python._ship(benchmark, "")

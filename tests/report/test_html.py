@@ -16,8 +16,8 @@ from instrbench.model.call_tree import CallTree, Context
 from instrbench.model.costs import Costs, FunctionCost, Line
 from instrbench.model.definition import Definition
 from instrbench.model.symbols import Symbol
-from instrbench.report import history_html
 from instrbench.report.formats import render
+from instrbench.report.html import history as history_html
 from instrbench.report.view import View
 
 pytestmark = pytest.mark.browser

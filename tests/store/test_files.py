@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from instrbench.errors import WriteError
-from instrbench.store.files import check_writable, read_text, write_atomically
+from instrbench.host.files import check_writable, read_text, write_atomically
 from instrbench.store.runs import new_run_path
 
 
@@ -36,7 +36,7 @@ def test_a_write_that_fails_halfway_damages_nothing(tmp_path):
 
 def test_redirected_stdout_is_appended_to(tmp_path):
     code = (
-        "from instrbench.store.files import *; print('a'); "
+        "from instrbench.host.files import *; print('a'); "
         "write_atomically('/dev/stdout', 'b'); print('c')"
     )
     with open(tmp_path / "log", "w") as log:

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from instrbench.measure.build import INCLUDE
+from instrbench.toolchain.build import INCLUDE
 
 PROGRAM = """
 #include <instrbench.h>

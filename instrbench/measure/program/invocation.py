@@ -11,7 +11,7 @@ from pathlib import Path
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import Benchmark, Command
-from instrbench.measure.machine import project_root
+from instrbench.measure.environment import project_root
 
 PADDING = "INSTRBENCH_PADDING"
 

@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.callgrind.failures import explain, log_warnings
-from instrbench.callgrind.process import DISCARD, Guarded, drain, start_watchdog, stop_group
+from instrbench.callgrind.log import Log
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError, ReadError
+from instrbench.host.cache import full_disk_hint, new_folder
+from instrbench.host.processes import DISCARD, Guarded, drain, start_watchdog, stop_group
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.cache import full_disk_hint, new_folder
 from instrbench.measure.program.invocation import Invocation
-from instrbench.measure.program.ledger import Ledger
-from instrbench.measure.program.log import Log
 from instrbench.measure.program.names import stem
+from instrbench.measure.program.regions import Ledger
 
 # A forked child starts with a copy of its parent's counts, and exec discards them. A dump just
 # before either leaves nothing to copy or to lose.

@@ -1,0 +1,88 @@
+"""The one function behind a delta, whose cost may lie in what it calls."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from instrbench.gate.explain.functions import (
+    FunctionDelta,
+    inclusive_costs,
+    native_pairs,
+    python_pairs,
+)
+from instrbench.gate.explain.lines import line_deltas
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol
+
+
+class Culprit(NamedTuple):
+    """A function that holds most of a delta. `base` and `head` include all that it calls."""
+
+    own: FunctionDelta
+    base: int
+    head: int
+    python: bool = False
+
+    @property
+    def delta(self) -> int:
+        return self.head - self.base
+
+
+def edited_function(base: CallgrindStats, head: CallgrindStats, event: str) -> Culprit | None:
+    """The innermost compiled function that holds most of the delta and whose source changed."""
+    if not base.source_text or base.source_text == head.source_text:
+        return None
+    candidates = (
+        Culprit(function, *inclusive_costs(base, head, function, event))
+        for function in native_pairs(base, head, event)
+        if function.base_symbols and not head.costs.lines.keys().isdisjoint(function.head_symbols)
+    )
+    for found in _innermost(candidates, head.costs.totals[event] - base.costs.totals[event]):
+        if any(line.edit for line in line_deltas(base, head, found.own, event)):
+            return found
+    return None
+
+
+def python_caller(
+    base: CallgrindStats, head: CallgrindStats, first: FunctionDelta
+) -> Culprit | None:
+    """The Python function that makes the calls, if `first`, the largest row, moved by its calls.
+
+    No Python source is stored. But what an edit calls is new or called more often, and the edited
+    function is not.
+    """
+    if base.call_tree is None or head.call_tree is None:
+        return None
+    if first.base_calls and first.head_calls:
+        by_price = _by_price(Culprit(first, first.base, first.head))
+        if 2 * by_price * first.delta > first.delta**2:
+            return None
+    old, new = (
+        {Symbol.from_row(name): cost for cost, name in tree.counts(inclusive=True)}
+        for tree in (base.call_tree, head.call_tree)
+    )
+    candidates = (
+        Culprit(
+            function,
+            sum(old.get(name, 0) for name in function.base_symbols),
+            sum(new.get(name, 0) for name in function.head_symbols),
+            python=True,
+        )
+        for function in python_pairs(base, head)
+        if function.base_calls and function.head_calls
+    )
+    delta = head.costs.total - base.costs.total
+    return next((c for c in _innermost(candidates, delta) if _is_most(_by_price(c), delta)), None)
+
+
+def _by_price(found: Culprit) -> int:
+    """The part of its delta that the number of its calls does not explain."""
+    return found.head - found.base * found.own.head_calls // found.own.base_calls
+
+
+def _innermost(candidates: Iterator[Culprit], delta: int) -> list[Culprit]:
+    large = (found for found in candidates if _is_most(found.delta, delta))
+    return sorted(large, key=lambda found: (found.base + found.head, found.own))
+
+
+def _is_most(part: int, delta: int) -> bool:
+    return part * delta > 0 and 4 * abs(part) >= 3 * abs(delta)

@@ -1,0 +1,184 @@
+"""The lines of a changed function, with the two versions of its source aligned."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import NamedTuple
+
+from instrbench.gate.explain.functions import FunctionDelta, inclusive_costs
+from instrbench.gate.matching import match_unique
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol, standard_file, standardize
+
+_SIMILAR = 0.5
+_MOST_COMPARISONS = 2500
+_COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)|^\s*\*(?:\s.*|/|$)")
+
+
+class LineDelta(NamedTuple):
+    """One line's cost on both sides. Its number is None on a side that does not have it."""
+
+    file: str
+    base_line: int | None
+    head_line: int | None
+    base: int
+    head: int
+    text: str | None  # the head's, or the base's for a line that is gone
+    edit: str | None  # "edited", "added" or "removed"
+
+    @property
+    def delta(self) -> int:
+        return self.head - self.base
+
+    @property
+    def line(self) -> int:
+        """Its number in the head, or in the base for a line that is gone. 0 is unknown."""
+        return self.head_line or self.base_line or 0
+
+
+@dataclass
+class _File:
+    """One function's cost in one file, and what was stored of that file's text."""
+
+    costs: Counter[int] = field(default_factory=Counter)
+    text: Mapping[int, str] = field(default_factory=dict)
+
+
+_Aligned = tuple[int | None, int | None, str | None]
+
+
+def line_deltas(
+    base: CallgrindStats, head: CallgrindStats, function: FunctionDelta, event: str
+) -> tuple[LineDelta, ...]:
+    """The lines whose cost changed. They sum to the function's delta, unless there are none.
+
+    Where no edited line's cost moved with the function's, edits that cost the same are listed too.
+    """
+    old, new = (
+        _files(base, function.base_symbols, event),
+        _files(head, function.head_symbols, event),
+    )
+    if (function.base_symbols and not old) or (function.head_symbols and not new):
+        return ()
+    homes = {
+        standardize(symbol, side.roots).file
+        for side, symbols in ((base, function.base_symbols), (head, function.head_symbols))
+        for symbol in symbols
+    }
+    keys = (lambda file: file.rpartition("/")[2], lambda file: file in homes or file)
+    for before, after in match_unique(old.keys() - new, new.keys() - old, keys).items():
+        old[after] = old.pop(before)
+
+    rows = [
+        row
+        for file in {*old, *new}
+        for row in _file_deltas(file, old.get(file, _File()), new.get(file, _File()))
+    ]
+    if not any(row.edit for row in rows):
+        first = set()
+    else:
+        # A new call can be dear while the function's own cost falls by chance.
+        cost, new_cost = inclusive_costs(base, head, function, event)
+        direction = new_cost - cost or function.delta
+        # An edited loop condition costs less than the body that it runs more often, and an edited
+        # constant costs nothing.
+        first = {row for row in rows if row.edit and row.delta * direction > 0} or {
+            row for row in rows if not row.delta and _changes_code(row, old)
+        }
+    listed = (row for row in rows if row.delta or row in first)
+    return tuple(sorted(listed, key=lambda r: (r not in first, -abs(r.delta), r.file, r.line)))
+
+
+def _changes_code(row: LineDelta, old: Mapping[str, _File]) -> bool:
+    if row.edit != "edited" or row.base_line is None:
+        return False
+    versions = old[row.file].text[row.base_line], row.text or ""
+    return len({_squeezed(_COMMENT.sub("", text)) for text in versions}) > 1
+
+
+def _files(stats: CallgrindStats, symbols: Sequence[Symbol], event: str) -> dict[str, _File]:
+    select = stats.costs.selector(event)
+    files: dict[str, _File] = defaultdict(_File)
+    for symbol in symbols:
+        if symbol not in stats.costs.lines and select(stats.costs.functions[symbol].self):
+            return {}
+        for (name, number), vector in stats.costs.lines.get(symbol, {}).items():
+            file = files[standard_file(name, stats.roots)]
+            file.costs[number] += select(vector)
+            file.text = stats.source_text.get(name, file.text)
+    return dict(files)
+
+
+def _file_deltas(name: str, old: _File, new: _File) -> Iterator[LineDelta]:
+    aligned = list(_align(old.text, new.text)) if old.text and new.text else []
+    placed_old, placed_new = {a for a, _, _ in aligned}, {b for _, b, _ in aligned}
+    rest_old, rest_new = (
+        sorted(old.costs.keys() - placed_old),
+        sorted(new.costs.keys() - placed_new),
+    )
+    if len(rest_old) == len(rest_new) and (0 in rest_old) == (0 in rest_new):
+        # Without text, the same number of lines is taken to be the same lines, perhaps shifted.
+        aligned += [(a, b, None) for a, b in zip(rest_old, rest_new, strict=True)]
+    else:
+        gone, came = set(rest_old), set(rest_new)
+        aligned += [(n if n in gone else None, n if n in came else None, None) for n in gone | came]
+    for a, b, edit in aligned:
+        text = old.text.get(a or 0) if b is None else new.text.get(b)
+        before, after = 0 if a is None else old.costs[a], 0 if b is None else new.costs[b]
+        yield LineDelta(name, a, b, before, after, text, edit)
+
+
+def _align(old: Mapping[int, str], new: Mapping[int, str]) -> Iterator[_Aligned]:
+    """Pair the lines of two versions of a file, of which only some lines may be known."""
+    olds, news = sorted(old), sorted(new)
+    matcher = SequenceMatcher(
+        None, [_squeezed(old[n]) for n in olds], [_squeezed(new[n]) for n in news], autojunk=False
+    )
+    for kind, i, i_end, j, j_end in matcher.get_opcodes():
+        gone, came = olds[i:i_end], news[j:j_end]
+        if kind == "equal":
+            yield from ((a, b, None) for a, b in zip(gone, came, strict=True))
+            continue
+        # Only lines with a cost are stored. If the other version has a gap of the same size here,
+        # a line that it lacks was probably there, and did not run.
+        shifts = {
+            news[b] - olds[a]
+            for a, b in ((i - 1, j - 1), (i_end, j_end))
+            if 0 <= a < len(olds) and 0 <= b < len(news)
+        }
+        shift = shifts.pop() if len(shifts) == 1 else None
+        if shift is not None:
+            yield from ((a, None, None) for a in gone if a + shift > 0 and a + shift not in new)
+            yield from ((None, b, None) for b in came if b - shift > 0 and b - shift not in old)
+            gone = [a for a in gone if a + shift <= 0 or a + shift in new]
+            came = [b for b in came if b - shift <= 0 or b - shift in old]
+        for a, b in _pair_similar(gone, came, old, new):
+            yield a, b, "added" if a is None else "removed" if b is None else "edited"
+
+
+def _pair_similar(
+    gone: list[int], came: list[int], old: Mapping[int, str], new: Mapping[int, str]
+) -> Iterator[tuple[int | None, int | None]]:
+    """Within a rewritten block: the most alike lines first, or in order if the sizes agree."""
+    if len(gone) == len(came):
+        yield from zip(gone, came, strict=True)
+        return
+    pairs: dict[int, int] = {}
+    if len(gone) * len(came) <= _MOST_COMPARISONS:
+        scores = [
+            (SequenceMatcher(None, _squeezed(old[a]), _squeezed(new[b])).ratio(), a, b)
+            for a in gone
+            for b in came
+        ]
+        for score, a, b in sorted(scores, reverse=True):
+            if score >= _SIMILAR and a not in pairs and b not in pairs.values():
+                pairs[a] = b
+    yield from ((a, pairs.get(a)) for a in gone)
+    yield from zip_longest((), sorted(set(came) - set(pairs.values())))
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())

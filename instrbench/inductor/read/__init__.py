@@ -1,0 +1,1 @@
+"""Reading Inductor's generated code, logs and traces, without running them."""

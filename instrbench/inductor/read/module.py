@@ -1,0 +1,180 @@
+"""Reads a generated module into its kernels, and the arguments of each call of one."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from instrbench.errors import ReadError
+from instrbench.inductor.read.values import CPP_DTYPES, DType, Storage, Tensor, Unknown
+from instrbench.inductor.read.vector_width import check_vector_width
+from instrbench.inductor.read.walk import TooLongError, Walk, without_suffix
+
+MAX_BUFFER_BYTES = 4 << 30
+# These two bounds are replay.cpp's.
+_MAX_ARGUMENTS = 4096
+_MAX_FLOATS = 8
+
+_CPP_WRAPPER = re.compile(r"^\w+ = CppWrapperCodeCache\.load|^cpp_wrapper_src = ", re.MULTILINE)
+
+
+class Buffer(NamedTuple):
+    """A pointer argument: `size` bytes of one of the call's storages, from byte `start`."""
+
+    storage: int
+    start: int
+    size: int
+    dtype: DType
+    shape: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of one call, and the sizes in bytes of the storages that they point into."""
+
+    arguments: tuple[Buffer | int | float, ...]
+    storages: tuple[int, ...]
+
+    @property
+    def shapes(self) -> str:
+        return ", ".join(
+            f"{value.dtype.name}{value.shape}" if isinstance(value, Buffer) else str(value)
+            for value in self.arguments
+        )
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One C++ kernel. It has an `error`, and no calls, if any call could not be worked out."""
+
+    name: str
+    source: str
+    calls: tuple[Call, ...] = ()
+    error: str | None = None
+
+    @property
+    def stem(self) -> str:
+        return without_suffix(self.name)
+
+
+@dataclass(frozen=True)
+class Module:
+    kernels: tuple[Kernel, ...]
+    uncounted: tuple[str, ...]
+    has_control_flow: bool
+
+
+class _UnknownArgumentError(Exception):
+    pass
+
+
+def read_module(code: str, origin: str) -> Module:
+    """Work out what `call` does with the example inputs. None of the code is executed."""
+    if _CPP_WRAPPER.search(code):
+        raise ReadError(
+            f"{origin} was generated with cpp_wrapper, which calls its kernels from C++ where "
+            "their buffers cannot be followed. The kernels are the same without it: compile "
+            "again with TORCHINDUCTOR_CPP_WRAPPER=0 and without the `cpp_wrapper` option."
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code)
+        definitions, others = _definitions(tree, origin)
+        walk = Walk(definitions, others)
+        walk.call_graph(tree)
+    except (SyntaxError, ValueError) as error:
+        raise _damaged(origin, f"it is not valid Python ({error})") from None
+    except (RecursionError, MemoryError, TooLongError):
+        raise _damaged(origin, "it is too deeply nested or too long to follow") from None
+    if code and not isinstance(walk.names.get("call"), ast.FunctionDef):
+        raise _damaged(origin, "it has no function `call`")
+    kernels = []
+    for name, (types, source) in definitions.items():
+        check_vector_width(source, f"{name} in {origin}")
+        calls = [arguments for called, arguments in walk.calls if called == name]
+        kernels.append(_kernel(name, types, source, calls))
+    uncounted = (call + f" x{n}" * (n > 1) for call, n in sorted(Counter(walk.uncounted).items()))
+    return Module(tuple(kernels), tuple(uncounted), walk.has_control_flow)
+
+
+def _definitions(
+    tree: ast.Module, origin: str
+) -> tuple[dict[str, tuple[list[str], str]], set[str]]:
+    """The argument types and source of each C++ kernel, and the names of kernels of other kinds."""
+    kernels, others = {}, set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign(
+                [ast.Name(name)],
+                ast.Call(ast.Attribute(ast.Name("async_compile"), kind), arguments),
+            ):
+                match kind, arguments:
+                    case "cpp_pybinding", [ast.List(types), ast.Constant(str(source))]:
+                        names = [str(getattr(item, "value", "")) for item in types]
+                        kernels[name] = (names, source)
+                    case (("cpp_pybinding" | "cpp"), _):
+                        raise _damaged(origin, f"{name} is not defined as torch 2.3 and newer do")
+                    case _:
+                        others.add(name)
+    return kernels, others
+
+
+def _kernel(name: str, types: list[str], source: str, calls: list[tuple[Any, ...]]) -> Kernel:
+    try:
+        if not calls:
+            raise _UnknownArgumentError("no call of it was found in `call`")
+        return Kernel(name, source, tuple(_call(types, arguments) for arguments in calls))
+    except _UnknownArgumentError as error:
+        why = (
+            f"The buffers of {name} cannot be worked out: {error}. Count it from a compile with "
+            "static shapes and the module as Inductor wrote it."
+        )
+        return Kernel(name, source, error=why)
+
+
+def _call(types: list[str], values: tuple[Any, ...]) -> Call:
+    if len(types) != len(values):
+        raise _UnknownArgumentError(f"it takes {len(types)} arguments and is given {len(values)}")
+    storages: dict[Storage, int] = {}
+    arguments = tuple(
+        _argument(f"argument {number}", cpp_type.removeprefix("const "), value, storages)
+        for number, (cpp_type, value) in enumerate(zip(types, values, strict=True), 1)
+    )
+    floats = sum(isinstance(argument, float) for argument in arguments)
+    if len(arguments) > _MAX_ARGUMENTS or floats > _MAX_FLOATS:
+        raise _UnknownArgumentError("it has more arguments than a replay can pass")
+    if (size := sum(storages.values())) > MAX_BUFFER_BYTES:
+        raise _UnknownArgumentError(
+            f"they take {size:,} bytes, and a replay allows {MAX_BUFFER_BYTES >> 30} GiB"
+        )
+    return Call(arguments, tuple(storages.values()))
+
+
+def _argument(
+    which: str, cpp_type: str, value: Any, storages: dict[Storage, int]
+) -> Buffer | int | float:
+    if isinstance(value, Unknown):
+        raise _UnknownArgumentError(f"{which} comes from {value.why}")
+    if cpp_type == "float" and isinstance(value, int | float):
+        return float(value)
+    if cpp_type in ("int64_t", "long") and isinstance(value, int):
+        return int(value)
+    dtype = CPP_DTYPES.get(cpp_type.removesuffix("*"))
+    if not (dtype and cpp_type.endswith("*") and isinstance(value, Tensor)):
+        raise _UnknownArgumentError(f"{which} cannot be passed as {cpp_type!r}")
+    start, size = value.pool_offset + value.offset * dtype.size, value.span * dtype.size
+    if start < 0:
+        raise _UnknownArgumentError(f"{which} starts before its buffer")
+    storages[value.storage] = max(storages.get(value.storage, value.storage.size), start + size)
+    return Buffer(list(storages).index(value.storage), start, size, dtype, value.shape)
+
+
+def _damaged(origin: str, why: str) -> ReadError:
+    return ReadError(
+        f"The module in {origin} cannot be read: {why}. It may be cut short, edited, or mixed "
+        "with other output. Record it again with `TORCH_TRACE=trace python model.py`."
+    )

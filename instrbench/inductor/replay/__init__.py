@@ -1,0 +1,1 @@
+"""Building generated kernels, and calling them under Callgrind."""

@@ -1,0 +1,1 @@
+"""Counting statements in C, C++ and Rust."""

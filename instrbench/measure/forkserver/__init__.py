@@ -1,0 +1,1 @@
+"""A started Valgrind that forks once per benchmark, for Python and compiled statements alike."""

@@ -1,0 +1,94 @@
+"""The servers that this process has started, kept for the benchmarks that follow."""
+
+import atexit
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.forkserver.server import Server
+
+# A worker that has imported torch holds a gigabyte.
+MOST_IDLE = 4
+
+Start = Callable[[], tuple[Server, Callable[[], bool]]]
+"""Starts a server, and returns it with a test of whether its code is still that on disk."""
+
+
+@dataclass(eq=False)
+class _Entry:
+    key: Hashable
+    server: Server | None = None
+    is_current: Callable[[], bool] = bool
+    users: int = 0
+    starting: threading.Lock = field(default_factory=threading.Lock)
+
+
+_lock = threading.Lock()
+_entries: list[_Entry] = []  # The last used comes last.
+
+
+@contextmanager
+def borrow(program: Hashable, benchmark: Benchmark, start: Start) -> Iterator[Server]:
+    """A server of `program` that suits `benchmark`. One that cannot fork is never shared."""
+    key = program, _circumstances(benchmark)
+    while True:
+        entry = _enter(key)
+        try:
+            with entry.starting:
+                if entry.server is None:
+                    entry.server, entry.is_current = start()
+                    usable = True
+                else:
+                    usable = entry.server.forks and entry.server.alive and entry.is_current()
+                if not (usable and entry.server.forks):
+                    entry.key = None
+            if usable:
+                yield entry.server
+                return
+        finally:
+            _leave(entry)
+
+
+def _circumstances(benchmark: Benchmark) -> Hashable:
+    """What a server is started with, and cannot change for one job."""
+    # It keeps the folder that it started in, even if another takes that name.
+    stat = os.stat(".")
+    folder = os.getcwd(), stat.st_dev, stat.st_ino
+    return folder, tuple(benchmark.process_environment.items()), benchmark.definition.simulate
+
+
+def _enter(key: Hashable) -> _Entry:
+    with _lock:
+        entry = next((entry for entry in _entries if entry.key == key), None)
+        if entry:
+            _entries.remove(entry)
+        entry = entry or _Entry(key)
+        entry.users += 1
+        _entries.append(entry)
+        return entry
+
+
+def _leave(entry: _Entry) -> None:
+    with _lock:
+        entry.users -= 1
+    close_idle(keep=MOST_IDLE)
+
+
+@atexit.register
+def close_idle(keep: int = 0) -> None:
+    """Stop the servers that nothing is using, but for the `keep` last used."""
+    with _lock:
+        idle = [entry for entry in _entries if not entry.users]
+        reusable = [entry for entry in idle if entry.key is not None and entry.server]
+        closing = [entry for entry in idle if entry not in reusable[::-1][:keep]]
+        _entries[:] = [entry for entry in _entries if entry not in closing]
+    for entry in closing:
+        if entry.server:
+            entry.server.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_entries.clear)

@@ -1,0 +1,188 @@
+"""Adding up the dumps of a program's processes: as a whole, or region by region.
+
+instrbench.h dumps at each BEGIN and END, so every dump lies inside a definite set of regions.
+"""
+
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from instrbench.callgrind.log import MARK, Log
+from instrbench.callgrind.reader.parser import Parser
+from instrbench.callgrind.reader.source import Lines
+from instrbench.callgrind.reader.tally import Tally
+from instrbench.model.costs import Costs
+
+LONGEST_NAME = 200  # bytes
+
+_PART = b"\npart: "
+_DESCRIPTION = re.compile(rb"\ndesc: Timerange: Basic block (\d+) - (\d+)\ndesc: Trigger: (.*)")
+_WHOLE = re.compile(rb"\ntotals: [\d ]+\n+\Z")
+_BEGIN = re.compile(rf"Client Request: {MARK}begin (\w{{8}}) (.*)", re.DOTALL)
+_END = f"Client Request: {MARK}end"
+_FORKS = re.compile(r"--dump-before=(?:_Fork|v?fork|clone)")
+_UNBALANCED = "Give each INSTRBENCH_BEGIN one INSTRBENCH_END(), on every path."
+
+
+@dataclass(eq=False)
+class _Process:
+    pid: int
+    born: int | None  # the parent's clock, in blocks run, where this is a forked copy of it
+    opened: list[tuple[str, str]] = field(default_factory=list)  # regions, with their threads
+    closed: int = 0  # how many it has ended of the regions that were open when it was forked
+
+
+@dataclass(frozen=True)
+class _Place:
+    """The regions that are open at some moment."""
+
+    process: _Process | None = None
+    closed: int = 0
+    opened: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Share:
+    """What the whole program or one region cost."""
+
+    costs: Costs
+    profile: bytes  # empty unless it is retained
+    entries: int = 0
+    threads: int = 0  # how many of one process's threads entered it, at most
+
+
+class Ledger:
+    """Takes each process's profiles in the order of their writing, and `log` a little ahead."""
+
+    def __init__(self, log: Log, by_region: bool, retain: bool) -> None:
+        self.log = log
+        self.problem: str | None = None  # the first reason why the regions cannot be counted
+        self.has_cloned = False
+        self._by_region = by_region
+        self._retain = retain
+        self._live: dict[int, _Process] = {}
+        self._copies: list[_Process] = []
+        self._forks: dict[int, list[tuple[int, _Place]]] = defaultdict(list)
+        self._tallies: dict[_Place, Tally] = {}
+        self._texts: dict[_Place, list[bytes]] = defaultdict(list)
+        self._entries: Counter[str] = Counter()
+        self._threads: dict[int, set[str]] = defaultdict(set)
+        self._entered_by: dict[str, set[int]] = defaultdict(set)
+        self._preamble = b""
+        self._places = iter(list[_Place]())
+        self._parser = Parser(
+            lambda header: self._tallies.setdefault(next(self._places), Tally(header.events))
+        )
+
+    def add(self, pid: int, profile: bytes) -> None:
+        preamble, *parts = profile.split(_PART)
+        if parts and not _WHOLE.search(parts[-1][-1000:]):
+            parts.pop()  # The process was killed as it wrote, which the log shows too.
+        if not parts:
+            return
+        places = [self._advance(pid, part) for part in parts]
+        self._places = iter(places)
+        self._parser.parse(Lines("its profile", [_PART.join([preamble, *parts])]))
+        if self._retain:
+            self._preamble = self._preamble or preamble
+            for place, part in zip(places, parts, strict=True):
+                self._texts[place].append(part)
+
+    def whole(self) -> Share:
+        return self._share(list(self._tallies), {})
+
+    def regions(self) -> dict[str, Share]:
+        """Each region's share, in the order of first entry. Check `problem` afterwards."""
+        for process in self._live.values():
+            self._check_ended(process)
+        inside = {place: self._open_at(place) for place in self._tallies}
+        known: dict[_Place, Costs] = {}
+        return {
+            name: self._share([place for place in inside if name in inside[place]], known, name)
+            for name in self._entries
+        }
+
+    def unnoticed_forks(self) -> int:
+        """How many children began with their parent's counts, as no dump came before the fork."""
+        born = Counter(process.born or 0 for process in self._copies)
+        return sum(max(count - len(self._forks[clock]), 0) for clock, count in born.items())
+
+    def _share(self, places: list[_Place], known: dict[_Place, Costs], name: str = "") -> Share:
+        for place in places:
+            if place not in known:
+                known[place] = self._tallies[place].costs()
+        parts = [part for place in places for part in self._texts[place]]
+        if parts:
+            # Readers take a profile without this trigger for a piece of a longer one.
+            parts[-1] = re.sub(rb"(\ndesc: Trigger: ).*", rb"\1Program termination", parts[-1])
+        return Share(
+            Costs.sum(known[place] for place in places),
+            _PART.join([self._preamble, *parts]),
+            self._entries[name],
+            max((len(self._threads[pid]) for pid in self._entered_by[name]), default=0),
+        )
+
+    def _advance(self, pid: int, part: bytes) -> _Place:
+        """Where a dump's costs belong. Its trigger then takes effect."""
+        described = _DESCRIPTION.search(part)
+        assert described is not None
+        start, end, trigger = int(described[1]), int(described[2]), os.fsdecode(described[3])
+        if (process := self._live.get(pid)) is None:
+            is_child = pid != next(iter(self.log.processes), pid)
+            logged = self.log.processes.get(pid)
+            is_copy = is_child and logged is not None and logged.dumped_as_copy
+            process = self._live[pid] = _Process(pid, start if is_copy else None)
+            self._copies += [process] * is_copy
+        place = _Place()
+        if self._by_region and self.log.marks:
+            place = _Place(process, process.closed, tuple(name for name, _ in process.opened))
+
+        if _FORKS.match(trigger):
+            self._forks[end].append((pid, place))
+            self.has_cloned |= trigger.endswith("clone")
+        elif trigger == "Program termination":
+            self._check_ended(self._live.pop(pid))
+        elif self._by_region and (begun := _BEGIN.match(trigger)):
+            self._begin(process, begun[2].strip(), begun[1])
+        elif self._by_region and trigger == _END:
+            if process.opened:
+                process.opened.pop()
+            else:
+                process.closed += 1
+        return place
+
+    def _begin(self, process: _Process, name: str, thread: str) -> None:
+        if not name or len(os.fsencode(name)) > LONGEST_NAME:
+            self._refuse(f"A region's name must have from 1 to {LONGEST_NAME} bytes: {name!r}.")
+        if process.opened and process.opened[-1][1] != thread:
+            self._refuse(
+                f"The regions {process.opened[-1][0]!r} and {name!r} were open at once on two "
+                "threads. A region counts every thread of the process, so put it around the whole "
+                "parallel part, or count one function with --function."
+            )
+        process.opened.append((name, thread))
+        self._entries[name] += 1
+        self._threads[process.pid].add(thread)
+        self._entered_by[name].add(process.pid)
+
+    def _check_ended(self, process: _Process) -> None:
+        if process.opened:
+            name = process.opened[-1][0]
+            self._refuse(f"Unbalanced regions: {name!r} was begun and never ended. {_UNBALANCED}")
+
+    def _open_at(self, place: _Place) -> tuple[str, ...]:
+        process, inherited = place.process, tuple[str, ...]()
+        if process and process.born is not None:
+            parent = self.log.processes[process.pid].parent
+            forks = [fork for fork in self._forks[process.born] if fork[0] != process.pid]
+            if forks := [fork for fork in forks if fork[0] == parent] or forks:
+                inherited = self._open_at(forks[0][1])
+        if place.closed > len(inherited):
+            self._refuse(
+                f"Unbalanced regions: an END was reached with no region open. {_UNBALANCED}"
+            )
+        return inherited[: len(inherited) - place.closed] + place.opened
+
+    def _refuse(self, problem: str) -> None:
+        self.problem = self.problem or problem

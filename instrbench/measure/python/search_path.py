@@ -1,0 +1,179 @@
+"""Where the worker looks for modules: where this process would, in a form that does not depend on
+how this process was started or which tests it collected."""
+
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from instrbench.measure.environment import project_root
+from instrbench.measure.python import under_pytest
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@cache
+def site_folders() -> tuple[Path, ...]:
+    folders = [*site.getsitepackages(), *([site.USER_SITE] if site.ENABLE_USER_SITE else [])]
+    return tuple(real(folder) for folder in folders if folder and os.path.isdir(folder))
+
+
+def is_standard(path: Path) -> bool:
+    """Whether `path` is part of the interpreter's own library."""
+    library = real(sysconfig.get_path("stdlib"))
+    return path.is_relative_to(library) and not is_installed(path)
+
+
+def is_installed(path: Path) -> bool:
+    return any(map(path.is_relative_to, site_folders()))
+
+
+def for_suite(first: Iterable[Path], last: Iterable[Path]) -> list[Path]:
+    """What a new interpreter has, between the suite's own folders."""
+    launcher = {real(""), real(os.path.dirname(sys.argv[0]))} - {*_configured()}
+    inherited = [entry for entry in _current() if entry not in launcher]
+    return list(dict.fromkeys([*first, *inherited, *last]))
+
+
+def for_shipment(homes: Iterable[Path], needed: Collection[Path]) -> list[Path]:
+    """This process's path, for code that is defined in the folders `homes`.
+
+    Whether the working directory and the tests' folders are on it, and where, varies with the way
+    that pytest is run. They always come last, unless they hide another module of the same name.
+    """
+    current, test = _current(), under_pytest.running_test()
+    nearby = [folder for home in homes for folder in _test_folders(home)]
+    nearby += _near(test) if test else [real("")]
+    configured = {*_configured(), *(test.pythonpath if test else ())}
+    launcher = test.started_in if test else real(""), real(sysconfig.get_path("scripts"))
+    incidental = {e for e in current if e not in configured and (e in launcher or _holds_tests(e))}
+    movable = list(dict.fromkeys([*nearby, *sorted(incidental.intersection(needed))]))
+    loose = incidental.union(movable)
+    fixed = [
+        entry
+        for index, entry in enumerate(current)
+        if entry not in loose or _hides(entry, [e for e in current[index:] if e not in loose])
+    ]
+    return list(dict.fromkeys([*fixed, *movable]))
+
+
+def providers(modules: Iterable[str]) -> set[Path]:
+    """The entries of this process's path that have one of these modules."""
+    tops = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
+    return {entry for entry in _current() if tops and tops & module_names(entry)}
+
+
+def is_near_test(name: str, file: Path) -> bool:
+    """Whether the worker finds `file` as the module `name` in the running test's folders."""
+    if (test := under_pytest.running_test()) is None:
+        return False
+    module = file.parent if file.stem == "__init__" else file.with_suffix("")
+    return any(root.joinpath(*name.split(".")) == module for root in _near(test))
+
+
+def package_root(folder: Path) -> Path:
+    """The folder above the outermost package that holds `folder`, or `folder` outside packages."""
+    while (folder / "__init__.py").exists() and folder.name.isidentifier():
+        folder = folder.parent
+    return folder
+
+
+def editable_packages() -> dict[str, Path]:
+    """The packages that setuptools' editable installs find by table, not by path."""
+    return {
+        name: real(place)
+        for module in _table_finders().values()
+        for name, place in module.MAPPING.items()
+    }
+
+
+def pth_lines() -> list[tuple[Path, str]]:
+    """The code in .pth files that the worker has to run, each line with its folder."""
+    replaced = tuple(f"import {name};" for name in _table_finders())
+    lines = []
+    for folder in site_folders():
+        for file in sorted(folder.glob("[!.]*.pth")):
+            with suppress(OSError, UnicodeDecodeError):
+                lines += [
+                    (folder, line)
+                    for line in file.read_text(encoding="utf-8-sig").splitlines()
+                    if line.startswith(("import ", "import\t")) and not line.startswith(replaced)
+                ]
+    return lines
+
+
+def is_table_finder(finder: object) -> bool:
+    """Whether this import hook is one that `editable_packages` stands in for."""
+    return getattr(finder, "__module__", None) in _table_finders()
+
+
+def _table_finders() -> dict[str, ModuleType]:
+    return {
+        name: module
+        for name, module in sorted(sys.modules.copy().items())
+        if name.startswith("__editable__")
+        and hasattr(module, "MAPPING")
+        # Other installs may add to a namespace package, unless it lies inside an ordinary one.
+        and all(
+            os.path.exists(f"{module.MAPPING.get(space.partition('.')[0])}/__init__.py")
+            for space in getattr(module, "NAMESPACES", ())
+        )
+    }
+
+
+def _current() -> list[Path]:
+    entries = (real(entry) for entry in sys.path if isinstance(entry, str))
+    return list(dict.fromkeys(entry for entry in entries if entry.exists()))
+
+
+def _configured() -> Iterator[Path]:
+    """The entries that PYTHONPATH and .pth files ask for."""
+    if given := os.environ.get("PYTHONPATH"):
+        yield from map(real, given.split(os.pathsep))
+    for folder in site_folders():
+        for file in folder.glob("*.pth"):
+            with suppress(OSError, ValueError):
+                yield from (real(folder / line) for line in file.read_text().splitlines() if line)
+
+
+def _near(test: under_pytest.RunningTest) -> list[Path]:
+    return [*_test_folders(test.file.parent), project_root(test.file.parent), test.root]
+
+
+def _test_folders(home: Path) -> Iterator[Path]:
+    yield package_root(home)
+    for folder in home.parents:
+        if os.path.exists(folder / "conftest.py"):
+            yield package_root(folder)
+
+
+def _holds_tests(entry: Path) -> bool:
+    """Whether pytest put `entry` on the path for the sake of other tests."""
+    if not under_pytest.is_running() or is_installed(entry) or is_standard(entry):
+        return False
+    names = module_names(entry)
+    only_tests = bool(names) and all(name.startswith("test") for name in names)
+    return only_tests or any(next(entry.glob(name), None) for name in under_pytest.TEST_FILES)
+
+
+def _hides(entry: Path, later: Iterable[Path]) -> bool:
+    names = module_names(entry) - {"conftest"}
+    return any(names & module_names(other) for other in later)
+
+
+def module_names(folder: Path) -> set[str]:
+    """The modules and regular packages in `folder`."""
+    with suppress(OSError):
+        return {
+            entry.name.partition(".")[0]
+            for entry in os.scandir(folder)
+            if entry.name.endswith((".py", ".so")) or os.path.exists(f"{entry.path}/__init__.py")
+        }
+    return set()

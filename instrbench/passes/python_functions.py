@@ -1,0 +1,81 @@
+"""The Python call tree of a hooked run. worker/native/frames.c explains the stubs."""
+
+import sysconfig
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from instrbench.callgrind.reader.call_sums import read_call_sums
+from instrbench.errors import MeasurementError, ReadError
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.forkserver.results import dump_label
+from instrbench.measure.python import search_path
+from instrbench.measure.python.launch import Launch
+from instrbench.model.call_tree import CallTree, Context
+from instrbench.model.symbols import standard_file
+
+# The context around each run. A built-in callable has no frame, so this holds all its cost.
+_CALL = "<stmt>:<call>"
+_LEAST_ATTRIBUTED = 0.99
+_HOOK_OVERHEAD = 200  # instructions a run, at most, between the region's ends and the first stub
+
+
+def read_call_tree(
+    benchmark: Benchmark, launch: Launch, profile: Path, report: Mapping[str, Any]
+) -> tuple[CallTree, list[str]]:
+    """The tree, and warnings about what it leaves out."""
+    try:
+        total, sums = read_call_sums(profile, lambda trigger: dump_label(trigger) == "statement")
+    except ReadError as error:
+        raise MeasurementError(str(error)) from None
+    stubs = {int(s.function, 16): cost for s, cost in sums.items() if s.function.startswith("0x")}
+    edges = report["edges"]
+    own: Counter[int] = Counter()
+    calls: Counter[int] = Counter()
+    for address, caller, callee, *_ in edges:
+        if cost := stubs.get(address):
+            calls[callee] += cost.calls
+            own[callee] += cost.inclusive
+            own[caller] -= cost.inclusive
+
+    places = [*launch.projects, *search_path.site_folders(), Path(sysconfig.get_path("stdlib"))]
+    roots, reveal = tuple(str(search_path.real(place)) for place in places), launch.aliases.reveal
+    files = {file: standard_file(reveal(file), roots) for file in {edge[3] for edge in edges}}
+
+    # Code objects of one name, such as two lambdas in a function, become one context.
+    merged: dict[tuple[int, str], list[int]] = {}
+    index_of = {-1: -1}
+    for edge, (_, caller, callee, file, name) in enumerate(edges):
+        if callee == edge:
+            function = f"{files[file]}:{name}" if edge else _CALL
+            entry = merged.setdefault((index_of[caller], function), [len(merged), 0, 0])
+            index_of[edge] = entry[0]
+            entry[1] += calls[edge]
+            entry[2] += max(own[edge], 0)
+    contexts = [Context(*key, count, cost) for key, (_, count, cost) in merged.items()]
+    tree = CallTree(_without_idle(contexts), total)
+    return tree, _warnings(tree, benchmark, report["overflowed"])
+
+
+def _without_idle(contexts: list[Context]) -> tuple[Context, ...]:
+    """Without the contexts that only the warm-up entered."""
+    busy = CallTree(tuple(contexts), 0).inclusive()
+    kept = {old: new for new, old in enumerate(i for i, cost in enumerate(busy) if cost)}
+    return tuple(contexts[old]._replace(parent=kept.get(contexts[old].parent, -1)) for old in kept)
+
+
+def _warnings(tree: CallTree, benchmark: Benchmark, overflowed: bool) -> list[str]:
+    found = []
+    if overflowed:
+        found.append(
+            "There were too many chains of Python calls to follow them all, so some functions' "
+            "cost is shown in their callers. The count is right."
+        )
+    attributed = sum(context.self for context in tree.contexts)
+    if attributed + _HOOK_OVERHEAD * benchmark.number < _LEAST_ATTRIBUTED * tree.total:
+        found.append(
+            f"Only {attributed / tree.total:.0%} of the cost lies in Python functions: the rest is "
+            "in threads that run no Python, or under another frame hook. The count is right."
+        )
+    return found

@@ -1,0 +1,42 @@
+"""`--format bencher` and `bencher-v1`: the two layouts of Bencher's `json` adapter."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from instrbench.gate.result import Diff
+from instrbench.model.stats import CallgrindStats
+from instrbench.report import cells
+from instrbench.report.export.json import dumps
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+
+def show(artifact: Artifact, view: View) -> str:
+    return dumps({name: _measures(stats) for name, stats in _counted(artifact)})
+
+
+def show_v1(artifact: Artifact, view: View) -> str:
+    """A parametrised benchmark's results are listed under its one name."""
+    document: dict[str, list[dict[str, Any]]] = {}
+    for name, stats in _counted(artifact):
+        parameters = dict(stats.definition.params) if stats.definition else {}
+        entry = {"parameters": parameters, "measures": _measures(stats)}
+        document.setdefault(name.partition("[")[0] if parameters else name, []).append(entry)
+    return dumps(document)
+
+
+def diff(result: Diff, view: View) -> str:
+    """The head's counts: Bencher keeps its own history."""
+    return show(result.head, view)
+
+
+def diff_v1(result: Diff, view: View) -> str:
+    return show_v1(result.head, view)
+
+
+def _counted(artifact: Artifact) -> Iterator[tuple[str, CallgrindStats]]:
+    return ((cells.printable(name), s) for name, s in artifact.items() if s.error is None)
+
+
+def _measures(stats: CallgrindStats) -> dict[str, dict[str, int]]:
+    return {cells.unit(event): {"value": total} for event, total in stats.events.items()}

@@ -1,0 +1,25 @@
+"""`--format github-benchmark`: github-action-benchmark's `customSmallerIsBetter`."""
+
+from instrbench.gate.result import Diff
+from instrbench.report import cells, listing
+from instrbench.report.export.json import dumps
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+
+def show(artifact: Artifact, view: View) -> str:
+    entries = []
+    for name, stats in artifact.items():
+        if (total := listing.total(stats, view.event)) is None:
+            continue
+        unit = cells.unit(listing.event_of(stats, view.event))
+        entry = {"name": cells.printable(name), "unit": unit, "value": total}
+        if stats.repeats and view.event is None:
+            entry["range"] = f"{min(stats.repeats)}..{max(stats.repeats)}"
+        entries.append(entry)
+    return dumps(entries)
+
+
+def diff(result: Diff, view: View) -> str:
+    """The head's counts: the action keeps its own history."""
+    return show(result.head, view)

@@ -1,0 +1,164 @@
+"""`--format json`: everything that the text shows, and hides nothing."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+from instrbench.gate.explain.functions import FunctionDelta
+from instrbench.gate.explain.lines import LineDelta
+from instrbench.gate.result import BenchmarkDiff, Change, Diff
+from instrbench.model.stats import CallgrindStats
+from instrbench.report import listing
+from instrbench.report.explanation import FUNCTIONS
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+_GAP = "\0"  # marks the places between items: inside a string it would be escaped
+_CONTAINERS = frozenset((dict, list))
+_encode = json.JSONEncoder(separators=(f",{_GAP}", ": "), default=dict).encode
+
+
+def show(artifact: Artifact, view: View) -> str:
+    benchmarks = [_result(name, stats, view) for name, stats in artifact.items()]
+    shard = artifact.shard and asdict(artifact.shard)
+    return dumps({"partial": artifact.partial, "shard": shard, "benchmarks": benchmarks})
+
+
+def diff(result: Diff, view: View) -> str:
+    return dumps(
+        {
+            "passed": result.passed,
+            "exit_status": result.exit_status,
+            "summary": result.summary,
+            "notes": result.notes,
+            "benchmarks": [_comparison(row, view) for row in result.benchmarks],
+        }
+    )
+
+
+def dumps(document: object) -> str:
+    """ASCII JSON, with each innermost record on one line."""
+    return _layout(document, "\n") + "\n"
+
+
+def _layout(value: Any, newline: str) -> str:
+    inner = newline + "  "
+    if not value or not (isinstance(value, list) or _is_nested(value)):
+        return _encode(value).replace(_GAP, " ")
+    if isinstance(value, dict):
+        items = (f"{inner}{_encode(str(k))}: {_layout(v, inner)}" for k, v in value.items())
+        return f"{{{','.join(items)}{newline}}}"
+    parts: list[str] = []
+    for nested, run in groupby(value, _is_nested):
+        if nested:
+            parts += (_layout(item, inner) for item in run)
+        else:
+            # One call for a run of records is several times quicker than a call for each.
+            text = _encode(list(run))[1:-1]
+            parts.append(text.replace(f"}},{_GAP}{{", f"}},{inner}{{").replace(_GAP, " "))
+    return f"[{inner}{f',{inner}'.join(parts)}{newline}]"
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, dict) and not _CONTAINERS.isdisjoint(map(type, value.values()))
+
+
+def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
+    total = listing.total(stats, view.event)
+    record: dict[str, Any] = {
+        "name": name,
+        "number": stats.number_per_run,
+        "event": listing.event_of(stats, view.event),
+        "total": total,
+        "events": stats.events if stats.error is None else {},
+        "warnings": stats.warnings,
+    }
+    if stats.error is not None:
+        record["error"] = stats.error
+    optional = {
+        "limit": stats.limit,
+        "repeats": stats.repeats,
+        "whole": stats.part and stats.part.whole,
+        "uncounted": stats.uncounted,
+        "facts": dict(stats.facts),
+        "environment": stats.environment and asdict(stats.environment),
+        "hooked_total": stats.call_tree and stats.call_tree.total,
+        "python_functions": [r._asdict() for r in listing.python_functions(stats, view.event)],
+    }
+    record |= {key: value for key, value in optional.items() if value}
+    record["functions"] = [row._asdict() for row in listing.native_functions(stats, view.event)]
+    if view.lines:
+        lines = () if total is None else stats.lines(event=view.event)
+        record["lines"] = [line._asdict() for line in lines]
+    return record
+
+
+def _change(change: Change) -> dict[str, Any]:
+    return {
+        "event": change.event,
+        "base": change.base,
+        "head": change.head,
+        "delta": change.delta,
+        "percent": change.percent,
+        "limit": change.limit and str(change.limit),
+    }
+
+
+def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "name": row.name,
+        **_change(row),
+        "verdict": row.verdict.value,
+        "gated": row.gated,
+        "warnings": row.warnings,
+        "notes": row.notes,
+    }
+    if row.error is not None:
+        record["error"] = row.error
+    optional = {
+        "base_name": row.base_name != row.name and row.base_name,
+        "whole": row.whole,
+        "reasons": row.reasons,
+        "other_events": [_change(change) for change in row.other_events],
+        "hints": row.hints,
+        "allocator_calls": [
+            {"function": name, "base": base, "head": head}
+            for name, (base, head) in row.allocator_calls.items()
+        ],
+        "python_functions": [_function(function) for function in row.python_functions],
+    }
+    record |= {key: value for key, value in optional.items() if value}
+    if row.python_functions:
+        sides = {"base": row.base_stats, "head": row.head_stats}
+        record["hooked_total"] = {
+            k: s.call_tree.total for k, s in sides.items() if s and s.call_tree
+        }
+    record["functions"] = [_function(function) for function in row.functions]
+    with_lines = row.functions if view.lines else row.functions[:FUNCTIONS]
+    for entry, function in zip(record["functions"], with_lines, strict=False):
+        if lines := row.lines(function):
+            entry["lines"] = _lines(lines)
+    if culprit := row.culprit:
+        record["culprit"] = {**_function(culprit.own), "inclusive_delta": culprit.delta}
+        if not culprit.python:
+            record["culprit"]["lines"] = _lines(row.lines(culprit.own, row.deciding.event))
+    return record
+
+
+def _lines(lines: Iterable[LineDelta]) -> list[dict[str, Any]]:
+    return [{"line": n.line, "delta": n.delta, **n._asdict()} for n in lines]
+
+
+def _function(row: FunctionDelta) -> dict[str, Any]:
+    return {
+        "function": row.function,
+        "file": row.file,
+        "delta": row.delta,
+        "base": row.base,
+        "head": row.head,
+        "base_calls": row.base_calls,
+        "head_calls": row.head_calls,
+        "cause": row.cause,
+    }

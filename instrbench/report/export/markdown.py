@@ -1,0 +1,106 @@
+"""`--format markdown`: a pull-request comment, cut to fit GitHub's size with the worst kept."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from instrbench.gate.result import Diff
+from instrbench.report import cells
+from instrbench.report.explanation import explain
+from instrbench.report.text import diff as text_diff
+from instrbench.report.text import show as text_show
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+# In bytes. Together they leave a workflow room for a few lines within GitHub's 65,536 characters.
+_HEADER, _TABLE, _REMARKS, _DETAILS = 2_000, 30_000, 10_000, 20_000
+_LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 200, 400, 30
+
+
+def show(artifact: Artifact, view: View) -> str:
+    headers, align, rows = text_show.total_cells(artifact, view)
+    rows.sort(key=lambda row: row[1] != "FAILED")
+    details = (
+        block
+        for name, stats in artifact.items()
+        for block in text_show.details(name, stats, view, 5)
+    )
+    return cells.screen(
+        [
+            ["### instrbench"],
+            _fenced([text_show.header(artifact)], _HEADER),
+            _table(headers, align, rows),
+            _fenced(text_show.remark_groups(artifact), _REMARKS),
+            [] if view.brief else _fenced(([*block, ""] for block in details), _DETAILS),
+        ]
+    )
+
+
+def diff(result: Diff, view: View) -> str:
+    rows = text_diff.listed(result, view)
+    table = [line for row in rows for line in text_diff.row_cells(row)]
+    details = (block for row in text_diff.explained(rows, view) for block in explain(row, view))
+    return cells.screen(
+        [
+            [f"### instrbench {result.summary}"],
+            _fenced([text_diff.header(result)], _HEADER),
+            _table(text_diff.HEADERS, text_diff.ALIGN, table),
+            text_diff.hidden(result, rows),
+            _fenced(([*block, ""] for block in details), _DETAILS),
+            _fenced(text_diff.remark_groups(result, view), _REMARKS),
+        ]
+    )
+
+
+def _code(text: str) -> str:
+    """`text` as code, in which GitHub finds no markup, mention or link."""
+    text = cells.shorten(cells.printable(text), _LONGEST_NAME)
+    if re.fullmatch(r"[^`|<>\\]+", text):
+        return f"`{text}`"
+    return "<code>{}</code>".format(re.sub(r"[^\w ]|_", lambda m: f"&#{ord(m[0])};", text))
+
+
+def _table(headers: Sequence[str], align: str, rows: Sequence[Sequence[str]]) -> list[str]:
+    def line(row: Iterable[str]) -> str:
+        return f"| {' | '.join(row)} |"
+
+    if not rows:
+        return []
+    kept, _ = _fitting(([line([_code(name), *rest])] for name, *rest in rows), _TABLE)
+    lines = [
+        line(
+            header if re.fullmatch("[A-Za-z0-9 ]+", header) else _code(header) for header in headers
+        ),
+        line(":--" if letter == "l" else "--:" for letter in align),
+        *kept,
+    ]
+    if rest := len(rows) - len(kept):
+        lines += ["", f"{cells.plural(rest, 'more row')} did not fit; --format text has them all."]
+    return lines
+
+
+def _fenced(blocks: Iterable[Sequence[str]], room: int) -> list[str]:
+    lines, whole = _fitting(map(_clipped, blocks), room)
+    if not whole:
+        lines.append("The rest did not fit; --format text has it all.")
+    text = "\n".join(lines).rstrip()
+    if not text:
+        return []
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return [f"{fence}text", text, fence]
+
+
+def _clipped(block: Sequence[str]) -> list[str]:
+    if len(block) > _LONGEST_BLOCK:
+        block = [*block[: _LONGEST_BLOCK - 6], "  ...", *block[-5:]]
+    return [cells.shorten(line, _LONGEST_LINE) for line in block]
+
+
+def _fitting(blocks: Iterable[list[str]], room: int) -> tuple[list[str], bool]:
+    """The lines of the first blocks that fit in `room` bytes, and whether that was all."""
+    lines: list[str] = []
+    for block in blocks:
+        room -= sum(len(line.encode()) + 1 for line in block)
+        if room < 0:
+            return lines, False
+        lines += block
+    return lines, True

@@ -1,0 +1,1 @@
+"""The offline HTML pages, and the table for Jupyter."""

@@ -1,0 +1,111 @@
+"""Annotated source for the HTML report: a block for each function and file, dearest first."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from instrbench.gate.explain.functions import FunctionDelta
+from instrbench.gate.explain.lines import LineDelta
+from instrbench.gate.result import BenchmarkDiff
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol, standard_file
+from instrbench.report import cells
+from instrbench.report.html.page import Names, packed
+
+_LONGEST_GAP = 25  # lines; a longer one lies between a function and another that was inlined
+
+
+class Block(NamedTuple):
+    function: str
+    file: str
+    has_text: bool
+    size: int
+    lines: str  # packed rows of number, text and cost; in a diff: number, text, edit, base, head
+
+
+class _File(NamedTuple):
+    costs: Counter[int]
+    text: dict[int, str]
+
+    def numbers(self) -> set[int]:
+        """The lines that cost something, and the text between them."""
+        gaps = (range(a, b) for a, b in pairwise(sorted(self.costs)) if a and b - a < _LONGEST_GAP)
+        return {*self.costs, *(number for gap in gaps for number in gap if number in self.text)}
+
+
+def of_result(stats: CallgrindStats, event: str, names: Names) -> Iterator[Block]:
+    select, functions = stats.costs.selector(event), stats.costs.functions
+    for symbol in sorted(stats.costs.lines, key=lambda each: -select(functions[each].self)):
+        files = _files(stats, [symbol], event)
+        for name, file in sorted(files.items(), key=lambda item: -item[1].costs.total()):
+            if any(file.costs.keys()) and file.costs.total():
+                rows = [
+                    (number, names[_code(file.text.get(number))], file.costs[number])
+                    for number in sorted(file.numbers())
+                ]
+                yield _block(symbol.function, name, bool(file.text), rows)
+
+
+def of_change(
+    row: BenchmarkDiff, functions: Sequence[FunctionDelta], event: str, names: Names
+) -> Iterator[Block]:
+    """The gate's aligned lines, set among the lines of the head whose cost did not change."""
+    assert row.base_stats is not None and row.head_stats is not None
+    with_lines = {*row.base_stats.costs.lines, *row.head_stats.costs.lines}
+    for function in functions:
+        if with_lines.isdisjoint(function.base_symbols + function.head_symbols):
+            continue
+        changes: dict[str, list[LineDelta]] = defaultdict(list)
+        for line in row.lines(function, event):
+            changes[line.file].append(line)
+        files = _files(row.head_stats, function.head_symbols, event)
+        for name, changed in changes.items():
+            if any(line.line for line in changed):
+                rows = [
+                    (n.line, names[_code(n.text)], names[n.edit or ""], n.base, n.head)
+                    for n in _in_context(changed, files.get(name, _File(Counter(), {})))
+                ]
+                yield _block(function.function, name, any(n.text for n in changed), rows)
+
+
+def _in_context(changed: Sequence[LineDelta], head: _File) -> list[LineDelta]:
+    steady = [
+        LineDelta("", None, n, head.costs[n], head.costs[n], head.text.get(n), None)
+        for n in head.numbers() - {line.head_line for line in changed}
+    ]
+    shifts = {
+        n.base_line: n.head_line - n.base_line for n in changed if n.base_line and n.head_line
+    }
+    gone = sorted(line.line for line in changed if line.head_line is None)
+
+    def position(line: LineDelta) -> tuple[float, int]:
+        if line.head_line is not None:
+            return line.head_line, 0
+        # A line that is gone goes where it was, going by the nearest line that both sides have.
+        near = min(shifts, key=lambda number: abs(number - line.line), default=0)
+        between = sum(near < n < line.line for n in gone) - sum(line.line <= n < near for n in gone)
+        return line.line + shifts.get(near, 0) - between - 0.5, line.line
+
+    return sorted([*changed, *steady], key=position)
+
+
+def _files(stats: CallgrindStats, symbols: Iterable[Symbol], event: str) -> Mapping[str, _File]:
+    select = stats.costs.selector(event)
+    files: dict[str, _File] = {}
+    for symbol in symbols:
+        for (name, number), vector in stats.costs.lines.get(symbol, {}).items():
+            if (shown := standard_file(name, stats.roots)) not in files:
+                files[shown] = _File(Counter(), dict(stats.source_text.get(name, {})))
+            files[shown].costs[number] += select(vector)
+    return files
+
+
+def _block(function: str, file: str, has_text: bool, rows: Sequence[Sequence[int]]) -> Block:
+    return Block(
+        cells.printable(function), cells.printable(file), has_text, len(rows), packed(rows)
+    )
+
+
+def _code(text: str | None) -> str:
+    return (text or "").expandtabs(4).rstrip()

@@ -1,0 +1,1 @@
+"""Counting one suite in several git revisions, for `compare` and `bisect`."""

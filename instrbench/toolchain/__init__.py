@@ -1,0 +1,1 @@
+"""Compilers, builds, and the cache of what they made."""
