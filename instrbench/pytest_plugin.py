@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from instrbench.errors import InstrbenchError
+from instrbench.host import current_test
 
 if TYPE_CHECKING:
     from instrbench.pytest_support.fixture import Instructions
@@ -58,6 +59,15 @@ def instructions(request: pytest.FixtureRequest) -> Iterator[Instructions]:
     fixture = request.node.stash[_FIXTURE] = Instructions(request.node)
     yield fixture
     fixture.finish()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    outer, current_test.item = current_test.item, item  # A test may run pytest itself.
+    try:
+        return (yield)
+    finally:
+        current_test.item = outer
 
 
 @pytest.hookimpl(wrapper=True)

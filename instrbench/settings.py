@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import UsageError
-from instrbench.host.files import read_text
+from instrbench.host.reading import read_text
 from instrbench.model.limit import Limits, parse_limits
 
 _SIMULATIONS = ("cache", "branch")

@@ -10,27 +10,16 @@ from pathlib import Path
 import click
 
 from instrbench.callgrind.valgrind import find_valgrind
-from instrbench.cli.measuring import (
-    Measuring,
-    destination,
-    measuring_options,
-    output_option,
-    store,
-)
+from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import baseline_options, gate_options
-from instrbench.cli.progress import progress
 from instrbench.cli.reporting import Baseline, Gate
-from instrbench.define.timer import Timer
-from instrbench.errors import EXIT_ERROR, MeasurementError, UsageError
-from instrbench.host.cache import new_folder
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.counting import median, with_spread
-from instrbench.measure.environment import machine_environment
-from instrbench.measure.program.count import count_program
-from instrbench.measure.run import terminate_as_interrupt
-from instrbench.model.stats import CallgrindStats
-from instrbench.store.artifact import Artifact
-from instrbench.store.runs import now
+from instrbench.cli.storing import destination, output_option, store
+from instrbench.define.timer import Timer, spec_of
+from instrbench.errors import MeasurementError, UsageError
+from instrbench.host.processes import terminate_as_interrupt
+from instrbench.host.scratch import new_folder
+from instrbench.measure.choices import from_spec
+from instrbench.measure.program.invocation import Regions, with_regions
 
 _PIPE_SECONDS = 0.25
 
@@ -97,51 +86,29 @@ def command(
     environ = dict(map(_variable, variables))
     find_valgrind()
     path = destination(output, [*argv, stdin])
-    try:
-        with terminate_as_interrupt():
-            given = _input(stdin)
-            timer = Timer.command(
-                argv,
-                function,
-                stdin=given,
-                cwd=cwd,
-                environ=environ,
-                inherit_environ=inherit_environ,
-                label=name or os.path.basename(argv[0]) or "program",
-            )
-            benchmark = measuring.apply(Benchmark.of_timer(timer))
-            results = _count(benchmark, measuring.repeats)
-    except KeyboardInterrupt:
-        click.echo("Interrupted before the program finished.", err=True)
-        sys.exit(EXIT_ERROR)
-    if given is None and _has_input(0) and os.read(0, 1):
+    with terminate_as_interrupt():
+        given = _input(stdin)
+    timer = Timer.command(
+        argv,
+        function,
+        stdin=given,
+        cwd=cwd,
+        environ=environ,
+        inherit_environ=inherit_environ,
+        label=name or os.path.basename(argv[0]) or "program",
+    )
+    artifact = measuring.count([with_regions(from_spec(spec_of(timer)), Regions.IN_PLACE_OF_WHOLE)])
+    if given is None and artifact and _has_input(0) and os.read(0, 1):
         raise MeasurementError(
             "Input was piped in after the program had started without it. Add `--stdin -` to "
             "wait for it, or `--stdin /dev/null` to ignore it."
         )
-    if name and name not in results:
-        click.echo("The program has regions, so their names are used in place of --name.", err=True)
-
-    artifact = measuring.keep_profiles(Artifact(results, created=now()))
     store(artifact, path)
+    if name and name not in artifact:
+        click.echo("The program has regions, so their names are used in place of --name.", err=True)
     # The regions of a program that failed are not missing, and must not be accepted as such.
-    failed = any(stats.error is not None for stats in results.values())
-    sys.exit(gate.conclude(artifact, baseline, results.__contains__ if failed else None))
-
-
-def _count(benchmark: Benchmark, repeats: int) -> dict[str, CallgrindStats]:
-    counted: dict[str, list[CallgrindStats]] = {}
-    try:
-        with progress(repeats) as finished:
-            for _ in range(repeats):
-                results = count_program(benchmark, announce=lambda t: click.echo(t, err=True))
-                for name, stats in results.items():
-                    counted.setdefault(name, []).append(stats)
-                finished(name, stats)
-    except MeasurementError as error:
-        environment = machine_environment(benchmark.home)
-        return {benchmark.name: benchmark.result(error=str(error), environment=environment)}
-    return {name: median(with_spread(results)) for name, results in counted.items()}
+    failed = any(stats.error is not None for stats in artifact.values())
+    sys.exit(gate.conclude(artifact, baseline, artifact.__contains__ if failed else None))
 
 
 def _variable(text: str) -> list[str]:

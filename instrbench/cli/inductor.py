@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from instrbench.cli.measuring import destination, output_option, store
 from instrbench.cli.options import FILE, baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
+from instrbench.cli.storing import destination, output_option, store
+from instrbench.host.processes import terminate_as_interrupt
 from instrbench.inductor.counting import DEFAULT_TIMEOUT, count_files
-from instrbench.measure.run import terminate_as_interrupt
 
 
 @click.command("inductor", short_help="Count torch.compile's kernels.")

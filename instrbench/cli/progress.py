@@ -4,16 +4,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from instrbench.model.stats import CallgrindStats
-
 
 @contextmanager
-def progress(
-    total: int, title: str = "Counting"
-) -> Iterator[Callable[[str, CallgrindStats], None]]:
+def progress(total: int, title: str = "Counting") -> Iterator[Callable[[str], None]]:
     """Gives the function to call as each benchmark finishes."""
     if not sys.stderr.isatty():
-        yield lambda name, stats: None
+        yield lambda name: None
         return
     from rich import progress as bars
     from rich.console import Console
@@ -27,4 +23,4 @@ def progress(
     )
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=total, last="")
-        yield lambda name, stats: bar.update(task, advance=1, last=repr(name)[1:-1][:40])
+        yield lambda name: bar.update(task, advance=1, last=repr(name)[1:-1][:40])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from instrbench.errors import ReadError, UsageError
+from instrbench.errors import ReadError, UsageError, WriteError
 from instrbench.gate.accept import accept
 from instrbench.gate.diff import Diff, diff
 from instrbench.gate.selection import Selection
@@ -43,6 +43,11 @@ class Report:
 
 def print_report(text: str, format: str) -> None:
     """Text is for the terminal, whatever that can show; the other formats are always UTF-8."""
+    if sys.stdout is None:
+        raise WriteError(
+            "Standard output is closed, so the report cannot be printed. Redirect it to a file, or "
+            "to /dev/null."
+        )
     encoding = (format == "text" and sys.stdout.encoding) or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace"), nl=False)
 
@@ -130,4 +135,4 @@ class Gate:
 
 def _wants_colour() -> bool:
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    return sys.stdout.isatty() and not plain
+    return sys.stdout is not None and sys.stdout.isatty() and not plain

@@ -15,9 +15,9 @@ from instrbench.cli.reporting import Gate
 from instrbench.gate.diff import Diff
 from instrbench.gate.selection import Selection
 from instrbench.host.git import WORKING_TREE, Repository, Revision
+from instrbench.host.processes import terminate_as_interrupt
+from instrbench.host.project import project_root
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.environment import project_root
-from instrbench.measure.run import terminate_as_interrupt
 from instrbench.report import cells
 from instrbench.revisions.project import Project, Side, Suite
 from instrbench.store.artifact import Artifact
@@ -47,10 +47,10 @@ class Revisions:
             folder = measuring.profiles / (revision.commit or "working-tree")[:12]
             measuring = replace(measuring, profiles=self.project.cwd / folder)
 
-        def count(benchmarks: Sequence[Benchmark]) -> Artifact:
+        def count(benchmarks: Sequence[Benchmark[Any]]) -> Artifact:
             if wanted is None:
                 return measuring.count(measuring.choose(benchmarks))
-            return measuring.count([measuring.apply(b) for b in benchmarks if wanted(b.name)])
+            return measuring.count([b for b in benchmarks if wanted(b.name)])
 
         title = self.repository.title(revision.commit) if revision.commit else "the working tree"
         click.echo(f"Counting {cells.printable(title)}", err=True)
@@ -107,11 +107,13 @@ def revision_options(command: Command) -> Command:
             cwd,
             settings.build if build is None else build,
             folder if folder.is_relative_to(repository.top) else repository.top,
-            measuring.timeout,
+            measuring.settings.timeout,
         )
         # Naming the function is what these commands are for, so only the flag turns that off.
         by_function = click.get_current_context().params["python_functions"] is not False
-        measuring = replace(measuring, python_functions=by_function)
+        measuring = replace(
+            measuring, settings=replace(measuring.settings, python_functions=by_function)
+        )
         named = tuple(path.resolve() for path in suites)
         with terminate_as_interrupt():
             return command(revisions=Revisions(project, measuring, gate, named), **rest)

@@ -6,17 +6,11 @@ from pathlib import Path
 import click
 
 from instrbench.callgrind.valgrind import find_valgrind
-from instrbench.cli.measuring import (
-    Measuring,
-    destination,
-    measuring_options,
-    output_option,
-    store,
-)
+from instrbench.cli.measuring import Measuring, announce, measuring_options
 from instrbench.cli.options import baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
-from instrbench.errors import EXIT_ERROR
-from instrbench.gate.selection import parse_shard, take_shard
+from instrbench.cli.storing import destination, output_option, store
+from instrbench.gate.selection import covered, parse_shard, take_shard
 from instrbench.measure.suites import find_suites, load_suites
 
 
@@ -41,14 +35,15 @@ def command(
     """
     split = parse_shard(shard) if shard is not None else (1, 1)
     find_valgrind()
-    files = find_suites(paths or gate.settings.paths or [Path()])
+    files = find_suites(paths or gate.settings.paths or [Path()], announce)
     path = destination(output, files)
-    benchmarks = measuring.choose(load_suites(files, measuring.timeout))
-    part, is_mine = take_shard((each.name for each in benchmarks), *split)
+    benchmarks = load_suites(files, Path.cwd(), measuring.settings.timeout)
+    chosen = measuring.choose(benchmarks)
+    part, is_mine = take_shard((each.name for each in chosen), *split)
 
-    mine = [each for each in benchmarks if is_mine(each.name)]
-    artifact = measuring.count(mine, part if shard else None)
+    artifact = measuring.count([each for each in chosen if is_mine(each.name)])
+    artifact = artifact._with(artifact, shard=part if shard else None)
     store(artifact, path)
-    if artifact.partial and not artifact:
-        sys.exit(EXIT_ERROR)
-    sys.exit(gate.conclude(artifact, baseline, lambda n: measuring.selected(n) and is_mine(n)))
+    names = {each.name for each in benchmarks}
+    selected = covered(lambda name: measuring.selected(name) and is_mine(name), names, artifact)
+    sys.exit(gate.conclude(artifact, baseline, selected))

@@ -11,10 +11,9 @@ from instrbench.cli.reporting import Report
 from instrbench.errors import UsageError
 from instrbench.gate.diff import require_event
 from instrbench.gate.patterns import matches
+from instrbench.host.reading import read_source
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
-
-_LARGEST_SOURCE = 8 << 20
 
 
 @click.command("show")
@@ -52,12 +51,8 @@ def _picked(artifact: Artifact, pattern: str) -> dict[str, CallgrindStats]:
 
 def _with_source(stats: CallgrindStats) -> CallgrindStats:
     """A profile holds no source text, so it is read from the files as they are now."""
-    texts = {}
-    for file in {line.file for lines in stats.costs.lines.values() for line in lines}:
-        readable = os.path.isfile(file) and os.access(file, os.R_OK)
-        if readable and 0 < os.path.getsize(file) <= _LARGEST_SOURCE:
-            lines = Path(file).read_bytes().splitlines()
-            texts[file] = {n: line.decode(errors="replace") for n, line in enumerate(lines, 1)}
+    files = {line.file for lines in stats.costs.lines.values() for line in lines}
+    texts = {file: dict(enumerate(lines, 1)) for file in files if (lines := read_source(file))}
     if not texts:
         return stats
     warning = "The source text is read from the files as they are now, not as they were counted."

@@ -10,12 +10,51 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from instrbench.define.shapes import Options
+
 _LANGUAGES = {
     **dict.fromkeys(("py", "python"), "python"),
     **dict.fromkeys(("cpp", "c++"), "c++"),
     "c": "c",
     "rust": "rust",
 }
+
+
+def options(language: str, /, **given: Any) -> Options:
+    """A Timer's keywords as plain values. Those that are not given get their defaults."""
+    take = given.pop
+    compiler, number = take("compiler", None), take("number", None)
+    python_functions = take("python_functions", None)
+    checked: Options = {
+        "label": tag("label", take("label", None)),
+        "sub_label": tag("sub_label", take("sub_label", None)),
+        "description": tag("description", take("description", None)),
+        "env": tag("env", take("env", None)),
+        "num_threads": whole_number("num_threads", take("num_threads", 1), 1),
+        "language": language,
+        "number": None if number is None else whole_number("number", number, 1),
+        "warmup": whole_number("warmup", take("warmup", 10), 0),
+        "rerun_setup": bool(take("rerun_setup", False)),
+        "environ": variables(take("environ", None)),
+        "simulate": simulations(take("simulate", ())),
+        "limit": tag("limit", take("limit", None)),
+        "timeout": seconds(take("timeout", None)),
+        "params": {},
+        "heap": one_of("heap", take("heap", "fresh"), "fresh", "native"),
+        "python_functions": None if python_functions is None else bool(python_functions),
+        "global_setup": str(take("global_setup", "")),
+        "sources": strings("sources", take("sources", ())),
+        "flags": strings("flags", take("flags", ())),
+        "compiler": os.fsdecode(compiler) if compiler else None,
+        "argv": (),
+        "function": None,
+        "stdin": None,
+        "cwd": None,
+        "inherit_environ": False,
+    }
+    for name in given:
+        raise _unknown(name, [key for key in ("stmt", "setup", "globals", *checked) if key != name])
+    return checked
 
 
 def language(value: object) -> str:
@@ -98,7 +137,7 @@ def only_for(kind: str, **given: object) -> None:
             raise UsageError(f"`{name}` is only for {kind}. Leave it out, or check `language`.")
 
 
-def unknown(name: str, known: tuple[str, ...]) -> UsageError:
+def _unknown(name: str, known: list[str]) -> UsageError:
     from difflib import get_close_matches
 
     near = get_close_matches(name, known, 1)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import sys
 
-from instrbench.define.timer import Timer
+from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import UsageError
-from instrbench.worker.suite import DECORATED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
+
+# The module-level name under which `@benchmark` lists its Timers.
+DECORATED = "__instrbench_timers__"
 
 
 def benchmark(
@@ -79,6 +81,6 @@ def _timer(function: Any, case: dict[str, tuple[Any, Any]], options: dict[str, A
         "sub_label": ",".join(filter(None, labels)) or None,
     }
     timer = Timer(setup, setup, **options | naming)
-    timer._stmt = None  # The set-up returns it.
-    timer._options["params"] = shown
+    spec = spec_of(timer)
+    spec.stmt, spec.options["params"] = None, shown
     return timer

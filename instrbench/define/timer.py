@@ -1,4 +1,4 @@
-"""Timer: the description of one thing to count.
+"""Timer: the description of one thing to count, with PyTorch's interface.
 
 Suites import this under Valgrind, where imports are slow, so what measures loads on first use.
 """
@@ -9,17 +9,34 @@ import os
 import sys
 
 from instrbench.define import checks
+from instrbench.define.spec import Spec, unwrapped
 from instrbench.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
-    from typing import Any, overload
+    from typing import Any, TypeVar, overload
 
     from instrbench.define.language import Language
     from instrbench.model.stats import CallgrindStats
 
     Paths = Iterable[str | os.PathLike[str]]
+    Maker = TypeVar("Maker", bound=Callable[..., Any])
+
+
+def _noting_arguments(make: Maker) -> Maker:
+    """Record which arguments a call wrote out: those come before a pytest marker's keywords."""
+
+    def noting(first: Any, /, *args: Any, **kwargs: Any) -> Any:
+        made = make(first, *args, **kwargs)
+        (made or first)._spec.given = {*make.__code__.co_varnames[1 : len(args) + 1], *kwargs}
+        return made
+
+    # As functools.wraps would, which is slow to import.
+    for name in ("__name__", "__qualname__", "__doc__"):
+        setattr(noting, name, getattr(make, name))
+    vars(noting)["__wrapped__"] = make
+    return noting  # type: ignore[return-value]
 
 
 class CopyIfCallgrind:
@@ -34,7 +51,7 @@ class CopyIfCallgrind:
     @staticmethod
     def unwrap_all(globals: Mapping[str, Any]) -> dict[str, Any]:
         """`globals` with the wrappers, ours or PyTorch's, taken off."""
-        return {name: item.value if _is_wrapped(item) else item for name, item in globals.items()}
+        return unwrapped(globals)
 
 
 class Timer:
@@ -43,8 +60,7 @@ class Timer:
     docs/api.md describes each argument.
     """
 
-    _is_instrbench_timer = True
-
+    @_noting_arguments
     def __init__(
         self,
         stmt: str | Callable[..., object] = "pass",
@@ -73,8 +89,6 @@ class Timer:
         timeout: float | None = None,
         **unknown: None,
     ) -> None:
-        for name in unknown:
-            raise checks.unknown(name, Timer.__init__.__code__.co_varnames)
         language = checks.language(language)
         for name, code in (("stmt", stmt), ("setup", setup), ("global_setup", global_setup)):
             may_call = language == "python" and name != "global_setup"
@@ -98,36 +112,34 @@ class Timer:
             checks.only_for(
                 "Python", globals=globals, heap=heap != "fresh", python_functions=python_functions
             )
-        self._stmt: str | Callable[..., object] | None = stmt
-        self._setup = setup
         if globals is not None and not hasattr(globals, "items"):
             raise UsageError(f"`globals` must be a dict of names and values, not {globals!r}.")
-        self._globals = dict(globals or {})
-        self._arguments: tuple[tuple[Any, ...], dict[str, Any]] = (), {}
-        tags = {"label": label, "sub_label": sub_label, "description": description, "env": env}
-        self._options: dict[str, Any] = {
-            **{name: checks.tag(name, value) for name, value in tags.items()},
-            "global_setup": str(global_setup),
-            "num_threads": checks.whole_number("num_threads", num_threads, 1),
-            "language": language,
-            "sources": checks.strings("sources", sources),
-            "flags": checks.strings("flags", flags),
-            "compiler": compiler and os.fsdecode(compiler),
-            "number": None if number is None else checks.whole_number("number", number, 1),
-            "warmup": checks.whole_number("warmup", warmup, 0),
-            "rerun_setup": callable(stmt) if rerun_setup is None else bool(rerun_setup),
-            "environ": checks.variables(environ),
-            "heap": checks.one_of("heap", heap, "fresh", "native"),
-            "simulate": checks.simulations(simulate),
-            # None is off, except in `instructions.check`.
-            "python_functions": None if python_functions is None else bool(python_functions),
-            "limit": checks.tag("limit", limit),
-            "timeout": checks.seconds(timeout),
-            "params": {},
-            "command": None,
-        }
+        options = checks.options(
+            language,
+            label=label,
+            sub_label=sub_label,
+            description=description,
+            env=env,
+            num_threads=num_threads,
+            global_setup=global_setup,
+            sources=sources,
+            flags=flags,
+            compiler=compiler,
+            number=number,
+            warmup=warmup,
+            rerun_setup=callable(stmt) if rerun_setup is None else rerun_setup,
+            environ=environ,
+            heap=heap,
+            simulate=simulate,
+            python_functions=python_functions,
+            limit=limit,
+            timeout=timeout,
+            **unknown,
+        )
+        self._spec = Spec(stmt, setup, options, globals)
 
     @classmethod
+    @_noting_arguments
     def command(
         cls,
         argv: Paths,
@@ -151,15 +163,21 @@ class Timer:
             checks.strings(name, [given] if given else [])
         statement_only = ("stmt", "setup", "global_setup", "language", "sources", "flags")
         checks.only_for("statements", **{name: name in options for name in statement_only})
-        timer = cls("", "", language="c", number=number, warmup=warmup, **options)
-        timer._options["language"] = "command"
-        timer._options["command"] = {
-            "argv": words,
-            "function": checks.tag("function", function),
-            "stdin": stdin if stdin is None or isinstance(stdin, bytes) else os.fsdecode(stdin),
-            "cwd": cwd and os.fsdecode(cwd),
-            "inherit_environ": bool(inherit_environ),
-        }
+        checks.only_for(
+            "Python",
+            globals=options.pop("globals", None),
+            heap=options.get("heap", "fresh") != "fresh",
+            python_functions=options.get("python_functions"),
+        )
+        options.pop("timer", None)
+        checked = checks.options("command", number=number, warmup=warmup, **options)
+        checked["argv"] = words
+        checked["function"] = checks.tag("function", function)
+        checked["stdin"] = stdin if isinstance(stdin, bytes | None) else os.fsdecode(stdin)
+        checked["cwd"] = os.fsdecode(cwd) if cwd else None
+        checked["inherit_environ"] = bool(inherit_environ)
+        timer = cls.__new__(cls)
+        timer._spec = Spec("", "", checked)
         return timer
 
     if TYPE_CHECKING:
@@ -200,80 +218,36 @@ class Timer:
                 "collect_callgrind() was called inside the code that is being counted. A suite "
                 'only defines Timers; put the call under `if __name__ == "__main__":`.'
             )
-        from instrbench.measure.benchmark import Benchmark
-        from instrbench.measure.counting import count_repeatedly
+        from instrbench.collect import collect
 
         if number is not None:
             number = checks.whole_number("number", number, 1)
-        benchmark = Benchmark.of_timer(
-            self,
-            number=number or self._options["number"] or 100,
-            collect_baseline=collect_baseline,
-            retain=retain_out_file,
+        results = collect(
+            self._spec,
+            number or self._spec.options["number"] or 100,
+            1 if repeats is None else checks.whole_number("repeats", repeats, 1),
+            collect_baseline,
+            retain_out_file,
         )
-        if repeats is None:
-            return count_repeatedly(benchmark, 1)[0]
-        return count_repeatedly(benchmark, checks.whole_number("repeats", repeats, 1))
+        return results[0] if repeats is None else results
 
-    @classmethod
-    def _of_call(
-        cls, function: Callable[..., object], args: Any, kwargs: Any, keywords: Mapping[str, Any]
-    ) -> Timer:
-        """A Timer of `function(*args, **kwargs)`."""
-        timer = cls(function, **keywords)
-        timer._arguments = args, kwargs
-        return timer
-
-    def _with_defaults(self, keywords: Mapping[str, Any]) -> Timer:
-        """A copy that takes `keywords` in place of the arguments that were left as they are."""
-
-        def build(**given: Any) -> Timer:
-            if self._options["command"]:
-                return Timer.command(self._options["command"]["argv"], **given)
-            return Timer(self._stmt or "", **given | {"language": self._options["language"]})
-
-        plain, merged = build(), build(**keywords)
-        merged._stmt, merged._arguments = self._stmt, self._arguments
-        merged._setup = merged._setup if self._setup == plain._setup else self._setup
-        merged._globals |= self._globals
-        merged._options |= {k: v for k, v in self._options.items() if v != plain._options[k]}
-        return merged
-
-    def _name(self, variable: str, key: object = None) -> str:
-        """This Timer's name in a suite that holds it in `variable`, or in `variable[key]`."""
-        label, sub_label = self._options["label"], self._options["sub_label"]
-        if not label and not sub_label and key is not None:
-            sub_label = str(key)
-        return f"{label or variable}[{sub_label}]" if sub_label else label or variable
-
-    def _describe(self) -> dict[str, Any]:
-        """Everything but the live objects, as plain values. Code that is a callable is None."""
-        stmt, setup = self._stmt, self._setup
-        return self._options | {
-            "stmt": str(stmt) if isinstance(stmt, str) else None,
-            "setup": str(setup) if isinstance(setup, str) else None,
-            "stmt_name": _callable_name(stmt or setup),
-            "setup_name": _callable_name(setup) if stmt else "",
-            "globals": list(self._globals),
-            "prologue": [x.setup for x in self._globals.values() if _is_wrapped(x) and x.setup],
-        }
-
-    def _parts(self) -> dict[str, Any]:
-        """The live objects."""
-        parts = {
-            "stmt": self._stmt if callable(self._stmt) else None,
-            "setup": self._setup if callable(self._setup) else None,
-            "globals": CopyIfCallgrind.unwrap_all(self._globals),
-            "args": self._arguments[0],
-            "kwargs": self._arguments[1],
-        }
-        return {name: part for name, part in parts.items() if callable(part) or part}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_options" in state:  # The layout that version 0.1.0 pickled.
+            old = state.pop("_options")
+            options: Any = {**checks.options("python"), **(old.pop("command") or {}), **old}
+            spec = Spec(state.pop("_stmt"), state.pop("_setup"), options, state.pop("_globals"))
+            spec.args, spec.kwargs = state.pop("_arguments")
+            spec.given = {"setup", *old}
+            state["_spec"] = spec
+        vars(self).update(state)
 
 
-def _is_wrapped(value: object) -> bool:
-    return type(value).__name__ == "CopyIfCallgrind"
-
-
-def _callable_name(function: object) -> str:
-    function = getattr(function, "func", function)
-    return str(getattr(function, "__qualname__", type(function).__qualname__))
+def spec_of(timer: Timer, defaults: Mapping[str, Any] | None = None) -> Spec:
+    """What `timer` asks for, with the keywords `defaults` for the arguments that it left out."""
+    spec = timer._spec
+    if not defaults:
+        return spec
+    if argv := spec.options["argv"]:
+        return spec.over(Timer.command(argv, **defaults)._spec)
+    keywords = {**defaults, "language": spec.options["language"]}
+    return spec.over(Timer(spec.stmt or "", **keywords)._spec)

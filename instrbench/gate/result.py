@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from instrbench.errors import (
@@ -264,7 +263,11 @@ class Diff(Mapping[str, BenchmarkDiff]):
 
     # Python and Jupyter look for these on the object, but reports are a layer above this one.
     def __repr__(self) -> str:
-        return str(import_module("instrbench.report.text.diff").diff(self)).rstrip("\n")
+        from instrbench.report.text.diff import diff
+
+        return diff(self).rstrip("\n")
 
     def _repr_html_(self) -> str:
-        return str(import_module("instrbench.report.html.notebook").diff(self))
+        from instrbench.report.html.notebook import diff
+
+        return diff(self)

@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from instrbench.errors import UsageError
-from instrbench.store.artifact import Shard
+from instrbench.store.artifact import Artifact, Shard
 
 Selection = Callable[[str], bool]
 
@@ -57,8 +57,32 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def take_shard(names: Iterable[str], index: int, count: int) -> tuple[Shard, Selection]:
-    """Deal the names out in turn. Any other name, such as a deleted one, is the first shard's."""
+    """Deal the names out in turn. A name that is gone is the first shard's."""
     ordered = sorted(names)
     digest = hashlib.sha256(repr(ordered).encode(errors="backslashreplace")).hexdigest()[:16]
     turns = {name: turn % count + 1 for turn, name in enumerate(ordered)}
-    return Shard(index, count, digest), lambda name: turns.get(name, 1) == index
+    return Shard(
+        index, count, digest
+    ), lambda name: turns.get(owner_of(name, turns) or name, 1) == index
+
+
+def owner_of(result: str, benchmarks: Container[str]) -> str | None:
+    """The benchmark that gives the result of this name: `name` gives `name/region` too."""
+    while result and result not in benchmarks:
+        result = result.rpartition("/")[0]
+    return result or None
+
+
+def covered(selected: Selection, benchmarks: Container[str], head: Artifact) -> Selection:
+    """The selected names that `head` has to hold, where a run had these `benchmarks`.
+
+    The regions of a program that was not counted, or that failed, are not missing.
+    """
+
+    def is_covered(name: str) -> bool:
+        owner = owner_of(name, benchmarks)
+        if owner is None or owner == name or name in head:
+            return selected(name)
+        return selected(name) and owner in head and head[owner].error is None
+
+    return is_covered

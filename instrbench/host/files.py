@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing files without ever damaging one."""
+"""Writing files without ever damaging one."""
 
 import errno
 import os
@@ -8,31 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from instrbench.callgrind.reader.source import StrPath, read_chunks
-from instrbench.errors import ReadError, UsageError, WriteError
-
-MAX_SIZE = 1 << 30
+from instrbench.errors import UsageError, WriteError
+from instrbench.host.reading import StrPath
 
 _DESCRIPTORS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
-
-
-def read_text(path: StrPath) -> str:
-    """The file's text with `\\n` line ends, be it gzipped, UTF-16 or UTF-8 with a BOM."""
-    text = join_chunks(path, read_chunks(path)).decode(errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def join_chunks(path: StrPath, chunks: Iterator[bytes]) -> bytearray:
-    """All of a file that has to be in memory at once."""
-    data = bytearray()
-    for chunk in chunks:
-        data += chunk
-        if len(data) > MAX_SIZE:
-            raise ReadError(
-                f"{path} is larger than the limit of {MAX_SIZE >> 20:,} MiB. "
-                "Check that it is the right file, or split the work that it records."
-            )
-    return data
 
 
 def write_atomically(path: StrPath, content: str | bytes) -> None:
@@ -40,7 +19,8 @@ def write_atomically(path: StrPath, content: str | bytes) -> None:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with _explained(path):
         if (stream := _stream(path)) is not None:
-            sys.stdout.flush()
+            if sys.stdout:
+                sys.stdout.flush()
             with open(stream, "wb", closefd=not isinstance(stream, int)) as file:
                 file.write(data)
             return

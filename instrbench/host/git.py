@@ -1,12 +1,12 @@
 """Reading a git repository. Nothing here writes to it."""
 
 import os
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from instrbench.errors import ReadError, ToolError
+from instrbench.errors import InstrbenchError, ReadError, ToolError
+from instrbench.host.tools import NOT_STARTED, run_tool
 
 # Git sets these for hooks, where they would lead every command back to the user's repository.
 _LOCATIONS = (
@@ -26,20 +26,33 @@ def neutral_environment() -> dict[str, str]:
 
 def git(folder: Path, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
     """What git prints when it is run in `folder`, without the last line's end."""
+    options = "--no-optional-locks", "-c", "core.fsmonitor=false"
+    env = neutral_environment() | dict(variables or {})
+    status, output, errors = run_tool("git", *options, *arguments, cwd=folder, env=env)
+    if status == NOT_STARTED:
+        raise ToolError("git was not found on PATH. Install it: `apt install git`.")
+    if status:
+        raise ReadError(f"git failed in {folder}: {errors.strip()}")
+    return output.removesuffix("\n")
+
+
+def checked_out(folder: Path) -> tuple[str, bool] | tuple[None, None]:
+    """The commit that `folder` is a checkout of, and whether tracked files differ from it."""
     try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments],
-            cwd=folder,
-            env=neutral_environment() | dict(variables or {}),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
-    except FileNotFoundError:
-        raise ToolError("git was not found on PATH. Install it: `apt install git`.") from None
-    if done.returncode:
-        raise ReadError(f"git failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+        lines = git(folder, "status", "--porcelain=v2", "--branch", "-uno").splitlines()
+    except InstrbenchError:
+        return None, None
+    commit = lines[0].removeprefix("# branch.oid ")
+    if commit == "(initial)":
+        return None, None
+    return commit, any(not line.startswith("#") for line in lines)
+
+
+def is_ignored(file: Path) -> bool:
+    try:
+        return bool(git(file.parent, "check-ignore", "--", file.name))
+    except InstrbenchError:
+        return False
 
 
 def listed(folder: Path, command: str, *arguments: str) -> list[str]:

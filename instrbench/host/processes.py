@@ -1,17 +1,146 @@
-"""Processes that cannot outlive this one, however it ends."""
+"""Starting, waiting for and killing long-running processes.
+
+Valgrind can run for hours, so nothing that is started here outlives instrbench, however that ends.
+"""
 
 import os
+import select
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Self
 
+import psutil
+
+from instrbench.errors import MeasurementError
+
 _Stream = int | IO[bytes]
-TAIL_BYTES = 8192
 # It drops output as /dev/null does, but grep and tar skip their work when they see that one.
 DISCARD = "/dev/zero"
+
+_TAIL_BYTES = 8192
+_POLL_MS = 20
+_CALLGRIND = "--tool=callgrind"
+_KILL_VALGRINDS = f"""for file in $(grep -lsF -e "out-file=$1/" /proc/[0-9]*/cmdline); do
+    pid=${{file#/proc/}}; grep -qzxF -e {_CALLGRIND} "$file" && kill -KILL "${{pid%/*}}"; done"""
+
+
+class TimedOut(MeasurementError):
+    """A Deadline has passed."""
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """When to stop waiting: `seconds` after this was made, or as soon as `cancelled` is set."""
+
+    seconds: float | None = None
+    cancelled: threading.Event | None = None
+    subject: str = "The benchmark"
+    started: float = field(default_factory=time.monotonic)
+
+    def check(self) -> None:
+        if self.cancelled and self.cancelled.is_set():
+            raise MeasurementError("The run was interrupted.")
+        if self.seconds and time.monotonic() - self.started > self.seconds:
+            raise TimedOut(
+                f"{self.subject} timed out after {self.seconds:g} s and was stopped. Code runs "
+                "about 50 times slower under Callgrind: raise `timeout`, or count less work."
+            )
+
+
+class Tail:
+    """The end of what a process writes to a pipe. It is read so that the writer never blocks."""
+
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
+        self._kept = b""
+        os.set_blocking(fd, False)
+
+    def read(self) -> None:
+        with suppress(BlockingIOError):
+            self._kept = (self._kept + os.read(self.fd, 1 << 20))[-_TAIL_BYTES:]
+
+    def text(self) -> str:
+        self.read()
+        return self._kept.decode(errors="replace")
+
+
+def wait(
+    done: Callable[[], object], deadline: Deadline, readers: Mapping[int, Callable[[], object]]
+) -> None:
+    """Wait until `done()`. Meanwhile call each pipe's reader whenever that pipe has data."""
+    poller, pause = select.poll(), _POLL_MS
+    for fd in readers:
+        poller.register(fd, select.POLLIN)
+    while not done():
+        deadline.check()
+        for fd, event in poller.poll(pause):
+            if event & select.POLLIN:
+                readers[fd]()
+            else:  # The writer has closed it, and is most likely about to end.
+                poller.unregister(fd)
+                pause = 2
+
+
+class Guarded:
+    """A process whose whole group is killed when it is closed, or when this process dies."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        cwd: Path | str | None = None,
+        stdin: _Stream = subprocess.DEVNULL,
+        stdout: _Stream = subprocess.DEVNULL,
+        stderr: _Stream = subprocess.PIPE,
+    ) -> None:
+        self._watchdog = start_watchdog("kill -KILL 0")
+        try:
+            self.process = subprocess.Popen(
+                command,
+                env=env,
+                cwd=cwd,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                bufsize=0,
+                process_group=self._watchdog.pid,
+            )
+        except BaseException:
+            stop_group(self._watchdog)
+            raise
+
+    def has_ended(self) -> bool:
+        return self.process.poll() is not None
+
+    def wait(self, deadline: Deadline | None = None) -> tuple[int, str]:
+        """Its exit status, and the end of what it wrote to its pipe: stderr, or else stdout."""
+        pipe = self.process.stderr or self.process.stdout
+        assert pipe is not None
+        printed = Tail(pipe.fileno())
+        wait(self.has_ended, deadline or Deadline(), {printed.fd: printed.read})
+        return self.process.returncode, printed.text()
+
+    def close(self) -> None:
+        if not self.has_ended():
+            kill_tree(self.process.pid)
+        stop_group(self._watchdog)
+        self.process.wait()
+        for pipe in (self.process.stdin, self.process.stdout, self.process.stderr):
+            if pipe:
+                pipe.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 def start_watchdog(script: str, *arguments: str) -> subprocess.Popen[bytes]:
@@ -35,67 +164,66 @@ def stop_group(watchdog: subprocess.Popen[bytes]) -> None:
         watchdog.communicate()
 
 
-class Guarded:
-    """A process whose whole group is killed when it is closed, or when this process dies."""
-
-    def __init__(
-        self,
-        command: Sequence[str],
-        *,
-        env: Mapping[str, str],
-        cwd: Path | str | None = None,
-        stdin: _Stream = subprocess.DEVNULL,
-        stdout: _Stream = subprocess.DEVNULL,
-        stderr: _Stream = subprocess.DEVNULL,
-    ) -> None:
-        self._watchdog = start_watchdog("kill -KILL 0")
-        try:
-            self.process = subprocess.Popen(
-                command,
-                env=env,
-                cwd=cwd,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                bufsize=0,
-                process_group=self._watchdog.pid,
-            )
-        except BaseException:
-            stop_group(self._watchdog)
-            raise
-
-    def close(self) -> None:
-        if self.process.poll() is None:
-            kill_tree(self.process.pid)
-        stop_group(self._watchdog)
-        self.process.wait()
-        for pipe in (self.process.stdin, self.process.stdout, self.process.stderr):
-            if pipe:
-                pipe.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
 def kill_tree(pid: int) -> None:
     """Kill a process and its descendants, also those that have left its process group."""
-    children: dict[int, list[int]] = {}
-    for entry in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, IndexError), open(f"/proc/{entry}/stat", "rb") as stat:
-            parent = int(stat.read().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(entry))
-    doomed = [pid]
-    for victim in doomed:
-        doomed += children.get(victim, ())
-        with suppress(ProcessLookupError, PermissionError):
-            os.kill(victim, signal.SIGKILL)
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        for process in (parent, *parent.children(recursive=True)):
+            _kill(process.pid)
 
 
-def drain(fd: int, tail: bytes) -> bytes:
-    """`tail` with what is waiting in a non-blocking pipe. Only the end is kept, however much."""
-    with suppress(BlockingIOError):
-        tail += os.read(fd, 1 << 20)
-    return tail[-TAIL_BYTES:]
+def is_valgrind_of(folder: Path, pid: int) -> bool:
+    """Whether this process is a Callgrind that writes its profile to `folder`."""
+    try:
+        words = psutil.Process(pid).cmdline()
+    except psutil.Error:
+        return False
+    return _CALLGRIND in words and any(f"out-file={folder}/" in word for word in words)
+
+
+def valgrinds_of(folder: Path) -> set[int]:
+    """The Callgrinds that write to `folder`. A daemon among them is in no tree or group of ours."""
+    return {pid for pid in psutil.pids() if is_valgrind_of(folder, pid)}
+
+
+def kill_valgrinds(folder: Path) -> set[int]:
+    """Kill `valgrinds_of(folder)`, and return their ids."""
+    killed: set[int] = set()
+    while running := valgrinds_of(folder) - killed:
+        for pid in running:
+            _kill(pid)
+        killed |= running
+    return killed
+
+
+@contextmanager
+def leaving_no_valgrinds(folder: Path) -> Iterator[None]:
+    """Kill `valgrinds_of(folder)` when the block ends, or when this process dies inside it."""
+    watchdog = start_watchdog(_KILL_VALGRINDS, str(folder))
+    try:
+        yield
+    finally:
+        kill_valgrinds(folder)
+        stop_group(watchdog)
+
+
+@contextmanager
+def terminate_as_interrupt() -> Iterator[None]:
+    """Let SIGTERM raise KeyboardInterrupt, as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _kill(pid: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, signal.SIGKILL)

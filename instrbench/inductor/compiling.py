@@ -11,8 +11,9 @@ from typing import Any
 
 from instrbench.callgrind.failures import explain
 from instrbench.errors import MeasurementError, ReadError, ToolError, UsageError
-from instrbench.host.cache import cache_folder, new_folder
+from instrbench.host.cache import cache_folder
 from instrbench.host.processes import Guarded
+from instrbench.host.scratch import new_folder
 from instrbench.inductor.counting import count_graphs
 from instrbench.inductor.read.graphs import Graph, name_graphs
 from instrbench.inductor.read.trace import digest, read_trace
@@ -125,7 +126,7 @@ def _settings() -> dict[str, Any]:
 def _compile(job: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
     """Run the worker, and return Inductor's counters by the hash of each graph's code."""
     try:
-        contents = shipping.survey(job)
+        contents = shipping.find_references(job)
     except MeasurementError as error:
         why = str(error).partition(" cannot be sent")[0]
         raise UsageError(

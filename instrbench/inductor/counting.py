@@ -9,13 +9,14 @@ from pathlib import Path
 
 from instrbench.define import checks
 from instrbench.errors import MeasurementError, ReadError, UsageError
+from instrbench.host.processes import available_cores
 from instrbench.inductor.read.graphs import Graph
 from instrbench.inductor.read.inputs import read_graphs
 from instrbench.inductor.read.module import Kernel, Module, read_module
 from instrbench.inductor.replay.results import Counted, Recorder
 from instrbench.inductor.replay.run import Job, replay
 from instrbench.inductor.replay.toolchain import Built, Toolchain
-from instrbench.measure.environment import available_cores, machine_environment
+from instrbench.measure.environment import machine_environment
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
 from instrbench.store.runs import now
@@ -52,7 +53,7 @@ def count_graphs(
 
     kernels = list(dict.fromkeys(k for module in modules.values() for k in module.kernels))
     counted = _count(kernels, toolchain, workers, seconds)
-    environment = replace(machine_environment(Path.cwd()), compiler=toolchain.compiler.name)
+    environment = replace(machine_environment(), compiler=toolchain.compiler.name)
     recorder = Recorder(toolchain, environment)
     results: dict[str, CallgrindStats] = {}
     for name, module in modules.items():

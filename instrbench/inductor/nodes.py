@@ -5,20 +5,18 @@ from __future__ import annotations
 import inspect
 import operator
 import re
-import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from instrbench.define.timer import Timer
+from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import MeasurementError, ToolError, UsageError
 from instrbench.inductor.replay.toolchain import INSTALL_TORCH, find_torch
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.counting import count_repeatedly
-from instrbench.measure.environment import available_cores
+from instrbench.measure.benchmark import RunOptions
+from instrbench.measure.choices import from_spec
 from instrbench.measure.python import shipping
+from instrbench.measure.run import count_all
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.counts import FunctionCounts
 from instrbench.model.definition import TaskSpec
@@ -103,7 +101,7 @@ def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None
     }
 
     try:
-        shipping.survey(job)
+        shipping.find_references(job)
     except MeasurementError:
         raise UsageError(
             "The graph or an input holds something that cannot be pickled, so it cannot be sent to "
@@ -125,22 +123,15 @@ def _count(
     setups: Mapping[str, Callable[[], object]], timeout: float | None
 ) -> dict[str, CallgrindStats]:
     """Count the call that each set-up returns. The worker stays, with torch, for the next graph."""
-    cancelled = threading.Event()
-
-    def count(name: str) -> CallgrindStats:
-        timer = Timer(operator.call, setups[name], warmup=_WARMUP, timeout=timeout)
-        try:
-            return count_repeatedly(Benchmark.of_timer(timer, cancelled=cancelled), 1)[0]
-        except MeasurementError as error:
+    timers = {
+        n: Timer(operator.call, s, warmup=_WARMUP, timeout=timeout) for n, s in setups.items()
+    }
+    counted = count_all([from_spec(spec_of(t), name) for name, t in timers.items()], RunOptions())
+    for name in setups:
+        if (error := counted[name].error) is not None:
             what = "The module" if name == REMAINDER else f"The node {name}"
-            raise MeasurementError(f"{what} could not be counted. {error}") from None
-
-    threads = ThreadPoolExecutor(available_cores())
-    try:
-        return dict(zip(setups, threads.map(count, setups), strict=True))
-    finally:
-        cancelled.set()
-        threads.shutdown(cancel_futures=True)
+            raise MeasurementError(f"{what} could not be counted. {error}")
+    return dict(counted)
 
 
 def _stats(whole: CallgrindStats, counts: FunctionCounts) -> CallgrindStats:

@@ -1,125 +1,53 @@
-"""Benchmark: a Timer with every choice made, ready to be counted."""
+"""Benchmark: one named thing to count, with every choice made. RunOptions: how a run counts.
+
+The run loop knows only these. What is particular to Python, compiled code, a command or another
+tool's benchmarks is in the benchmark's `code`, which only its `target` understands.
+"""
 
 from __future__ import annotations
 
-import os
-import shlex
-import textwrap
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 from instrbench.callgrind.valgrind import fixed_environment
-from instrbench.errors import MeasurementError
-from instrbench.measure.environment import project_root
+from instrbench.host.processes import Deadline
 from instrbench.model.definition import Definition, TaskSpec
-from instrbench.model.limit import parse_limits
 from instrbench.model.stats import CallgrindStats
 
-if TYPE_CHECKING:
-    from instrbench.define.timer import Timer
-    from instrbench.measure.python.launch import Launch
+Code = TypeVar("Code")
+
+Results = dict[str, CallgrindStats]
+"""What one benchmark gives: a result under its name, and any others as `name/piece`."""
+
+Pass = Callable[["Benchmark[Any]", "RunOptions", Results], Results]
+"""Adds to the results of a benchmark that asks for it, and returns those of others as they are."""
 
 
 @dataclass(frozen=True)
-class Command:
-    """The arguments of `Timer.command`."""
+class Target(Generic[Code]):
+    """How to count one kind of code."""
 
-    argv: tuple[str, ...]
-    function: str | None = None
-    stdin: str | bytes | None = None
-    cwd: str | None = None
-    inherit_environ: bool = False
+    count: Callable[[Benchmark[Code], RunOptions], Results]  # or raises MeasurementError
+    # Raises ToolError, before anything is counted, if this machine lacks something for it.
+    check: Callable[[Benchmark[Code]], object] | None = None
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class Benchmark(Generic[Code]):
     name: str
+    target: Target[Code]
+    code: Code
     home: Path  # where relative paths start: the suite's folder, else the working directory
+    cwd: Path  # the working directory of the statement
     task: TaskSpec
     definition: Definition
-    number: int
-    stmt: str | None  # None for a callable
-    setup: str | None
-    sources: tuple[str, ...] = ()
-    flags: tuple[str, ...] = ()
-    compiler: str | None = None
-    command: Command | None = None
-    heap: str = "fresh"
-    python_functions: bool = False
+    number: int = 1
     limit: str | None = None
     timeout: float | None = None
-    variables: tuple[str, ...] = ()  # the names in `globals`
-    prologue: str = ""  # CopyIfCallgrind's set-ups
-    suite: Launch | None = None  # the worker that has this benchmark's live objects...
-    parts: Mapping[str, Any] = field(default_factory=dict)  # ...or else the objects, to ship
-    collect_baseline: bool = True
-    retain: bool = False  # keep the profile's text
-    full_detail: bool = False  # keep every line and call
-    cancelled: threading.Event = field(default_factory=threading.Event)
-
-    @classmethod
-    def of_timer(cls, timer: Timer, **choices: Any) -> Benchmark:
-        """The benchmark of a Timer in this process. `choices` replace fields."""
-        try:
-            home = Path.cwd()
-        except FileNotFoundError:
-            raise MeasurementError(
-                "The working directory was deleted. Change to another."
-            ) from None
-        made = cls.described(timer._name("benchmark"), timer._describe(), home)
-        return replace(made, parts=timer._parts(), **choices)
-
-    @classmethod
-    def described(cls, name: str, given: Mapping[str, Any], home: Path) -> Benchmark:
-        """The benchmark of a Timer's description. It is counted once unless that says otherwise."""
-        language = given["language"]
-        stmt, setup = _tidy(given["stmt"]), _tidy(given["setup"])
-        if language != "python":
-            stmt, setup = ("" if code == "pass" else code for code in (stmt, setup))
-        command = given["command"] and Command(**given["command"])
-        if given["limit"] is not None:
-            parse_limits(given["limit"])
-
-        # A definition reads the same in every checkout.
-        root = project_root(home)
-        up = "" if root == home else os.path.relpath(root, home) + "/"
-
-        def portable(text: str) -> str:
-            if root == root.parent:
-                return text
-            return text.replace(f"{home}/", "").replace(f"{root}/", up).replace(str(home), ".")
-
-        shown = shlex.join(map(portable, command.argv)) if command else stmt
-        tags = ("label", "sub_label", "description", "env", "num_threads")
-        return cls(
-            name=name,
-            home=home,
-            task=TaskSpec(
-                given["stmt_name"] if shown is None else shown,
-                given["setup_name"] if setup is None else setup,
-                _tidy(given["global_setup"]) or "",
-                *(given[key] for key in tags),
-            ),
-            definition=Definition(
-                language=language,
-                sources=tuple(map(portable, given["sources"])),
-                flags=tuple(map(portable, given["flags"])),
-                function=command.function if command else None,
-                code=given.get("code"),
-                **{k: given[k] for k in ("warmup", "rerun_setup", "environ", "simulate", "params")},
-            ),
-            number=given["number"] or 1,
-            stmt=stmt,
-            setup=setup,
-            command=command,
-            variables=tuple(given["globals"]),
-            prologue="\n".join(map(textwrap.dedent, given["prologue"])),
-            **{k: given[k] for k in ("sources", "flags", "compiler", "heap", "python_functions")},
-            **{k: given[k] for k in ("limit", "timeout")},
-        )
+    python_functions: bool = False
 
     @property
     def process_environment(self) -> dict[str, str]:
@@ -133,5 +61,18 @@ class Benchmark:
         )
 
 
-def _tidy(code: str | None) -> str | None:
-    return code and textwrap.dedent(code).removeprefix("\n").rstrip()
+@dataclass(frozen=True)
+class RunOptions:
+    """What holds for all the benchmarks of one run."""
+
+    jobs: int | None = None  # None is the available cores
+    repeats: int = 1
+    passes: Sequence[Pass] = ()
+    count_empty_loop: bool = True
+    keep_profile: bool = False  # its text, in the result
+    full_detail: bool = False  # keep every line and call
+    announce: Callable[[str], object] | None = None  # is told what the user should hear at once
+    cancelled: threading.Event = field(default_factory=threading.Event)  # the run loop sets it
+
+    def deadline(self, seconds: float | None, subject: str = "The benchmark") -> Deadline:
+        return Deadline(seconds, self.cancelled, subject)

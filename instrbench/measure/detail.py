@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 
+from instrbench.host.reading import read_source
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import standardize
 
 SMALLEST_CALL = 0.005  # of the total
 _LONGEST_FUNCTION = 2000  # lines
-_LARGEST_SOURCE = 16 << 20
 
 
 def trim(
@@ -25,7 +24,9 @@ def trim(
 
     @cache
     def text_of(file: str) -> list[str]:
-        return generated[file].split("\n") if file in generated else _read(file)
+        if file in generated:
+            return generated[file].split("\n")
+        return read_source(file) if os.path.isabs(file) else []
 
     lines = {name: each for name, each in costs.lines.items() if full or text_of(name.file)}
     least = 0 if full else costs.total * SMALLEST_CALL
@@ -51,11 +52,3 @@ def _span(numbers: Iterable[int]) -> Iterable[int]:
         # A long gap is not this function's body: it lies before another that was inlined.
         if following - number < 25 and number - ordered[0] < _LONGEST_FUNCTION:
             yield from range(number, following)
-
-
-def _read(file: str) -> list[str]:
-    with suppress(OSError):
-        if os.path.isabs(file) and os.path.isfile(file) and os.path.getsize(file) < _LARGEST_SOURCE:
-            with open(file, encoding="utf-8-sig", errors="replace") as source:
-                return source.read().split("\n")
-    return []

@@ -9,7 +9,8 @@ from functools import partial
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.define.timer import Timer
 from instrbench.errors import InstrbenchError, ToolError
-from instrbench.host.cache import cache_folder, full_disk_hint, scratch_folder
+from instrbench.host.cache import cache_folder
+from instrbench.host.scratch import full_disk_hint, scratch_folder
 from instrbench.measure.environment import python_name
 from instrbench.model.stats import CallgrindStats
 from instrbench.toolchain.compilers import find_compiler
@@ -57,11 +58,11 @@ def _valgrind() -> str:
 
 
 def _cache() -> str:
-    folder = cache_folder("builds").parent
+    folder = cache_folder("builds", for_programs=True).parent
     if hint := full_disk_hint(folder) or full_disk_hint(scratch_folder()):
         raise ToolError(hint.strip())
     if folder.is_relative_to(scratch_folder()):
-        return "temporary, as the home folder is read-only; set INSTRBENCH_CACHE_DIR to keep one"
+        return "temporary, as the home folder cannot hold it; set INSTRBENCH_CACHE_DIR to keep one"
     return str(folder)
 
 

@@ -1,74 +1,116 @@
-"""Counting many benchmarks side by side. One that fails does not stop the others."""
+"""The run loop. It counts benchmarks side by side, and one that fails costs no other its result."""
 
-import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
-from instrbench.errors import MeasurementError
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.counting import check_tools, count_repeatedly, median
-from instrbench.measure.environment import available_cores, machine_environment
-from instrbench.measure.forkserver import pool
+from instrbench.callgrind.valgrind import find_valgrind
+from instrbench.errors import InstrbenchError, MeasurementError
+from instrbench.host.git import checked_out
+from instrbench.host.processes import available_cores
+from instrbench.host.scratch import full_disk_hint, scratch_folder
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions
+from instrbench.measure.environment import machine_environment
+from instrbench.measure.repeats import median, with_spread
 from instrbench.model.stats import CallgrindStats
-from instrbench.store.artifact import Artifact, Shard
+from instrbench.store.artifact import Artifact
 from instrbench.store.runs import now
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a run. The artifact is partial, and holds what had finished."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self.artifact = artifact
+
+
 def count_all(
-    benchmarks: Sequence[Benchmark],
-    *,
-    jobs: int | None = None,
-    repeats: int = 1,
-    shard: Shard | None = None,
-    finished: Callable[[str, CallgrindStats], object] = lambda name, stats: None,
+    benchmarks: Sequence[Benchmark[Any]],
+    options: RunOptions,
+    finished: Callable[[str], object] | None = None,
 ) -> Artifact:
-    """Count each benchmark. After Ctrl-C or SIGTERM the artifact is partial, with what finished."""
-    for benchmark in benchmarks:
-        check_tools(benchmark)
-    cancelled = threading.Event()
-    results: dict[str, CallgrindStats] = {}
-    with terminate_as_interrupt(), ThreadPoolExecutor(jobs or available_cores()) as threads:
+    """Count each benchmark, and tell `finished` its name. A failure is a result with an `error`."""
+    check_tools(benchmarks)
+    options = replace(options, cancelled=threading.Event())
+    checkouts = cache(checked_out)
+    names = {benchmark.name for benchmark in benchmarks}
+    results: Results = {}
+    with ThreadPoolExecutor(options.jobs or available_cores()) as threads:
         try:
-            futures = {
-                threads.submit(_count, replace(each, cancelled=cancelled), repeats): each.name
-                for each in benchmarks
-            }
+            futures = {threads.submit(_count, each, options): each for each in benchmarks}
             for future in as_completed(futures):
-                results[futures[future]] = future.result()
-                finished(futures[future], future.result())
+                benchmark = futures[future]
+                counted = _without_clashes(benchmark, future.result(), names)
+                for name, stats in counted.items():
+                    results[name] = with_commit(stats, *checkouts(benchmark.home))
+                if finished:
+                    finished(benchmark.name)
         except KeyboardInterrupt:
-            pass
+            raise Interrupted(Artifact(results, partial=True, created=now())) from None
         finally:
-            cancelled.set()
+            options.cancelled.set()
             threads.shutdown(cancel_futures=True)
-            pool.close_idle()
-    return Artifact(
-        {each.name: results[each.name] for each in benchmarks if each.name in results},
-        partial=len(results) < len(benchmarks),
-        shard=shard,
-        created=now(),
-    )
+    return Artifact(results, created=now())
 
 
-@contextmanager
-def terminate_as_interrupt() -> Iterator[None]:
-    """Let SIGTERM raise KeyboardInterrupt, as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def check_tools(benchmarks: Sequence[Benchmark[Any]]) -> None:
+    """Raise ToolError if this machine lacks something that one of them needs."""
+    find_valgrind()
+    for benchmark in benchmarks:
+        if benchmark.target.check:
+            benchmark.target.check(benchmark)
+
+
+def count_repeats(
+    benchmark: Benchmark[Any], options: RunOptions
+) -> dict[str, tuple[CallgrindStats, ...]]:
+    """Every repeat of each of a benchmark's results. Raises the reason if it fails."""
+    repeats = defaultdict(list)
     try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
+        for _ in range(options.repeats):
+            for name, stats in benchmark.target.count(benchmark, options).items():
+                repeats[name].append(stats)
+    except OSError as error:
+        hint = full_disk_hint(scratch_folder()) or " Check the path and its permissions."
+        raise MeasurementError(f"Counting failed: {error}.{hint}") from error
+    return {name: with_spread(each) for name, each in repeats.items()}
 
 
-def _count(benchmark: Benchmark, repeats: int) -> CallgrindStats:
+def add_passes(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
+    for add in options.passes:
+        results = add(benchmark, options, results)
+    return results
+
+
+def with_commit(stats: CallgrindStats, commit: str | None, dirty: bool | None) -> CallgrindStats:
+    known = stats.environment
+    return replace(stats, environment=known and replace(known, commit=commit, dirty=dirty))
+
+
+def _count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
     try:
-        results = count_repeatedly(benchmark, repeats)
-    except MeasurementError as error:
-        return benchmark.result(error=str(error), environment=machine_environment(benchmark.home))
-    return median(results)
+        repeats = count_repeats(benchmark, options)
+        return add_passes(benchmark, options, {name: median(r) for name, r in repeats.items()})
+    except InstrbenchError as error:
+        return _failed(benchmark, str(error))
+    except Exception:
+        where = traceback.format_exc().rstrip()
+        return _failed(benchmark, f"instrbench itself failed. Please report this:\n{where}")
+
+
+def _without_clashes(benchmark: Benchmark[Any], results: Results, names: set[str]) -> Results:
+    """A result whose name was not known beforehand must not replace another benchmark's."""
+    for name in results:
+        if name != benchmark.name and name in names:
+            problem = f"It gives a result named {name!r}, as another benchmark does. Rename one."
+            return _failed(benchmark, problem)
+    return results
+
+
+def _failed(benchmark: Benchmark[Any], error: str) -> Results:
+    return {benchmark.name: benchmark.result(error=error, environment=machine_environment())}

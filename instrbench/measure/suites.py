@@ -1,31 +1,59 @@
 """Finding suite files, and listing their benchmarks."""
 
+import filecmp
 import os
-import time
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import SuiteError, UsageError
+from instrbench.host.git import is_ignored
+from instrbench.host.processes import Deadline, TimedOut, available_cores
+from instrbench.host.project import project_root
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.environment import available_cores, project_root
+from instrbench.measure.choices import from_description
 from instrbench.measure.python import search_path
-from instrbench.measure.python.launch import Launch, rehearse
+from instrbench.measure.python.launch import Launch, dry_run_imports
+from instrbench.model.words import some
 
-_SKIPPED = ("__pycache__", "node_modules", "site-packages", "build", "dist")
+_NOT_THE_PROJECTS = ("__pycache__", "node_modules", "site-packages")
+_OUTPUT_FOLDERS = {"build", "dist"}
 _LEAST_IMPORT_SECONDS = 30
 
 Relocate = Callable[[Path], Path]
 
 
-def find_suites(paths: Sequence[Path]) -> list[Path]:
+class NoBenchmarkError(SuiteError):
+    """The paths hold no suite, or the suites no benchmark."""
+
+
+class SuiteImportError(SuiteError):
+    """Importing a suite raised. `missing` names the module where one could not be imported."""
+
+    def __init__(self, file: Path, cause: str, missing: str | None) -> None:
+        super().__init__(f"{file} could not be imported. Fix this and run again: {cause}")
+        self.cause, self.missing = cause, missing
+
+
+def find_suites(
+    paths: Sequence[Path], announce: Callable[[str], object] | None = None
+) -> list[Path]:
     """The files named, and the bench_*.py files under the folders named."""
     found: list[Path] = []
     for path in paths:
         if path.is_dir():
-            found += _under(path)
+            files = list(_under(path))
+            outputs = [file for file in files if _is_build_output(file, path, files)]
+            if outputs and announce:
+                announce(
+                    f"Left out as a build's output: {some(map(str, outputs))}. "
+                    "Name a file to count it."
+                )
+            found += [file for file in files if file not in outputs]
         elif path.is_file() and path.suffix == ".py":
             found.append(path)
         else:
@@ -34,7 +62,7 @@ def find_suites(paths: Sequence[Path]) -> list[Path]:
                 f"{path} {problem}. Name a bench_*.py file, or a folder that has some."
             )
     if not found:
-        raise SuiteError(
+        raise NoBenchmarkError(
             f"No benchmark was found: there is no bench_*.py file in {', '.join(map(str, paths))}. "
             "Write one, with a Timer or a @benchmark function in it, or name another folder."
         )
@@ -42,38 +70,35 @@ def find_suites(paths: Sequence[Path]) -> list[Path]:
 
 
 def load_suites(
-    files: Sequence[Path], timeout: float | None = None, relocate: Relocate = lambda path: path
-) -> list[Benchmark]:
-    """Every benchmark in these files. Each file is imported in a process of its own.
+    files: Sequence[Path], cwd: Path, timeout: float | None = None, relocate: Relocate | None = None
+) -> list[Benchmark[Any]]:
+    """Every benchmark in these files. Each file is imported in a process of its own, in `cwd`.
 
     `relocate` changes each folder that modules are imported from.
     """
-    stopped = False
+    stopped = threading.Event()
 
-    def load(file: Path) -> list[Benchmark]:
-        started = time.monotonic()
-
-        def patience() -> None:
-            seconds = timeout and max(timeout, _LEAST_IMPORT_SECONDS)
-            if stopped or (seconds and time.monotonic() - started > seconds):
-                raise SuiteError(
-                    f"Importing {file} timed out. Move slow work into its benchmarks' set-ups."
-                )
-
-        return _load(file, relocate, patience)
+    def load(file: Path) -> list[Benchmark[Any]]:
+        deadline = Deadline(timeout and max(timeout, _LEAST_IMPORT_SECONDS), stopped)
+        try:
+            return _load(file, cwd, relocate or Path, deadline)
+        except TimedOut:
+            raise SuiteError(
+                f"Importing {file} timed out. Move slow work into its benchmarks' set-ups."
+            ) from None
 
     with ThreadPoolExecutor(available_cores()) as threads:
         try:
-            benchmarks = [benchmark for each in threads.map(load, files) for benchmark in each]
+            loaded = dict(zip(files, threads.map(load, files), strict=True))
         finally:
-            stopped = True
-    if not benchmarks:
-        raise SuiteError(
+            stopped.set()
+    if not any(loaded.values()):
+        raise NoBenchmarkError(
             f"No benchmark was found in {', '.join(map(str, files))}. "
             "Assign a Timer, or a list of them, at module level, or use @benchmark."
         )
-    _check_names(benchmarks)
-    return benchmarks
+    _check_names((file, each.name) for file in files for each in loaded[file])
+    return [benchmark for file in files for benchmark in loaded[file]]
 
 
 def _under(folder: Path) -> Iterator[Path]:
@@ -81,18 +106,31 @@ def _under(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not (name.startswith(".") or name in _SKIPPED)
+            if not (name.startswith(".") or name in _NOT_THE_PROJECTS)
             and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
         )
         yield from (Path(parent, name) for name in sorted(files) if Path(name).match("bench_*.py"))
 
 
-def _load(file: Path, relocate: Relocate, patience: Callable[[], None]) -> list[Benchmark]:
+def _is_build_output(file: Path, searched: Path, files: Iterable[Path]) -> bool:
+    """Folders named build or dist may hold real suites, or copies of suites that lie elsewhere."""
+
+    def is_in_output(path: Path) -> bool:
+        return not _OUTPUT_FOLDERS.isdisjoint(path.relative_to(searched).parts)
+
+    if not is_in_output(file):
+        return False
+    originals = [other for other in files if other.name == file.name and not is_in_output(other)]
+    # setuptools copies packages to build/lib, where they go stale.
+    is_copy = "/build/lib" in f"/{file}" or any(filecmp.cmp(file, o, False) for o in originals)
+    return (is_copy and bool(originals)) or is_ignored(file)
+
+
+def _load(file: Path, cwd: Path, relocate: Relocate, deadline: Deadline) -> list[Benchmark[Any]]:
     home = file.parent
     packages = search_path.editable_packages()
-    report = {}
     # The working directory is only searched if it has to be, since its path can move counts.
-    for last in ([project_root(home)], [project_root(home), search_path.real("")]):
+    for last in ([project_root(home)], [project_root(home), search_path.real(cwd)]):
         path = search_path.for_suite([search_path.package_root(home), home], last)
         launch = Launch(
             home=home,
@@ -101,30 +139,25 @@ def _load(file: Path, relocate: Relocate, patience: Callable[[], None]) -> list[
             suite=file,
             run=object(),
         )
-        report = rehearse(launch, fixed_environment({}), patience)
+        report = dry_run_imports(launch, fixed_environment({}), cwd, deadline)
         if "missing" not in report:
             break
     if "error" in report:
-        raise SuiteError(
-            f"{file} could not be imported. Mend this and run again: {report['error']}"
-        )
+        raise SuiteImportError(file, report["error"], report.get("missing"))
+    launch = replace(launch, holders=tuple(report["holders"]))
     try:
-        return [
-            replace(Benchmark.described(name, given, home), suite=launch)
-            for name, given in report["benchmarks"]
-        ]
+        return [from_description(*each, home, cwd, launch) for each in report["benchmarks"]]
     except UsageError as error:
         raise SuiteError(f"{file}: {error}") from None
 
 
-def _check_names(benchmarks: Iterable[Benchmark]) -> None:
-    seen: dict[str, Benchmark] = {}
-    for benchmark in benchmarks:
-        if (first := seen.setdefault(benchmark.name, benchmark)) is not benchmark:
-            files = dict.fromkeys(
-                str(each.suite and each.suite.suite) for each in (first, benchmark)
-            )
+def _check_names(names: Iterable[tuple[Path, str]]) -> None:
+    seen: dict[str, Path] = {}
+    for file, name in names:
+        if name in seen:
+            files = " and ".join(map(str, dict.fromkeys((seen[name], file))))
             raise SuiteError(
-                f"Two benchmarks are named {benchmark.name!r}, in {' and '.join(files)}. "
+                f"Two benchmarks are named {name!r}, in {files}. "
                 "Give one another `label` or `sub_label`."
             )
+        seen[name] = file

@@ -1,17 +1,21 @@
-"""The Python call tree of a hooked run. worker/native/frames.c explains the stubs."""
+"""The pass that divides a count among Python functions.
+
+Callgrind sees only the interpreter's C. worker/native/frames.c shows it Python's calls as stubs.
+"""
 
 import sysconfig
 from collections import Counter
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from instrbench.callgrind.reader.call_sums import read_call_sums
-from instrbench.errors import MeasurementError, ReadError
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.forkserver.results import dump_label
+from instrbench.callgrind.reader.parts import dump_label
+from instrbench.errors import InstrbenchError
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions
 from instrbench.measure.python import search_path
-from instrbench.measure.python.launch import Launch
+from instrbench.measure.python.code import PythonCode
+from instrbench.measure.python.count import Finished, run_job
 from instrbench.model.call_tree import CallTree, Context
 from instrbench.model.symbols import standard_file
 
@@ -21,14 +25,26 @@ _LEAST_ATTRIBUTED = 0.99
 _HOOK_OVERHEAD = 200  # instructions a run, at most, between the region's ends and the first stub
 
 
-def read_call_tree(
-    benchmark: Benchmark, launch: Launch, profile: Path, report: Mapping[str, Any]
-) -> tuple[CallTree, list[str]]:
-    """The tree, and warnings about what it leaves out."""
+def add(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
+    if not benchmark.python_functions or not isinstance(benchmark.code, PythonCode):
+        return results
     try:
-        total, sums = read_call_sums(profile, lambda trigger: dump_label(trigger) == "statement")
-    except ReadError as error:
-        raise MeasurementError(str(error)) from None
+        with run_job(benchmark, options, hooked=True) as finished:
+            tree = _read_call_tree(finished)
+        warnings = _warnings(tree, benchmark.number, finished.report["overflowed"])
+    except InstrbenchError as error:
+        tree = None
+        warnings = [
+            "The count is right, but it could not be divided among Python functions: in that "
+            f"second run, where calls use more stack, {str(error).splitlines()[0]}"
+        ]
+    stats = results[benchmark.name]
+    return {benchmark.name: replace(stats, call_tree=tree, warnings=(*stats.warnings, *warnings))}
+
+
+def _read_call_tree(finished: Finished) -> CallTree:
+    launch, outcome, report, _ = finished
+    total, sums = read_call_sums(outcome.profile, lambda why: dump_label(why) == "statement")
     stubs = {int(s.function, 16): cost for s, cost in sums.items() if s.function.startswith("0x")}
     edges = report["edges"]
     own: Counter[int] = Counter()
@@ -40,8 +56,9 @@ def read_call_tree(
             own[caller] -= cost.inclusive
 
     places = [*launch.projects, *search_path.site_folders(), Path(sysconfig.get_path("stdlib"))]
-    roots, reveal = tuple(str(search_path.real(place)) for place in places), launch.aliases.reveal
-    files = {file: standard_file(reveal(file), roots) for file in {edge[3] for edge in edges}}
+    roots = tuple(str(search_path.real(place)) for place in places)
+    real = launch.aliases.to_real_paths
+    files = {file: standard_file(real(file), roots) for file in {edge[3] for edge in edges}}
 
     # Code objects of one name, such as two lambdas in a function, become one context.
     merged: dict[tuple[int, str], list[int]] = {}
@@ -54,8 +71,7 @@ def read_call_tree(
             entry[1] += calls[edge]
             entry[2] += max(own[edge], 0)
     contexts = [Context(*key, count, cost) for key, (_, count, cost) in merged.items()]
-    tree = CallTree(_without_idle(contexts), total)
-    return tree, _warnings(tree, benchmark, report["overflowed"])
+    return CallTree(_without_idle(contexts), total)
 
 
 def _without_idle(contexts: list[Context]) -> tuple[Context, ...]:
@@ -65,7 +81,7 @@ def _without_idle(contexts: list[Context]) -> tuple[Context, ...]:
     return tuple(contexts[old]._replace(parent=kept.get(contexts[old].parent, -1)) for old in kept)
 
 
-def _warnings(tree: CallTree, benchmark: Benchmark, overflowed: bool) -> list[str]:
+def _warnings(tree: CallTree, number: int, overflowed: bool) -> list[str]:
     found = []
     if overflowed:
         found.append(
@@ -73,7 +89,7 @@ def _warnings(tree: CallTree, benchmark: Benchmark, overflowed: bool) -> list[st
             "cost is shown in their callers. The count is right."
         )
     attributed = sum(context.self for context in tree.contexts)
-    if attributed + _HOOK_OVERHEAD * benchmark.number < _LEAST_ATTRIBUTED * tree.total:
+    if attributed + _HOOK_OVERHEAD * number < _LEAST_ATTRIBUTED * tree.total:
         found.append(
             f"Only {attributed / tree.total:.0%} of the cost lies in Python functions: the rest is "
             "in threads that run no Python, or under another frame hook. The count is right."

@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
-from instrbench.define import checks
-from instrbench.define.timer import Timer
+from instrbench.define.spec import Spec
+from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import (
     CountAssertionError,
     InstrbenchError,
@@ -19,9 +19,12 @@ from instrbench.errors import (
     UsageError,
 )
 from instrbench.gate.diff import diff
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.counting import count_repeatedly
+from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.choices import from_spec, with_settings
+from instrbench.measure.program.invocation import Regions, with_regions
+from instrbench.measure.run import count_all
 from instrbench.model.stats import CallgrindStats
+from instrbench.passes import PASSES
 from instrbench.pytest_support.names import node_name
 from instrbench.pytest_support.record import Record
 from instrbench.report import cells, remarks
@@ -87,23 +90,17 @@ class Instructions:
         fresh, self._taken = self._records[self._taken :], len(self._records)
         return [record.encode() for record in fresh]
 
-    def _benchmark(self, subject: object, args: Any, kwargs: Any, checking: bool) -> Benchmark:
-        timer = _timer(subject, args, kwargs, _marked_keywords(self._item))
-        given, settings = timer._describe(), load_settings(self._config.rootpath)
-        label = timer._name("")
+    def _benchmark(self, subject: object, args: Any, kwargs: Any, checking: bool) -> Benchmark[Any]:
+        spec = _spec(subject, args, kwargs, _marked_keywords(self._item))
+        label = spec.name("")
         name = node_name(self._item) + (f"::{label}" if label else "")
-        made = Benchmark.described(name, given, self._home(given["sources"]))
-        simulate = checks.simulations([*made.definition.simulate, *settings.simulate])
-        by_function = given["python_functions"]
-        return replace(
-            made,
-            parts=timer._parts(),
-            definition=replace(made.definition, simulate=simulate),
-            timeout=made.timeout or settings.timeout,
-            python_functions=(checking or settings.python_functions)
-            if by_function is None
-            else by_function,
+        made = from_spec(spec, name, self._home(spec.options["sources"]))
+        made = with_settings(
+            with_regions(made, Regions.IGNORED), load_settings(self._config.rootpath)
         )
+        if (by_function := spec.options["python_functions"]) is None:
+            by_function = checking or made.python_functions
+        return replace(made, python_functions=by_function)
 
     def _home(self, sources: tuple[str, ...]) -> Path:
         """The working directory, unless the sources are not found from there."""
@@ -111,21 +108,20 @@ class Instructions:
         fitting = (f for f in folders if all((f / source).exists() for source in sources))
         return next(fitting, folders[0])
 
-    def _count(self, benchmark: Benchmark, baseline: str | None = None) -> CallgrindStats:
+    def _count(self, benchmark: Benchmark[Any], baseline: str | None = None) -> CallgrindStats:
         name, taken = benchmark.name, {record.name for record in self._records}
         for number in range(2, len(taken) + 2):
             name = f"{benchmark.name}#{number}" if name in taken else name
         try:
-            (stats,) = count_repeatedly(benchmark, 1)
+            stats = count_all([benchmark], RunOptions(passes=PASSES))[benchmark.name]
         except ToolError as error:
             if _under_ci():
                 raise ToolError(f"{error} Under CI ($CI is set) this fails the test.") from None
             pytest.skip(str(error))
-        except MeasurementError as error:
-            self._record(name, baseline, benchmark.result(error=str(error)))
-            self._amend(outcome="failed", passed=False)
-            raise
         self._record(name, baseline, stats)
+        if stats.error is not None:
+            self._amend(outcome="failed", passed=False)
+            raise MeasurementError(stats.error)
         return stats
 
     def _record(self, name: str, baseline: str | None, stats: CallgrindStats) -> None:
@@ -209,20 +205,22 @@ class Instructions:
         return str(self._baselines.path(name, stats.environment).relative_to(self._baselines.root))
 
 
-def _timer(subject: object, args: Any, kwargs: Any, keywords: dict[str, Any]) -> Timer:
+def _spec(subject: object, args: Any, kwargs: Any, keywords: dict[str, Any]) -> Spec:
     if isinstance(subject, Timer):
         if args or kwargs:
             raise UsageError(
                 "A Timer takes no arguments here. Give them to the Timer, through `setup` or "
                 "`globals`, or pass the callable itself with its arguments."
             )
-        return subject._with_defaults(keywords)
+        return spec_of(subject, keywords)
     if not callable(subject):
         raise UsageError(
             f"What is counted must be a callable or a Timer, not {type(subject).__name__}. "
             "Write `instructions.count(parse, doc)`, not `instructions.count(parse(doc))`."
         )
-    return Timer._of_call(subject, args, kwargs, keywords)
+    spec = spec_of(Timer(subject, **keywords))
+    spec.args, spec.kwargs = args, kwargs
+    return spec
 
 
 def _marked_keywords(item: pytest.Item) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from instrbench.errors import ReadError
-from instrbench.host.cache import new_folder
 from instrbench.host.git import Repository, Revision, git, listed
+from instrbench.host.scratch import new_folder
 
 # The user's settings for these would leave files out, or write beside their own index.
 _WHOLE = (

@@ -14,15 +14,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlparse
 
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import ToolError
+from instrbench.host.project import project_root
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.environment import project_root
+from instrbench.measure.compiled.code import CompiledCode
+from instrbench.measure.program.invocation import Command
 from instrbench.measure.python import search_path
-from instrbench.measure.python.launch import PACKAGE, Launch, rehearse
+from instrbench.measure.python.code import PythonCode
+from instrbench.measure.python.launch import PACKAGE, Launch, dry_run_imports
 from instrbench.measure.python.packages import package_versions
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
@@ -65,13 +68,15 @@ class Hider(NamedTuple):
     distributions: tuple[str, ...]
 
 
-def check_before(copy: Copy, benchmarks: Sequence[Benchmark]) -> dict[str, Hider]:
+def check_before(copy: Copy, benchmarks: Sequence[Benchmark[Any]]) -> dict[str, Hider]:
     """Refuse what can be seen before counting, and return what hides the project's modules."""
     for benchmark in benchmarks:
         _check_paths(copy, benchmark)
     hiding: dict[str, Hider] = {}
-    for launch in {b.suite for b in benchmarks if b.suite and b.definition.language == "python"}:
-        report = rehearse(launch, fixed_environment({}))
+    for launch in {
+        b.code.suite for b in benchmarks if isinstance(b.code, PythonCode) and b.code.suite
+    }:
+        report = dry_run_imports(launch, fixed_environment({}), benchmarks[0].cwd)
         imported = report.get("modules", ())
         code = launch.suite.read_text(errors="replace") if launch.suite else ""
         if copy.is_users(PACKAGE) and any(n.startswith(_MEASURING_ITSELF) for n in imported):
@@ -136,13 +141,12 @@ def _refuse_users(copy: Copy, who: str, files: Iterable[str]) -> None:
         )
 
 
-def _check_paths(copy: Copy, benchmark: Benchmark) -> None:
-    named = [
-        *benchmark.sources,
-        *(f.removeprefix("-I").removeprefix("-L") for f in benchmark.flags),
-    ]
+def _check_paths(copy: Copy, benchmark: Benchmark[Any]) -> None:
+    named = []
+    if isinstance(code := benchmark.code, CompiledCode):
+        named = [*code.sources, *(f.removeprefix("-I").removeprefix("-L") for f in code.flags)]
     paths = [str(benchmark.home / name) for name in named]
-    if command := benchmark.command:
+    if isinstance(command := benchmark.code, Command):
         program = shutil.which(command.argv[0]) or ""
         scripts = [word for word in command.argv[1:] if word.endswith((".py", ".sh"))]
         paths += [program, *scripts]

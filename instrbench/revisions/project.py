@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from instrbench.errors import MeasurementError, SuiteError
-from instrbench.host.cache import new_folder
 from instrbench.host.git import WORKING_TREE, Repository, Revision, listed, neutral_environment
 from instrbench.host.processes import Guarded
+from instrbench.host.project import project_root
+from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.environment import project_root
 from instrbench.measure.suites import find_suites, load_suites
 from instrbench.revisions import isolation
 from instrbench.revisions.checkout import checkout, copy_file
@@ -22,7 +23,7 @@ from instrbench.store.artifact import Artifact
 _SUITE_FOLDERS = ("bench", "perf")  # how their names begin
 _LOG_LINES = 20
 
-Count = Callable[[Sequence[Benchmark]], Artifact]
+Count = Callable[[Sequence[Benchmark[Any]]], Artifact]
 
 
 class BuildError(MeasurementError):
@@ -135,10 +136,10 @@ class Project:
         revision: Revision,
         own: Mapping[Path, bytes | None],
         notes: list[str] | None,
-    ) -> list[Benchmark]:
-        def load(places: Sequence[Path]) -> list[Benchmark]:
+    ) -> list[Benchmark[Any]]:
+        def load(places: Sequence[Path]) -> list[Benchmark[Any]]:
             files = [_moved(copy, place) for place in places]
-            return load_suites(files, self.timeout, copy.relocate)
+            return load_suites(files, copy.relocate(self.cwd), self.timeout, copy.relocate)
 
         def reason(error: SuiteError) -> str:
             return str(error).replace(f"{copy.tree}/", "")

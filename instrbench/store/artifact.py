@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instrbench.callgrind.reader import paused_collector
-from instrbench.callgrind.reader.source import StrPath
 from instrbench.errors import NotFoundError, UsageError
 from instrbench.host.files import write_atomically
+from instrbench.host.reading import StrPath
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.document import write_document
 from instrbench.store.loading import load

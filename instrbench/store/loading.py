@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from instrbench.callgrind.reader.source import MAX_LINE, Lines, read_chunks
+from instrbench.callgrind.reader.source import MAX_LINE, Lines
 from instrbench.errors import ReadError, UsageError
-from instrbench.host.files import join_chunks
+from instrbench.host.reading import join_chunks, read_chunks
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.document import RESTORE, read_document
 from instrbench.store.json_text import MAX_DEPTH, decode, is_too_deep

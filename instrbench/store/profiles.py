@@ -7,8 +7,9 @@ from pathlib import Path
 
 from instrbench.callgrind.reader import read_parts
 from instrbench.callgrind.reader.header import Header
-from instrbench.callgrind.reader.source import Lines, read_chunks
+from instrbench.callgrind.reader.source import Lines
 from instrbench.errors import InstrbenchError, ReadError
+from instrbench.host.reading import read_chunks
 from instrbench.model.definition import TaskSpec
 from instrbench.model.stats import CallgrindStats
 

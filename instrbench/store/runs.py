@@ -4,8 +4,8 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-from instrbench.callgrind.reader.source import StrPath
 from instrbench.host.files import write_atomically
+from instrbench.host.reading import StrPath
 
 
 def new_run_path(root: StrPath | None = None) -> Path:

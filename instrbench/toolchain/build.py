@@ -3,13 +3,13 @@
 import os
 import platform
 import re
-import subprocess
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
+from instrbench.host.tools import run_tool
 from instrbench.toolchain.build_cache import cached_build
 from instrbench.toolchain.compilers import Compiler
 
@@ -23,11 +23,13 @@ OWN = "/instrbench/worker"
 
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _MOST_LINES = 40
+# .../harness/statement.c:57:9: error: expected ...      (and the lines that quote the code)
 _HARNESS_MESSAGE = re.compile(
     rf"^{re.escape(str(HARNESS))}/statement\.c:.*\n(?:(?: .*|#.*|}}|{{|\^)\n)*"
     r"|^\d+ errors? generated.*",
     re.M,
 )
+# In file included from ...      <stmt>: In function 'instrbench_statement':
 _NOISE = re.compile(
     r"(?:In file included| +) from |.*: In (?:lambda function|function .instrbench_)"
 )
@@ -61,11 +63,11 @@ def compile_object(
             *("-c", str(work / source if source in files else source), "-o", str(output)),
         ]
         try:
-            run_tool(command, home, work, tidy)
+            run_compiler(command, home, work, tidy)
         except MeasurementError:
             if not second_try:
                 raise
-            run_tool([*command, *second_try], home, work, tidy)
+            run_compiler([*command, *second_try], home, work, tidy)
         listed = read_dependencies(work / "inputs") if (work / "inputs").exists() else [source]
         return [home / name for name in (*listed, *_response_files(flags))]
 
@@ -79,7 +81,7 @@ def link(compiler: Compiler, inputs: Sequence[Path], flags: Sequence[str], home:
 
     def produce(output: Path) -> Iterable[Path]:
         command = [*compiler.command, *map(str, inputs), *flags, "-Wl,--trace", "-o", str(output)]
-        traced = run_tool(command, home, output.parent).splitlines()
+        traced = run_compiler(command, home, output.parent).splitlines()
         names = {re.sub(r"\(.*\)$", "", line) for line in traced} | {*_response_files(flags)}
         return [*inputs, *(home / name for name in sorted(names) if (home / name).is_file())]
 
@@ -87,21 +89,14 @@ def link(compiler: Compiler, inputs: Sequence[Path], flags: Sequence[str], home:
     return cached_build(key, ".bin", folders(flags, home, "-L"), produce)
 
 
-def run_tool(
-    command: Sequence[str], home: Path, work: Path, tidy: Callable[[str], str] = str
+def run_compiler(
+    command: Sequence[str], home: Path, work: Path, tidy: Callable[[str], str] | None = None
 ) -> str:
     """Run a compiler and return its output, or raise its messages without the harness's part."""
-    done = subprocess.run(
-        command,
-        cwd=home,
-        env={**os.environ, "PWD": str(home), "LC_ALL": "C"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=False,
-    )
-    if done.returncode == 0:
-        return os.fsdecode(done.stdout)
-    said = tidy(done.stderr.decode(errors="replace"))
+    status, output, errors = run_tool(*command, cwd=home, env={**os.environ, "PWD": str(home)})
+    if status == 0:
+        return output
+    said = tidy(errors) if tidy else errors
     for folder in (work, GENERATED):
         said = said.replace(f"{folder}/", "")
     said = re.sub(r"\S*[0-9a-f]{32}\.o: (?:in function .*instrbench_.*\n)?", "", said)

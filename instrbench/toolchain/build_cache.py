@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -13,11 +12,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from instrbench.host.cache import cache_folder, new_folder
+from instrbench.host.cache import cache_folder
 from instrbench.host.files import write_atomically
+from instrbench.host.scratch import temporary_folder
 
 # A file's times only show an edit once the clock has moved on from them.
 _SETTLED_NS = 2_000_000_000
+# __has_include(<zlib.h>)      .incbin "table.bin"
 _MENTION = re.compile(rb'(?:__has_include\s*\(|\.include\b|\.incbin\b)\s*\\?["<]([^"<>\\\n\0]+)')
 _BINARY = re.compile(r"\.(?:o|a|so|bin|gch|pch|rlib)\b")
 
@@ -34,7 +35,7 @@ def cached_build(
     the files that it read, and may use `output`'s folder. `searched` are the folders in which a new
     file could take the place of one of those.
     """
-    folder = cache_folder("builds")
+    folder = cache_folder("builds", for_programs=True)
     name = hashlib.sha256(json.dumps(key, default=str).encode()).hexdigest()[:32]
     manifest = folder / f"{name}.json"
     with FileLock(folder / f"{name}.lock"):
@@ -45,8 +46,7 @@ def cached_build(
             state = _state(inputs, searched, known["state"]["mentioned"])
             if digest(product) == known["product"] and known["state"] == state:
                 return product
-        work = new_folder()
-        try:
+        with temporary_folder() as work:
             output = work / f"output{suffix}"
             output.touch()
             started = output.stat().st_ctime_ns
@@ -62,8 +62,6 @@ def cached_build(
             if all(path.stat().st_ctime_ns <= started for path in inputs):
                 write_atomically(manifest, json.dumps({"product": made, "state": state}))
             return product
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
 
 
 def digest(path: Path) -> str:

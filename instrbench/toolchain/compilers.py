@@ -4,12 +4,12 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from instrbench.errors import ToolError
+from instrbench.host.tools import run_tool
 
 # For each language: the variable that names its compiler, the usual ones, and Debian's package.
 _KNOWN = {
@@ -55,15 +55,10 @@ def _words(command: str) -> list[str]:
 
 @cache
 def _ask(command: tuple[str, ...], stamp: str) -> Compiler:
-    try:
-        asked = subprocess.run(
-            [*command, "--version"], capture_output=True, text=True, errors="replace", check=False
-        )
-        said = asked.stdout + asked.stderr
-    except OSError as error:
-        asked, said = None, str(error)
+    status, output, errors = run_tool(*command, "--version")
+    said = output + errors
     version = re.search(r"\d+\.\d+(?:\.\d+)?", re.sub(r"\(.*?\)|^\S+", "", said))
-    if not asked or asked.returncode or not version:
+    if status or not version:
         raise ToolError(
             f"`{shlex.join(command)} --version` does not answer as a compiler does: "
             f"{said.strip()[:300] or 'it said nothing'}\nName another with `compiler=`."

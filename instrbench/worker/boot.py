@@ -2,7 +2,7 @@
 
 Python's counts move with the history of its heap. The usual finder lists folders and the usual
 loader compiles or not as `__pycache__` has it, so a stray file or a cold cache would move them.
-This file runs as a script, under `python -S -P`; measure/launch.py writes its configuration.
+This file runs as a script, under `python -S -P`; measure/python/launch.py configures it.
 """
 
 import _imp

@@ -20,7 +20,7 @@ _shared: dict[int, object] = {}
 
 
 def unpack(payload: bytes) -> dict[str, Any]:
-    """The other end of measure/shipping.py."""
+    """The other end of measure/python/shipping.py."""
     unpickler = _Unpacker(io.BytesIO(payload))
     parts: dict[str, Any] = unpickler.load()
     # What came from a script or a test module can be pickled by name, as it could be there.

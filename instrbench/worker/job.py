@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
     from typing import Any, NoReturn
 
-    from instrbench.define.timer import Timer
+    from instrbench.define.spec import Spec
+    from instrbench.worker.messages import Job
 
     Call = tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]
     Awaiter = Callable[[Awaitable[Any]], Any]
@@ -32,7 +33,7 @@ class _Again(BaseException):
     """Asks for the job to be run again, with these changes."""
 
 
-def serve(timers: dict[str, Timer], compiled: list[str], may_fork: bool) -> NoReturn:
+def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool) -> NoReturn:
     """Fork for each job, run it in the child, and leave its report in the job's folder."""
     random = sys.modules.get("random")
     # A fork reseeds `random`.
@@ -53,7 +54,7 @@ def serve(timers: dict[str, Timer], compiled: list[str], may_fork: bool) -> NoRe
     report = _Report(folder + b"report", "fresh" if fresh else "native", compiled, imported)
     process = os.getpid()
     try:
-        _count(job, timers, report)
+        _count(job, specs, report)
     except _Again as again:
         report.write(again=again.args[0])
     except BaseException as error:
@@ -84,7 +85,7 @@ class _Report:
             file.write(marshal.dumps(report))
 
 
-def _count(job: dict[str, Any], timers: dict[str, Timer], report: _Report) -> None:
+def _count(job: Job, specs: dict[str, Spec], report: _Report) -> None:
     awaiter: Awaiter = _refuse_coroutine
     if job["awaits"]:
         import asyncio
@@ -97,7 +98,7 @@ def _count(job: dict[str, Any], timers: dict[str, Timer], report: _Report) -> No
         sys.setrecursionlimit(job["recursion_limit"])
     namespace: dict[str, Any] = {"__name__": "__instrbench__"}
     exec(job["prologue"], namespace)
-    prepare = _preparer(job, _live_objects(job, timers), namespace, awaiter, report.warnings)
+    prepare = _preparer(job, _live_objects(job, specs), namespace, awaiter, report.warnings)
     empty: Callable[[], object] = _nothing if job["awaits"] else lambda: None
     if job["stmt"] is not None and not job["awaits"]:
         empty = _compile("pass", "<stmt>", namespace)
@@ -117,31 +118,31 @@ def _count(job: dict[str, Any], timers: dict[str, Timer], report: _Report) -> No
     report.write(edges=named, overflowed=overflowed)
 
 
-def _live_objects(job: dict[str, Any], timers: dict[str, Timer]) -> dict[str, Any]:
+def _live_objects(job: Job, specs: dict[str, Spec]) -> dict[str, Any]:
     if job["payload"]:
         from instrbench.worker.copies import unpack
 
         return unpack(job["payload"])
     if job["name"] is None:
         return {}
-    if job["name"] not in timers:
+    if job["name"] not in specs:
         raise UsageError(
             "The suite did not define this benchmark when it was imported again. "
             "Give its benchmarks the same names on every import."
         )
-    return timers[job["name"]]._parts()
+    return specs[job["name"]].live_objects()
 
 
 def _preparer(
-    job: dict[str, Any],
-    parts: dict[str, Any],
+    job: Job,
+    objects: dict[str, Any],
     namespace: dict[str, Any],
     awaiter: Awaiter,
     warnings: list[str],
 ) -> Callable[[], Call]:
     """A function that runs the set-up, and returns the call to count."""
-    stmt, setup = parts.get("stmt"), parts.get("setup")
-    inputs = parts.get("globals", {}), parts.get("args", ()), parts.get("kwargs", {})
+    stmt, setup = objects.get("stmt"), objects.get("setup")
+    inputs = objects.get("globals", {}), objects.get("args", ()), objects.get("kwargs", {})
     if job["stmt"] is not None:
         stmt = _compile(job["stmt"], "<stmt>", namespace)
     if job["setup"] is not None:
@@ -160,7 +161,7 @@ def _preparer(
 
         copy_inputs = copier(inputs, warnings)
     if job["restores"]:
-        callables = [parts[key] for key in ("stmt", "setup") if key in parts]
+        callables = [objects[key] for key in ("stmt", "setup") if key in objects]
         captures = Captures(callables)
     warnings += job["warnings"]
     runs = 0

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any, NoReturn
 
+    from instrbench.worker.messages import Report
+
     Locate = Callable[[str, str], ModuleSpec | None]
 
 
@@ -28,44 +30,45 @@ def main(
     users_modules: list[ModuleType],
     locate: Locate,
 ) -> NoReturn:
-    """Serve under Valgrind or, to fill the code cache and list a suite, rehearse without it."""
+    """Serve under Valgrind or, to fill the code cache and list a suite, make a dry run."""
     gc.disable()
-    rehearsing = sys.argv[2] == "rehearse"
+    is_dry_run = sys.argv[2] == "dry-run"
     watched: set[str] = set()
-    if rehearsing and not config["suite"]:
+    if is_dry_run and not config["suite"]:
         _watch_files(watched)
     from instrbench.worker import _native, job
 
-    if not rehearsing:
+    if not is_dry_run:
         _native.open_server(os.fsencode(folder))
     try:
         _adopt_environment(config)
         for name in config["imports"]:
             __import__(name)
-        timers = suite.load(locate, *config["suite"]) if config["suite"] else []
-        report: dict[str, Any] = {"cold": bool(compiled), "modules": list(sys.modules)}
+        specs, holders = suite.load(locate, *config["suite"]) if config["suite"] else ([], [])
+        report: Report = {"cold": bool(compiled), "modules": list(sys.modules)}
         report["values"] = {name: settings_of(sys.modules[name]) for name in config["imports"]}
-        if rehearsing:
+        if is_dry_run:
             report["watched"] = sorted(watched)
-            report["benchmarks"] = suite.describe(timers)
+            report["benchmarks"] = suite.describe(specs)
+            report["holders"] = holders
     except BaseException as error:
         from instrbench.worker.tracebacks import describe
 
         report = {"error": describe(error, {})}
-        if isinstance(error, ModuleNotFoundError):
+        if isinstance(error, ImportError):
             report["missing"] = error.name
     # A child would hang on a lock that another thread held when it was forked.
     may_fork = len(os.listdir("/proc/self/task")) == 1
     with open(folder + "/report", "wb", buffering=0) as file:
-        file.write(marshal.dumps(report))
-    if rehearsing or "error" in report:
+        file.write(marshal.dumps(report))  # type: ignore[arg-type]
+    if is_dry_run or "error" in report:
         os._exit(0)
     for module in users_modules:
         for value in list(vars(module).values()):
             if issubclass(type(value), type) and vars(value).get("__module__") == module.__name__:
                 _native.forget_type_version(value)
     _native.round_type_versions()
-    job.serve(dict(timers), compiled, may_fork)
+    job.serve(dict(specs), compiled, may_fork)
 
 
 def _adopt_environment(config: dict[str, Any]) -> None:

@@ -4,28 +4,34 @@ from __future__ import annotations
 
 import sys
 
+from instrbench.define.decorator import DECORATED
+from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Collection, Iterator
     from typing import Any
 
-    from instrbench.define.timer import Timer
+    from instrbench.define.shapes import Description
+    from instrbench.define.spec import Spec
     from instrbench.worker.session import Locate
 
-# The module-level name under which `@benchmark` lists its Timers.
-DECORATED = "__instrbench_timers__"
 MARK = "__instrbench_suite__"
-_DEEPEST = 4
-_MOST_UNTIMED = 100
 _Function = type(lambda: None)
 _Code = type((lambda: None).__code__)
 _Generator = type(_ for _ in ())
+_CONTAINERS = (Timer, dict, list, tuple, set, type, _Generator)
 
 
-def load(locate: Locate, package: str, stem: str, base: str) -> list[tuple[str, Timer]]:
-    """Import the file `base`.py as the module `stem` of `package`, and return its benchmarks."""
+def load(
+    locate: Locate, package: str, stem: str, base: str, holders: Collection[str] | None
+) -> tuple[list[tuple[str, Spec]], list[str]]:
+    """Import the file `base`.py as the module `stem` of `package`.
+
+    Returns its benchmarks, and the variables that hold them. Suites hold large data too, which is
+    slow to search under Valgrind, so the dry run finds these `holders` for the real one.
+    """
     name = f"{package}.{stem}" if package else stem
     if package:
         __import__(package)
@@ -37,50 +43,60 @@ def load(locate: Locate, package: str, stem: str, base: str) -> list[tuple[str, 
     setattr(module, MARK, True)
     spec.loader.exec_module(module)
 
-    found: dict[int, tuple[str, Timer]] = {}
+    found: dict[int, tuple[str, Spec]] = {}
+    holding = []
     for variable, value in vars(module).items():
-        if variable == DECORATED or not variable.startswith("__"):
-            for keys, timer in _timers_in(value, name, ()):
+        is_plain = variable == DECORATED or not variable.startswith("__")
+        if is_plain and (holders is None or variable in holders):
+            for keys, timer in _timers_in(value, name):
                 key = ",".join(map(str, keys)) if keys else None
-                found.setdefault(id(timer), (timer._name(variable, key), timer))
-    return list(found.values())
+                found.setdefault(id(timer), (spec_of(timer).name(variable, key), spec_of(timer)))
+                holding.append(variable)
+    return list(found.values()), sorted(set(holding))
 
 
-def _timers_in(
-    value: Any, module: str, keys: tuple[object, ...]
-) -> Iterator[tuple[tuple[object, ...], Timer]]:
+def _timers_in(root: object, module: str) -> Iterator[tuple[tuple[object, ...], Timer]]:
     """The Timers in containers and in the suite's classes, each with the keys that lead to it."""
+    waiting: list[tuple[Any, Any]] = [(None, root)]  # Keys are a linked list: (earlier, last).
+    seen = set()
+    while waiting:
+        path, value = waiting.pop()
+        kind = type(value)
+        if issubclass(kind, Timer):
+            keys: tuple[object, ...] = ()
+            while path:
+                path, keys = path[0], (path[1], *keys)
+            yield keys, value
+        elif kind is _Generator and "Timer" in value.gi_code.co_names:
+            raise UsageError("A generator of Timers is not collected. Make it a list.")
+        elif kind is set and any(issubclass(type(item), Timer) for item in value):
+            raise UsageError("A set of Timers has no fixed order. Make it a list.")
+        elif id(value) not in seen and (items := _containers_in(value, module)):
+            seen.add(id(value))
+            waiting += [((path, key), item) for key, item in reversed(items)]
+
+
+def _containers_in(value: Any, module: str) -> list[tuple[object, object]]:
+    """Those items of a container, with their keys, that are Timers or may hold some."""
     kind = type(value)
-    if _is_timer(value):
-        yield keys, value
-    elif kind is _Generator and "Timer" in value.gi_code.co_names:
-        raise UsageError("A generator of Timers is not collected. Make it a list.")
-    elif kind is set and any(map(_is_timer, value)):
-        raise UsageError("A set of Timers has no fixed order. Make it a list.")
-    elif len(keys) < _DEEPEST:
-        items: Any = ()
-        if issubclass(kind, type) and value.__module__ == module:
-            items = vars(value).items()
-        elif issubclass(kind, dict):
-            items = value.items() if _may_hold_timers(value.values()) else ()
-        elif issubclass(kind, list | tuple) and _may_hold_timers(value):
-            items = enumerate(value)
-        for key, item in items:
-            yield from _timers_in(item, module, (*keys, key))
+    if issubclass(kind, type) and value.__module__ == module:
+        value, kind = dict(vars(value)), dict
+    if not issubclass(kind, dict | list | tuple):
+        return []
+    is_dict = issubclass(kind, dict)
+    kinds = set(map(type, value.values() if is_dict else value))
+    if not (wanted := {each for each in kinds if issubclass(each, _CONTAINERS)}):
+        return []
+    return [
+        pair for pair in (value.items() if is_dict else enumerate(value)) if type(pair[1]) in wanted
+    ]
 
 
-def _may_hold_timers(values: Any) -> bool:
-    """Suites hold large data too, which it is slow to walk under Valgrind."""
-    if len(values) > _MOST_UNTIMED:
-        return any(hasattr(kind, "_is_instrbench_timer") for kind in set(map(type, values)))
-    return True
+def describe(specs: list[tuple[str, Spec]]) -> list[tuple[str, Description]]:
+    return [(name, {**spec.describe(), "digest": _digest(spec)}) for name, spec in specs]
 
 
-def describe(timers: list[tuple[str, Timer]]) -> list[tuple[str, dict[str, Any]]]:
-    return [(name, timer._describe() | {"code": _digest(timer)}) for name, timer in timers]
-
-
-def _digest(timer: Timer) -> str | None:
+def _digest(spec: Spec) -> str | None:
     """Changes with the suite's own code and plain `globals`, which a definition cannot show."""
     from hashlib import sha256
 
@@ -99,13 +115,9 @@ def _digest(timer: Timer) -> str | None:
         )
         return value if plain else None
 
-    parts = timer._parts()
+    objects = spec.live_objects()
     try:
-        essences = [essence(parts.get(key)) for key in ("stmt", "setup", "globals")]
+        essences = [essence(objects.get(key)) for key in ("stmt", "setup", "globals")]
         return sha256(ascii(essences).encode()).hexdigest()[:12] if any(essences) else None
     except (RecursionError, ValueError):  # Data that holds itself, or an enormous number.
         return None
-
-
-def _is_timer(value: object) -> bool:
-    return getattr(type(value), "_is_instrbench_timer", False) is True

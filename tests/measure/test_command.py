@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from instrbench import Timer
+from instrbench.define.timer import spec_of
 from instrbench.errors import MeasurementError
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.program.count import count_program
+from instrbench.measure.benchmark import RunOptions
+from instrbench.measure.choices import from_spec
+from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.program.names import Wanted, bare
 from instrbench.store.artifact import Artifact
 from instrbench.toolchain.build import INCLUDE
@@ -43,7 +45,8 @@ def count(*argv, function=None, turns=N, **options):
 
 def regions(*argv, turns=N, **options):
     timer = Timer.command(argv, environ={"N": str(turns)})
-    return count_program(Benchmark.of_timer(timer), **options)
+    benchmark = with_regions(from_spec(spec_of(timer)), Regions.IN_PLACE_OF_WHOLE)
+    return benchmark.target.count(benchmark, RunOptions(**options))
 
 
 def own(stats, function):
@@ -319,8 +322,7 @@ class TestRegions:
         assert len(said) == 1
 
     def test_a_kept_profile_holds_only_its_region(self, spin, tmp_path):
-        timer = Timer.command([spin, "1[a1[b2]]1[b1]"], environ={"N": str(N)})
-        for name, stats in count_program(Benchmark.of_timer(timer, retain=True)).items():
+        for name, stats in regions(spin, "1[a1[b2]]1[b1]", keep_profile=True).items():
             (tmp_path / name).write_bytes(os.fsencode(stats.stmt_callgrind_out))
             (read,) = Artifact.load(tmp_path / name).values()
             assert (read.counts(), read.warnings) == (stats.counts(), ())

@@ -90,22 +90,22 @@ FILES = {
 # In place of counting, records all that the worker would be given, which takes no Valgrind.
 SPY = """
     import json, os, pickletools, pytest
-    from instrbench.measure.python import aliases
-    from instrbench.measure.python import count as python
+    from instrbench.measure import choices
+    from instrbench.measure.benchmark import Target
+    from instrbench.measure.python import aliases, imports
 
-    def count(benchmark):
-        launch, payload, _ = python._ship(benchmark, "")
+    def count(benchmark, options):
+        launch, payload, _ = imports.choose_worker(benchmark.code, benchmark.home)
         steps = pickletools.genops(payload) if payload else ()
         start = launch.path, launch.packages, launch.imports, launch.aliases
         given = [*map(repr, start), *(f"{step.name} {argument!r}" for step, argument, _ in steps)]
         with open(os.environ["SPY"], "a") as log:
             print(json.dumps([benchmark.name, given]), file=log)
-        return benchmark.result()
+        return {benchmark.name: benchmark.result()}
 
     @pytest.fixture(autouse=True)
     def spy(monkeypatch):
-        monkeypatch.setattr(python, "count", count)
-        monkeypatch.setattr("instrbench.measure.counting.check_tools", lambda benchmark: None)
+        monkeypatch.setitem(choices._TARGETS, "python", Target(count))
         monkeypatch.setattr(aliases, "scratch_folder", lambda: aliases.Path("/scratch"))
 """
 

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from instrbench.errors import WriteError
-from instrbench.host.files import check_writable, read_text, write_atomically
+from instrbench.host.files import check_writable, write_atomically
+from instrbench.host.reading import read_text
 from instrbench.store.runs import new_run_path
 
 

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 from instrbench.callgrind.reader.header import Header
 from instrbench.callgrind.reader.parser import Parser
-from instrbench.callgrind.reader.source import Lines, StrPath, read_chunks
+from instrbench.callgrind.reader.source import Lines
 from instrbench.callgrind.reader.tally import Tally
 from instrbench.errors import ReadError, UsageError
+from instrbench.host.reading import StrPath, read_chunks
 from instrbench.model.costs import Costs
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from instrbench.callgrind.reader.header import Header
 from instrbench.callgrind.reader.packing import unpack
 from instrbench.callgrind.reader.parser import Parser
-from instrbench.callgrind.reader.source import Lines, StrPath, read_chunks
+from instrbench.callgrind.reader.source import Lines
 from instrbench.callgrind.reader.tally import Tally
+from instrbench.host.reading import StrPath, read_chunks
 from instrbench.model.costs import CallCost
 from instrbench.model.symbols import Symbol
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 
-from instrbench.callgrind.reader.source import read_chunks
 from instrbench.errors import ReadError
+from instrbench.host.reading import read_chunks
 from instrbench.inductor.read.graphs import Frame, Graph, name_graphs, read_label
 from instrbench.inductor.read.text_log import read_text_log
 from instrbench.inductor.read.trace import HEADER, read_trace

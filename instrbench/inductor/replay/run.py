@@ -12,14 +12,14 @@ from pathlib import Path
 
 from instrbench.callgrind.failures import explain
 from instrbench.callgrind.reader import read_dumps
+from instrbench.callgrind.reader.parts import dump_label
 from instrbench.callgrind.valgrind import find_valgrind, fixed_environment
 from instrbench.errors import MeasurementError, ReadError
-from instrbench.host.cache import full_disk_hint, new_folder
 from instrbench.host.processes import Guarded
+from instrbench.host.scratch import full_disk_hint, new_folder
 from instrbench.inductor.read.module import Buffer, Call
 from instrbench.inductor.read.values import DType
 from instrbench.inductor.replay.toolchain import INSTALL_TORCH, Toolchain
-from instrbench.measure.forkserver.results import dump_label
 from instrbench.model.costs import Costs
 
 _OPTIONS = (

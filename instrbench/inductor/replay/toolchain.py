@@ -167,5 +167,5 @@ class Toolchain:
         work = output.parent
         listing = ("-MD", "-MF", "inputs", "-MT", "output")
         command = [*self.compiler.command, *self.flags, *arguments, *listing, "-o", str(output)]
-        build.run_tool(command, work, work)
+        build.run_compiler(command, work, work)
         return [work / name for name in build.read_dependencies(work / "inputs")]

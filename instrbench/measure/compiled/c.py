@@ -6,145 +6,93 @@ own where loading could change its meaning. Both are linked from the same object
 
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
-from instrbench.host.cache import new_folder
-from instrbench.measure.benchmark import Benchmark
+from instrbench.host.processes import available_cores
+from instrbench.host.tools import run_tool
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
+from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.compiled.declarations import declared_names
-from instrbench.measure.environment import available_cores, machine_environment, project_root
-from instrbench.measure.forkserver import pool
-from instrbench.measure.forkserver.results import STATEMENT, make_result
-from instrbench.measure.forkserver.server import Outcome, Server, raise_if_unfinished
-from instrbench.model.stats import CallgrindStats
+from instrbench.measure.compiled.harness import (
+    DEFAULT_FLAGS,
+    PREBUILT,
+    build_loader,
+    compile_harness,
+    run_library,
+    run_program,
+)
+from instrbench.measure.environment import machine_environment
+from instrbench.measure.forkserver.results import job_result
+from instrbench.measure.results import STATEMENT
+from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
-from instrbench.toolchain import libtorch
 from instrbench.toolchain.build import HARNESS, compile_object, folders, link
 from instrbench.toolchain.compilers import Compiler, find_compiler
-
-# Valgrind 3.19 cannot read the DWARF 5 that clang writes.
-DEFAULT_FLAGS = ("-O2", "-gdwarf-4", "-fPIE", "-pthread")
+from instrbench.toolchain.libtorch import with_torch
 
 _LANGUAGES = {".c": "c", ".s": "assembler", ".S": "assembler-with-cpp"}
 _LANGUAGES |= dict.fromkeys((".cpp", ".cc", ".cxx", ".c++", ".C"), "c++")
-_PREBUILT = re.compile(r".*\.(?:o|a|so(?:\.\d+)*)")
 _LINK_ONLY = re.compile(r"-(?:l|L|Wl,|Xlinker|rdynamic|fuse-ld)")
+# -O3  -DNDEBUG  -std=c++20  -fno-math-errno: these mean the same for a library as for a program
 _ONLY_COMPILES = re.compile(
     r"-(?:[ODUIg]|W(?!l,)|std=|m(?!32)|i|pedantic|w$|pthread$|lm$|lpthread$"
     r"|f(?!no-pi|no-PI|lto|sanitize|openmp|profile|use-ld))"
 )
-_ALLOCATOR = re.compile(rb" (?:malloc|free|_Zn[wa]m|_Zd[la]Pv)$", re.MULTILINE)
+# 0000000000001100 T malloc      (or the mangled names of operator new and delete)
+_ALLOCATOR = re.compile(r" (?:malloc|free|_Zn[wa]m|_Zd[la]Pv)$", re.MULTILINE)
 _STATEMENT = re.compile(r"(?:void )?instrbench_statement\b")
 
 
-def check(benchmark: Benchmark) -> None:
-    find_compiler(benchmark.definition.language, benchmark.compiler, benchmark.home)
-
-
-def count(benchmark: Benchmark) -> CallgrindStats:
-    compiler = find_compiler(benchmark.definition.language, benchmark.compiler, benchmark.home)
-    benchmark, prelude = libtorch.add_if_used(benchmark)
-    sources = find_sources(benchmark)
-    roots = source_roots(benchmark, sources)
-    is_cpp = benchmark.definition.language == "c++" or any(map(_is_cpp, sources))
-    libraries = ["-lstdc++"] if is_cpp and benchmark.definition.language == "c" else []
+def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
+    compiler, language, task = _compiler(benchmark), benchmark.definition.language, benchmark.task
+    prelude = None
+    if language == "c++":
+        flags, prelude = with_torch(
+            f"{task.global_setup} {task.setup} {task.stmt}", benchmark.code.flags
+        )
+        benchmark = replace(benchmark, code=replace(benchmark.code, flags=flags))
+    sources = benchmark.code.find_sources(benchmark.home)
+    roots = benchmark.code.roots(benchmark.home)
+    is_cpp = language == "c++" or any(map(_is_cpp, sources))
+    libraries = ["-lstdc++"] if is_cpp and language == "c" else []
 
     with ThreadPoolExecutor(available_cores()) as threads:
         steps = _compile_steps(benchmark, compiler, sources, roots, prelude)
         compiled = [threads.submit(step) for step in steps]
         loader = threads.submit(build_loader, compiler, is_cpp)
         objects = [future.result() for future in compiled]
-    flags = [*DEFAULT_FLAGS, *benchmark.flags, *libraries, "-lm", "-Wl,-z,now"]
-    library = _link_library(benchmark, compiler, objects, sources, flags)
-    if library:
-        running = run_library(benchmark, loader.result(), library)
+    flags = (*DEFAULT_FLAGS, *benchmark.code.flags, *libraries, "-lm", "-Wl,-z,now")
+    if library := _link_library(benchmark, compiler, objects, sources, flags):
+        running = run_library(benchmark, options, loader.result(), library)
     else:
-        running = _run_program(
-            benchmark, _link_program(benchmark, compiler, objects, sources, flags)
-        )
+        program = _link_program(benchmark, compiler, objects, sources, flags)
+        running = run_program(benchmark, options, program)
+    environment = replace(machine_environment(), compiler=compiler.name)
+    tidy = partial(_with_plain_names, "clang" in compiler.name and language == "c")
     with running as outcome:
-        environment = replace(machine_environment(benchmark.home), compiler=compiler.name)
-        inlined = "clang" in compiler.name and benchmark.definition.language == "c"
-        return make_result(benchmark, outcome, environment, roots, (), partial(_rename, inlined))
+        result = job_result(benchmark, options, outcome, environment, roots, tidy=tidy)
+    return {benchmark.name: result}
 
 
-def find_sources(benchmark: Benchmark) -> list[Path]:
-    sources = [Path(os.path.normpath(benchmark.home / name)) for name in benchmark.sources]
-    for given, path in zip(benchmark.sources, sources, strict=True):
-        if not path.is_file():
-            raise MeasurementError(
-                f"The source {given} was not found. Relative paths start at {benchmark.home}."
-            )
-    return sources
+def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:
+    return find_compiler(benchmark.definition.language, benchmark.code.compiler, benchmark.home)
 
 
-def source_roots(benchmark: Benchmark, sources: Sequence[Path]) -> list[Path]:
-    """The checkouts that a benchmark's code comes from."""
-    roots = [project_root(benchmark.home)]
-    included = folders(benchmark.flags, benchmark.home, "-I")
-    for folder in (*(source.parent for source in sources), *included):
-        folder = Path(os.path.normpath(folder))
-        if folder.parts[1:2] != ("usr",) and not any(map(folder.is_relative_to, roots)):
-            roots.append(project_root(folder))
-    return roots
-
-
-def build_loader(compiler: Compiler, with_cpp: bool = False) -> Path:
-    """The server that loads benchmarks, with the libraries that they need loaded already."""
-    libraries = ["-Wl,--no-as-needed", *(["-lstdc++"] if with_cpp else []), "-lm", "-ldl"]
-    harness = _compile_harness(compiler, "-DINSTRBENCH_LOADS_LIBRARIES")
-    return link(compiler, [harness], ["-pthread", *libraries], HARNESS)
-
-
-@contextmanager
-def run_library(benchmark: Benchmark, loader: Path, library: Path) -> Iterator[Outcome]:
-    """Count a library that exports the functions of harness/driver.h."""
-
-    def start() -> tuple[Server, Callable[[], bool]]:
-        return _start(benchmark, loader, forks=True), lambda: True
-
-    with (
-        pool.borrow(loader, benchmark, start) as server,
-        server.run(benchmark, {"library": library}) as outcome,
-    ):
-        raise_if_unfinished(outcome)
-        yield outcome
-
-
-@contextmanager
-def _run_program(benchmark: Benchmark, program: Path) -> Iterator[Outcome]:
-    server = _start(benchmark, program, forks=False)
-    try:
-        with server.run(benchmark, {}) as outcome:
-            raise_if_unfinished(outcome)
-            yield outcome
-    finally:
-        server.close()
-
-
-def _start(benchmark: Benchmark, program: Path, forks: bool) -> Server:
-    environment = benchmark.process_environment
-    folder = new_folder()
-    server = Server([str(program), str(folder), str(int(forks))], environment, folder, benchmark)
-    if server.start_error:
-        server.close()
-        raise MeasurementError(server.start_error)
-    return server
+TARGET = Target(count, check=_compiler)
 
 
 def _compile_steps(
-    benchmark: Benchmark,
+    benchmark: Benchmark[CompiledCode],
     compiler: Compiler,
     sources: Sequence[Path],
     roots: Sequence[Path],
-    prelude: str,
+    prelude: str | None,
 ) -> Iterator[Callable[[], Path]]:
     home, language = benchmark.home, benchmark.definition.language
     # A longer __FILE__ would move the data after it, and so change what string routines cost.
@@ -153,13 +101,13 @@ def _compile_steps(
     maps = [f"-fmacro-prefix-map={root}={name}" for root, name in relative if "=" not in str(root)]
 
     def flags(of: str) -> list[str]:
-        return [*DEFAULT_FLAGS, *maps, *_compile_flags(benchmark.flags, of), "-x", of]
+        return [*DEFAULT_FLAGS, *maps, *_compile_flags(benchmark.code.flags, of), "-x", of]
 
     generated = {
         "<global_setup>": f"{benchmark.task.global_setup}\n",
-        "<setup>": _terminated(benchmark.setup or ""),
-        "<variables>": "".join(f"keep(&{name});" for name in declared_names(benchmark.setup or "")),
-        "<stmt>": _terminated(benchmark.stmt or ""),
+        "<setup>": _terminated(benchmark.task.setup),
+        "<variables>": "".join(f"keep(&{name});" for name in declared_names(benchmark.task.setup)),
+        "<stmt>": _terminated(benchmark.task.stmt),
     }
     # Calling an undeclared function would pass its arguments wrongly, in silence.
     strict = ["-Werror=implicit-function-declaration"] if language == "c" else []
@@ -169,7 +117,7 @@ def _compile_steps(
         second_try=["-DINSTRBENCH_PRELUDE"],
     )  # fmt: skip
     for source in sources:
-        if _PREBUILT.fullmatch(source.name):
+        if PREBUILT.fullmatch(source.name):
             continue
         if source.suffix not in _LANGUAGES:
             raise MeasurementError(
@@ -202,21 +150,17 @@ def _is_cpp(source: Path) -> bool:
     return _LANGUAGES.get(source.suffix) == "c++"
 
 
-def _compile_harness(compiler: Compiler, *flags: str) -> Path:
-    return compile_object(compiler, HARNESS / "main.c", [*DEFAULT_FLAGS, *flags, "-xc"], HARNESS)
-
-
 def _link_library(
-    benchmark: Benchmark,
+    benchmark: Benchmark[CompiledCode],
     compiler: Compiler,
     objects: Sequence[Path],
     sources: Sequence[Path],
     flags: Sequence[str],
 ) -> Path | None:
     """The benchmark as a library, unless it has to be a program."""
-    if any(_PREBUILT.fullmatch(source.name) for source in sources):
+    if any(PREBUILT.fullmatch(source.name) for source in sources):
         return None
-    if not all(map(_ONLY_COMPILES.match, benchmark.flags)):
+    if not all(map(_ONLY_COMPILES.match, benchmark.code.flags)):
         return None
     with suppress(MeasurementError):  # Some code that is fit for a program is not for a library.
         shared = ["-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,-z,text"]
@@ -228,30 +172,31 @@ def _link_library(
 @cache
 def _may_replace_allocator(library: Path) -> bool:
     """Only a program's own malloc or operator new serves the standard library too."""
-    if not shutil.which("nm"):
-        return True
-    listed = subprocess.run(["nm", "--defined-only", library], capture_output=True, check=False)
-    return bool(listed.returncode or _ALLOCATOR.search(listed.stdout))
+    status, symbols, _ = run_tool("nm", "--defined-only", library)
+    return bool(status or _ALLOCATOR.search(symbols))
 
 
 def _link_program(
-    benchmark: Benchmark,
+    benchmark: Benchmark[CompiledCode],
     compiler: Compiler,
     objects: Sequence[Path],
     sources: Sequence[Path],
     flags: Sequence[str],
 ) -> Path:
-    prebuilt = [source for source in sources if _PREBUILT.fullmatch(source.name)]
+    prebuilt = [source for source in sources if PREBUILT.fullmatch(source.name)]
     shared = [source.parent for source in prebuilt if ".so" in source.suffixes]
-    searched = dict.fromkeys([*shared, *folders(benchmark.flags, benchmark.home, "-L")])
+    searched = dict.fromkeys([*shared, *folders(benchmark.code.flags, benchmark.home, "-L")])
     run_paths = [word for folder in searched for word in ("-Xlinker", f"-rpath={folder}")]
-    inputs = [*objects, _compile_harness(compiler), *prebuilt]
+    inputs = [*objects, compile_harness(compiler), *prebuilt]
     return link(compiler, inputs, [*flags, *run_paths], benchmark.home)
 
 
-def _rename(inlined: bool, symbol: Symbol) -> Symbol:
-    if _STATEMENT.match(symbol.function) or (inlined and symbol.function == "instrbench_loop"):
-        return STATEMENT
-    if symbol.function == "instrbench_empty_loop":
-        return STATEMENT if inlined else symbol._replace(function="instrbench_loop")
-    return symbol
+def _with_plain_names(is_inlined: bool, costs: Costs) -> Costs:
+    """In clang's C the statement is part of the loop, and elsewhere a function of its own."""
+
+    def rename(symbol: Symbol) -> Symbol:
+        if symbol.function in ("instrbench_loop", "instrbench_empty_loop"):
+            return STATEMENT if is_inlined else symbol._replace(function="instrbench_loop")
+        return STATEMENT if _STATEMENT.match(symbol.function) else symbol
+
+    return costs.renamed(rename)

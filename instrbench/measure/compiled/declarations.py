@@ -1,11 +1,18 @@
-"""The variables that a C set-up declares."""
+"""The variables that a C set-up declares.
+
+Clang's C has no nested functions, so it must be stopped from folding these into the statement.
+"""
 
 import re
 
 _NOT_CODE = re.compile(r"""//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _BRACKETS = re.compile(r"\([^(){}\[\]]*\)|\{[^(){}\[\]]*\}|\[[^(){}\[\]]*\]")
+# unsigned long total, *next
 _DECLARATION = re.compile(r"\s*(?:\w+[\s*]+)+\w+\s*(?:,[\s*]*\w+\s*)*")
-_NOT_VARIABLES = {"typedef", "register", "return", "goto", "else", "do", "case", "asm", "__asm__"}
+_NOT_VARIABLES = {
+    *("typedef", "register", "return", "goto", "else", "do", "case", "asm", "__asm__"),
+    "extern",  # It may be defined nowhere, and the optimiser cannot know its value anyway.
+}
 _TAGS = re.compile(r"\b(?:struct|union|enum)\s+\w+")
 
 

@@ -9,18 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
-from instrbench.host.cache import new_folder
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.compiled.c import (
-    DEFAULT_FLAGS,
-    build_loader,
-    find_sources,
-    run_library,
-    source_roots,
-)
+from instrbench.host.scratch import new_folder
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
+from instrbench.measure.compiled.code import CompiledCode
+from instrbench.measure.compiled.harness import DEFAULT_FLAGS, PREBUILT, build_loader, run_library
+from instrbench.measure.compiled.rust_messages import explain_panic, tidy_errors
 from instrbench.measure.environment import machine_environment
-from instrbench.measure.forkserver.results import STATEMENT, make_result
-from instrbench.model.stats import CallgrindStats
+from instrbench.measure.forkserver.results import job_result
+from instrbench.measure.results import STATEMENT, plain_symbol
+from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
 from instrbench.toolchain.build import (
     GENERATED,
@@ -29,7 +26,7 @@ from instrbench.toolchain.build import (
     compile_object,
     folders,
     read_dependencies,
-    run_tool,
+    run_compiler,
 )
 from instrbench.toolchain.build_cache import cached_build
 from instrbench.toolchain.compilers import Compiler, find_compiler
@@ -49,43 +46,52 @@ _FLAGS = (
     "--color=never",
 )
 _ROOT = "/instrbench/root{}"
-_LINKED = re.compile(r".*\.(?:o|a|so(?:\.\d+)*)")
+# include_str!("words.txt")      #[path = "src/table.rs"]
 _RELATIVE_PATH = re.compile(r'(\binclude(?:_str|_bytes)?!\s*\(\s*|#\[path\s*=\s*)"(?=[^/])')
+# pub mod table;
 _MODULE = re.compile(r"(#\[path[^]]*\]\s*)?\b(?:pub )?mod (\w+);")
+# table::find::h0123456789abcdef      core[0123456789ab]::ptr::read
 _HASHES = re.compile(r"::h[0-9a-f]{16}(?:\.llvm\.\d+)?$|(?<=\w)\[[0-9a-f]{12,16}\](?=::)")
 _OWN_NAME = re.compile(r"benchmark::instrbench::(statement|drive)\b")
-_PLACE = re.compile(r"(<stmt>|<setup>|<global_setup>):(\d+):(\d+)")
-_HARNESS_LINES = re.compile(
-    r"^.*instrbench::drive\(.*\n(?: +\|.*\n)*"
-    r"|^(?:help|note):.*\n.*statement\.rs:.*\n(?:[ \d]+\|.*\n)*",
-    re.MULTILINE,
-)
-_FIRST_LINE = re.compile(r"^( *1 \| )\{(.*\n)((?: +\| .*\n)*)", re.MULTILINE)
 
 
-def check(benchmark: Benchmark) -> None:
-    find_compiler("rust", benchmark.compiler, benchmark.home)
+def check(benchmark: Benchmark[CompiledCode]) -> None:
+    find_compiler("rust", benchmark.code.compiler, benchmark.home)
     find_compiler("c")
 
 
-def count(benchmark: Benchmark) -> CallgrindStats:
-    compiler = find_compiler("rust", benchmark.compiler, benchmark.home)
-    sources = find_sources(benchmark)
-    roots = source_roots(benchmark, sources)
+def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
+    code, home = benchmark.code, benchmark.home
+    compiler = find_compiler("rust", code.compiler, home)
+    sources, roots = code.find_sources(home), code.roots(home)
     library = _build(benchmark, compiler, sources, roots)
-    environment = replace(machine_environment(benchmark.home), compiler=compiler.name)
-    rename, reveal = partial(_rename, sources), partial(_reveal, roots)
+    environment = replace(machine_environment(), compiler=compiler.name)
+    real = partial(_with_real_paths, roots)
+
+    def rename(symbol: Symbol) -> Symbol:
+        return _rename(sources, plain_symbol(symbol._replace(file=real(symbol.file))))
+
+    def tidy(costs: Costs) -> Costs:
+        return costs.renamed(rename, real)
+
     try:
-        with run_library(benchmark, build_loader(find_compiler("c")), library) as outcome:
-            return make_result(benchmark, outcome, environment, roots, (), rename, reveal)
+        with run_library(benchmark, options, build_loader(find_compiler("c")), library) as outcome:
+            result = job_result(benchmark, options, outcome, environment, roots, tidy=tidy)
     except MeasurementError as error:
-        raise MeasurementError(_explain_panic(benchmark, reveal(str(error)))) from None
+        raise MeasurementError(explain_panic(benchmark.task, real(str(error)))) from None
+    return {benchmark.name: result}
+
+
+TARGET = Target(count, check)
 
 
 def _build(
-    benchmark: Benchmark, compiler: Compiler, sources: Sequence[Path], roots: Sequence[Path]
+    benchmark: Benchmark[CompiledCode],
+    compiler: Compiler,
+    sources: Sequence[Path],
+    roots: Sequence[Path],
 ) -> Path:
-    home, given = benchmark.home, benchmark.flags
+    home, given = benchmark.home, benchmark.code.flags
     files = _generate(benchmark, sources)
     flags = [
         *_FLAGS,
@@ -115,7 +121,7 @@ def _build(
             f"--emit=link={output},dep-info={work}/inputs",
             *("--out-dir", str(work), str(work / "<global_setup>.rs")),
         ]
-        run_tool(command, home, work, lambda said: _tidy_errors(_reveal(roots, said)))
+        run_compiler(command, home, work, lambda said: tidy_errors(_with_real_paths(roots, said)))
         inputs = [home / name for name in read_dependencies(work / "inputs")]
         if b"\n# env-dep:" in (work / "inputs").read_bytes():
             # env!() may read another value next time. An input that is new prevents caching.
@@ -129,12 +135,12 @@ def _build(
     return cached_build([compiler.identity, flags, files, home, host], ".bin", searched, produce)
 
 
-def _generate(benchmark: Benchmark, sources: Sequence[Path]) -> dict[str, str]:
+def _generate(benchmark: Benchmark[CompiledCode], sources: Sequence[Path]) -> dict[str, str]:
     """Each piece is a file that starts on the user's first line, so that messages name theirs."""
     home = benchmark.home
 
-    def anchored(code: str | None) -> str:
-        return _RELATIVE_PATH.sub(lambda found: found[1] + _literal(f"{home}/")[:-1], code or "")
+    def anchored(code: str) -> str:
+        return _RELATIVE_PATH.sub(lambda found: found[1] + _literal(f"{home}/")[:-1], code)
 
     def located(found: re.Match[str]) -> str:
         places = [home / f"{found[2]}.rs", home / found[2] / "mod.rs"]
@@ -152,12 +158,12 @@ def _generate(benchmark: Benchmark, sources: Sequence[Path]) -> dict[str, str]:
     root = _MODULE.sub(located, anchored(items))
     drive = 'instrbench::drive(instrbench_driver, || include!("<stmt>.rs"))'
     harness = (HARNESS / "statement.rs").read_text()
-    if any(re.search(r"(?:edition=|^)2024$", flag) for flag in benchmark.flags):
+    if any(re.search(r"(?:edition=|^)2024$", flag) for flag in benchmark.code.flags):
         harness = harness.replace("#[no_mangle]", "#[unsafe(no_mangle)]")
     return {
         "<global_setup>.rs": f'{root}\ninclude!("statement.rs");\n',
-        "<setup>.rs": f"{{{anchored(benchmark.setup)}\n;{drive}}}",
-        "<stmt>.rs": f"{{{anchored(benchmark.stmt)}\n;}}",
+        "<setup>.rs": f"{{{anchored(benchmark.task.setup)}\n;{drive}}}",
+        "<stmt>.rs": f"{{{anchored(benchmark.task.stmt)}\n;}}",
         "statement.rs": harness + "".join(modules),
     }
 
@@ -180,7 +186,7 @@ def _source_flags(source: Path, home: Path) -> Iterator[str]:
     elif source.suffix == ".c":
         built = compile_object(find_compiler("c"), source, [*DEFAULT_FLAGS, "-fPIC"], home)
         yield f"-Clink-arg={built}"
-    elif _LINKED.fullmatch(source.name):
+    elif PREBUILT.fullmatch(source.name):
         yield from (f"-Clink-arg={source}", f"-Clink-arg=-Wl,-rpath={source.parent}")
     elif source.suffix != ".rs":
         raise MeasurementError(
@@ -189,8 +195,8 @@ def _source_flags(source: Path, home: Path) -> Iterator[str]:
         )
 
 
-def _reveal(roots: Sequence[Path], text: str) -> str:
-    """`text` with real paths. Generated files end in .rs only because old rustc refuses a `>`."""
+def _with_real_paths(roots: Sequence[Path], text: str) -> str:
+    """Generated files end in .rs only because old rustc refuses a `>`."""
     text = re.sub(r"(<(?:stmt|setup|global_setup)>)\.rs", r"\1", text)
     return re.sub(_ROOT.format(r"(\d+)"), lambda found: str(roots[int(found[1])]), text)
 
@@ -207,39 +213,3 @@ def _rename(sources: Sequence[Path], symbol: Symbol) -> Symbol:
         homes = (str(source) for source in sources if _module_name(source) == module)
         file = next(homes, "<global_setup>")
     return Symbol(file, name, symbol.object)
-
-
-def _shift_columns(text: str) -> str:
-    """The statement and the set-up each have a brace before their first line."""
-
-    def shifted(found: re.Match[str]) -> str:
-        has_brace = found[2] == "1" and found[1] != "<global_setup>"
-        return f"{found[1]}:{found[2]}:{max(int(found[3]) - has_brace, 1)}"
-
-    return _PLACE.sub(shifted, text)
-
-
-def _tidy_errors(said: str) -> str:
-    def without_brace(found: re.Match[str]) -> str:
-        return found[1] + found[2] + re.sub(r"(?m)^( +\| ) ", r"\1", found[3])
-
-    said = re.split(r"(?m)^error: aborting due to", said)[0]
-    said = _FIRST_LINE.sub(without_brace, _shift_columns(_HARNESS_LINES.sub("", said))).rstrip()
-    if "captured variable in an `FnMut` closure" in said:
-        return f"Pass a reference, as in keep(&xs), or set `rerun_setup=True`.\n{said}"
-    return said
-
-
-def _explain_panic(benchmark: Benchmark, error: str) -> str:
-    """A panic's message with the user's line, in place of the exit status that followed it."""
-    _, panicked, message = error.partition(" panicked at ")
-    if not panicked:
-        return error
-    message = _shift_columns(
-        message.replace(f"{GENERATED}/", "").partition("\n  note: run with")[0]
-    )
-    code = {"<stmt>": benchmark.stmt, "<setup>": benchmark.setup}
-    if place := _PLACE.search(message):
-        lines = (code.get(place[1], benchmark.task.global_setup) or "").split("\n")
-        message += "".join(f"\n  {place[2]} | {line}" for line in lines[int(place[2]) - 1 :][:1])
-    return f"The benchmark panicked at {message}"

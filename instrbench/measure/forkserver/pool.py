@@ -6,14 +6,16 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
+from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.forkserver.server import Server
 
 # A worker that has imported torch holds a gigabyte.
 MOST_IDLE = 4
 
-Start = Callable[[], tuple[Server, Callable[[], bool]]]
+Start = Callable[[], tuple[Server, Callable[[], bool] | None]]
 """Starts a server, and returns it with a test of whether its code is still that on disk."""
 
 
@@ -21,7 +23,8 @@ Start = Callable[[], tuple[Server, Callable[[], bool]]]
 class _Entry:
     key: Hashable
     server: Server | None = None
-    is_current: Callable[[], bool] = bool
+    is_current: Callable[[], bool] | None = None
+    failure: MeasurementError | None = None
     users: int = 0
     starting: threading.Lock = field(default_factory=threading.Lock)
 
@@ -31,18 +34,30 @@ _entries: list[_Entry] = []  # The last used comes last.
 
 
 @contextmanager
-def borrow(program: Hashable, benchmark: Benchmark, start: Start) -> Iterator[Server]:
-    """A server of `program` that suits `benchmark`. One that cannot fork is never shared."""
+def borrow(
+    program: Hashable, benchmark: Benchmark[Any], start: Start, *, start_once: bool = False
+) -> Iterator[Server]:
+    """A server of `program` that suits `benchmark`. One that cannot fork is never shared.
+
+    With `start_once`, a start that has failed is not tried again for each further benchmark.
+    """
     key = program, _circumstances(benchmark)
     while True:
         entry = _enter(key)
         try:
             with entry.starting:
+                if entry.failure:
+                    raise entry.failure
                 if entry.server is None:
-                    entry.server, entry.is_current = start()
+                    try:
+                        entry.server, entry.is_current = start()
+                    except MeasurementError as error:
+                        entry.failure = error if start_once else None
+                        raise
                     usable = True
                 else:
-                    usable = entry.server.forks and entry.server.alive and entry.is_current()
+                    usable = entry.server.forks and entry.server.alive
+                    usable = usable and (entry.is_current is None or entry.is_current())
                 if not (usable and entry.server.forks):
                     entry.key = None
             if usable:
@@ -52,11 +67,11 @@ def borrow(program: Hashable, benchmark: Benchmark, start: Start) -> Iterator[Se
             _leave(entry)
 
 
-def _circumstances(benchmark: Benchmark) -> Hashable:
+def _circumstances(benchmark: Benchmark[Any]) -> Hashable:
     """What a server is started with, and cannot change for one job."""
     # It keeps the folder that it started in, even if another takes that name.
-    stat = os.stat(".")
-    folder = os.getcwd(), stat.st_dev, stat.st_ino
+    stat = os.stat(benchmark.cwd)
+    folder = benchmark.cwd, stat.st_dev, stat.st_ino
     return folder, tuple(benchmark.process_environment.items()), benchmark.definition.simulate
 
 
@@ -82,7 +97,7 @@ def close_idle(keep: int = 0) -> None:
     """Stop the servers that nothing is using, but for the `keep` last used."""
     with _lock:
         idle = [entry for entry in _entries if not entry.users]
-        reusable = [entry for entry in idle if entry.key is not None and entry.server]
+        reusable = [entry for entry in idle if entry.key and (entry.server or entry.failure)]
         closing = [entry for entry in idle if entry not in reusable[::-1][:keep]]
         _entries[:] = [entry for entry in _entries if entry not in closing]
     for entry in closing:

@@ -1,100 +1,71 @@
-"""From a finished job to a result, with a warning for each way in which it may mislead."""
+"""From the profiles that a finished job left to its result."""
 
-import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from instrbench.callgrind.failures import log_warnings
 from instrbench.callgrind.reader import read_dumps
+from instrbench.callgrind.reader.parts import dump_label, join_dumps, split_dumps
 from instrbench.errors import MeasurementError, ReadError
-from instrbench.host.cache import full_disk_hint
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.detail import trim
+from instrbench.host.scratch import full_disk_hint
+from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.forkserver.server import Outcome
+from instrbench.measure.forkserver.warnings import (
+    busy_threads_warning,
+    optimised_away_warning,
+    slow_setup_warning,
+    uncounted_child_warning,
+)
+from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.environment import Environment
 from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import UNKNOWN, Symbol
-from instrbench.toolchain.build import GENERATED
-
-STATEMENT = Symbol("<stmt>", "statement", "benchmark")
+from instrbench.model.symbols import UNKNOWN
 
 _BOUNDARY = "instrbench_next_batch"
-_LOOP = re.compile(r"instrbench_(?:empty_)?loop")
-_OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include)/")
-_OWN_OBJECT = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native)\.cpython-[^/]*\.so)")
-_SLOW_SETUP_SECONDS = 2
-_THREAD_EXIT = 30_000  # instructions: a thread that has been waited for may still have to end
+_LOOPS = ("instrbench_loop", "instrbench_empty_loop")
 
 
-def make_result(
-    benchmark: Benchmark,
+def job_result(
+    benchmark: Benchmark[Any],
+    options: RunOptions,
     outcome: Outcome,
     environment: Environment,
     roots: Sequence[Path],
     warnings: Sequence[str] = (),
-    rename: Callable[[Symbol], Symbol] = lambda symbol: symbol,
-    reveal: Callable[[str], str] = str,
+    tidy: Callable[[Costs], Costs] | None = None,
 ) -> CallgrindStats:
-    """The result of a job that reached its end.
-
-    `rename` tidies a language's own names, and `reveal` undoes its compiler's mapping of paths.
-    """
+    """The result of a job that reached its end. `tidy` changes names as a language needs."""
     dumps = _read_job(benchmark, outcome)
     children = _read_children(outcome.children)
     costs, empty = (
-        costs.renamed(
-            lambda symbol: rename(plain_symbol(symbol._replace(file=reveal(symbol.file)))),
-            lambda file: plain_file(reveal(file)),
-        )
-        for costs in (Costs.sum([dumps["statement"], *children.values()]), dumps["empty"])
+        (tidy(each) if tidy else each).renamed(plain_symbol, plain_file)
+        for each in (Costs.sum([dumps["statement"], *children.values()]), dumps["empty"])
     )
-    code = {"<stmt>": benchmark.stmt, "<setup>": benchmark.setup}
-    code["<global_setup>"] = benchmark.task.global_setup
-    generated = {name: text for name, text in code.items() if text}
-    kept, source_text = trim(costs, generated, benchmark.full_detail)
-    found = [
-        *warnings,
-        *_if_deleted(benchmark, costs, empty),
-        *_if_children(outcome, len(outcome.children) - len(children)),
-        *_if_threads_went_on(dumps.get("afterwards"), costs, benchmark.number),
-        *_if_slow_setup(outcome),
-        *log_warnings(outcome.log),
-    ]
-    return benchmark.result(
-        built_with_debug_symbols=has_debug_symbols(costs),
-        stmt_callgrind_out=_retained(outcome, children) if benchmark.retain else None,
-        costs=kept,
-        baseline=Costs(empty.events, empty.functions) if benchmark.collect_baseline else None,
-        environment=environment,
-        warnings=tuple(dict.fromkeys(found)),
-        roots=tuple(dict.fromkeys(map(str, roots))),
-        source_text=source_text,
+    task = benchmark.task
+    stmt = getattr(benchmark.code, "stmt", task.stmt)  # None for a callable, which has a name
+    return make_result(
+        benchmark,
+        options,
+        costs,
+        environment,
+        roots=roots,
+        warnings=[
+            *warnings,
+            *optimised_away_warning(benchmark, stmt, costs, empty),
+            *uncounted_child_warning(outcome, len(outcome.children) - len(children)),
+            *busy_threads_warning(dumps.get("afterwards"), costs, benchmark.number),
+            *slow_setup_warning(outcome),
+            *log_warnings(outcome.log),
+        ],
+        generated={"<stmt>": task.stmt, "<setup>": task.setup, "<global_setup>": task.global_setup},
+        profile=_counted_dumps(outcome, children) if options.keep_profile else None,
+        baseline=Costs(empty.events, empty.functions) if options.count_empty_loop else None,
     )
 
 
-@lru_cache(maxsize=1 << 14)
-def plain_file(file: str) -> str:
-    """A file's name without the folders that instrbench was built or works in."""
-    file = _OWN_FILE.sub("instrbench/", file.removeprefix(f"{GENERATED}/"))
-    return os.path.normpath(file) if file.startswith("/") else file
-
-
-@lru_cache(maxsize=1 << 16)
-def plain_symbol(symbol: Symbol) -> Symbol:
-    own = _OWN_OBJECT.fullmatch(symbol.object)
-    where = symbol.object if not own else "instrbench" if own[1] else STATEMENT.object
-    return Symbol(plain_file(symbol.file), symbol.function, where)
-
-
-def dump_label(trigger: str) -> str | None:
-    """The label of a client request's dump, or None for the one at the program's end."""
-    return None if trigger == "Program termination" else trigger.removeprefix("Client Request: ")
-
-
-def _read_job(benchmark: Benchmark, outcome: Outcome) -> dict[str, Costs]:
+def _read_job(benchmark: Benchmark[Any], outcome: Outcome) -> dict[str, Costs]:
     seen: list[str | None] = []
 
     def group(trigger: str) -> str | None:
@@ -129,29 +100,13 @@ def _with_steady_names(costs: Costs) -> Costs:
         for caller, callee in costs.calls
         if caller.object == UNKNOWN and _is_only_a_jump(costs.functions[caller])
     }
-    if loop := next((name for name in costs.functions if _LOOP.fullmatch(name.function)), None):
+    if loop := next((name for name in costs.functions if name.function in _LOOPS), None):
         names |= {name: loop for name in costs.functions if name.function == _BOUNDARY}
     return costs.renamed(lambda name: names.get(name, name))
 
 
 def _is_only_a_jump(cost: FunctionCost) -> bool:
     return cost.self[0] <= 4 * cost.calls
-
-
-def without_callers(costs: Costs) -> Costs:
-    """Drop the callers that the region was found under, which ran no instruction inside it."""
-    functions = {name: cost for name, cost in costs.functions.items() if any(cost.self)}
-    totals = Costs(costs.events, functions).totals
-    most = [totals[event] for event in costs.events]
-    return Costs(
-        costs.events,
-        {
-            name: cost._replace(inclusive=tuple(map(min, cost.inclusive, most)))
-            for name, cost in functions.items()
-        },
-        {pair: call for pair, call in costs.calls.items() if functions.keys() >= set(pair)},
-        {name: lines for name, lines in costs.lines.items() if name in functions},
-    )
 
 
 def _read_children(profiles: Mapping[Path, bool]) -> dict[Path, Costs]:
@@ -168,64 +123,11 @@ def _read_children(profiles: Mapping[Path, bool]) -> dict[Path, Costs]:
     return counted
 
 
-def _if_deleted(benchmark: Benchmark, costs: Costs, empty: Costs) -> list[str]:
-    if benchmark.stmt in (None, "", "pass", ";"):
-        return []
-    if costs.total > empty.total + max(2 * benchmark.number, empty.total // 30):
-        return []
-    cure = (
-        "Give it variables in place of constants, which Python folds."
-        if benchmark.definition.language == "python"
-        else "Pass its result to keep(...), and its inputs as variables of the set-up."
-    )
-    return [
-        f"The statement counts about as much as an empty one ({costs.total:,} against "
-        f"{empty.total:,}): the optimiser has probably deleted it. {cure}"
-    ]
-
-
-def _if_children(outcome: Outcome, left_out: int) -> list[str]:
-    if not left_out and not outcome.events["statement"][1]:
-        return []
-    return [
-        "A child process is left out of the count: it was started before the statement, was "
-        "killed, was not waited for, or is a fork of another program. Count the whole with "
-        "Timer.command() or `instrbench exec`, which follow every process."
-    ]
-
-
-def _if_threads_went_on(afterwards: Costs | None, costs: Costs, number: int) -> list[str]:
-    if not afterwards or afterwards.total < max(_THREAD_EXIT, costs.total / number / 100):
-        return []
-    return [
-        "Other threads were still working when the statement returned, and the rest of their work "
-        "is left out. Make the statement wait for them."
-    ]
-
-
-def _if_slow_setup(outcome: Outcome) -> list[str]:
-    seconds = outcome.events["statement"][0] / 1e9
-    if seconds < max(_SLOW_SETUP_SECONDS, outcome.seconds / 2):
-        return []
-    return [
-        "Most of this benchmark's time went into repeating its set-up before every run. The count "
-        "is right; if the statement leaves its input as it was, `rerun_setup=False` is quicker."
-    ]
-
-
-def has_debug_symbols(costs: Costs) -> bool:
-    named = sum(cost.self[0] for name, cost in costs.functions.items() if name.file != UNKNOWN)
-    return 2 * named >= costs.total
-
-
-def _retained(outcome: Outcome, children: Iterable[Path]) -> str:
-    """The profiles of the job and its children, with only the parts that were counted."""
+def _counted_dumps(outcome: Outcome, children: Iterable[Path]) -> bytes:
+    """The profiles of the job and its children, with only the dumps that were counted."""
     kept = []
     for profile in (outcome.profile, *children):
-        preamble, *parts = re.split(r"(?m)^(?=part: )", os.fsdecode(profile.read_bytes()))
-        if profile == outcome.profile:
-            parts = [part for part in parts if "Client Request: statement\n" in part]
-            # Readers take a profile without this trigger for a piece of a longer one.
-            parts[-1] = parts[-1].replace("Client Request: statement", "Program termination", 1)
-        kept += [preamble, *(part for part in parts if "Client Request: inherited\n" not in part)]
-    return "".join(kept)
+        preamble, dumps = split_dumps(profile.read_bytes())
+        label = "statement" if profile == outcome.profile else None
+        kept.append(join_dumps(preamble, [d for d in dumps if dump_label(d.trigger) == label]))
+    return b"".join(kept)

@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-import select
 import shutil
 import struct
 import subprocess
@@ -12,16 +11,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from instrbench.callgrind.failures import explain
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError
-from instrbench.host.cache import full_disk_hint
-from instrbench.host.processes import DISCARD, Guarded, drain, kill_tree
-from instrbench.measure.benchmark import Benchmark
+from instrbench.host.processes import (
+    DISCARD,
+    Deadline,
+    Guarded,
+    Tail,
+    TimedOut,
+    is_valgrind_of,
+    kill_tree,
+    wait,
+)
+from instrbench.host.scratch import full_disk_hint
+from instrbench.measure.benchmark import Benchmark, RunOptions
 
-_POLL_SECONDS = 0.02
 _LOG_BYTES = 1 << 16
+_EVENT = struct.Struct("16s2q")  # a name and two numbers
 
 
 @dataclass(frozen=True)
@@ -46,26 +55,26 @@ class _Channel:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.events: dict[str, list[int]] = {}
-        self.stderr = b""
         folder.mkdir()
-        self.events_fd, self.stderr_fd = map(self._pipe, ("events", "stderr"))
+        self._events_fd = self._pipe("events")
+        self.stderr = Tail(self._pipe("stderr"))
 
     def _pipe(self, name: str) -> int:
         os.mkfifo(self.folder / name)
         return os.open(self.folder / name, os.O_RDWR | os.O_NONBLOCK)
 
-    def listen(self, seconds: float) -> None:
-        poller = select.poll()
-        poller.register(self.events_fd, select.POLLIN)
-        poller.register(self.stderr_fd, select.POLLIN)
-        poller.poll(seconds * 1000)
-        for name, *numbers in struct.iter_unpack("16s2q", drain(self.events_fd, b"")):
-            self.events[name.rstrip(b"\0").decode()] = numbers
-        self.stderr = drain(self.stderr_fd, self.stderr)
+    def wait(self, done: Callable[[], object], deadline: Deadline) -> None:
+        wait(done, deadline, {self._events_fd: self._read, self.stderr.fd: self.stderr.read})
+        self._read()
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            for name, *numbers in _EVENT.iter_unpack(os.read(self._events_fd, 1 << 16)):
+                self.events[name.rstrip(b"\0").decode()] = numbers
 
     def close(self) -> None:
-        os.close(self.events_fd)
-        os.close(self.stderr_fd)
+        os.close(self._events_fd)
+        os.close(self.stderr.fd)
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -73,7 +82,12 @@ class Server:
     """Runs `command` under Valgrind until it is closed. It owns `folder`."""
 
     def __init__(
-        self, command: Sequence[str], env: Mapping[str, str], folder: Path, benchmark: Benchmark
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        folder: Path,
+        benchmark: Benchmark[Any],
+        options: RunOptions,
     ) -> None:
         self.folder = folder
         self._ids = itertools.count(1)
@@ -84,12 +98,14 @@ class Server:
                 self._guard = Guarded(
                     [*valgrind, *command],
                     env=env,
+                    cwd=benchmark.cwd,
                     stdin=subprocess.PIPE,
                     stdout=stdout,
                     stderr=stderr,
                 )
             try:
-                self._wait(channel, benchmark, lambda: "ready" in channel.events, timed=False)
+                self._wait(channel, options.deadline(None), "ready")
+                printed = channel.stderr.text()
             except BaseException:
                 self._guard.close()
                 raise
@@ -99,7 +115,7 @@ class Server:
         self.start_log = self._log(self.pid)
         self.start_error = None
         if "ready" not in channel.events:
-            status, printed = self._guard.process.wait(), channel.stderr.decode(errors="replace")
+            status = self._guard.process.wait()
             self.start_error = explain(status, self.start_log, printed, "The benchmark's process")
 
     @property
@@ -108,14 +124,16 @@ class Server:
 
     @property
     def alive(self) -> bool:
-        return self._guard.process.poll() is None
+        return not self._guard.has_ended()
 
     def close(self) -> None:
         self._guard.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     @contextmanager
-    def run(self, benchmark: Benchmark, files: Mapping[str, bytes | Path]) -> Iterator[Outcome]:
+    def run(
+        self, benchmark: Benchmark[Any], options: RunOptions, files: Mapping[str, bytes | Path]
+    ) -> Iterator[Outcome]:
         """Run one job, with these files or links in its folder. Threads may do so side by side."""
         job = next(self._ids)
         channel = _Channel(self.folder / f"{job:08x}")
@@ -127,9 +145,9 @@ class Server:
                     (channel.folder / name).symlink_to(content)
                 else:
                     (channel.folder / name).write_bytes(content)
-            started = time.monotonic()
+            deadline = options.deadline(benchmark.timeout)
             self._request(job, benchmark)
-            self._wait(channel, benchmark, lambda: "status" in events or "unforked" in events)
+            self._wait(channel, deadline, "status", "unforked")
             if "unforked" in events:
                 reason = os.strerror(events["unforked"][0])
                 raise MeasurementError(f"The worker could not fork: {reason}. Try a lower -j.")
@@ -139,49 +157,34 @@ class Server:
                 folder=channel.folder,
                 status=events["status"][0] if "status" in events else self._guard.process.wait(),
                 events=events,
-                stderr=channel.stderr.decode(errors="replace"),
+                stderr=channel.stderr.text(),
                 log=self._log(pid) + (self.start_log if self.forks else ""),
                 profile=self.folder / f"profile.{pid}",
                 children={self.folder / f"profile.{c}": self._is_fork(c) for c in family[1:]},
-                seconds=time.monotonic() - started,
+                seconds=time.monotonic() - deadline.started,
             )
         finally:
             self._end(channel, family)
 
-    def _request(self, job: int, benchmark: Benchmark) -> None:
+    def _request(self, job: int, benchmark: Benchmark[Any]) -> None:
         made = benchmark.definition
         fields = job, benchmark.number, made.warmup, made.rerun_setup, bool(made.simulate)
         assert self._guard.process.stdin is not None
         with suppress(BrokenPipeError, ValueError):  # Waiting then finds that it has died.
             self._guard.process.stdin.write(struct.pack("5q", *fields))
 
-    def _wait(
-        self, channel: _Channel, benchmark: Benchmark, done: Callable[[], bool], timed: bool = True
-    ) -> None:
-        timeout = benchmark.timeout if timed else None
-        started = time.monotonic()
-        while not done() and self.alive:
-            if benchmark.cancelled.is_set():
-                raise MeasurementError("The run was interrupted.")
-            if timeout and time.monotonic() - started > timeout:
-                raise MeasurementError(
-                    f"The benchmark timed out after {timeout:g} s and was stopped. Code runs about "
-                    "50 times slower under Callgrind: raise `timeout`, or count less work."
-                )
-            channel.listen(_POLL_SECONDS)
-        channel.listen(0)
+    def _wait(self, channel: _Channel, deadline: Deadline, *events: str) -> None:
+        """Wait for one of these events, or for the server's death."""
+        channel.wait(lambda: channel.events.keys() & events or not self.alive, deadline)
 
     def _end(self, channel: _Channel, family: list[int]) -> None:
         """Stop whatever is left of a job, and remove its files."""
         events = channel.events
-        give_up = time.monotonic() + 5
-        while not {"pid", "unforked"} & events.keys() and self.alive and time.monotonic() < give_up:
-            channel.listen(_POLL_SECONDS)
+        with suppress(TimedOut):
+            self._wait(channel, Deadline(5), "pid", "unforked")
         for pid in family or (self._family(events["pid"][0]) if "pid" in events else ()):
-            # A process that has ended may have left its number to another.
-            with suppress(OSError):
-                if os.fsencode(self.folder) in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    kill_tree(pid)
+            if is_valgrind_of(self.folder, pid):  # One that has ended leaves its id to another.
+                kill_tree(pid)
             for name in (f"profile.{pid}", f"log.{pid}"):
                 (self.folder / name).unlink(missing_ok=True)
         channel.close()

@@ -2,14 +2,16 @@
 
 import os
 import re
-import subprocess
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
+from instrbench.host.tools import run_tool
+
 _LARGEST_SEARCHED = 64 << 20  # bytes; readelf takes minutes on more
+# 0000000000001139 T spin
 _SYMBOL = re.compile(r"([0-9a-f]+) ([TtWwi]) (.+?)(?:@.*)?")
+#  <2><9a>: Abbrev Number: 5 (DW_TAG_inlined_subroutine)
 _ENTRY = re.compile(r" <(\d+)><([0-9a-f]+)>: Abbrev Number: \d+(?: \(DW_TAG_(\w+)\))?")
+#     <9b>   DW_AT_name : spin          <a0>   DW_AT_abstract_origin: <0x2e>
 _ATTRIBUTE = re.compile(
     r" +<\w+> +DW_AT_(?:name *: (?:\(.*?\): |\(string\) )?(.*)"
     r"|(?:abstract_origin|specification) *: .*<0x([0-9a-f]+)>)"
@@ -72,16 +74,6 @@ def inlined_into(path: str, name: str) -> list[str]:
     return sorted(hosts - {name})
 
 
-def _lines(*command: str) -> Iterator[str]:
-    with (
-        suppress(FileNotFoundError),
-        subprocess.Popen(
-            command,
-            env={**os.environ, "LC_ALL": "C", "DEBUGINFOD_URLS": ""},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        ) as process,
-    ):
-        for line in process.stdout or ():
-            yield os.fsdecode(line.rstrip(b"\n"))
+def _lines(*command: str) -> list[str]:
+    # With that variable, readelf would download debug information.
+    return run_tool(*command, env={**os.environ, "DEBUGINFOD_URLS": ""}).output.splitlines()

@@ -18,6 +18,7 @@ from instrbench.measure.program.names import Wanted, bare, batches, matches
 from instrbench.measure.program.run import Run, Runner
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
+from instrbench.model.words import some
 
 _HANDS_OVER = re.compile(
     r"pthread_(?:create|join|cond_|barrier_wait)|sem_(?:post|wait)|sched_yield|syscall$"
@@ -33,7 +34,7 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
     own = binaries.functions(str(runner.invocation.program))
     guess = wanted.guess(each.name for each in own)
     plan, runs = [guess], [runner.run(guess)]
-    objects = [path for path in runs[0].ledger.log.objects if not _VALGRINDS_OWN.fullmatch(path)]
+    objects = [path for path in runs[0].totals.log.objects if not _VALGRINDS_OWN.fullmatch(path)]
     defined = [each for path in objects for each in binaries.functions(path)]
     meant = [each for each in defined if wanted.means(each.name)]
     if not wanted.has_wildcards and any(each.is_indirect for each in meant):
@@ -41,7 +42,7 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
             f"{name!r} only chooses a version of itself for this CPU. Count the whole program to "
             "see that version's name, and give that."
         )
-    costs, warnings = runs[0].ledger.whole().costs, []
+    costs, warnings = runs[0].totals.whole().costs, []
     if not _is_settled(wanted, guess, defined, costs):
         everything = _survey(runner, name)
         ran = [symbol for symbol in everything.functions if wanted.means(symbol.function)]
@@ -49,23 +50,23 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
         if {s for s in everything.functions if matches(guess, s.function)} != set(outermost):
             plan = batches(symbol.function for symbol in outermost)
             runs = [runner.run(patterns) for patterns in plan]
-            costs = Costs.sum(run.ledger.whole().costs for run in runs)
-        warnings += _if_left_out(everything, costs, ran, outermost)
+            costs = Costs.sum(run.totals.whole().costs for run in runs)
+        warnings += _left_out_warning(everything, costs, ran, outermost)
     if not costs.total:
         raise MeasurementError(_why_it_never_ran(wanted, objects, defined))
-    warnings += _if_handed_over(name, runs[0], costs)
+    warnings += _handed_over_warnings(name, runs[0], costs)
     if hosts := _inlined_into(wanted, sorted({each.object for each in meant})):
         warnings.append(
-            f"{name} is also inlined into {_some(hosts)}. If that runs, its share is left out: "
+            f"{name} is also inlined into {some(hosts)}. If that runs, its share is left out: "
             "mark the function noinline, or count a caller."
         )
-    runs[0] = Run(runs[0].ledger, (*runs[0].warnings, *warnings))
+    runs[0] = Run(runs[0].totals, (*runs[0].warnings, *warnings))
     return runs + [runner.run(patterns) for patterns in plan * (number - 1)]
 
 
 def _survey(runner: Runner, name: str) -> Costs:
     try:
-        return runner.run().ledger.whole().costs
+        return runner.run().totals.whole().costs
     except MeasurementError as error:
         raise MeasurementError(
             f"The program was run a second time, to learn which symbols {name!r} stands for. "
@@ -106,7 +107,7 @@ def _outermost(costs: Costs, symbols: Sequence[Symbol]) -> list[Symbol]:
     return chosen
 
 
-def _if_left_out(
+def _left_out_warning(
     everything: Costs, counted: Costs, ran: Sequence[Symbol], outermost: Sequence[Symbol]
 ) -> list[str]:
     short = sorted(
@@ -121,15 +122,15 @@ def _if_left_out(
     if not short:
         return []
     return [
-        f"Some of the work of {_some(short)} is left out: functions of this name call each other "
+        f"Some of the work of {some(short)} is left out: functions of this name call each other "
         "and are also called directly. Count each by its full name, or count a caller."
     ]
 
 
-def _if_handed_over(name: str, run: Run, costs: Costs) -> list[str]:
+def _handed_over_warnings(name: str, run: Run, costs: Costs) -> list[str]:
     called = {symbol.function for symbol in costs.functions}
     found = []
-    if run.ledger.has_cloned and any(map(_HANDS_OVER.match, called)):
+    if run.totals.has_cloned and any(map(_HANDS_OVER.match, called)):
         found.append(
             f"{name} starts or waits for other threads, and what they do outside {name} is left "
             "out. A region (INSTRBENCH_BEGIN) counts every thread."
@@ -154,33 +155,18 @@ def _why_it_never_ran(wanted: Wanted, objects: Sequence[str], defined: Sequence[
     own = [path for path in objects if ".so" not in os.path.basename(path) or not _is_system(path)]
     if hosts := _inlined_into(wanted, own):
         return (
-            f"{start} as a function: it was inlined into {_some(hosts)}. Mark it "
+            f"{start} as a function: it was inlined into {some(hosts)}. Mark it "
             "__attribute__((noinline)), or count a caller."
         )
-    found = sorted(each for each in defined if wanted.means(each.name))
-    near = _near_names(wanted, defined, own)
-    if found:
-        places = {(each.object, each.address) for each in found}
-        aliases = sorted({e.name for e in defined if (e.object, e.address) in places} - {*found[0]})
-        causes = f"{start}: it is in {os.path.basename(found[0].object)}, but was not called."
-        if not binaries.has_section(found[0].object, ".debug_info"):
-            causes += " Its calls may also have been inlined, which a build with -g would show."
-        if aliases := [alias for alias in aliases if not wanted.means(alias)]:
-            causes += f" Callgrind may know its code by another name: {_some(aliases)}."
-        return f"{causes} Check the program's arguments and input."
-    if stripped := [path for path in own if not binaries.has_section(path, ".symtab")]:
-        cause = (
-            f"no symbol has that name, and {_some([os.path.basename(p) for p in stripped])} is "
-            "stripped of its symbols. Count a build that is not stripped."
-        )
-    elif all(binaries.has_section(path, ".debug_info") for path in own):
-        cause = "the program has no function of that name. Is it misspelt?"
+    if any(wanted.means(each.name) for each in defined):
+        cause = "it was not called, or its calls were inlined. Check the arguments and the input."
+    elif stripped := [path for path in own if not binaries.has_section(path, ".symtab")]:
+        names = some(map(os.path.basename, stripped))
+        cause = f"{names} is stripped of its symbols. Count a build that is not stripped."
     else:
-        cause = (
-            "the program has no function of that name. It is misspelt, or else it was inlined, "
-            "which a build with -g would show."
-        )
-    return f"{start}: {cause}" + (f" Near names: {_some(near)}." if near else "")
+        cause = "no symbol has that name, as after inlining in a build without -g. Is it misspelt?"
+    near = _near_names(wanted, defined, own)
+    return f"{start}: {cause}" + (f" Near names: {some(near)}." if near else "")
 
 
 def _near_names(wanted: Wanted, defined: Sequence[Defined], own: Sequence[str]) -> list[str]:
@@ -202,8 +188,3 @@ def _near_names(wanted: Wanted, defined: Sequence[Defined], own: Sequence[str]) 
 
 def _is_system(path: str) -> bool:
     return path.startswith(("/usr/lib", "/lib"))
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
-    return ", ".join(names[:_SHOWN]) + more

@@ -5,19 +5,46 @@ import os
 import re
 import shutil
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
+from typing import Any
 
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
-from instrbench.measure.benchmark import Benchmark, Command
-from instrbench.measure.environment import project_root
+from instrbench.host.project import project_root
+from instrbench.measure.benchmark import Benchmark
 
 PADDING = "INSTRBENCH_PADDING"
 
 _PAGE = 4096
 _FOLDER_LENGTH = 256
 _SHORTEST_SECRET = 6
+
+
+class Regions(Enum):
+    """What a program's regions give."""
+
+    BESIDE_WHOLE = auto()  # `name`, and `name/region` for each: in a suite
+    IN_PLACE_OF_WHOLE = auto()  # `region` for each: under `exec`
+    IGNORED = auto()  # where the caller takes one result
+
+
+@dataclass(frozen=True)
+class Command:
+    """The arguments of `Timer.command`."""
+
+    argv: tuple[str, ...]
+    stdin: str | bytes | None = None
+    cwd: str | None = None
+    inherit_environ: bool = False
+    regions: Regions = Regions.BESIDE_WHOLE
+
+
+def with_regions(benchmark: Benchmark[Any], regions: Regions) -> Benchmark[Any]:
+    if not isinstance(benchmark.code, Command):
+        return benchmark
+    return replace(benchmark, code=replace(benchmark.code, regions=regions))
 
 
 @dataclass(frozen=True)
@@ -38,10 +65,9 @@ class Invocation:
         return re.sub(values, lambda found: f"${names[found[0]]}", printed) if names else printed
 
 
-def prepare(benchmark: Benchmark, folder: Path) -> Invocation:
+def prepare(benchmark: Benchmark[Command], folder: Path) -> Invocation:
     """Check and resolve a command. Input given as bytes is written to `folder`."""
-    command, home = benchmark.command, benchmark.home
-    assert command is not None
+    command, home = benchmark.code, benchmark.home
     cwd = home / (command.cwd or "")
     if not cwd.is_dir():
         raise MeasurementError(

@@ -10,15 +10,14 @@ from dataclasses import dataclass, field
 
 from instrbench.callgrind.log import MARK, Log
 from instrbench.callgrind.reader.parser import Parser
+from instrbench.callgrind.reader.parts import END, Dump, join_dumps, split_dumps
 from instrbench.callgrind.reader.source import Lines
 from instrbench.callgrind.reader.tally import Tally
 from instrbench.model.costs import Costs
 
 LONGEST_NAME = 200  # bytes
 
-_PART = b"\npart: "
-_DESCRIPTION = re.compile(rb"\ndesc: Timerange: Basic block (\d+) - (\d+)\ndesc: Trigger: (.*)")
-_WHOLE = re.compile(rb"\ntotals: [\d ]+\n+\Z")
+# Client Request: instrbench:begin 0000abcd sort      (the thread, and the name)
 _BEGIN = re.compile(rf"Client Request: {MARK}begin (\w{{8}}) (.*)", re.DOTALL)
 _END = f"Client Request: {MARK}end"
 _FORKS = re.compile(r"--dump-before=(?:_Fork|v?fork|clone)")
@@ -43,29 +42,29 @@ class _Place:
 
 
 @dataclass(frozen=True)
-class Share:
+class RegionCost:
     """What the whole program or one region cost."""
 
     costs: Costs
-    profile: bytes  # empty unless it is retained
+    profile: bytes  # empty unless it is kept
     entries: int = 0
     threads: int = 0  # how many of one process's threads entered it, at most
 
 
-class Ledger:
+class RegionTotals:
     """Takes each process's profiles in the order of their writing, and `log` a little ahead."""
 
-    def __init__(self, log: Log, by_region: bool, retain: bool) -> None:
+    def __init__(self, log: Log, by_region: bool, keep_profile: bool) -> None:
         self.log = log
         self.problem: str | None = None  # the first reason why the regions cannot be counted
         self.has_cloned = False
         self._by_region = by_region
-        self._retain = retain
+        self._keep_profile = keep_profile
         self._live: dict[int, _Process] = {}
         self._copies: list[_Process] = []
         self._forks: dict[int, list[tuple[int, _Place]]] = defaultdict(list)
         self._tallies: dict[_Place, Tally] = {}
-        self._texts: dict[_Place, list[bytes]] = defaultdict(list)
+        self._dumps: list[tuple[_Place, Dump]] = []
         self._entries: Counter[str] = Counter()
         self._threads: dict[int, set[str]] = defaultdict(set)
         self._entered_by: dict[str, set[int]] = defaultdict(set)
@@ -76,30 +75,28 @@ class Ledger:
         )
 
     def add(self, pid: int, profile: bytes) -> None:
-        preamble, *parts = profile.split(_PART)
-        if parts and not _WHOLE.search(parts[-1][-1000:]):
-            parts.pop()  # The process was killed as it wrote, which the log shows too.
-        if not parts:
+        preamble, dumps = split_dumps(profile)
+        if not dumps:
             return
-        places = [self._advance(pid, part) for part in parts]
+        places = [self._advance(pid, dump) for dump in dumps]
         self._places = iter(places)
-        self._parser.parse(Lines("its profile", [_PART.join([preamble, *parts])]))
-        if self._retain:
+        self._parser.parse(Lines("its profile", [join_dumps(preamble, dumps)]))
+        if self._keep_profile:
             self._preamble = self._preamble or preamble
-            for place, part in zip(places, parts, strict=True):
-                self._texts[place].append(part)
+            for place, dump in zip(places, dumps, strict=True):
+                self._dumps.append((place, dump))
 
-    def whole(self) -> Share:
-        return self._share(list(self._tallies), {})
+    def whole(self) -> RegionCost:
+        return self._cost(list(self._tallies), {})
 
-    def regions(self) -> dict[str, Share]:
-        """Each region's share, in the order of first entry. Check `problem` afterwards."""
+    def regions(self) -> dict[str, RegionCost]:
+        """Each region's cost, in the order of first entry. Check `problem` afterwards."""
         for process in self._live.values():
             self._check_ended(process)
         inside = {place: self._open_at(place) for place in self._tallies}
         known: dict[_Place, Costs] = {}
         return {
-            name: self._share([place for place in inside if name in inside[place]], known, name)
+            name: self._cost([place for place in inside if name in inside[place]], known, name)
             for name in self._entries
         }
 
@@ -108,26 +105,21 @@ class Ledger:
         born = Counter(process.born or 0 for process in self._copies)
         return sum(max(count - len(self._forks[clock]), 0) for clock, count in born.items())
 
-    def _share(self, places: list[_Place], known: dict[_Place, Costs], name: str = "") -> Share:
+    def _cost(self, places: list[_Place], known: dict[_Place, Costs], name: str = "") -> RegionCost:
         for place in places:
             if place not in known:
                 known[place] = self._tallies[place].costs()
-        parts = [part for place in places for part in self._texts[place]]
-        if parts:
-            # Readers take a profile without this trigger for a piece of a longer one.
-            parts[-1] = re.sub(rb"(\ndesc: Trigger: ).*", rb"\1Program termination", parts[-1])
-        return Share(
+        wanted = set(places)
+        return RegionCost(
             Costs.sum(known[place] for place in places),
-            _PART.join([self._preamble, *parts]),
+            join_dumps(self._preamble, [dump for place, dump in self._dumps if place in wanted]),
             self._entries[name],
             max((len(self._threads[pid]) for pid in self._entered_by[name]), default=0),
         )
 
-    def _advance(self, pid: int, part: bytes) -> _Place:
+    def _advance(self, pid: int, dump: Dump) -> _Place:
         """Where a dump's costs belong. Its trigger then takes effect."""
-        described = _DESCRIPTION.search(part)
-        assert described is not None
-        start, end, trigger = int(described[1]), int(described[2]), os.fsdecode(described[3])
+        trigger, start, end, _ = dump
         if (process := self._live.get(pid)) is None:
             is_child = pid != next(iter(self.log.processes), pid)
             logged = self.log.processes.get(pid)
@@ -141,7 +133,7 @@ class Ledger:
         if _FORKS.match(trigger):
             self._forks[end].append((pid, place))
             self.has_cloned |= trigger.endswith("clone")
-        elif trigger == "Program termination":
+        elif trigger == END:
             self._check_ended(self._live.pop(pid))
         elif self._by_region and (begun := _BEGIN.match(trigger)):
             self._begin(process, begun[2].strip(), begun[1])

@@ -1,4 +1,7 @@
-"""Paths of one length for folders of any: a longer `__file__` would move everything after it."""
+"""Symlinks that give every project folder a path of the same length.
+
+A longer `__file__` would move every object after it, and so change counts.
+"""
 
 import hashlib
 import itertools
@@ -8,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from instrbench.host.cache import scratch_folder
+from instrbench.host.scratch import scratch_folder
 
 # `Path(__file__).parent.parent` must still lead somewhere when it leaves the project, so this many
 # folders above a project are mirrored, each with this many entries at most.
@@ -37,7 +40,7 @@ class Aliases:
                     for entry in itertools.islice(entries, _MOST_ENTRIES):
                         _point(mirror / entry.name, entry.path)
 
-    def hide(self, path: Path | str) -> str:
+    def to_worker_path(self, path: Path | str) -> str:
         """`path` as the worker sees it."""
         path = Path(path)
         for root in self.roots:
@@ -45,7 +48,7 @@ class Aliases:
                 return str(_link(root) / path.relative_to(root))
         return str(path)
 
-    def reveal(self, text: str) -> str:
+    def to_real_paths(self, text: str) -> str:
         """`text` with the real paths."""
         for root in self.roots:
             link = _link(root)

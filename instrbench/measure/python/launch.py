@@ -1,29 +1,28 @@
-"""Starting the Python worker, in the same state every time."""
+"""What a Python worker imports, and the command that starts it in the same state every time."""
 
 import marshal
 import os
-import select
-import shutil
-import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from instrbench.callgrind.failures import explain
-from instrbench.errors import MeasurementError, ToolError
-from instrbench.host.cache import cache_folder, full_disk_hint, new_folder
-from instrbench.host.processes import Guarded, drain
-from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.environment import project_root
-from instrbench.measure.forkserver.server import Server
+from instrbench.errors import ToolError
+from instrbench.host.cache import cache_folder
+from instrbench.host.processes import Deadline, Guarded
+from instrbench.host.project import project_root
+from instrbench.host.scratch import full_disk_hint, temporary_folder
 from instrbench.measure.python import search_path
 from instrbench.measure.python.aliases import Aliases
+
+if TYPE_CHECKING:
+    from instrbench.worker.messages import Report
 
 PACKAGE = search_path.real(__file__).parents[2]
 
@@ -37,9 +36,9 @@ class Launch:
     packages: tuple[tuple[str, Path], ...]  # found by name, not on the path
     imports: tuple[str, ...] = ()
     suite: Path | None = None
+    holders: tuple[str, ...] | None = None  # the suite's variables that hold Timers, once known
     # A suite's worker serves the run that listed its benchmarks, and no other.
     run: object = None
-    failures: dict[object, str] = field(default_factory=dict, compare=False)
 
     @cached_property
     def projects(self) -> list[Path]:
@@ -66,107 +65,56 @@ def check_extension() -> None:
         )
 
 
-def rehearse(
-    launch: Launch, environment: Mapping[str, str], patience: Callable[[], object] = bool
-) -> dict[str, Any]:
-    """Do the worker's imports without Valgrind, which fills the code cache, and return its report.
-
-    `patience` is called now and then, and may raise.
-    """
+def dry_run_imports(
+    launch: Launch, environment: Mapping[str, str], cwd: Path, deadline: Deadline | None = None
+) -> "Report":
+    """Do the worker's imports without Valgrind, which fills the code cache, and report them."""
     check_extension()
-    folder = new_folder()
-    try:
-        command = _configure(launch, folder, environment, Aliases(()))
-        env = _interpreter_environment(environment)
-        with Guarded([*command, "rehearse"], env=env, stderr=subprocess.PIPE) as guarded:
-            printed = _wait(guarded.process, patience)
+    with temporary_folder() as folder:
+        command = [*configure(launch, folder, environment, Aliases(())), "dry-run"]
+        with Guarded(command, env=interpreter_environment(environment), cwd=cwd) as process:
+            status, printed = process.wait(deadline)
         report = read_report(folder)
-        if report is None:
-            reason = explain(guarded.process.returncode, "", printed, "Python")
-            return {"error": reason + full_disk_hint(folder)}
+        if not report:
+            return {"error": explain(status, "", printed, "Python") + full_disk_hint(folder)}
         report["watched"] = [p for p in report.get("watched", ()) if not p.startswith(str(folder))]
         return report
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
-def start(launch: Launch, benchmark: Benchmark) -> tuple[Server, Callable[[], bool]]:
-    """A worker under Valgrind, and a test of whether what it imported is still as it was."""
-    environment = benchmark.process_environment
-    failure_key = tuple(environment.items())
-    if failure_key in launch.failures:
-        raise MeasurementError(launch.failures[failure_key])
-    watched: dict[str, object] = {}
-    if launch.suite is None:
-        rehearsal = rehearse(launch, environment)
-        if "error" in rehearsal:
-            raise MeasurementError(rehearsal["error"])
-        watched = _stamps(rehearsal["watched"])
-    try:
-        server = _start_warm(launch, environment, benchmark)
-    except MeasurementError as error:
-        launch.failures[failure_key] = str(error)
-        raise
-    if launch.suite is None:
-        watched |= _stamps(_libraries(server.pid))
-    return server, lambda: _stamps(watched) == watched
-
-
-def read_report(folder: Path) -> dict[str, Any] | None:
+def read_report(folder: Path) -> "Report":
+    """It is empty where the worker left none."""
+    report: Report = {}
     with suppress(OSError, EOFError, ValueError):
-        report: dict[str, Any] = marshal.loads((folder / "report").read_bytes())
-        return report
-    return None
+        report = marshal.loads((folder / "report").read_bytes())
+    return report
 
 
-def _start_warm(launch: Launch, environment: Mapping[str, str], benchmark: Benchmark) -> Server:
-    aliases = launch.aliases
-    aliases.create()
-    pause = find_spec("instrbench.worker._pause")
-    assert pause is not None and pause.origin is not None
-    for last_try in (False, True):
-        folder = new_folder()
-        (folder / "pause.so").symlink_to(pause.origin)
-        preload = f"{folder}/pause.so {environment.get('LD_PRELOAD', '')}".strip()
-        env = _interpreter_environment(environment) | {"LD_PRELOAD": preload}
-        command = _configure(launch, folder, environment, aliases)
-        server = Server([*command, "serve"], env, folder, benchmark)
-        report = read_report(folder) or {}
-        if not server.start_error and (last_try or not report.get("cold")):
-            return server
-        server.close()
-        if server.start_error:
-            reason = aliases.reveal(report.get("error", server.start_error))
-            raise MeasurementError(reason + full_disk_hint(folder.parent))
-    raise AssertionError("unreachable")
-
-
-def _configure(
+def configure(
     launch: Launch, folder: Path, environment: Mapping[str, str], aliases: Aliases
 ) -> list[str]:
     """Write what worker/boot.py reads, and return the command that runs it, but for its mode."""
     version = f"{sys.implementation.cache_tag}-{sys.hexversion:x}{sys.abiflags}"
     (folder / "code").symlink_to(cache_folder(version))
     (folder / "instrbench").symlink_to(PACKAGE)
-    hide = aliases.hide
+    seen = aliases.to_worker_path
     suite = None
     if launch.suite:
         root = search_path.package_root(launch.home)
         package = ".".join(launch.home.relative_to(root).parts)
-        suite = package, launch.suite.stem, hide(launch.suite.with_suffix(""))
+        suite = package, launch.suite.stem, seen(launch.suite.with_suffix("")), launch.holders
     prefix = search_path.real(sys.prefix)
     executable = search_path.real(os.path.dirname(sys.executable)) / os.path.basename(
         sys.executable
     )
     installed = (search_path.real(sysconfig.get_path("stdlib")), *search_path.site_folders())
     config = {
-        "path": [hide(entry) for entry in launch.path],
-        "packages": {name: hide(place) for name, place in launch.packages}
+        "path": [seen(entry) for entry in launch.path],
+        "packages": {name: seen(place) for name, place in launch.packages}
         | {"instrbench": f"{folder}/instrbench"},
-        "pth_lines": [(hide(place), line) for place, line in search_path.pth_lines()],
-        "installed": (f"{folder}/", *(hide(place) + "/" for place in installed)),
-        "prefix": hide(prefix),
-        "executable": hide(executable),
+        "pth_lines": [(seen(place), line) for place, line in search_path.pth_lines()],
+        "installed": (f"{folder}/", *(seen(place) + "/" for place in installed)),
+        "prefix": seen(prefix),
+        "executable": seen(executable),
         "code_cache": f"{folder}/code",
         "environ": {name: value for name, value in environment.items() if name == "LD_PRELOAD"},
         "imports": launch.imports,
@@ -183,7 +131,7 @@ def _virtual_environment() -> list[Path]:
     return [search_path.real(sys.prefix)] if sys.prefix != sys.base_prefix else []
 
 
-def _interpreter_environment(environment: Mapping[str, str]) -> dict[str, str]:
+def interpreter_environment(environment: Mapping[str, str]) -> dict[str, str]:
     """With the variables that this interpreter may be unable to start without."""
     needed = {}
     library = os.path.join(sys.base_prefix, "lib")
@@ -192,38 +140,3 @@ def _interpreter_environment(environment: Mapping[str, str]) -> dict[str, str]:
     if home := os.environ.get("PYTHONHOME"):
         needed["PYTHONHOME"] = home
     return needed | dict(environment)
-
-
-def _wait(process: subprocess.Popen[bytes], patience: Callable[[], object]) -> str:
-    """Wait for the process, and return the end of what it printed."""
-    assert process.stderr is not None
-    os.set_blocking(process.stderr.fileno(), False)
-    printed = b""
-    while process.poll() is None:
-        patience()
-        select.select([process.stderr], [], [], 0.02)
-        printed = drain(process.stderr.fileno(), printed)
-    return drain(process.stderr.fileno(), printed).decode(errors="replace")
-
-
-def _libraries(pid: int) -> set[str]:
-    with suppress(OSError):
-        lines = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes()).splitlines()
-        return {line[line.index("/") :] for line in lines if ".so" in line and "/" in line}
-    return set()
-
-
-def _stamps(paths: Iterable[str]) -> dict[str, object]:
-    """What shows that a file was changed, made or removed."""
-    stamps: dict[str, object] = {}
-    for path in paths:
-        if path.startswith(("/proc/", "/sys/", "/dev/")):
-            continue
-        try:
-            stat = os.stat(path)
-        except (OSError, ValueError):
-            stamps[path] = None
-        else:
-            # A path with a final slash was only tested for being a folder.
-            stamps[path] = path.endswith("/") or (stat.st_ino, stat.st_size, stat.st_ctime_ns)
-    return stamps

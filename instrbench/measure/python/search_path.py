@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from instrbench.measure.environment import project_root
+from instrbench.host.project import project_root
 from instrbench.measure.python import under_pytest
 
 
@@ -42,13 +42,15 @@ def for_suite(first: Iterable[Path], last: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys([*first, *inherited, *last]))
 
 
-def for_shipment(homes: Iterable[Path], needed: Collection[Path]) -> list[Path]:
+def for_pickled_code(
+    homes: Iterable[Path], needed: Collection[Path], test: under_pytest.RunningTest | None
+) -> list[Path]:
     """This process's path, for code that is defined in the folders `homes`.
 
     Whether the working directory and the tests' folders are on it, and where, varies with the way
     that pytest is run. They always come last, unless they hide another module of the same name.
     """
-    current, test = _current(), under_pytest.running_test()
+    current = _current()
     nearby = [folder for home in homes for folder in _test_folders(home)]
     nearby += _near(test) if test else [real("")]
     configured = {*_configured(), *(test.pythonpath if test else ())}
@@ -70,10 +72,8 @@ def providers(modules: Iterable[str]) -> set[Path]:
     return {entry for entry in _current() if tops and tops & module_names(entry)}
 
 
-def is_near_test(name: str, file: Path) -> bool:
+def is_near_test(name: str, file: Path, test: under_pytest.RunningTest) -> bool:
     """Whether the worker finds `file` as the module `name` in the running test's folders."""
-    if (test := under_pytest.running_test()) is None:
-        return False
     module = file.parent if file.stem == "__init__" else file.with_suffix("")
     return any(root.joinpath(*name.split(".")) == module for root in _near(test))
 

@@ -30,36 +30,40 @@ _registry_lock = threading.Lock()  # cloudpickle's list of modules to send by va
 
 
 @dataclass(frozen=True)
-class Contents:
-    """What a shipment refers to."""
+class References:
+    """The modules that pickled objects refer to."""
 
     modules: tuple[str, ...]  # which the worker imports
-    copied: tuple[ModuleType, ...]  # whose functions and classes travel in it
+    copied: tuple[ModuleType, ...]  # whose functions and classes are pickled by value
     warnings: tuple[str, ...]
 
 
-def survey(parts: Mapping[str, Any]) -> Contents:
-    """Find what `parts` refer to, or raise an error that names the one that cannot be sent."""
+def find_references(
+    objects: Mapping[str, Any], test: under_pytest.RunningTest | None = None
+) -> References:
+    """Find what `objects` refer to, or raise an error that names the one that cannot be sent."""
     copied: list[ModuleType] = []
     while True:
         try:
-            pickler = _dump(parts, copied, str)
+            pickler = _dump(objects, copied, str)
         except Exception as error:
-            raise MeasurementError(_unshippable(parts, copied, error)) from None
+            raise MeasurementError(_why_unpicklable(objects, copied, error)) from None
         modules = [sys.modules[name] for name in pickler.referred if name in sys.modules]
-        more = [module for module in modules if module not in copied and _must_copy(module)]
+        more = [module for module in modules if module not in copied and _must_copy(module, test)]
         if not more:
             names = [module.__name__ for module in modules if module not in copied]
-            return Contents(tuple(names), tuple(copied), tuple(pickler.warnings))
+            return References(tuple(names), tuple(copied), tuple(pickler.warnings))
         copied += more
 
 
-def pack(parts: Mapping[str, Any], contents: Contents, hide: Callable[[str], str]) -> bytes:
-    """The bytes that worker/copies.py unpacks. `hide` gives a path as the worker sees it."""
-    return _dump(parts, list(contents.copied), hide).buffer.getvalue()
+def pack(
+    objects: Mapping[str, Any], references: References, worker_path: Callable[[str], str]
+) -> bytes:
+    """The bytes that worker/copies.py unpacks."""
+    return _dump(objects, list(references.copied), worker_path).buffer.getvalue()
 
 
-def _must_copy(module: ModuleType) -> bool:
+def _must_copy(module: ModuleType, test: under_pytest.RunningTest | None) -> bool:
     """Whether the worker could not import this module by its name, or should not."""
     name = module.__name__
     if name == "__main__":
@@ -69,9 +73,9 @@ def _must_copy(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
     if file and search_path.is_installed(search_path.real(file)):
         return False
-    if file and under_pytest.is_test_file(search_path.real(file)):
+    if file and under_pytest.is_test_file(search_path.real(file), test):
         return True
-    if file and search_path.is_near_test(name, search_path.real(file)):
+    if file and test and search_path.is_near_test(name, search_path.real(file), test):
         return False
     top = name.partition(".")[0]
     finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
@@ -85,8 +89,8 @@ def _package(file: str) -> str:
 
 
 def _load_lazy_submodules(code: CodeType, variables: Mapping[str, Any]) -> None:
-    """Follow each `np.random.x`. A function travels with the submodules that are loaded, and that
-    must not depend on what ran before."""
+    """Follow each `np.random.x`. A function is pickled with the submodules that are loaded, and
+    that must not depend on what ran before."""
     value = None
     for step in dis.get_instructions(code):
         if step.opname == "LOAD_GLOBAL":
@@ -102,10 +106,10 @@ def _load_lazy_submodules(code: CodeType, variables: Mapping[str, Any]) -> None:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, copied: list[ModuleType], hide: Callable[[str], str]) -> None:
+    def __init__(self, copied: list[ModuleType], worker_path: Callable[[str], str]) -> None:
         self.buffer = io.BytesIO()
         super().__init__(self.buffer)
-        self.copied, self.hide = copied, hide
+        self.copied, self.worker_path = copied, worker_path
         self.referred: dict[str, None] = {}
         self.warnings: dict[str, None] = {}
         self.names: dict[str, str] = {}  # of modules
@@ -121,7 +125,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             )
 
     def _path(self, file: str) -> str:
-        return self.hide(str(search_path.real(file))) if file.startswith("/") else file
+        return self.worker_path(str(search_path.real(file))) if file.startswith("/") else file
 
     def persistent_id(self, value: object) -> object:
         """Something to send in `value`'s place, which the worker takes as it is."""
@@ -137,7 +141,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # Pickle shows which strings are one object, and for this one that depends on the import.
         self.names.setdefault(module, module.encode().decode())
 
-    def _travels(self, function: Any) -> bool:
+    def _is_pickled_by_value(self, function: Any) -> bool:
         """Whether a function is sent itself, and not by its name."""
         return "<" in function.__qualname__ or sys.modules.get(function.__module__) in self.copied
 
@@ -150,11 +154,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._refer(value.__name__)
         elif isinstance(value, type | FunctionType | BuiltinFunctionType | _Cached):
             self._refer(str(value.__module__))
-            if isinstance(value, _Cached) and self._travels(value):
+            if isinstance(value, _Cached) and self._is_pickled_by_value(value):
                 return _Call(lru_cache, *value.cache_parameters().values()), (value.__wrapped__,)
             if isinstance(value, FunctionType):
                 value = under_pytest.with_plain_asserts(value)
-                if self._travels(value):
+                if self._is_pickled_by_value(value):
                     _load_lazy_submodules(value.__code__, value.__globals__)
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:
@@ -198,10 +202,10 @@ class _OrderedSet:
         return set, (), self.items, None, None, set.update
 
 
-def _dump(parts: object, copied: list[ModuleType], hide: Callable[[str], str]) -> _Pickler:
+def _dump(objects: object, copied: list[ModuleType], worker_path: Callable[[str], str]) -> _Pickler:
     with _registry_lock, _by_value(copied):
-        pickler = _Pickler(copied, hide)
-        pickler.dump(parts)
+        pickler = _Pickler(copied, worker_path)
+        pickler.dump(objects)
     return pickler
 
 
@@ -218,15 +222,15 @@ def _by_value(modules: list[ModuleType]) -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _unshippable(parts: Mapping[str, Any], copied: list[ModuleType], error: Exception) -> str:
-    pieces = {
-        **{f"Argument {n}": value for n, value in enumerate(parts.get("args", ()), 1)},
-        **{f"The argument `{name}`": value for name, value in parts.get("kwargs", {}).items()},
-        **{f"The global `{name}`": value for name, value in parts.get("globals", {}).items()},
-        "Something that `setup` uses": parts.get("setup"),
+def _why_unpicklable(objects: Mapping[str, Any], copied: list[ModuleType], error: Exception) -> str:
+    named = {
+        **{f"Argument {n}": value for n, value in enumerate(objects.get("args", ()), 1)},
+        **{f"The argument `{name}`": value for name, value in objects.get("kwargs", {}).items()},
+        **{f"The global `{name}`": value for name, value in objects.get("globals", {}).items()},
+        "Something that `setup` uses": objects.get("setup"),
     }
     culprit = "Something that the callable uses"
-    for name, value in pieces.items():
+    for name, value in named.items():
         try:
             _dump(value, copied, str)
         except Exception:

@@ -7,7 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
+
+from instrbench.host import current_test
 
 TEST_FILES = ("test_*.py", "*_test.py", "conftest.py")
 
@@ -28,26 +30,21 @@ class RunningTest:
 
 
 def running_test() -> RunningTest | None:
-    """The test that this is called from."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if frame.f_code.co_name == "pytest_runtest_protocol" and "item" in frame.f_locals:
-            item = frame.f_locals["item"]
-            setting = item.config.getini
-            return RunningTest(
-                item.path.resolve(),
-                item.config.rootpath.resolve(),
-                item.config.invocation_params.dir.resolve(),
-                tuple(path.resolve() for path in setting("pythonpath")),
-                (*setting("python_files"), "conftest.py"),
-            )
-        frame = frame.f_back
-    return None
+    if (item := current_test.item) is None:
+        return None
+    setting = item.config.getini
+    return RunningTest(
+        item.path.resolve(),
+        item.config.rootpath.resolve(),
+        item.config.invocation_params.dir.resolve(),
+        tuple(path.resolve() for path in setting("pythonpath")),
+        (*setting("python_files"), "conftest.py"),
+    )
 
 
-def is_test_file(file: Path) -> bool:
+def is_test_file(file: Path, test: RunningTest | None) -> bool:
     """Whether pytest imports this file in its own way, as tests or as a conftest."""
-    if (test := running_test()) is None:
+    if test is None:
         return is_running() and any(map(file.match, TEST_FILES))
     return file == test.file or any(map(file.match, test.patterns))
 

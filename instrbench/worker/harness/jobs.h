@@ -1,5 +1,5 @@
 /* The fork server and the counted region, shared by the Python worker and compiled benchmarks.
- * measure/server.py is the other end. */
+ * measure/forkserver/server.py is the other end. */
 #ifndef INSTRBENCH_JOBS_H
 #define INSTRBENCH_JOBS_H
 

@@ -1,55 +1,22 @@
-"""Counting one benchmark, whatever its language."""
+"""Several counts of one benchmark: which to keep, and a warning where they differ."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
-from types import ModuleType
 
-from instrbench.callgrind.valgrind import find_valgrind
-from instrbench.errors import MeasurementError
-from instrbench.host.cache import full_disk_hint, scratch_folder
-from instrbench.measure.benchmark import Benchmark
 from instrbench.model.stats import CallgrindStats
-
-# Each module has `count(benchmark) -> CallgrindStats`, and `check(benchmark)`, which raises
-# ToolError if this machine lacks something for it.
-_TARGETS = {
-    "python": "python.count",
-    "c": "compiled.c",
-    "c++": "compiled.c",
-    "rust": "compiled.rust",
-    "command": "program.count",
-}
-
-
-def _target(benchmark: Benchmark) -> ModuleType:
-    return import_module(f"instrbench.measure.{_TARGETS[benchmark.definition.language]}")
-
-
-def check_tools(benchmark: Benchmark) -> None:
-    find_valgrind()
-    _target(benchmark).check(benchmark)
-
-
-def count_repeatedly(benchmark: Benchmark, repeats: int) -> tuple[CallgrindStats, ...]:
-    """Count `repeats` times. Each result holds all the totals, and a warning if they differ."""
-    check_tools(benchmark)
-    target = _target(benchmark)
-    try:
-        results: list[CallgrindStats] = [target.count(benchmark) for _ in range(repeats)]
-    except OSError as error:
-        hint = full_disk_hint(scratch_folder()) or " Check the path and its permissions."
-        raise MeasurementError(f"Counting failed: {error}.{hint}") from error
-    return with_spread(results)
 
 
 def median(results: Sequence[CallgrindStats]) -> CallgrindStats:
+    """The repeat in the middle, unless one of them failed."""
+    for result in results:
+        if result.error is not None:
+            return result
     return sorted(results, key=CallgrindStats.counts)[(len(results) - 1) // 2]
 
 
 def with_spread(results: Sequence[CallgrindStats]) -> tuple[CallgrindStats, ...]:
     """Repeats of one benchmark, each with all their totals."""
-    if len(results) == 1:
+    if len(results) == 1 or any(result.error is not None for result in results):
         return tuple(results)
     totals = tuple(result.counts() for result in results)
     spread = (_spread(results),) if len(set(totals)) > 1 else ()

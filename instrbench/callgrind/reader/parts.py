@@ -1,0 +1,49 @@
+"""Cutting a profile that Callgrind has just written into the text of its dumps, and joining some.
+
+Parts refer to names that earlier parts define, so a reader may lack names of parts left out.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+END = "Program termination"
+
+_START = b"\npart: "
+# desc: Timerange: Basic block 0 - 1234
+# desc: Trigger: Client Request: statement
+_DESCRIPTION = re.compile(rb"\ndesc: Timerange: Basic block (\d+) - (\d+)\ndesc: Trigger: (.*)")
+# totals: 5678
+_LAST_LINE = re.compile(rb"\ntotals: [\d ]+\n+\Z")
+
+
+class Dump(NamedTuple):
+    """One part of a profile: the counts since the dump before it."""
+
+    trigger: str
+    start: int  # the process's clock, in blocks run
+    end: int
+    text: bytes
+
+
+def split_dumps(profile: bytes) -> tuple[bytes, list[Dump]]:
+    """The preamble, and each whole dump. A process that was killed may have left half of one."""
+    preamble, *texts = profile.split(_START)
+    if texts and not _LAST_LINE.search(texts[-1][-1000:]):
+        texts.pop()
+    described = ((found, text) for text in texts if (found := _DESCRIPTION.search(text)))
+    return preamble, [Dump(os.fsdecode(f[3]), int(f[1]), int(f[2]), text) for f, text in described]
+
+
+def join_dumps(preamble: bytes, dumps: Sequence[Dump]) -> bytes:
+    """A profile of these dumps alone."""
+    texts = [dump.text for dump in dumps]
+    if texts:  # Readers take a profile without this trigger for a piece of a longer one.
+        texts[-1] = re.sub(rb"(\ndesc: Trigger: ).*", rb"\1" + END.encode(), texts[-1])
+    return _START.join([preamble, *texts])
+
+
+def dump_label(trigger: str) -> str | None:
+    """The label of a client request's dump, or None for the one at the program's end."""
+    return None if trigger == END else trigger.removeprefix("Client Request: ")

@@ -1,0 +1,96 @@
+"""Starting Python workers under Valgrind, and knowing when one has gone stale."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from instrbench.errors import MeasurementError
+from instrbench.host.scratch import full_disk_hint, new_folder
+from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.forkserver import pool
+from instrbench.measure.forkserver.server import Server
+from instrbench.measure.python.launch import (
+    Launch,
+    configure,
+    dry_run_imports,
+    interpreter_environment,
+    read_report,
+)
+
+
+def borrow_worker(
+    launch: Launch, benchmark: Benchmark[Any], options: RunOptions
+) -> AbstractContextManager[Server]:
+    start = partial(_start, launch, benchmark, options)
+    return pool.borrow(launch, benchmark, start, start_once=launch.run is not None)
+
+
+def _start(
+    launch: Launch, benchmark: Benchmark[Any], options: RunOptions
+) -> tuple[Server, Callable[[], bool] | None]:
+    """A worker, and a test of whether what it imported is still as it was."""
+    if launch.run is not None:
+        return _start_with_filled_cache(launch, benchmark, options), None
+    deadline = options.deadline(None)
+    report = dry_run_imports(launch, benchmark.process_environment, benchmark.cwd, deadline)
+    if "error" in report:
+        raise MeasurementError(report["error"])
+    watched = _stamps(report["watched"])
+    server = _start_with_filled_cache(launch, benchmark, options)
+    watched |= _stamps(_libraries(server.pid))
+    return server, lambda: _stamps(watched) == watched
+
+
+def _start_with_filled_cache(
+    launch: Launch, benchmark: Benchmark[Any], options: RunOptions
+) -> Server:
+    """Compiling a module leaves another heap than loading it, so such a start is made again."""
+    server = _start_once(launch, benchmark, options)
+    if not read_report(server.folder).get("cold"):
+        return server
+    server.close()
+    return _start_once(launch, benchmark, options)
+
+
+def _start_once(launch: Launch, benchmark: Benchmark[Any], options: RunOptions) -> Server:
+    environment, aliases, folder = benchmark.process_environment, launch.aliases, new_folder()
+    aliases.create()
+    pause = find_spec("instrbench.worker._pause")
+    assert pause is not None and pause.origin is not None
+    (folder / "pause.so").symlink_to(pause.origin)
+    preload = f"{folder}/pause.so {environment.get('LD_PRELOAD', '')}".strip()
+    env = interpreter_environment(environment) | {"LD_PRELOAD": preload}
+    command = [*configure(launch, folder, environment, aliases), "serve"]
+    server = Server(command, env, folder, benchmark, options)
+    if server.start_error:
+        reason = aliases.to_real_paths(read_report(folder).get("error", server.start_error))
+        server.close()
+        raise MeasurementError(reason + full_disk_hint(folder.parent))
+    return server
+
+
+def _libraries(pid: int) -> set[str]:
+    with suppress(OSError):
+        lines = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes()).splitlines()
+        return {line[line.index("/") :] for line in lines if ".so" in line and "/" in line}
+    return set()
+
+
+def _stamps(paths: Iterable[str]) -> dict[str, object]:
+    """What shows that a file was changed, made or removed."""
+    stamps: dict[str, object] = {}
+    for path in paths:
+        if path.startswith(("/proc/", "/sys/", "/dev/")):
+            continue
+        try:
+            stat = os.stat(path)
+        except (OSError, ValueError):
+            stamps[path] = None
+        else:
+            # A path with a final slash was only tested for being a folder.
+            stamps[path] = path.endswith("/") or (stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    return stamps

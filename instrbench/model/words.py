@@ -1,0 +1,10 @@
+"""Lists and amounts in a sentence, worded the same way in every message."""
+
+from collections.abc import Iterable
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """`a, b, c and 4 more`."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more

@@ -1,0 +1,46 @@
+"""The dicts that instrbench and its Python worker send each other, for type checkers.
+
+They travel by `marshal`, which knows no classes. Nothing imports this at run time.
+"""
+
+from typing import Any, TypedDict
+
+from instrbench.define.shapes import Description
+
+
+class Job(TypedDict):
+    """One benchmark, for a child of the worker."""
+
+    name: str | None  # in the worker's suite
+    stmt: str | None
+    setup: str | None
+    prologue: str
+    payload: bytes | None  # pickled callables and values
+    rerun_setup: bool
+    restores: bool  # whether to put back the data that a run changes
+    recursion_limit: int | None
+    warnings: list[str]
+    heap: str
+    awaits: bool  # whether it needs an event loop
+    hooked: bool  # whether this is the pass that finds Python functions
+
+
+class Report(TypedDict, total=False):
+    """What the worker found as it started, or what a child found during its job."""
+
+    error: str
+    missing: str | None  # the module that could not be imported
+    cold: bool  # something was compiled that was not in the code cache
+    modules: list[str]
+    # From the start:
+    values: dict[str, dict[str, str]]  # of the modules' plain variables
+    watched: list[str]  # the files that importing read or looked for
+    benchmarks: list[tuple[str, Description]]
+    holders: list[str]  # the suite's variables that hold Timers
+    # From a job:
+    heap: str
+    compiler: str
+    warnings: list[str]
+    again: dict[str, Any]  # run the job again, with these changes
+    edges: list[tuple[int, int, int, str, str]]  # a stub's address, caller, callee, file and name
+    overflowed: bool
