@@ -6,6 +6,7 @@ with copies of examples/ and artifacts/:
     <!-- file: NAME -->            write it to NAME
     <!-- run -->                   run it: as Python, or the `$ ` commands of a console block
     <!-- run: exact, exit 3 -->    and expect the output shown, or this status of the last command
+    <!-- run: excerpt -->          and expect the lines shown, in this order, among the output
 """
 
 import os
@@ -48,6 +49,10 @@ def run_console(text, options, folder):
     assert done.returncode == (int(status[1]) if status else 0), f"{text}\n{done.stdout}"
     if "exact" in options:
         assert done.stdout.strip() == command.sub("", text).strip()
+    if "excerpt" in options:
+        printed = iter(done.stdout.splitlines())
+        for line in command.sub("", text).splitlines():
+            assert line in printed, f"{line}\n{done.stdout}"
 
 
 @pytest.mark.parametrize(
