@@ -3,15 +3,16 @@
 import difflib
 import math
 import os
+import re
 import shlex
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import UsageError
-from instrbench.host.reading import read_text
+from instrbench.host.reading import read_whole
 from instrbench.model.limit import Limits, parse_limits
 
 _SIMULATIONS = ("cache", "branch")
@@ -53,23 +54,64 @@ def load_settings(start: str | os.PathLike[str] | None = None) -> Settings:
 
 
 def _read_table(file: Path) -> Any:
-    text = read_text(file)
+    """The table of settings in this file, or None for a pyproject.toml without one."""
+    data = read_whole(file).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     shared = file.name == "pyproject.toml"
-    if shared and "instrbench" not in text:
-        return None
     try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+        document = tomllib.loads(text := data.decode())
+    except ValueError as error:
+        if shared and b"instrbench" not in data:
+            return None
+        if isinstance(error, UnicodeDecodeError):
+            line = data.count(b"\n", 0, error.start) + 1
+            raise UsageError(f"{file}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
         raise UsageError(
             f'{file} is not valid TOML: {error}. Put limits and names in quotes: limit = "2%".'
         ) from None
     tools = document.get("tool")
+    table = tools.get("instrbench") if isinstance(tools, dict) else None
     if shared:
-        return tools.get("instrbench") if isinstance(tools, dict) else None
+        for heading in _wrong_headings(document):
+            raise UsageError(
+                f"The settings under [{heading}] in {file} would not be read. "
+                "Write [tool.instrbench]."
+            )
     # The table is often pasted from a pyproject.toml, heading and all.
-    if isinstance(tools, dict) and list(document) == ["tool"] and list(tools) == ["instrbench"]:
-        return tools["instrbench"]
-    return document["instrbench"] if list(document) == ["instrbench"] else document
+    elif document != {"tool": {"instrbench": table}}:
+        table = document["instrbench"] if list(document) == ["instrbench"] else document
+    if isinstance(table, dict):
+        _refuse_settings_among_names(file, table, text)
+    return table
+
+
+def _wrong_headings(table: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The tables of a pyproject.toml that hold our settings under a heading that is not ours."""
+    for key, inner in table.items():
+        heading = (*above, key)
+        if not isinstance(inner, dict) or not inner or heading == ("tool", "instrbench"):
+            continue
+        # Deeper down, other tools name instrbench as a dependency, with keys such as `build`.
+        enough = any if len(heading) <= 2 else all
+        alike = difflib.get_close_matches(key.lower(), ["instrbench"], cutoff=0.8)
+        if alike and enough(name.replace("_", "-") in _READERS for name in inner):
+            yield ".".join(heading)
+        yield from _wrong_headings(inner, heading)
+
+
+def _refuse_settings_among_names(file: Path, table: dict[str, Any], text: str) -> None:
+    """TOML puts every line below `[limits]` in that table, where it would name a benchmark."""
+    for heading in ("limits", "renames"):
+        for key, value in table[heading].items() if isinstance(table.get(heading), dict) else ():
+            if key.replace("_", "-") not in _READERS:
+                continue
+            # `"build" = 500` and `{ build = 500 }` do mean a benchmark, and so does `build = "2%"`.
+            as_name = re.search(rf"""(["']{key}["']|[{{,][ \t]*{key})\s*=""", text)
+            if not as_name and (key == "limit" or not str(value).endswith("%")):
+                raise UsageError(
+                    f"The setting {key!r} in {file} stands below [{heading}], where it would name "
+                    f"a benchmark. Move it above that heading. For a benchmark of this name, "
+                    f'put it in quotes: "{key}".'
+                )
 
 
 def _settings(file: Path, table: Any) -> Settings:

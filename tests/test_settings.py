@@ -88,3 +88,70 @@ def test_a_wrong_setting_names_the_file_and_the_remedy(tmp_path, text, message):
         load_settings(tmp_path)
     assert message in str(raised.value)
     assert "instrbench.toml" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[limits]\nsort = "5%"\nlimit = "2%"',
+        "[limits]\njobs = 4",
+        "[limits]\ntimeout = 30",
+        "[limits]\npython_functions = true",
+        '[renames]\nold = "new"\nlimit = "2%"',
+        '[renames]\nbuild = "make"',
+        '[renames]\npaths = "bench"',
+    ],
+)
+@pytest.mark.parametrize("name", ["instrbench.toml", "pyproject.toml"])
+def test_a_setting_below_a_table_of_names_is_refused(tmp_path, name, text):
+    (tmp_path / name).write_text(text.replace("[", "[tool.instrbench.", name == "pyproject.toml"))
+    with pytest.raises(UsageError, match="Move it above that heading"):
+        load_settings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text", ['[limits]\nbuild = "2%"', '[limits]\n"build" = 500', "limits = { build = 500 }"]
+)
+def test_a_benchmark_may_have_the_name_of_a_setting(tmp_path, text):
+    (tmp_path / "instrbench.toml").write_text(f'build = "make"\n{text}')
+    assert list(load_settings(tmp_path).limits) == ["build"]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "tools.instrbench",
+        "instrbench",
+        "Tool.instrbench",
+        "tool.InstrBench",
+        "tool.instr-bench",
+        "tool.instrbnech",
+        '"tool.instrbench"',
+        "tool.pytest.instrbench",
+        "tools.instrbench.limits",
+    ],
+)
+def test_settings_under_a_wrong_heading_are_refused(tmp_path, heading):
+    (tmp_path / "pyproject.toml").write_text(f'[{heading}]\nlimit = "2%"')
+    with pytest.raises(UsageError, match=r"would not be read. Write \[tool.instrbench\]"):
+        load_settings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b'[tool.uv.sources]\ninstrbench = { path = ".." }',
+        b'[tool.pixi.dependencies]\ninstrbench = { version = "*", build = "py*" }',
+        b'[tool.codspeed]\nlimit = "2%"',
+        b"not TOML, nor \xe9 UTF-8",
+    ],
+)
+def test_the_rest_of_a_pyproject_is_left_alone(tmp_path, data):
+    (tmp_path / "pyproject.toml").write_bytes(data)
+    assert load_settings(tmp_path) == Settings()
+
+
+def test_bytes_that_do_not_decode_are_refused(tmp_path):
+    (tmp_path / "instrbench.toml").write_bytes('[limits]\n"größe" = "2%"'.encode("cp1252"))
+    with pytest.raises(UsageError, match=r"instrbench\.toml:2: this is not UTF-8"):
+        load_settings(tmp_path)

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import json
 import os
 import zlib
 from collections.abc import Iterator
@@ -23,22 +24,19 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_BEST_RATIO = 1032
 
 
-def read_text(path: StrPath) -> str:
-    """The file's text with `\\n` line ends, be it gzipped, UTF-16 or UTF-8 with a BOM."""
-    text = join_chunks(path, read_chunks(path)).decode(errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def join_chunks(path: StrPath, chunks: Iterator[bytes]) -> bytearray:
-    """All of a file that has to be in memory at once."""
+def read_whole(path: StrPath, chunks: Iterator[bytes] | None = None) -> bytearray:
+    """All of a file that has to be in memory at once. Give its `chunks` if it is already open."""
+    too_large = ReadError(
+        f"{path} is larger than the limit of {MAX_SIZE >> 20:,} MiB. "
+        "Check that it is the right file, or split the work that it records."
+    )
+    if os.path.isfile(path) and os.path.getsize(path) > MAX_SIZE:
+        raise too_large
     data = bytearray()
-    for chunk in chunks:
+    for chunk in chunks or read_chunks(path):
         data += chunk
-        if len(data) > MAX_SIZE:
-            raise ReadError(
-                f"{path} is larger than the limit of {MAX_SIZE >> 20:,} MiB. "
-                "Check that it is the right file, or split the work that it records."
-            )
+        if len(data) > MAX_SIZE:  # A pipe does not tell its size.
+            raise too_large
     return data
 
 
@@ -52,7 +50,7 @@ def read_source(file: str) -> list[str]:
 
 
 def read_chunks(path: StrPath) -> Iterator[bytes]:
-    """The file's content, piece by piece. It is opened once, so it may be a pipe."""
+    """The file's content as UTF-8, a chunk at a time. It is opened once, so it may be a pipe."""
     try:
         with open(path, "rb") as file:
             packed = file.peek(2).startswith(_GZIP_MAGIC)
@@ -96,16 +94,8 @@ def _unpacked(file: BufferedReader, path: StrPath) -> Iterator[bytes]:
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(chunks, b"")
-    if encoding := _wide_encoding(first):
-        return map(str.encode, codecs.iterdecode(chain([first], chunks), encoding))
-    return chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Every format read here begins in ASCII, which shows UTF-16 without a BOM by its zeros.
-    zeros = bytes(byte == 0 for byte in start[:4])
-    return {b"\0\1\0\1": "utf-16-le", b"\1\0\1\0": "utf-16-be"}.get(zeros)
+    # Like JSON, every format read here begins in ASCII, which shows UTF-16 by its zeros.
+    encoding = json.detect_encoding(first)
+    if encoding in ("utf-8", "utf-8-sig"):
+        return chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
+    return map(str.encode, codecs.iterdecode(chain([first], chunks), encoding))

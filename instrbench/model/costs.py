@@ -109,8 +109,8 @@ class Costs:
                 merged, inner = total.functions[name], self.functions[callee].inclusive
                 share = min(call.inclusive, inner[main]), inner[main] or 1
                 inclusive = tuple(
-                    max(own, both - part * share[0] // share[1])
-                    for own, both, part in zip(merged.self, merged.inclusive, inner, strict=True)
+                    max(own, both - nested * share[0] // share[1])
+                    for own, both, nested in zip(merged.self, merged.inclusive, inner, strict=True)
                 )
                 calls = max(merged.calls - call.calls, 0)
                 total.functions[name] = FunctionCost(merged.self, inclusive, calls)
@@ -118,17 +118,17 @@ class Costs:
         return total.result()
 
     @classmethod
-    def sum(cls, parts: Iterable[Costs]) -> Costs:
+    def sum(cls, summands: Iterable[Costs]) -> Costs:
         """Add up costs of the same events: several processes of one run, say."""
         total = None
-        for part in parts:
-            total = total or _Sum(part.events)
-            if part.events != total.events:
+        for costs in summands:
+            total = total or _Sum(costs.events)
+            if costs.events != total.events:
                 raise UsageError(
-                    f"Costs of the events {' '.join(part.events)} cannot be added to those of "
+                    f"Costs of the events {' '.join(costs.events)} cannot be added to those of "
                     f"{' '.join(total.events)}. Count both with the same options."
                 )
-            total.add(part, lambda name: name, str)
+            total.add(costs, lambda name: name, str)
         return total.result() if total else cls()
 
 
@@ -169,7 +169,7 @@ class _Sum:
 
     def result(self) -> Costs:
         for name, lines in self.lines.items():
-            # A function can be merged from one piece that has lines and one that has none.
+            # A function can be merged from one symbol that has lines and one that has none.
             placed = map(sum, zip(*lines.values(), strict=True))
             rest = tuple(a - b for a, b in zip(self.functions[name].self, placed, strict=False))
             if any(rest):

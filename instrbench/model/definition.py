@@ -33,8 +33,8 @@ class TaskSpec:
         return f"setup:\n{_indented(self.setup)}" if "\n" in self.setup else f"setup: {self.setup}"
 
     def summarize(self) -> str:
-        parts = [part for part in (self.title, self.description, self.setup_str()) if part]
-        return "\n".join(part + "\n" if "\n" in part else part for part in parts)
+        texts = filter(None, (self.title, self.description, self.setup_str()))
+        return "\n".join(text + "\n" if "\n" in text else text for text in texts)
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,10 @@ class Definition:
 
 @dataclass(frozen=True)
 class Part:
-    """Marks a benchmark as a piece of another, whose total decides when pieces come and go.
+    """Marks a benchmark as a part of another, the whole, as a kernel is a part of its graph.
 
-    `keys` match pieces across artifacts where names shift: the first keys are tried first.
+    The whole's total decides when parts come and go.
+    `keys` match parts across artifacts where names shift: the first keys are tried first.
     """
 
     whole: str

@@ -1,7 +1,9 @@
-"""Where a result came from."""
+"""What a result was counted on, and which changes in that make two counts incomparable."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -21,3 +23,69 @@ class Environment:
     instrbench: str | None = None  # the version that counted
     # It built the loop and the heap that Python runs on, whose instructions are in the count.
     extension_compiler: str | None = None
+
+
+class Factor(NamedTuple):
+    """A field of Environment that counts depend on."""
+
+    label: str
+    blocks: bool = True  # A change makes counts incomparable. Otherwise it is only noted.
+    of_machine: bool = True  # Every benchmark of a run has the same. Otherwise each chooses.
+
+
+# The gate, `merge`, the baselines' folders and the reports all go by this table.
+# Its order is that of a folder's name.
+FACTORS = {
+    "architecture": Factor("architecture"),
+    "python": Factor("Python version"),
+    "compiler": Factor("compiler", of_machine=False),
+    "libc": Factor("libc"),
+    "valgrind": Factor("Valgrind version"),
+    "cpu_features": Factor("CPU features"),
+    "heap": Factor("heap", of_machine=False),
+    "extension_compiler": Factor("compiler of instrbench's extension", blocks=False),
+}
+
+# The `.0` of "gcc 12.2.0", the `.0rc1` of "CPython 3.13.0rc1"
+_PATCH_RELEASE = re.compile(r"(?<=\d\.)(\d+)\.\d+(?:(?:a|b|rc)\d+\+?|[-+.~]\S*)?")
+
+
+class Difference(NamedTuple):
+    sentence: str
+    blocks: bool = False  # It makes counts incomparable.
+
+
+def differences(base: Environment | None, head: Environment | None) -> Iterator[Difference]:
+    """What changed between two environments. Nothing is known of one that is None."""
+    if base is None or head is None:
+        return
+    for name, factor in FACTORS.items():
+        old, new = getattr(base, name), getattr(head, name)
+        if old == new:
+            continue
+        if name == "cpu_features":
+            if None not in (old, new) and (changed := sorted({*old} ^ {*new})):
+                signed = sorted(f"+{each}" if each in new else f"-{each}" for each in changed)
+                yield Difference(f"The {factor.label} differ: {' '.join(signed)}.", factor.blocks)
+            continue
+        sentence = f"The {factor.label} differs: {old or 'none'} -> {new or 'none'}"
+        if old and new and _PATCH_RELEASE.sub(r"\1", old) == _PATCH_RELEASE.sub(r"\1", new):
+            yield Difference(f"{sentence}, a patch release.")
+        elif old and new:
+            yield Difference(f"{sentence}.", factor.blocks)
+        elif factor.blocks:
+            yield Difference(f"{sentence}.")
+    for name in {**base.packages, **head.packages}:
+        old, new = (side.packages.get(name) or "not imported" for side in (base, head))
+        if old != new:
+            yield Difference(f"The package {name} changed: {old} -> {new}.")
+
+
+def same_environments(base: Iterable[Environment], head: Iterable[Environment]) -> bool:
+    """Whether two runs are known to have used the same of everything in `FACTORS`."""
+    old, new = (
+        {name: {getattr(each, name) for each in side} - {None, ()} for name in FACTORS}
+        for side in (list(base), list(head))
+    )
+    compared = (name for name in FACTORS if FACTORS[name].blocks or (old[name] and new[name]))
+    return any(old.values()) and all(old[name] == new[name] for name in compared)

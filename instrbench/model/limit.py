@@ -9,6 +9,7 @@ from fractions import Fraction
 from instrbench.errors import UsageError
 from instrbench.model.costs import INSTRUCTIONS
 
+# `2.5%`, `1,500 instructions` or `D1mr=10%`, and the comma before the next
 _ONE = re.compile(
     r"""\s*(?:(?P<event>[A-Za-z]\w*)\s*=\s*)?\+?(?:
         (?P<percent>[0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*%

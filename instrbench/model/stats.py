@@ -13,6 +13,7 @@ from instrbench.model.counts import FunctionCounts
 from instrbench.model.definition import Definition, Part, TaskSpec
 from instrbench.model.environment import Environment
 from instrbench.model.symbols import Symbol, standard_file, standardize
+from instrbench.model.words import plural
 
 __all__ = ["CallgrindStats", "LineCount", "TaskSpec"]
 
@@ -37,7 +38,7 @@ class CallgrindStats:
     built_with_debug_symbols: bool
     stmt_callgrind_out: str | None  # the profile's text, if it was retained
     costs: Costs
-    baseline: Costs  # the same loop around an empty statement: reported, never subtracted
+    baseline: Costs  # the empty loop: reported, never subtracted
     definition: Definition | None
     environment: Environment | None
     limit: str | None
@@ -160,12 +161,11 @@ class CallgrindStats:
 
     def python_stats(self, inclusive: bool = False) -> FunctionCounts:
         """Counts by Python function, from the second run that `python_functions=True` makes."""
-        if self._measured and self.call_tree is None:
+        if not self._measured or self.call_tree is None:
             raise NotFoundError(
                 "This result has no Python functions. Count it with `python_functions=True` or "
                 "`--python-functions`; if you did, its warnings say what went wrong."
             )
-        assert self.call_tree is not None
         return self.call_tree.counts(inclusive)
 
     def as_standardized(self) -> CallgrindStats:
@@ -197,9 +197,8 @@ class CallgrindStats:
             f"    Baseline:     {empty.sum():>12}{empty.denoise().sum():>27}",
         ]
         if self.number_per_run is not None:
-            threads = self.task_spec.num_threads
-            plural = "s" if threads > 1 else ""
-            lines.append(f"{self.number_per_run} runs per measurement, {threads} thread{plural}")
+            threads = plural(self.task_spec.num_threads, "thread")
+            lines.append(f"{self.number_per_run} runs per measurement, {threads}")
         return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings)])
 
 

@@ -6,20 +6,25 @@ from typing import NamedTuple
 
 UNKNOWN = "???"
 
+# src/a.c:parse [/usr/lib/liba.so]
 _ROW = re.compile(
     r"(?:(?P<file>[^:]+):(?!:))?(?P<function>.*?)"
     r"(?: \[(?!clone |abi:|\d+\])(?P<object>[^\[\]]+)\])?",
     re.DOTALL,
 )
+# The ends of `f.isra.0`, `f(int) [clone .cold]` and `lib::f::h0123456789abcdef`
 _CLONE = r"\.(?:constprop|isra|part|cold|llvm|lto_priv|localalias|specialized|__uniq)(?:\.\d+)*"
 _COMPILER_SUFFIXES = re.compile(
     rf"(?: \[clone (?:{_CLONE})+\]| \((?:{_CLONE})+\)|{_CLONE}|::h[0-9a-f]{{16}})+$"
 )
+# The brackets of `core[0123456789abcdef]::fmt`
 _RUST_CRATE_HASH = re.compile(r"(?<=\w)\[[0-9a-f]{12,16}\](?=::)")
+# What comes before `Objects/` in /tmp/python-build/Objects/dictobject.c, and its like
 _BUILD_FOLDERS = re.compile(
     r"^.+(?=build/\.\./)|^.+/(?=build/aten/|Python/|Objects/)|^/rustc/[0-9a-f]{40}/"
     r"|^/.+/[Pp]ython-3\.\d+\.\d+\w*/(?=Include/|Modules/|Parser/|Programs/)"
 )
+# dictobject.c:_Py_dict_lookup [python3]
 _HASH_LOOKUP = re.compile(
     r"lookdict_unicode|unicodekeys_lookup_unicode|compare_unicode_unicode"
     r"|(?:^|:)_Py_dict_lookup(?:_threadsafe)?(?:$|[ .])"

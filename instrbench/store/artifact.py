@@ -7,6 +7,7 @@ import gzip
 import os
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,9 @@ from instrbench.callgrind.reader import paused_collector
 from instrbench.errors import NotFoundError, UsageError
 from instrbench.host.files import write_atomically
 from instrbench.host.reading import StrPath
+from instrbench.model.dataframes import dataframe
 from instrbench.model.stats import CallgrindStats
+from instrbench.model.words import some
 from instrbench.store.document import write_document
 from instrbench.store.loading import load
 from instrbench.store.schema import Shard
@@ -23,8 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = ["Artifact", "Shard"]
-
-_NAMES_SHOWN = 5
 
 
 class Artifact(Mapping[str, CallgrindStats]):
@@ -90,19 +91,16 @@ class Artifact(Mapping[str, CallgrindStats]):
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each benchmark: `name`, `number`, `total`, its events, and `error`."""
-        import pandas as pd
-
-        totals = [{} if stats.error is not None else stats.events for stats in self.values()]
-        counts: dict[str, list[int | None]] = {
-            "number": [stats.number_per_run for stats in self.values()],
-            "total": [stats.counts() if stats.error is None else None for stats in self.values()],
-        }
-        for event in dict.fromkeys(event for each in totals for event in each):
-            counts.setdefault(event, [each.get(event) for each in totals])
-        # Nullable integers, since one failure would turn plain ones into inexact floats.
-        columns = {key: pd.array(values, dtype="Int64") for key, values in counts.items()}
-        errors = [stats.error for stats in self.values()]
-        return pd.DataFrame({"name": list(self), **columns, "error": errors})
+        records = [
+            {**stats.events, "total": stats.counts()} if stats.error is None else {}
+            for stats in self.values()
+        ]
+        counts = dict.fromkeys(["number", "total", *chain(*records)], "Int64")
+        named = [
+            {**record, "name": name, "number": stats.number_per_run, "error": stats.error}
+            for record, (name, stats) in zip(records, self.items(), strict=True)
+        ]
+        return dataframe(named, {"name": None, **counts, "error": None})
 
     def __getitem__(self, name: str) -> CallgrindStats:
         if name in self._results:
@@ -143,11 +141,10 @@ class Artifact(Mapping[str, CallgrindStats]):
         return self.partial, self.shard, self.created
 
     def _some_names(self) -> str:
-        names = ", ".join(map(repr, list(self)[:_NAMES_SHOWN])) or "no benchmarks"
-        return f"{names} and {len(self) - _NAMES_SHOWN} more" if len(self) > _NAMES_SHOWN else names
+        return some(map(repr, self)) or "no benchmarks"
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
     """Sorts `n=32` before `n=128`."""
-    pieces = re.split(r"([0-9]{1,30})", name)
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+    runs = re.split(r"([0-9]{1,30})", name)
+    return [int(run) if index % 2 else run for index, run in enumerate(runs)], name

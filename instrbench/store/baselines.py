@@ -10,12 +10,12 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from instrbench.errors import ReadError, WriteError
 from instrbench.model.costs import Costs
-from instrbench.model.environment import Environment
+from instrbench.model.environment import FACTORS, Environment
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
 from instrbench.store.artifact import Artifact
@@ -52,11 +52,18 @@ class Baselines:
     def write(self, name: str, stats: CallgrindStats) -> bool:
         """Store a `reviewable` result, and say whether that changed anything."""
         assert stats.environment is not None
-        path, artifact = self.path(name, stats.environment), Artifact({name: stats})
+        path, environment = self.path(name, stats.environment), stats.environment
         with suppress(ReadError):
-            if Artifact.load(path) == artifact:
-                return False
-        artifact.save(path)
+            old = Artifact.load(path).get(name)
+            if old and (before := old.environment):
+                # Upgrading instrbench is no change, nor is a field that the old one did not store.
+                compiler = before.extension_compiler and environment.extension_compiler
+                same = replace(
+                    environment, instrbench=before.instrbench, extension_compiler=compiler
+                )
+                if old == replace(stats, environment=same):
+                    return False
+        Artifact({name: stats}).save(path)
         return True
 
     def stored(self) -> Iterator[tuple[str, Path]]:
@@ -83,14 +90,16 @@ class Baselines:
 
 def environment_name(environment: Environment) -> str:
     """The same for environments that are comparable: `x86_64-cpython3.11-glibc2.36-...`."""
-    versions = environment.python, environment.compiler, environment.libc
-    words = [
-        environment.architecture or "",
-        *(re.sub(r"(\d+\.\d+).*", r"\1", text) for text in versions if text),
-        re.sub(r"(\d+\.\d+).*", r"\1", f"valgrind{environment.valgrind}"),
-        "cpu" + _digest(" ".join(environment.cpu_features or ()))[:6],
-    ]
-    return "-".join(re.sub(r"[^a-z0-9._+]", "", word.lower()) for word in words)
+    words = asdict(environment) | {
+        "architecture": environment.architecture or "-",
+        "valgrind": f"valgrind{environment.valgrind}",
+        "cpu_features": "cpu" + _digest(" ".join(environment.cpu_features or ()))[:6],
+        "heap": None,  # The test chooses it, so a change must find the old baseline and fail.
+    }
+    known = (str(words[name]) for name, factor in FACTORS.items() if factor.blocks and words[name])
+    # "CPython 3.11.7" becomes "cpython3.11".
+    short = (re.sub(r"(\d+\.\d+).*", r"\1", word).lower() for word in known)
+    return "-".join(re.sub(r"[^a-z0-9._+]", "", word) for word in short)
 
 
 def reviewable(stats: CallgrindStats) -> CallgrindStats:

@@ -32,10 +32,10 @@ def write_document(
     entries = [_entry(name, stats, common) for name, stats in results.items()]
     body = {key: value for key, value in body.items() if value} | {"benchmarks": Spread(entries)}
     text = bytearray(f'{{"format": "{FORMAT}", "version": {VERSION},'.encode())
-    pieces = lay_out(Spread(body))
-    next(pieces)  # its opening brace, which already stands on the first line
-    for piece in pieces:
-        text += piece
+    chunks = lay_out(Spread(body))
+    next(chunks)  # its opening brace, which already stands on the first line
+    for chunk in chunks:
+        text += chunk
     return bytes(text + b"\n")
 
 

@@ -14,9 +14,9 @@ T = TypeVar("T")
 
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_STRING = re.compile(rb'"[^"]*"?')
-_ESCAPE = re.compile(rb'\\[\\"]')
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_STRING = re.compile(rb'"[^"]*"?')  # "[a]"
+_ESCAPE = re.compile(rb'\\[\\"]')  # \\ or \"
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")  # \udcff
 
 
 def is_too_deep(data: bytes | bytearray) -> bool:

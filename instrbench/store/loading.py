@@ -11,7 +11,7 @@ import msgspec
 
 from instrbench.callgrind.reader.source import MAX_LINE, Lines
 from instrbench.errors import ReadError, UsageError
-from instrbench.host.reading import join_chunks, read_chunks
+from instrbench.host.reading import read_chunks, read_whole
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.document import RESTORE, read_document
 from instrbench.store.json_text import MAX_DEPTH, decode, is_too_deep
@@ -22,6 +22,7 @@ from instrbench.store.schema import FORMAT, Shard
 _NOT_OURS = "is not an instrbench artifact, PyTorch's counts or a Callgrind profile"
 _MAKE_ONE = "Check the path, or make an artifact with `instrbench run -o FILE`."
 _JSON_STARTS = (b"{", b"[")
+# `# callgrind format`, `version: 1`, `fl=a.c`, or Xdebug's `==== NEW PROFILING FILE`
 _PROFILE_START = re.compile(rb"#|====|[A-Za-z][\w-]*[:=]")
 
 
@@ -49,7 +50,7 @@ def load(paths: Sequence[Path]) -> Loaded:
     name = str(files[0])
     start, chunks = _peek(files[0])
     if start.startswith(_JSON_STARTS):
-        return _read_json(name, join_chunks(name, chunks))
+        return _read_json(name, read_whole(name, chunks))
     return Loaded(read_run(files, [_profile_lines(name, start, chunks)]), is_profile=True)
 
 
@@ -111,8 +112,8 @@ def _read_json(name: str, data: bytes | bytearray) -> Loaded:
         if signature.format == FORMAT:
             document, results = read_document(name, data, signature.version)
             return Loaded(results, document.created, document.partial, document.shard)
-        if is_pytorch(decode(data, dict[str, object])):
-            return Loaded(read_pytorch(name, data))
+        if is_pytorch(stored := decode(data, dict[str, object])):
+            return Loaded(read_pytorch(name, stored))
     except msgspec.ValidationError:
         pass
     except (msgspec.DecodeError, ValueError) as error:
@@ -133,6 +134,7 @@ def _why_not_json(name: str, data: bytes | bytearray, error: Exception) -> str:
         return f"{name}:{line(len(data) - 1)}: the file is cut short. {RESTORE}"
     if isinstance(error, UnicodeError):
         return f"{name} is neither UTF-8 nor UTF-16 text. Save it as UTF-8, or count again."
+    # JSON is malformed: invalid character (byte 120)
     offset = re.search(r"\((?:byte|char) (\d+)\)", str(error))
     place = f"{name}:{line(int(offset[1]))}" if offset else name
     return f"{place}: the file is cut short or damaged: {error}. {RESTORE}"

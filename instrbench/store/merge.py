@@ -6,18 +6,10 @@ from itertools import combinations
 from pathlib import Path
 
 from instrbench.errors import InstrbenchError
+from instrbench.model.environment import FACTORS
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
 from instrbench.store.loading import is_profile_file
-
-_COMPARED = {
-    "architecture": "architecture",
-    "cpu_features": "CPU features",
-    "valgrind": "Valgrind",
-    "libc": "libc",
-    "python": "Python",
-    "commit": "commit",
-}
 
 
 class MergeError(InstrbenchError):
@@ -94,18 +86,23 @@ def _check_shards(artifacts: Sequence[Artifact]) -> None:
 def _check_environments(artifacts: Sequence[Artifact], mixed_compilers: bool) -> None:
     # Sets, because the benchmarks of one run may use several compilers.
     used: list[tuple[str, dict[str, set[str]]]] = []
+    compilers = set()
     for artifact in artifacts:
         values = defaultdict(set)
         for stats in artifact.values():
-            for what, value in _tools(stats, mixed_compilers):
+            for what, value in _tools(stats):
                 values[what].add(value)
+            if stats.environment and stats.environment.compiler and not mixed_compilers:
+                language = stats.definition.language if stats.definition else "c"
+                compilers.add(what := f"{language.capitalize()} compiler")
+                values[what].add(stats.environment.compiler)
         used.append((_name(artifact), values))
 
     for (name, ours), (other_name, theirs) in combinations(used, 2):
         for what in sorted(ours.keys() & theirs.keys()):
             if ours[what].isdisjoint(theirs[what]):
                 remedy = "Count them all at one commit, on machines that are set up alike."
-                if what.endswith(" compiler"):
+                if what in compilers:
                     remedy += " If the suite uses several compilers, pass --mixed-compilers."
                 raise MergeError(
                     f"The environments differ in their {what}: {name} has {min(ours[what])}, "
@@ -113,18 +110,17 @@ def _check_environments(artifacts: Sequence[Artifact], mixed_compilers: bool) ->
                 )
 
 
-def _tools(stats: CallgrindStats, mixed_compilers: bool) -> Iterator[tuple[str, str]]:
-    """What a benchmark used, and which version of it."""
+def _tools(stats: CallgrindStats) -> Iterator[tuple[str, str]]:
+    """What every benchmark of a run has in common, and which version of it this one used."""
     if (environment := stats.environment) is None:
         return
-    for field, what in _COMPARED.items():
-        if (value := getattr(environment, field)) is not None:
-            yield what, value if isinstance(value, str) else " ".join(value)
+    for field, factor in FACTORS.items():
+        if factor.blocks and factor.of_machine and (value := getattr(environment, field)):
+            yield factor.label, value if isinstance(value, str) else " ".join(value)
+    if environment.commit:
+        yield "commit", environment.commit
     for package, version in environment.packages.items():
         yield f"package {package}", version
-    if environment.compiler and not mixed_compilers:
-        language = stats.definition.language if stats.definition else "c"
-        yield f"{language.capitalize()} compiler", environment.compiler
 
 
 def _name(artifact: Artifact) -> str:

@@ -7,17 +7,19 @@ from pathlib import Path
 
 from instrbench.callgrind.reader import read_parts
 from instrbench.callgrind.reader.header import Header
+from instrbench.callgrind.reader.parts import END
 from instrbench.callgrind.reader.source import Lines
 from instrbench.errors import InstrbenchError, ReadError
 from instrbench.host.reading import read_chunks
 from instrbench.model.definition import TaskSpec
 from instrbench.model.stats import CallgrindStats
+from instrbench.model.words import some
 
 # NAME.2 is a dump, NAME-01 a thread, NAME.2-01 both.
-_PIECE = r"(?:\.\d+)?(?:-\d\d+)?(?:\.gz)?"
+_ENDING = r"(?:\.\d+)?(?:-\d\d+)?(?:\.gz)?"
+# pid: 1234
+# cmd: ./a.out input
 _RUN = re.compile(rb"^pid: *(\d+)\s*\ncmd: *(.*?)\s*$", re.MULTILINE)
-_LAST_DUMP = "Program termination"
-_LISTED = 3
 
 
 def read_run(paths: Sequence[Path], files: Iterable[Lines]) -> dict[str, CallgrindStats]:
@@ -29,16 +31,15 @@ def read_run(paths: Sequence[Path], files: Iterable[Lines]) -> dict[str, Callgri
     def note(header: Header) -> str:
         nonlocal is_whole
         commands[header.command] = processes[header.pid] = None
-        is_whole |= not header.from_callgrind or header.trigger in ("", _LAST_DUMP)
+        is_whole |= not header.from_callgrind or header.trigger in ("", END)
         return ""
 
     costs = read_parts(files, note)[""]
     warnings = []
-    if left_out := other_pieces(paths):
-        more = f" and {len(left_out) - _LISTED} more" if left_out[_LISTED:] else ""
+    if left_out := _other_files(paths):
         warnings.append(
             "This is only a part of its run: it leaves out the dumps or threads in "
-            f"{', '.join(path.name for path in left_out[:_LISTED])}{more}. "
+            f"{some((path.name for path in left_out), 3)}. "
             "Join all of the run's files with `instrbench merge FILE... -o run.json`."
         )
     elif not is_whole:
@@ -70,37 +71,36 @@ def threads_of(path: Path) -> list[Path]:
     """The files that hold the run, if `path` is the empty one that --separate-threads leaves."""
     if not os.path.isfile(path) or os.path.getsize(path):
         return []
-    pieces = _beside(path, re.escape(path.name))
-    threads = (piece for piece in pieces if re.fullmatch(r"-\d\d+", piece.name[len(path.name) :]))
-    runs = {_run_of(piece) for piece in threads} - {None}
+    files = _beside(path, re.escape(path.name))
+    threads = (file for file in files if re.fullmatch(r"-\d\d+", file.name[len(path.name) :]))
+    runs = {_run_of(file) for file in threads} - {None}
     if len(runs) > 1:
         raise ReadError(
             f"{path} is empty, and the files {path.name}-* beside it come from several runs. "
             "Name the files of one, or delete those that are stale."
         )
-    return [piece for piece in pieces if _run_of(piece) in runs]
+    return [file for file in files if _run_of(file) in runs]
 
 
-def other_pieces(paths: Sequence[Path]) -> list[Path]:
+def _other_files(paths: Sequence[Path]) -> list[Path]:
     """The files beside these that the same processes wrote."""
     given = set(paths)
     stems = {(path.parent, _stem(path.name)): path for path in paths}
     # The name alone cannot tell, since the number in callgrind.out.1234 may be a process's id.
     candidates = {
-        piece
+        file
         for (_, stem), path in stems.items()
-        for piece in _beside(path, re.escape(stem) + r"(?:\.\d+)?")
-        if piece not in given
+        for file in _beside(path, re.escape(stem) + r"(?:\.\d+)?")
+        if file not in given
     }
     if not candidates:
         return []
     runs = {_run_of(path) for path in paths} - {None}
     unpacked = {path.with_name(path.name.removesuffix(".gz")) for path in paths}
     return sorted(
-        piece
-        for piece in candidates
-        if piece.with_name(piece.name.removesuffix(".gz")) not in unpacked
-        and _run_of(piece) in runs
+        file
+        for file in candidates
+        if file.with_name(file.name.removesuffix(".gz")) not in unpacked and _run_of(file) in runs
     )
 
 
@@ -109,7 +109,7 @@ def _stem(name: str) -> str:
 
 
 def _beside(path: Path, stem: str) -> list[Path]:
-    pattern = re.compile(stem + _PIECE)
+    pattern = re.compile(stem + _ENDING)
     try:
         names = os.listdir(path.parent)
     except OSError:

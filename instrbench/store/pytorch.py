@@ -1,7 +1,7 @@
 """PyTorch's stored counts: NAME_inclusive and NAME_exclusive, each a list of "COUNT ROW"."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -9,10 +9,10 @@ from instrbench.errors import ReadError
 from instrbench.model.counts import FunctionCounts
 from instrbench.model.definition import TaskSpec
 from instrbench.model.stats import CallgrindStats
-from instrbench.store.json_text import decode
 
 _KINDS = ("_inclusive", "_exclusive")
 _BASELINE = "baseline"
+# 8959166 /tmp/Objects/dictobject.c:lookdict_unicode
 _ROW = re.compile(r"\s*(-?[0-9]{1,30}) +(.+)", re.DOTALL)
 
 
@@ -20,9 +20,8 @@ def is_pytorch(keys: Iterable[str]) -> bool:
     return any(key.endswith(_KINDS) for key in keys)
 
 
-def read_pytorch(name: str, data: bytes | bytearray) -> dict[str, CallgrindStats]:
+def read_pytorch(name: str, stored: Mapping[str, object]) -> dict[str, CallgrindStats]:
     """Every pair of tables as a benchmark, but for the pair that is the baseline of them all."""
-    stored = decode(data, dict[str, object])
 
     def damaged(problem: str) -> ReadError:
         return ReadError(f"{name} looks like PyTorch's counts, but {problem}. Export them again.")

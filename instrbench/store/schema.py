@@ -1,4 +1,4 @@
-"""The artifact's layout, from which artifact.schema.json is generated.
+"""The artifact's layout, from which scripts/artifact_schema.py generates artifact.schema.json.
 
 Readers ignore keys that they do not know, so a new key with a default needs no new version.
 """
@@ -100,17 +100,3 @@ class Document(Struct, kw_only=True):
     shard: Shard | None = None
     environment: Environment = msgspec.field(default_factory=Environment)
     benchmarks: list[Benchmark]
-
-
-def json_schema() -> str:
-    """The text of artifact.schema.json."""
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    schema = msgspec.json.schema(Document)
-    for definition in schema["$defs"].values():
-        if "description" in definition:  # Only some Pythons keep a docstring's indentation.
-            definition["description"] = " ".join(definition["description"].split())
-    return msgspec.json.format(msgspec.json.encode(dialect | schema)).decode()
-
-
-if __name__ == "__main__":
-    print(json_schema())

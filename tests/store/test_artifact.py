@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import pickle
+import runpy
 from dataclasses import fields, replace
 from importlib.resources import files
 from pathlib import Path
@@ -12,7 +13,7 @@ import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ENVIRONMENT, make_stats, outside_data
+from support import ENVIRONMENT, ROOT, make_stats, outside_data
 
 from instrbench import Artifact, CallgrindStats, InstrbenchError, TaskSpec
 from instrbench.errors import ReadError
@@ -23,7 +24,6 @@ from instrbench.model.environment import Environment
 from instrbench.model.symbols import Symbol
 from instrbench.store.artifact import Shard
 from instrbench.store.json_text import MAX_DEPTH
-from instrbench.store.schema import json_schema
 
 FROZEN = Path(__file__).parent / "frozen" / "version_1.json"
 
@@ -118,7 +118,8 @@ def test_any_name_and_count_load_back(tmp_path_factory, name, count):
 
 def test_the_published_schema_is_current_and_holds(path):
     published = json.loads((files("instrbench.store") / "artifact.schema.json").read_text())
-    assert published == json.loads(json_schema()), "run: python -m instrbench.store.schema"
+    json_schema = runpy.run_path(ROOT / "scripts/artifact_schema.py")["json_schema"]
+    assert published == json.loads(json_schema()), "run: python scripts/artifact_schema.py"
     EVERYTHING.save(path)
     for file in (path, FROZEN):
         jsonschema.validate(json.loads(file.read_bytes()), published)

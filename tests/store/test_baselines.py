@@ -73,3 +73,20 @@ def test_a_version_1_baseline_is_still_found_and_read():
     assert stats.python_stats()[0].function == "words.py:tally"
     assert diff({name: stats}, {name: reviewable(stats)}).passed
     assert [stored for stored, _ in baselines.stored()] == [name]
+
+
+@pytest.mark.parametrize(
+    ("before", "rewritten"),
+    [
+        ({"instrbench": "0.0.9"}, False),
+        ({"instrbench": None, "extension_compiler": None}, False),
+        ({"extension_compiler": "clang 14.0.6"}, True),
+    ],
+)
+def test_an_upgrade_alone_leaves_the_file_alone(tmp_path, before, rewritten):
+    now = replace(ENVIRONMENT, instrbench="0.1.0", extension_compiler="gcc 12.2.0")
+    old, new = (reviewable(make_stats(5, environment=e)) for e in (replace(now, **before), now))
+    baselines = Baselines(tmp_path)
+    baselines.write("test_a.py::test_it", old)
+    assert baselines.write("test_a.py::test_it", new) == rewritten
+    assert baselines.read("test_a.py::test_it", now) == (new if rewritten else old)

@@ -2,12 +2,14 @@ import os
 import resource
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
-from instrbench.errors import WriteError
+from instrbench import Artifact
+from instrbench.errors import ReadError, WriteError
 from instrbench.host.files import check_writable, write_atomically
-from instrbench.host.reading import read_text
+from instrbench.host.reading import MAX_SIZE, read_whole
 from instrbench.store.runs import new_run_path
 
 
@@ -64,7 +66,7 @@ def test_checking_changes_nothing_and_finds_bad_places(tmp_path):
 
 def test_text_from_powershell(tmp_path):
     (tmp_path / "a").write_bytes("é\r\nb\r\n".encode("utf-16"))
-    assert read_text(tmp_path / "a") == "é\nb\n"
+    assert read_whole(tmp_path / "a").decode() == "é\r\nb\r\n"
 
 
 def test_runs_get_fresh_names_that_git_ignores(tmp_path):
@@ -73,3 +75,23 @@ def test_runs_get_fresh_names_that_git_ignores(tmp_path):
     assert [path.parent for path in paths] == [tmp_path / "artifacts" / "runs"] * 5
     paths.pop().touch()
     assert subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path) == b""
+
+
+def test_json_over_the_size_limit_is_refused_before_it_is_read(tmp_path):
+    with open(path := tmp_path / "huge.json", "wb") as file:
+        file.write(b'{"format": ')
+        file.truncate(MAX_SIZE + 1)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ReadError, match="larger than the limit of 1,024 MiB"):
+            Artifact.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("bom", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_every_unicode_encoding_reads_alike(tmp_path, encoding, bom):
+    (tmp_path / "a").write_bytes(f"{bom}fn=é".encode(encoding))
+    assert read_whole(tmp_path / "a").decode() == "fn=é"

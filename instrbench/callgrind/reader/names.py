@@ -7,8 +7,8 @@ from collections.abc import Mapping
 Level = tuple[str, bool]
 """A function's name, and whether it was already running further up the stack."""
 
-_DEPTH = re.compile(r"'\d+(?:'|$)")
-_NESTED_ID = re.compile(r"\((\d{1,20})\)(?='|$)")
+_DEPTH = re.compile(r"'\d+(?:'|$)")  # '2
+_NESTED_ID = re.compile(r"\((\d{1,20})\)(?='|$)")  # the (12) of (12)'2
 # Rust's lifetimes (`for<'a>`, `&'a T`, `dyn T + 'a`) and characters (`f::<'x'>`) are no suffix.
 _SUFFIX = re.compile(r"'(?:(?=\d+(?:'|$))|(?<=[^<& ]')(?![>,])|(?<=\) &')|(?<=\) const &'))")
 

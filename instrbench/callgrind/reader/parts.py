@@ -39,7 +39,7 @@ def split_dumps(profile: bytes) -> tuple[bytes, list[Dump]]:
 def join_dumps(preamble: bytes, dumps: Sequence[Dump]) -> bytes:
     """A profile of these dumps alone."""
     texts = [dump.text for dump in dumps]
-    if texts:  # Readers take a profile without this trigger for a piece of a longer one.
+    if texts:  # Readers take a profile without this trigger for an unfinished one.
         texts[-1] = re.sub(rb"(\ndesc: Trigger: ).*", rb"\1" + END.encode(), texts[-1])
     return _START.join([preamble, *texts])
 

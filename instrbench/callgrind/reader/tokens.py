@@ -35,11 +35,11 @@ _KEYS = {
     **dict.fromkeys((b"bb", b"ln", b"rec", b""), NOTHING),
 }
 _COST_STARTS = frozenset(b"0123456789+-*")
-_NUMBER = re.compile(rb"-?(?:\d{1,20}|0[xX][0-9a-fA-F]{1,16})")
-_ID = re.compile(rb"\s*\((\d{1,20})\)\s*")
-_HEADER = re.compile(rb"([A-Za-z][\w-]*):(.*)", re.DOTALL)
+_NUMBER = re.compile(rb"-?(?:\d{1,20}|0[xX][0-9a-fA-F]{1,16})")  # -12 or 0x4a0
+_ID = re.compile(rb"\s*\((\d{1,20})\)\s*")  # (12)
+_HEADER = re.compile(rb"([A-Za-z][\w-]*):(.*)", re.DOTALL)  # events: Ir Dr
 _FORMAT_MARK = b"# callgrind format"
-_WITH_TARGETS = re.compile(rb"(?:calls|jump|jcnd)=\S+")
+_WITH_TARGETS = re.compile(rb"(?:calls|jump|jcnd)=\S+")  # calls=3
 _REMEMBERED = 1 << 13
 _REMEMBERED_LENGTH = 200
 
