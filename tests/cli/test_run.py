@@ -326,3 +326,32 @@ def test_progress_shows_on_a_terminal(tmp_path):
     assert b"Counting" in os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_commands_regions_are_gated_beside_the_whole(tmp_path):
+    source = ROOT / "tests/measure/programs/spin.c"
+    include = ROOT / "instrbench/worker/include"
+    subprocess.run(["cc", "-O2", f"-I{include}", source, "-o", tmp_path / "spin"], check=True)
+
+    def gate(steps, *options):
+        timer = f"spin = Timer.command(['./spin', {steps!r}], environ={{'N': '100'}})\n"
+        write(tmp_path / "bench_spin.py", timer)
+        done = run(tmp_path, "run", "--baseline", "base.json", "--format", "json", *options)
+        found = json.loads(done.stdout)["benchmarks"]
+        return done.returncode, {each["name"]: each.get("verdict") for each in found}
+
+    assert list(gate("[a1][b1]", "--accept")[1]) == ["spin", "spin/a", "spin/b"]
+    verdicts = {"spin": "unchanged", "spin/a": "regressed", "spin/b": "unchanged"}
+    assert gate("[a3][b1]") == (3, verdicts)
+    assert gate("[a3][b1]", "-k", "spin/b") == (0, {"spin/b": "unchanged"})
+    (tmp_path / "spin").unlink()
+    assert gate("[a1][b1]", "--accept") == (1, {"spin": "failed"})
+    assert len(Artifact.load(tmp_path / "base.json")) == 3
+
+
+def test_a_closed_stdout_is_named_and_loses_nothing(tmp_path):
+    write(tmp_path / "bench_a.py", QUICK)
+    done = run(tmp_path, "run", "-o", "out.json", preexec_fn=lambda: os.close(1))
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "Standard output is closed" in done.stderr
+    assert Artifact.load(tmp_path / "out.json")["quick"].counts() > 0

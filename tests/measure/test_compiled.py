@@ -353,3 +353,8 @@ def test_the_retained_profile_reads_back(tmp_path):
     [read] = Artifact.load(tmp_path / "kept").values()
     assert read.counts() == stats.counts()
     assert timer.collect_callgrind(3).stmt_callgrind_out is None
+
+
+def test_clang_builds_a_setup_with_an_unused_extern():
+    timer = Timer("keep(y * y);", "extern int nowhere; int y = 3;", language="c", compiler="clang")
+    assert timer.collect_callgrind(1).counts() > 0

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import pytest
+
+from instrbench.host.processes import Deadline, Guarded, TimedOut, leaving_no_valgrinds
+
+
+def sleeper(*words):
+    """It has printed by the time it is returned, so its command line is its own."""
+    code = "import time; print(flush=True); time.sleep(60)"
+    process = subprocess.Popen([sys.executable, "-S", "-c", code, *words], stdout=subprocess.PIPE)
+    process.stdout.readline()
+    return process
+
+
+def test_only_callgrinds_are_killed_by_their_command_line(tmp_path):
+    option = f"--callgrind-out-file={tmp_path}/profile"
+    with sleeper(option) as bystander, sleeper("--tool=callgrind", option) as valgrind:
+        with leaving_no_valgrinds(tmp_path):
+            pass
+        assert (valgrind.wait(10), bystander.poll()) == (-9, None)
+        bystander.kill()
+
+
+def test_waiting_gives_the_status_and_the_end_of_the_output():
+    with Guarded(["/bin/sh", "-c", "seq 100000 >&2; exit 3"], env={}) as process:
+        status, printed = process.wait()
+    assert (status, printed.split()[-1], len(printed) < 10_000) == (3, "100000", True)
+
+
+def test_waiting_ends_at_the_deadline():
+    with Guarded(["/bin/sleep", "60"], env={}) as process, pytest.raises(TimedOut):
+        process.wait(Deadline(0.05))
