@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import pytest
 
 from instrbench.errors import InstrbenchError
-from instrbench.host import current_test
 
 if TYPE_CHECKING:
     from instrbench.pytest_support.fixture import Instructions
@@ -16,6 +15,9 @@ if TYPE_CHECKING:
 
 _FIXTURE: pytest.StashKey[Instructions] = pytest.StashKey()
 _SESSION = "instrbench-session"
+
+# A Timer that a test counts by itself has no fixture to tell it which test that is.
+running_item: pytest.Item | None = None
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -63,11 +65,12 @@ def instructions(request: pytest.FixtureRequest) -> Iterator[Instructions]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    outer, current_test.item = current_test.item, item  # A test may run pytest itself.
+    global running_item
+    outer, running_item = running_item, item  # A test may run pytest itself.
     try:
         return (yield)
     finally:
-        current_test.item = outer
+        running_item = outer
 
 
 @pytest.hookimpl(wrapper=True)

@@ -158,9 +158,12 @@ def _why_it_never_ran(wanted: Wanted, objects: Sequence[str], defined: Sequence[
             f"{start} as a function: it was inlined into {some(hosts)}. Mark it "
             "__attribute__((noinline)), or count a caller."
         )
-    if any(wanted.means(each.name) for each in defined):
-        cause = "it was not called, or its calls were inlined. Check the arguments and the input."
-    elif stripped := [path for path in own if not binaries.has_section(path, ".symtab")]:
+    if found := sorted(each.object for each in defined if wanted.means(each.name)):
+        return (
+            f"{start}: it is in {os.path.basename(found[0])}, but was not called. Check the "
+            "arguments and the input. In a build without -g, its calls may also have been inlined."
+        )
+    if stripped := [path for path in own if not binaries.has_section(path, ".symtab")]:
         names = some(map(os.path.basename, stripped))
         cause = f"{names} is stripped of its symbols. Count a build that is not stripped."
     else:

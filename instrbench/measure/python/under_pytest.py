@@ -9,8 +9,6 @@ from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType
 
-from instrbench.host import current_test
-
 TEST_FILES = ("test_*.py", "*_test.py", "conftest.py")
 
 _REWRITTEN = "@pytest_ar"
@@ -30,7 +28,8 @@ class RunningTest:
 
 
 def running_test() -> RunningTest | None:
-    if (item := current_test.item) is None:
+    """The test that this process is running. Outside pytest, our plugin is not even loaded."""
+    if (item := getattr(sys.modules.get("instrbench.pytest_plugin"), "running_item", None)) is None:
         return None
     setting = item.config.getini
     return RunningTest(
