@@ -11,9 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from instrbench.define.methods import METHODS
 from instrbench.errors import UsageError
 from instrbench.host.reading import read_whole
 from instrbench.model.limit import Limits, parse_limits
+
+FRAMEWORK_NAMES = ("pytest", "asv", "google-benchmark", "cargo")
 
 _SIMULATIONS = ("cache", "branch")
 
@@ -32,6 +35,11 @@ class Settings:
     simulate: tuple[str, ...] = ()
     python_functions: bool = False
     build: str | None = None  # a shell command
+    method: int | None = None
+    first_run: bool = True  # unless the file turns it off
+    strict: bool = False
+    framework: str | None = None
+    framework_args: tuple[str, ...] = ()
 
 
 def load_settings(start: str | os.PathLike[str] | None = None) -> Settings:
@@ -198,6 +206,25 @@ def _build(value: Any) -> str:
     return value if isinstance(value, str) else shlex.join(words)
 
 
+def _method(value: Any) -> int:
+    _expect(type(value) is int and value in METHODS, value, " or ".join(map(str, METHODS)))
+    return int(value)
+
+
+def _framework(value: Any) -> str:
+    _expect(value in FRAMEWORK_NAMES, value, f"one of {', '.join(map(repr, FRAMEWORK_NAMES))}")
+    return str(value)
+
+
+def command_words(value: Any) -> tuple[str, ...]:
+    """A list of arguments, or one string that is split as a shell would."""
+    words = _texts(value, 'arguments, such as "-m fast"')
+    try:
+        return tuple(shlex.split(value) if isinstance(value, str) else words)
+    except ValueError as error:
+        raise UsageError(f"{value!r} cannot be split into words: {error}.") from None
+
+
 _READERS: dict[str, Callable[[Any], object]] = {
     "limit": _limit,
     "limits": _limits,
@@ -208,4 +235,9 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "simulate": _simulate,
     "python-functions": _switch,
     "build": _build,
+    "method": _method,
+    "first-run": _switch,
+    "strict": _switch,
+    "framework": _framework,
+    "framework-args": command_words,
 }

@@ -35,6 +35,13 @@ _OPTIONS = (
     "--max-stackframe=67108864",  # A large local array is not a switch to another stack.
 )
 
+# glibc copies and fills large blocks with `rep`, which counts once per byte though it is as fast
+# as a vector loop. Beyond these thresholds it keeps to the vector loops.
+_TUNABLES = "GLIBC_TUNABLES"
+_VECTOR_COPIES = ":".join(
+    f"glibc.cpu.x86_rep_{name}_threshold={1 << 40}" for name in ("movsb", "stosb")
+)
+
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -62,7 +69,9 @@ class Valgrind:
         ]
 
 
-def fixed_environment(environ: Mapping[str, str], num_threads: int = 1) -> dict[str, str]:
+def fixed_environment(
+    environ: Mapping[str, str], num_threads: int = 1, method: int = 1
+) -> dict[str, str]:
     """The whole environment of a measured process: nothing of the caller's, and then `environ`."""
     fixed = {
         "PATH": "/usr/local/bin:/usr/bin:/bin",
@@ -74,7 +83,10 @@ def fixed_environment(environ: Mapping[str, str], num_threads: int = 1) -> dict[
     }
     if library := os.environ.get("VALGRIND_LIB"):
         fixed["VALGRIND_LIB"] = library
-    return fixed | dict(sorted(environ.items()))
+    environment = fixed | dict(sorted(environ.items()))
+    if method >= 2:  # Of two settings of one tunable, glibc takes the last: the user's.
+        environment[_TUNABLES] = ":".join(filter(None, (_VECTOR_COPIES, environ.get(_TUNABLES))))
+    return environment
 
 
 def find_valgrind() -> Valgrind:

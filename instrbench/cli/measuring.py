@@ -12,21 +12,32 @@ from instrbench.cli.options import Command
 from instrbench.cli.progress import progress
 from instrbench.cli.storing import move_profiles
 from instrbench.define import checks
+from instrbench.define.methods import METHODS
 from instrbench.errors import SuiteError
+from instrbench.frameworks.search import Search
+from instrbench.gate.methods import stored_methods
 from instrbench.gate.selection import Selection, parse_keywords
 from instrbench.host.files import check_writable
 from instrbench.host.processes import terminate_as_interrupt
-from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.benchmark import Benchmark, RunOptions, narrowed
 from instrbench.measure.choices import with_settings
 from instrbench.measure.forkserver import pool
 from instrbench.measure.run import Interrupted, count_all
 from instrbench.model.words import some
 from instrbench.passes import PASSES
-from instrbench.settings import Settings, load_settings
+from instrbench.settings import FRAMEWORK_NAMES, Settings, command_words, load_settings
 from instrbench.store.artifact import Artifact
 
 # The flags that replace the setting of their name.
-_SETTINGS = ("jobs", "timeout", "simulate", "python_functions")
+_SETTINGS = (
+    "jobs",
+    "timeout",
+    "simulate",
+    "python_functions",
+    "method",
+    "framework",
+    "framework_args",
+)
 
 
 @dataclass(frozen=True)
@@ -37,19 +48,23 @@ class Measuring:
     options: RunOptions
     keywords: str = ""
     profiles: Path | None = None
+    baseline: Artifact | None = None  # whose methods to count by, unless another is given
 
     @functools.cached_property
     def selected(self) -> Selection:
         return parse_keywords(self.keywords)
+
+    def search(self, cwd: Path) -> Search:
+        return Search(cwd, self.settings, announce=announce)
 
     def wants(self, benchmark: str) -> bool:
         """Whether -k selects it, or names one of its regions."""
         return self.selected(benchmark) or f"{benchmark}/".casefold() in self.keywords.casefold()
 
     def choose(self, benchmarks: Sequence[Benchmark[Any]]) -> list[Benchmark[Any]]:
-        chosen = [each for each in benchmarks if self.wants(each.name)]
+        chosen = narrowed(benchmarks, self.wants)
         if not chosen:
-            names = some((each.name for each in benchmarks), 8)
+            names = some((name for each in benchmarks for name in each.names), 8)
             raise SuiteError(
                 f"No benchmark matches -k {self.keywords!r}. Use part of a name: {names}."
             )
@@ -57,7 +72,8 @@ class Measuring:
 
     def count(self, benchmarks: Sequence[Benchmark[Any]], title: str = "Counting") -> Artifact:
         """Count them under the settings. After Ctrl-C or SIGTERM the artifact is partial."""
-        ready = [with_settings(each, self.settings) for each in benchmarks]
+        stored = stored_methods(self.baseline)
+        ready = [with_settings(each, self.settings, stored(each.names[0])) for each in benchmarks]
         try:
             with terminate_as_interrupt(), progress(len(ready), title) as finished:
                 artifact = count_all(ready, self.options, finished)
@@ -90,6 +106,12 @@ _COUNTING = [
         "--simulate", metavar="LIST", help="Also simulate: cache, branch or cache,branch."
     ),
     click.option(
+        "--method",
+        type=click.IntRange(METHODS[0], METHODS[-1]),
+        metavar="N",
+        help=f"The way of counting.  [default: the baseline's, else {METHODS[-1]}]",
+    ),
+    click.option(
         "--full-detail",
         is_flag=True,
         help="Also store the lines of libraries without source, and calls under 0.5% of the total.",
@@ -120,6 +142,17 @@ _SUITES = [
         "--python-functions/--no-python-functions",
         default=None,
         help="Divide Python benchmarks' cost among Python functions, in a second run.",
+    ),
+    click.option(
+        "--framework",
+        type=click.Choice(FRAMEWORK_NAMES),
+        help="Count only this tool's benchmarks.  [default: recognise them]",
+    ),
+    click.option(
+        "--framework-args",
+        type=command_words,
+        metavar="ARGS",
+        help="Pass these on to pytest, cargo or the benchmark's binary.",
     ),
 ]
 

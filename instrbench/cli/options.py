@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -133,6 +134,8 @@ def baseline_options(command: Command) -> Command:
         _check_distinct(baseline, rest)
         checked = Baseline(baseline, accept)
         checked.check()
+        if "measuring" in rest:
+            rest["measuring"] = replace(rest["measuring"], baseline=checked.artifact)
         return command(baseline=checked, **rest)
 
     return wrapper

@@ -6,12 +6,13 @@ from pathlib import Path
 import click
 
 from instrbench.callgrind.valgrind import find_valgrind
-from instrbench.cli.measuring import Measuring, announce, measuring_options
+from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
 from instrbench.cli.storing import destination, output_option, store
+from instrbench.frameworks import defining_files, find_benchmarks
 from instrbench.gate.selection import covered, parse_shard, take_shard
-from instrbench.measure.suites import find_suites, load_suites
+from instrbench.measure.benchmark import narrowed
 
 
 @click.command("run", short_help="Count a suite, print it, store it.")
@@ -35,15 +36,15 @@ def command(
     """
     split = parse_shard(shard) if shard is not None else (1, 1)
     find_valgrind()
-    files = find_suites(paths or gate.settings.paths or [Path()], announce)
-    path = destination(output, files)
-    benchmarks = load_suites(files, Path.cwd(), measuring.settings.timeout)
+    paths = paths or gate.settings.paths or (Path(),)
+    path = destination(output, (file for each in paths for file in defining_files(each)))
+    benchmarks = find_benchmarks(paths, measuring.search(Path.cwd()))
     chosen = measuring.choose(benchmarks)
-    part, is_mine = take_shard((each.name for each in chosen), *split)
+    part, is_mine = take_shard((name for each in chosen for name in each.names), *split)
 
-    artifact = measuring.count([each for each in chosen if is_mine(each.name)])
+    artifact = measuring.count(narrowed(chosen, is_mine))
     artifact = artifact._with(artifact, shard=part if shard else None)
     store(artifact, path)
-    names = {each.name for each in benchmarks}
+    names = {name for each in benchmarks for name in each.names}
     selected = covered(lambda name: measuring.selected(name) and is_mine(name), names, artifact)
     sys.exit(gate.conclude(artifact, baseline, selected))

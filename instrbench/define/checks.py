@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from instrbench.define.methods import METHODS
 from instrbench.errors import UsageError
 
 TYPE_CHECKING = False
@@ -39,6 +40,8 @@ def options(language: str, /, **given: Any) -> Options:
         "simulate": simulations(take("simulate", ())),
         "limit": tag("limit", take("limit", None)),
         "timeout": seconds(take("timeout", None)),
+        "method": method(take("method", None)),
+        "first_run": bool(take("first_run", True)),
         "params": {},
         "heap": one_of("heap", take("heap", "fresh"), "fresh", "native"),
         "python_functions": None if python_functions is None else bool(python_functions),
@@ -63,6 +66,12 @@ def language(value: object) -> str:
     if name not in _LANGUAGES:
         raise UsageError(f"Unknown language {value!r}. Use 'python', 'c', 'c++' or 'rust'.")
     return _LANGUAGES[name]
+
+
+def method(value: Any) -> int | None:
+    if value is not None and (type(value) is not int or value not in METHODS):
+        raise UsageError(f"`method` must be {' or '.join(map(str, METHODS))}, not {value!r}.")
+    return value
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -24,6 +24,8 @@ class Options(TypedDict):
     simulate: tuple[str, ...]
     limit: str | None
     timeout: float | None
+    method: int | None  # None leaves it to the settings, else the baseline
+    first_run: bool
     params: dict[str, int | float | str]
     # Python
     heap: str

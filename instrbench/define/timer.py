@@ -87,6 +87,8 @@ class Timer:
         python_functions: bool | None = None,
         limit: str | int | None = None,
         timeout: float | None = None,
+        method: int | None = None,
+        first_run: bool = True,
         **unknown: None,
     ) -> None:
         language = checks.language(language)
@@ -134,6 +136,8 @@ class Timer:
             python_functions=python_functions,
             limit=limit,
             timeout=timeout,
+            method=method,
+            first_run=first_run,
             **unknown,
         )
         self._spec = Spec(stmt, setup, options, globals)

@@ -7,8 +7,8 @@ tool's benchmarks is in the benchmark's `code`, which only its `target` understa
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -48,11 +48,22 @@ class Benchmark(Generic[Code]):
     limit: str | None = None
     timeout: float | None = None
     python_functions: bool = False
+    keeps_method: bool = False  # It chose `definition.method` itself, so no setting changes that.
+    first_run: bool = True  # whether to count the first run too, if that does far more
+    # For a group that is counted in one go, such as a binary of another framework: the names of
+    # the results that are wanted. The group's own name is then only for progress.
+    members: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of its results, as far as they are known beforehand."""
+        return self.members or (self.name,)
 
     @property
     def process_environment(self) -> dict[str, str]:
         """All the variables of the measured process."""
-        return fixed_environment(self.definition.environ, self.task.num_threads)
+        made = self.definition
+        return fixed_environment(made.environ, self.task.num_threads, made.method)
 
     def result(self, **fields: Any) -> CallgrindStats:
         """A result that holds this benchmark's definition."""
@@ -76,3 +87,14 @@ class RunOptions:
 
     def deadline(self, seconds: float | None, subject: str = "The benchmark") -> Deadline:
         return Deadline(seconds, self.cancelled, subject)
+
+
+def narrowed(
+    benchmarks: Iterable[Benchmark[Any]], wanted: Callable[[str], bool]
+) -> list[Benchmark[Any]]:
+    """The benchmarks whose names are wanted, and of each group the wanted members."""
+    kept = []
+    for benchmark in benchmarks:
+        if names := tuple(filter(wanted, benchmark.names)):
+            kept.append(replace(benchmark, members=names) if benchmark.members else benchmark)
+    return kept

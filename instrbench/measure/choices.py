@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instrbench.define import checks
+from instrbench.define.methods import NEWEST
 from instrbench.define.spec import Spec
 from instrbench.errors import MeasurementError
 from instrbench.host.project import project_root
@@ -87,6 +88,7 @@ def from_description(
         params=given["params"],
         function=given["function"],
         code=given["digest"],
+        method=given["method"] or NEWEST,
     )
     return Benchmark(
         name,
@@ -100,15 +102,26 @@ def from_description(
         limit=given["limit"],
         timeout=given["timeout"],
         python_functions=bool(given["python_functions"]),
+        keeps_method=given["method"] is not None,
+        first_run=given["first_run"],
     )
 
 
-def with_settings(benchmark: Benchmark[Any], settings: Settings) -> Benchmark[Any]:
-    """`benchmark` with what the settings, or the flags that replace them, add to it."""
+def with_settings(
+    benchmark: Benchmark[Any], settings: Settings, stored_method: int | None = None
+) -> Benchmark[Any]:
+    """`benchmark` with what the settings, or the flags that replace them, add to it.
+
+    Unless it or they name a method, it takes that of its stored baseline.
+    """
+    method = benchmark.definition.method
+    if not benchmark.keeps_method:
+        method = settings.method or stored_method or NEWEST
     simulate = checks.simulations([*benchmark.definition.simulate, *settings.simulate])
     return replace(
         benchmark,
-        definition=replace(benchmark.definition, simulate=simulate),
+        definition=replace(benchmark.definition, simulate=simulate, method=method),
+        first_run=benchmark.first_run and settings.first_run,
         timeout=benchmark.timeout or settings.timeout,
         python_functions=benchmark.python_functions or settings.python_functions,
     )

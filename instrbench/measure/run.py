@@ -38,7 +38,7 @@ def count_all(
     check_tools(benchmarks)
     options = replace(options, cancelled=threading.Event())
     checkouts = cache(checked_out)
-    names = {benchmark.name for benchmark in benchmarks}
+    names = {name for benchmark in benchmarks for name in benchmark.names}
     results: Results = {}
     with ThreadPoolExecutor(options.jobs or available_cores()) as threads:
         try:
@@ -105,12 +105,13 @@ def _count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
 
 def _without_clashes(benchmark: Benchmark[Any], results: Results, names: set[str]) -> Results:
     """A result whose name was not known beforehand must not replace another benchmark's."""
-    for name in results:
-        if name != benchmark.name and name in names:
+    for name in results.keys() - set(benchmark.names):
+        if name in names:
             problem = f"It gives a result named {name!r}, as another benchmark does. Rename one."
             return _failed(benchmark, problem)
     return results
 
 
 def _failed(benchmark: Benchmark[Any], error: str) -> Results:
-    return {benchmark.name: benchmark.result(error=error, environment=machine_environment())}
+    failure = benchmark.result(error=error, environment=machine_environment())
+    return dict.fromkeys(benchmark.names, failure)

@@ -36,7 +36,7 @@ class SuiteImportError(SuiteError):
 
     def __init__(self, file: Path, cause: str, missing: str | None) -> None:
         super().__init__(f"{file} could not be imported. Fix this and run again: {cause}")
-        self.cause, self.missing = cause, missing
+        self.file, self.cause, self.missing = file, cause, missing
 
 
 def find_suites(
@@ -72,7 +72,16 @@ def find_suites(
 def load_suites(
     files: Sequence[Path], cwd: Path, timeout: float | None = None, relocate: Relocate | None = None
 ) -> list[Benchmark[Any]]:
-    """Every benchmark in these files. Each file is imported in a process of its own, in `cwd`.
+    loaded = load_suite_files(files, cwd, timeout, relocate)
+    if not any(loaded.values()):
+        raise NoBenchmarkError(f"No benchmark was found in {some(map(str, files))}.")
+    return [benchmark for each in loaded.values() for benchmark in each]
+
+
+def load_suite_files(
+    files: Sequence[Path], cwd: Path, timeout: float | None = None, relocate: Relocate | None = None
+) -> dict[Path, list[Benchmark[Any]]]:
+    """The benchmarks of each file. Each is imported in a process of its own, in `cwd`.
 
     `relocate` changes each folder that modules are imported from.
     """
@@ -92,13 +101,8 @@ def load_suites(
             loaded = dict(zip(files, threads.map(load, files), strict=True))
         finally:
             stopped.set()
-    if not any(loaded.values()):
-        raise NoBenchmarkError(
-            f"No benchmark was found in {', '.join(map(str, files))}. "
-            "Assign a Timer, or a list of them, at module level, or use @benchmark."
-        )
     _check_names((file, each.name) for file in files for each in loaded[file])
-    return [benchmark for file in files for benchmark in loaded[file]]
+    return loaded
 
 
 def _under(folder: Path) -> Iterator[Path]:

@@ -51,6 +51,7 @@ class Definition:
     params: Mapping[str, int | float | str] = field(default_factory=dict)  # of `@benchmark`
     function: str | None = None  # the one function of a command that is counted
     code: str | None = None  # a digest of a suite's callables and plain `globals`
+    method: int = 1  # the edition of our way of counting
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.counts import FunctionCounts
 from instrbench.model.definition import Definition, Part, TaskSpec
 from instrbench.model.environment import Environment
+from instrbench.model.extras import NO_EXTRAS, Extras
 from instrbench.model.symbols import Symbol, standard_file, standardize
 from instrbench.model.words import plural
 
@@ -51,6 +52,7 @@ class CallgrindStats:
     part: Part | None
     uncounted: tuple[str, ...]  # work that is known to be left out
     facts: Mapping[str, Any]  # JSON values that a diff shows when they change
+    extras: Extras = NO_EXTRAS  # A default, since old pickles lack it.
 
     def __init__(
         self,
@@ -77,6 +79,7 @@ class CallgrindStats:
         part: Part | None = None,
         uncounted: tuple[str, ...] = (),
         facts: Mapping[str, Any] | None = None,
+        extras: Extras | None = None,
     ) -> None:
         vars(self).update(
             task_spec=task_spec,
@@ -99,6 +102,7 @@ class CallgrindStats:
             part=part,
             uncounted=uncounted,
             facts=facts or {},
+            extras=extras or NO_EXTRAS,
         )
 
     def __hash__(self) -> int:
@@ -125,6 +129,16 @@ class CallgrindStats:
     @property
     def baseline_inclusive_stats(self) -> FunctionCounts:
         return _rows(self.baseline, inclusive=True)
+
+    @property
+    def method(self) -> int:
+        """The edition of our way of counting. A result that does not say is of the first."""
+        return self.definition.method if self.definition else 1
+
+    @property
+    def first_run(self) -> int | None:
+        """The instructions of the first run, where the counted run is a small part of them."""
+        return self.extras.first_run
 
     @property
     def events(self) -> dict[str, int]:

@@ -90,6 +90,7 @@ def _entry(name: str, stats: CallgrindStats, common: dict[str, Any]) -> Spread:
         "repeats": stats.repeats,
         "roots": stats.roots,
         "facts": stats.facts and Spread(dict(sorted(stats.facts.items()))),
+        "extras": _stated(stats.extras),
         "costs": stats.costs != Costs() and write_table(stats.costs),
         "baseline": stats.baseline != Costs() and write_table(stats.baseline),
         "call_tree": tree and Spread({"total": tree.total, "contexts": Spread([*tree.contexts])}),
@@ -160,6 +161,7 @@ def _stats(
         part=entry.part,
         uncounted=entry.uncounted,
         facts=dict(sorted(entry.facts.items())),
+        extras=entry.extras,
     )
 
 

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from instrbench.model.definition import Definition, Part, TaskSpec
 from instrbench.model.environment import Environment
+from instrbench.model.extras import Extras
 
 FORMAT = "instrbench"
 VERSION = 1
@@ -83,6 +84,7 @@ class Benchmark(Struct, kw_only=True):
     roots: tuple[str, ...] = ()
     part: Part | None = None
     facts: dict[str, Any] = {}
+    extras: Extras | None = None
     costs: Table | None = None
     baseline: Table | None = None
     call_tree: Tree | None = None

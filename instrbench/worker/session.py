@@ -34,7 +34,7 @@ def main(
     gc.disable()
     is_dry_run = sys.argv[2] == "dry-run"
     watched: set[str] = set()
-    if is_dry_run and not config["suite"]:
+    if is_dry_run:
         _watch_files(watched)
     from instrbench.worker import _native, job
 

@@ -7,7 +7,7 @@ import pytest
 from instrbench import Timer
 from instrbench.define.timer import spec_of
 from instrbench.measure.compiled.declarations import declared_names
-from instrbench.measure.suites import find_suites, load_suites
+from instrbench.measure.suites import find_suites, load_suite_files
 
 
 def write(root, files):
@@ -25,7 +25,7 @@ data = [(n, n) for n in range(1000)]
 data.append(data)
 """
     write(tmp_path, {"bench_many.py": suite})
-    benchmarks = load_suites([tmp_path / "bench_many.py"], tmp_path)
+    (benchmarks,) = load_suite_files([tmp_path / "bench_many.py"], tmp_path).values()
     wide = [f"wide[{n},0]" for n in range(150)]
     assert [each.name for each in benchmarks] == [*wide, "deep[0,0,0,0,0,k,0]", "among_data[500,0]"]
     assert benchmarks[0].code.suite.holders == ("among_data", "deep", "wide")

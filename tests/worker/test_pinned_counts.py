@@ -32,7 +32,9 @@ def test_compiled_loops(
     monkeypatch, language, command, compiler, rerun_setup, statement, empty_loop
 ):
     monkeypatch.setenv("CC", "gcc")  # It builds the server that loads Rust.
-    timer = Timer("keep(1);", language=language, compiler=command, rerun_setup=rerun_setup)
+    timer = Timer(
+        "keep(1);", language=language, compiler=command, rerun_setup=rerun_setup, method=1
+    )
     stats = timer.collect_callgrind(10)
     if stats.environment.compiler != compiler:
         pytest.skip(f"the figures are for {compiler}")
@@ -58,7 +60,7 @@ def test_compiled_loops(
     ],
 )
 def test_the_python_loop_and_the_fresh_heap(stmt, expected):
-    functions = Timer(stmt, SETUP).collect_callgrind(10).costs.functions
+    functions = Timer(stmt, SETUP, method=1).collect_callgrind(10).costs.functions
     own = {
         name.function.rpartition("_")[2]: cost.self[0]
         for name, cost in functions.items()

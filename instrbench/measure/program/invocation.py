@@ -76,13 +76,15 @@ def prepare(benchmark: Benchmark[Command], folder: Path) -> Invocation:
     program = _find_program(command.argv[0], home)
     argv = (_steady_path(command.argv[0], program, cwd, home), *command.argv[1:])
 
-    given = benchmark.definition.environ
-    environment = fixed_environment(given, benchmark.task.num_threads)
-    inherited = {}
+    given, environment, inherited = benchmark.definition.environ, benchmark.process_environment, {}
     if command.inherit_environ:
-        del environment["LC_ALL"], environment["TZ"]
         inherited = {name: value for name, value in os.environ.items() if name not in given}
-        environment = dict(sorted({**environment, **inherited, **given}.items()))
+        both = {**inherited, **given}
+        environment = fixed_environment(
+            both, benchmark.task.num_threads, benchmark.definition.method
+        )
+        unwanted = {"LC_ALL", "TZ"} - both.keys()
+        environment = {name: environment[name] for name in sorted(environment.keys() - unwanted)}
 
     stdin = _input(command, home, folder)
     facts: dict[str, object] = {"environ": "inherited"} if command.inherit_environ else {}
