@@ -1,6 +1,7 @@
 # Each target sets up what it needs: system packages, a venv in .venv, and the package.
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install -q --disable-pip-version-check
+PYTEST := pytest -q -n auto --dist loadgroup --no-loadscope-reorder
 TORCH := torch==2.13.0
 PACKAGE := pyproject.toml setup.py $(wildcard instrbench/worker/*/*.[ch])
 
@@ -8,13 +9,17 @@ PYTHONS ?= python3
 VALGRINDS ?= valgrind
 COMPILERS ?= gcc clang
 
-.PHONY: demo test lint bench matrix docs
+.PHONY: demo test test-fast lint bench matrix docs
 
 demo: system-demo .venv/has-package
 	@$(BIN)/python examples/demo/demo.py
 
 test: system-test .venv/has-test .venv/has-torch .venv/has-actionlint
-	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n auto --dist worksteal $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(PYTEST) $(ARGS)
+
+# What needs no Valgrind, torch or browser; tests/fast_mode.py finds it.
+test-fast: system-demo .venv/has-test
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(PYTEST) --fast $(ARGS)
 
 lint: system-demo .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

@@ -1,10 +1,37 @@
+import compileall
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
+from support import ROOT
+
+pytest_plugins = ["fast_mode"]
+
+QUICK = {"callgrind", "gate", "model", "report", "store", "worker"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile the package."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(ROOT / "instrbench", quiet=2)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Under xdist, a file's tests stay together unless they name another group, so that its
+    fixtures and workers start once. Long groups go first, and the quick ones fill in the end."""
+    if not hasattr(config, "workerinput"):
+        return
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+    items.sort(
+        key=lambda item: (not item.get_closest_marker("torch"), item.path.parent.name in QUICK)
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -15,3 +42,15 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("INSTRBENCH_CACHE_DIR", str(shared / "instrbench-cache"))
         yield
+
+
+@pytest.fixture
+def empty_cwd(tmp_path_factory, monkeypatch):
+    """An empty working directory. A started Valgrind serves only the folder that it started in, so
+    this is the same one for every test, where `tmp_path` would cost each a Valgrind of its own."""
+    folder = tmp_path_factory.getbasetemp() / "cwd"
+    folder.mkdir(exist_ok=True)
+    for entry in folder.iterdir():
+        shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+    monkeypatch.chdir(folder)
+    return folder

@@ -55,9 +55,16 @@ def run_console(text, options, folder):
             assert line in printed, f"{line}\n{done.stdout}"
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "<!-- run" in page.read_text()], ids=lambda page: page.name
-)
+def pages_with_examples():
+    for page in PAGES:
+        if "<!-- run" in page.read_text():
+            marks = [pytest.mark.torch] if page.name == "torch-compile.md" else []
+            yield pytest.param(
+                page, id=page.name, marks=[*marks, pytest.mark.xdist_group(page.stem)]
+            )
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples(page, tmp_path):
     if not NEEDS.get(page.name, lambda: True)() and not os.environ.get("CI"):
         pytest.skip(f"{page.name} needs a tool that is not installed")
@@ -93,6 +100,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
+@pytest.mark.fast
 def test_the_cli_reference_is_current():
     reference = run([sys.executable, "scripts/cli_reference.py"], ROOT).stdout
     assert (ROOT / "docs/cli.md").read_text() == reference, "run `make docs`"

@@ -31,14 +31,17 @@ def run(*command, cwd, env=None, status=0):
     return done.stdout + done.stderr
 
 
-@pytest.fixture
-def source(tmp_path):
-    folder = tmp_path / "source"
+def copy_source(folder):
     ignore = shutil.ignore_patterns("*.so", "__pycache__")
     shutil.copytree(ROOT / "instrbench", folder / "instrbench", ignore=ignore)
     for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
     return folder
+
+
+@pytest.fixture
+def source(tmp_path):
+    return copy_source(tmp_path / "source")
 
 
 def install(what, folder, *options, env=None):
@@ -59,13 +62,22 @@ def assert_counts(python, folder):
     assert int(total) > 10_000
 
 
-def test_from_a_wheel_built_from_the_sdist(source, tmp_path):
-    run(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, cwd=source)
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+    """A folder whose venv has a wheel that was built from the sdist, and the source's files."""
+    folder = tmp_path_factory.mktemp("wheel")
+    source = copy_source(folder / "source")
+    run(sys.executable, "-m", "build", "--no-isolation", "-o", folder, cwd=source)
     shipped = {path.relative_to(source) for path in source.glob("instrbench/**/*.*")}
     shutil.rmtree(source)
-    python = install(*tmp_path.glob("*.whl"), tmp_path)
-    assert_counts(python, tmp_path)
-    [site] = tmp_path.glob("venv/lib/python*/site-packages")
+    install(*folder.glob("*.whl"), folder)
+    return folder, shipped
+
+
+def test_from_a_wheel_built_from_the_sdist(from_wheel):
+    folder, shipped = from_wheel
+    assert_counts(folder / "venv/bin/python", folder)
+    [site] = folder.glob("venv/lib/python*/site-packages")
     assert [path for path in shipped if not (site / path).exists()] == []
 
 
@@ -89,9 +101,10 @@ def test_without_a_compiler_it_reads_diffs_and_reports(source, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["finder", "path"])
-def test_a_users_editable_install_and_pth_code_work(source, tmp_path, kind):
+def test_a_users_editable_install_and_pth_code_work(from_wheel, tmp_path, kind):
     """setuptools finds a flat layout through an import hook, and a src layout through a path."""
-    python = install(source, tmp_path)
+    folder, _ = from_wheel
+    python = folder / "venv/bin/python"
     counts = []
     for name in ("a", "a longer path é"):
         project = tmp_path / name
@@ -102,7 +115,7 @@ def test_a_users_editable_install_and_pth_code_work(source, tmp_path, kind):
         (project / "pyproject.toml").write_text('[project]\nname = "kernels"\nversion = "1"')
         pip = [python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "-e", project]
         run(*pip, cwd=tmp_path)
-        [site] = tmp_path.glob("venv/lib/python*/site-packages")
+        [site] = folder.glob("venv/lib/python*/site-packages")
         (site / "hook.pth").write_text("import sys; sys.hooked = True")
         script = "from instrbench import Timer; t = Timer('work()', 'from kernels import work; "
         script += "import sys; sys.hooked'); print(t.collect_callgrind(1).counts())"

@@ -11,8 +11,16 @@ from instrbench.testing import assert_growth
 LARGE, SMALL, TINY = (256, 1024, 4096), (32, 128, 512), (6, 18, 54)
 
 C_SOURCE = """
+#include <stdio.h>
 #include <stdlib.h>
 static int xs[4096], a[54][54], b[54][54];
+static int read_size(void) {
+    int n;
+    FILE *file = fopen("size", "r");
+    if (!file || fscanf(file, "%d", &n) != 1) abort();
+    fclose(file);
+    return n;
+}
 static int less(const void *p, const void *q) { return *(const int *)p - *(const int *)q; }
 static void shuffle(int n) { srand(1); for (int i = 0; i < n; i++) xs[i] = rand() % 100000; }
 static int sum(int n) { int s = 0; for (int i = 0; i < n; i++) s += xs[i]; return s; }
@@ -37,9 +45,10 @@ C = {
     "n^3": ("square(n); keep(b[0][0]);", TINY),
 }
 PYTHON_SETUP = """
-import bisect, random
-random.seed(1)
-xs = [random.random() for _ in range(n)]
+import bisect
+from _random import Random  # `random` itself takes longer to import than all that is counted here
+draw = Random(1).random
+xs = [draw() for _ in range(n)]
 table, rows = dict.fromkeys(xs), [xs] * n
 """
 PYTHON = {
@@ -60,12 +69,15 @@ def assert_exactly(counts, growth):
 
 
 @pytest.mark.parametrize("growth", C)
-def test_c_algorithms(growth):
+def test_c_algorithms(growth, empty_cwd):
     stmt, sizes = C[growth]
-    setup = 'int n = atoi(getenv("SIZE")); shuffle(n); keep(&a[0][0]);'
-    options = {"language": "c", "rerun_setup": True, "warmup": 1}
-    timers = {n: Timer(stmt, setup, C_SOURCE, environ={"SIZE": str(n)}, **options) for n in sizes}
-    assert_exactly({n: timer.collect_callgrind(1) for n, timer in timers.items()}, growth)
+    setup = "int n = read_size(); shuffle(n); keep(&a[0][0]);"
+    timer = Timer(stmt, setup, C_SOURCE, language="c", rerun_setup=True, warmup=1)
+    counts = {}
+    for n in sizes:
+        (empty_cwd / "size").write_text(str(n))
+        counts[n] = timer.collect_callgrind(1)
+    assert_exactly(counts, growth)
 
 
 @pytest.mark.parametrize("growth", PYTHON)
@@ -105,11 +117,14 @@ def test_the_reader_is_no_worse_than_n_log_n(tmp_path):
     assert_growth(counts, "n log n")
 
 
+# Imports that come first are made once, by the worker.
 DIFF_SETUP = """
 from instrbench.gate.diff import diff
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.stats import CallgrindStats, TaskSpec
 from instrbench.model.symbols import Symbol
+
+n = SIZE
 
 def side(tag, cost):
     # Every function has moved file, and half of the benchmarks have another name.
@@ -128,5 +143,5 @@ base, head = side("a", 100), side("b", 200)
 
 def test_the_diff_is_no_worse_than_n_log_n():
     stmt = "[row.functions for row in diff(base, head).values()]"
-    timers = {n: Timer(stmt, f"n = {n}{DIFF_SETUP}", warmup=1) for n in (16, 64, 256)}
+    timers = {n: Timer(stmt, DIFF_SETUP.replace("SIZE", str(n)), warmup=1) for n in (16, 64, 256)}
     assert_growth({n: timer.collect_callgrind(1) for n, timer in timers.items()}, "n log n")

@@ -18,6 +18,7 @@ main.main()
 """
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [

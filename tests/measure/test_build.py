@@ -9,6 +9,8 @@ import pytest
 from instrbench.toolchain.build import compile_object, link
 from instrbench.toolchain.compilers import find_compiler
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.fixture
 def project(tmp_path):

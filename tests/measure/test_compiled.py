@@ -36,8 +36,8 @@ def count(stmt, setup="", global_setup="", language="c", number=1, **options):
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def tmp_path(empty_cwd):
+    return empty_cwd
 
 
 @x86_only
@@ -285,8 +285,10 @@ def test_environ_is_the_only_way_in(monkeypatch):
     assert count(stmt, environ={"GIVEN": "yes"}).definition.environ == {"GIVEN": "yes"}
 
 
-def test_valgrinds_own_settings_are_ignored(tmp_path, monkeypatch):
-    (tmp_path / ".valgrindrc").write_text("--leak-check=full --collect-atstart=no")
+def test_valgrinds_own_settings_are_ignored(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("valgrindrc")  # where no Valgrind has started yet
+    monkeypatch.chdir(folder)
+    (folder / ".valgrindrc").write_text("--leak-check=full --collect-atstart=no")
     monkeypatch.setenv("VALGRIND_OPTS", "--collect-atstart=no")
     assert count("keep(getpid());", "", "#include <unistd.h>").counts() > 5
 

@@ -23,8 +23,8 @@ every_rustc = pytest.mark.parametrize("compiler", COMPILERS)
 
 
 @pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def tmp_path(empty_cwd):
+    return empty_cwd
 
 
 def count(*code, number=10, **options):
