@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import instrbench
+from instrbench.toolchain.build import INCLUDE
 
 GIT_VARIABLES = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -27,6 +28,27 @@ C_SUITE = """
 
 def kernel(steps):
     return f'void spin(void) {{\n  for (int i = 0; i < {steps}; i++) __asm__ volatile("");\n}}\n'
+
+
+def program_with_regions(steps, status=0):
+    """A project whose program spends `steps` in one region, and a million in another."""
+    main = f"""
+        #include <instrbench.h>
+        int main(void) {{
+          INSTRBENCH_BEGIN("large");
+          for (int i = 0; i < 1000000; i++) __asm__ volatile("");
+          INSTRBENCH_END();
+          INSTRBENCH_BEGIN("small");
+          for (int i = 0; i < {steps}; i++) __asm__ volatile("");
+          INSTRBENCH_END();
+          return {status};
+        }}
+    """
+    return {
+        "main.c": main,
+        "instrbench.toml": f"build = 'cc -O2 -I{INCLUDE} main.c -o tool'",
+        "bench_it.py": "from instrbench import Timer\ntool = Timer.command(['./tool'])\n",
+    }
 
 
 @dataclass

@@ -7,10 +7,13 @@ import click
 from instrbench.cli.revisions import Revisions, revision_options, with_notes
 from instrbench.errors import UsageError
 from instrbench.gate.result import Diff, Verdict
+from instrbench.gate.selection import owner_of
 from instrbench.host.git import Repository, Revision
+from instrbench.model.words import some
 from instrbench.report import cells
 from instrbench.revisions.bisection import Crossing, bisect
-from instrbench.revisions.project import BuildError, Side, Suite
+from instrbench.revisions.project import BuildError, Side
+from instrbench.revisions.suite import Suite
 
 _CROSSED = (Verdict.REGRESSED, Verdict.SUSPICIOUS)
 _UNJUDGED = (Verdict.FAILED, Verdict.INCOMPARABLE, Verdict.MISSING, Verdict.NEW)
@@ -32,7 +35,7 @@ def command(good: str, bad: str, revisions: Revisions) -> None:
     _check_order(repository, first.commit, last.commit)
     suite = revisions.suite_of(last)
     new = revisions.count(last, suite)
-    old = revisions.count(first, suite, revisions.measuring.selected)
+    old = revisions.count(first, suite, revisions.measuring.wants)
     result = revisions.diff(old, new)
     if names := _crossed(result):
         search = _Search(revisions, suite, names, {first.commit: old, last.commit: new})
@@ -49,13 +52,15 @@ def command(good: str, bad: str, revisions: Revisions) -> None:
 
 
 class _Search:
-    """Counts the benchmarks `names` in the commits that the search asks about, each once."""
+    """Counts the results `names` in the commits that the search asks about, each once."""
 
     def __init__(
         self, revisions: Revisions, suite: Suite, names: list[str], ends: dict[str, Side]
     ) -> None:
         self.revisions, self.suite, self.names = revisions, suite, names
         self.sides: dict[str, Side | None] = dict(ends)
+        known = {name for side in ends.values() for name in side.benchmarks}
+        self.owners = {owner_of(name, known) for name in names}
 
     def is_over(self, reference: str, commit: str) -> bool | None:
         result = self._diff(reference, commit)
@@ -65,8 +70,7 @@ class _Search:
             return True
         for name in self.names:
             if name not in result or result[name].verdict in _UNJUDGED:
-                verdict = result[name].verdict if name in result else Verdict.MISSING
-                _say_skipped(commit, f"the verdict on {name} is `{verdict}`")
+                _say_skipped(commit, f"{name} cannot be counted or compared there")
                 return None
         return False
 
@@ -82,7 +86,7 @@ class _Search:
                 f"The last step moved {steps}."
             )
         if later := [name for name in self.names if name not in crossed]:
-            notes.append(f"Other commits took {', '.join(later)} over the limit; -k finds those.")
+            notes.append(f"Other commits took {some(later)} over the limit; -k finds those.")
         return with_notes(own if _crossed(own) else whole, *notes)
 
     def _diff(self, old: str, new: str) -> Diff | None:
@@ -95,7 +99,7 @@ class _Search:
         if commit not in self.sides:
             revision = Revision(commit[:7], commit)
             try:
-                side = self.revisions.count(revision, self.suite, self.names.__contains__)
+                side = self.revisions.count(revision, self.suite, self.owners.__contains__)
             except BuildError:
                 _say_skipped(commit, "it does not build")
                 side = None

@@ -36,7 +36,7 @@ def command(base_ref: str, head_ref: str | None, save: Path | None, revisions: R
         check_writable(file)
     suite = revisions.suite_of(head)
     new = revisions.count(head, suite)
-    old = revisions.count(base, suite, revisions.measuring.selected)
+    old = revisions.count(base, suite, revisions.measuring.wants)
     for side, file in zip((old, new), files, strict=False):
         side.artifact.save(file)
     result = revisions.diff(old, new)

@@ -2,14 +2,16 @@
 
 import os
 import shutil
-import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.errors import ReadError
 from instrbench.host.git import Repository, Revision, git, listed
-from instrbench.host.scratch import new_folder
+from instrbench.host.scratch import temporary_folder
+from instrbench.measure.python.search_path import is_installed, is_standard, real
 
 # The user's settings for these would leave files out, or write beside their own index.
 _WHOLE = (
@@ -19,25 +21,68 @@ _WHOLE = (
 _SUBMODULE = "160000"
 
 
+@dataclass(frozen=True)
+class Checkout:
+    """The scratch copy `tree` of one revision of the user's tree `top`."""
+
+    top: Path
+    tree: Path
+    revision: Revision
+
+    def is_users(self, path: str | Path) -> bool:
+        """Whether this is in the user's tree. A virtual environment inside it is not."""
+        place = real(path)
+        if not place.is_relative_to(self.top) or is_installed(place) or is_standard(place):
+            return False
+        prefixes = map(real, (sys.prefix, sys.base_prefix))
+        inside = [prefix for prefix in prefixes if self.top in prefix.parents]
+        return not any(map(place.is_relative_to, [*inside, self.tree]))
+
+    def relocate(self, path: Path) -> Path:
+        """`path`, in the copy if it is in the user's tree."""
+        return self.tree / real(path).relative_to(self.top) if self.is_users(path) else path
+
+    def shorten(self, text: object) -> str:
+        """A message without the scratch folder, which is gone when the user reads it."""
+        return str(text).replace(f"{self.tree}/", "").replace(str(self.tree), ".")
+
+
 @contextmanager
-def checkout(repository: Repository, revision: Revision) -> Iterator[Path]:
+def checkout(repository: Repository, revision: Revision) -> Iterator[Checkout]:
     """A folder that holds the revision's files. All such folders have paths of one length."""
-    folder = new_folder()
-    try:
-        tree = folder / (repository.top.name or "tree")
+    with temporary_folder() as folder:
+        tree = real(folder) / (repository.top.name or "tree")
         if revision.commit is None:
             _copy_working_tree(repository.top, tree)
         else:
             _extract(_git_folder(repository.top), revision.commit, tree, repository.top)
         _turn_links_inward(tree, repository.top)
-        yield tree
-    finally:
-        _remove(folder)
+        yield Checkout(repository.top, tree, revision)
 
 
-def copy_file(source: Path, target: Path) -> None:
-    """Put a file or a link at `target`, and never write through a link that is there."""
-    target.parent.mkdir(parents=True, exist_ok=True)
+def make_folder(tree: Path, name: Path) -> Path:
+    """Make `tree / name` a real folder, so that nothing written there can leave `tree`.
+
+    A link on the way becomes a folder of links, through which the same files can still be read.
+    """
+    folder = tree
+    for part in name.parts:
+        folder /= part
+        is_link = folder.is_symlink()
+        entries = list(real(folder).iterdir()) if is_link and folder.is_dir() else []
+        if is_link or folder.is_file():
+            folder.unlink()
+        folder.mkdir(exist_ok=True)
+        for entry in entries:
+            (folder / entry.name).symlink_to(entry)
+    return folder
+
+
+def put_file(source: Path, tree: Path, name: Path) -> None:
+    """Copy a file or a link to `tree / name`, in place of whatever is there."""
+    target = make_folder(tree, name.parent) / name.name
+    if target.is_dir() and not target.is_symlink():
+        shutil.rmtree(target)
     target.unlink(missing_ok=True)
     shutil.copy2(source, target, follow_symlinks=False)
 
@@ -112,8 +157,10 @@ def _copy_working_tree(top: Path, tree: Path) -> None:
     untracked = [name for name in others if not name.startswith(environments)]
     for name in {*listed(top, "ls-files", "--cached"), *untracked}:
         source = top / name
+        if real(source.parent) != source.parent:
+            continue  # The index still lists the files of a folder that has become a link.
         if source.is_symlink() or source.is_file():
-            copy_file(source, tree / name)
+            put_file(source, tree, Path(name))
         elif (source / ".git").exists():
             _copy_working_tree(source, tree / name)
     # A sparse checkout lacks these, though they were not deleted.
@@ -130,13 +177,3 @@ def _turn_links_inward(tree: Path, top: Path) -> None:
             if link.is_symlink() and (target := link.readlink()).is_relative_to(top):
                 link.unlink()
                 link.symlink_to(tree / target.relative_to(top))
-
-
-def _remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    # Some builds leave folders read-only.
-    for parent, folders, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in folders):
-            if not path.is_symlink():
-                path.chmod(stat.S_IRWXU)
-    shutil.rmtree(folder, ignore_errors=True)

@@ -11,7 +11,6 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +28,7 @@ from instrbench.measure.python.launch import PACKAGE, Launch, dry_run_imports
 from instrbench.measure.python.packages import package_versions
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
+from instrbench.revisions.checkout import Checkout
 
 _SOURCE_FOLDERS = ("", "src", "lib", "python")
 _CODE = (".py", ".pyc", ".so")
@@ -37,42 +37,20 @@ _SAME = "so both sides would count the same code"
 _RELATIVE = "Name the project's files by paths relative to the suite, or to the working directory."
 
 
-@dataclass(frozen=True)
-class Copy:
-    """The scratch copy `tree` of the user's tree `top`."""
-
-    top: Path
-    tree: Path
-
-    def is_users(self, path: str | Path) -> bool:
-        """Whether this is in the user's tree. A virtual environment inside it is not."""
-        place = search_path.real(path)
-        if not os.path.isabs(path) or not place.is_relative_to(self.top):
-            return False
-        prefixes = map(search_path.real, (sys.prefix, sys.base_prefix))
-        inside = [p for p in prefixes if p != self.top and p.is_relative_to(self.top)]
-        installed = search_path.is_installed(place) or search_path.is_standard(place)
-        return not installed and not any(map(place.is_relative_to, [*inside, self.tree]))
-
-    def relocate(self, path: Path) -> Path:
-        """`path`, in the copy if it is in the user's tree."""
-        if not self.is_users(path):
-            return path
-        return self.tree / search_path.real(path).relative_to(self.top)
-
-
-class Hider(NamedTuple):
+class ShadowingModule(NamedTuple):
     """A module that is found in place of the project's own: harmless, if nothing imports it."""
 
     origin: Path
     distributions: tuple[str, ...]
 
 
-def check_before(copy: Copy, benchmarks: Sequence[Benchmark[Any]]) -> dict[str, Hider]:
+def check_before(
+    copy: Checkout, benchmarks: Sequence[Benchmark[Any]]
+) -> dict[str, ShadowingModule]:
     """Refuse what can be seen before counting, and return what hides the project's modules."""
     for benchmark in benchmarks:
         _check_paths(copy, benchmark)
-    hiding: dict[str, Hider] = {}
+    shadowing: dict[str, ShadowingModule] = {}
     for launch in {
         b.code.suite for b in benchmarks if isinstance(b.code, PythonCode) and b.code.suite
     }:
@@ -93,15 +71,17 @@ def check_before(copy: Copy, benchmarks: Sequence[Benchmark[Any]]) -> dict[str, 
                 )
             if origin and not origin.is_relative_to(copy.tree):
                 if name in imported or re.search(rf"\b(?:import|from) +{name}\b", code):
-                    raise _hidden(name, origin)
-                hiding[name] = Hider(origin, tuple(package_versions([name], launch.path)))
+                    raise _shadowed(name, origin)
+                shadowing[name] = ShadowingModule(
+                    origin, tuple(package_versions([name], launch.path))
+                )
         opened = (path for path in report.get("watched", ()) if path.endswith(_CODE))
         _refuse_users(copy, f"The suite {launch.suite}", filter(os.path.exists, opened))
-    return hiding
+    return shadowing
 
 
 def check_after(
-    copy: Copy, results: Mapping[str, CallgrindStats], hiding: Mapping[str, Hider]
+    copy: Checkout, results: Mapping[str, CallgrindStats], shadowing: Mapping[str, ShadowingModule]
 ) -> Iterator[str]:
     """Refuse results that ran other code, and yield a note on each that may have."""
     for name, stats in results.items():
@@ -111,10 +91,10 @@ def check_after(
         called = {Symbol.from_row(context.function).file for context in contexts}
         files |= called
         packages = stats.environment.packages if stats.environment else {}
-        for module, hider in hiding.items():
+        for module, shadow in shadowing.items():
             ran = any(file.startswith((f"{module}/", f"{module}.py")) for file in called)
-            if ran or any(package in packages for package in hider.distributions):
-                raise _hidden(module, hider.origin)
+            if ran or any(package in packages for package in shadow.distributions):
+                raise _shadowed(module, shadow.origin)
         ours = str(PACKAGE / "worker")
         _refuse_users(copy, name, (file for file in files if not file.startswith(ours)))
         is_command = stats.definition and stats.definition.language == "command"
@@ -125,7 +105,7 @@ def check_after(
             )
 
 
-def _hidden(name: str, by: Path) -> ToolError:
+def _shadowed(name: str, by: Path) -> ToolError:
     return ToolError(
         f"`{name}` is imported from an installed copy ({by}) and not from each revision, {_SAME}. "
         "Install the project as editable (`pip install -e .`), or put the folder that holds "
@@ -133,15 +113,15 @@ def _hidden(name: str, by: Path) -> ToolError:
     )
 
 
-def _refuse_users(copy: Copy, who: str, files: Iterable[str]) -> None:
-    if found := next(filter(copy.is_users, sorted(files)), None):
+def _refuse_users(copy: Checkout, who: str, files: Iterable[str]) -> None:
+    if found := next(filter(copy.is_users, sorted(filter(os.path.isabs, files))), None):
         raise ToolError(
             f"{who} uses {search_path.real(found)} from your working tree and not from each "
             f"revision, {_SAME}. {_RELATIVE}"
         )
 
 
-def _check_paths(copy: Copy, benchmark: Benchmark[Any]) -> None:
+def _check_paths(copy: Checkout, benchmark: Benchmark[Any]) -> None:
     named = []
     if isinstance(code := benchmark.code, CompiledCode):
         named = [*code.sources, *(f.removeprefix("-I").removeprefix("-L") for f in code.flags)]
@@ -154,7 +134,7 @@ def _check_paths(copy: Copy, benchmark: Benchmark[Any]) -> None:
         if (
             os.path.dirname(program) == os.path.dirname(sys.executable)
             and "PYTHONPATH" not in benchmark.definition.environ
-            and any(copy.is_users(p) for p in editable[0 if sys.flags.safe_path else 1 :])
+            and any(p and copy.is_users(p) for p in editable[0 if sys.flags.safe_path else 1 :])
         ):
             raise ToolError(
                 f"{benchmark.name} starts {program}, which would import the project from your "
@@ -163,7 +143,7 @@ def _check_paths(copy: Copy, benchmark: Benchmark[Any]) -> None:
     _refuse_users(copy, benchmark.name, paths)
 
 
-def _own_modules(copy: Copy, launch: Launch) -> set[str]:
+def _own_modules(copy: Checkout, launch: Launch) -> set[str]:
     """The top-level modules that the project provides, in this revision or in the user's tree."""
     roots = {copy.tree, project_root(launch.home)}
     roots |= {copy.top / r.relative_to(copy.tree) for r in roots if r.is_relative_to(copy.tree)}

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from git_projects import C_SUITE, Repo, kernel
+from git_projects import C_SUITE, Repo, kernel, program_with_regions
 
 PYTHON_SUITE = """
     import shop
@@ -63,12 +63,23 @@ def test_commits_that_do_not_build_are_skipped_and_may_leave_a_range(repo):
     unbuilt = repo.commit({"broken": "", "kernel.c": kernel(1100)})
     (repo.top / "broken").unlink()
     uncompiled = repo.commit({"kernel.c": "oops"})
-    mended = repo.commit({"kernel.c": kernel(1100)})
+    fixed = repo.commit({"kernel.c": kernel(1100)})
     done = repo.run("bisect", "HEAD~4", "HEAD", "--build", "test ! -e broken")
     assert done.returncode == 3
     answer = done.out.partition("one of these 3 commits")[2]
-    assert all(commit in answer for commit in (unbuilt, uncompiled, mended))
+    assert all(commit in answer for commit in (unbuilt, uncompiled, fixed))
     assert f"Skipped {unbuilt[:7]}: it does not build" in done.err
+
+
+def test_the_search_for_a_region_counts_its_program(tmp_path):
+    repo = Repo.create(tmp_path / "repo", program_with_regions(1000))
+    culprit = repo.commit(program_with_regions(3000), "Triple")
+    failing = repo.commit(program_with_regions(3000, status=1))
+    repo.commit(program_with_regions(3000))
+    done = repo.run("bisect", "HEAD~3", "HEAD", "-k", "tool/small")
+    assert done.returncode == 3
+    assert f"The first commit over the limit:\n  {culprit} Triple\n" in done.out
+    assert f"Skipped {failing[:7]}: tool/small cannot be counted" in done.err
 
 
 def test_the_commit_is_found_inside_a_merged_branch(repo):

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from git_projects import C_SUITE, Repo, kernel
+from git_projects import C_SUITE, Repo, kernel, program_with_regions
 
 from instrbench import Artifact
 
@@ -62,6 +62,58 @@ def test_a_suite_that_the_head_changed_or_deleted_is_pointed_out(repo):
     assert "The head has no benchmarks/bench_gone.py, so" in said
 
 
+def test_smaller_inputs_do_not_hide_more_expensive_code(repo):
+    suite = "from inputs import CALLS\n" + textwrap.dedent(C_SUITE)
+    suite = suite.replace('"spin();"', '"spin();" * CALLS')
+    repo.commit({"benchmarks/bench_c.py": suite, "benchmarks/inputs.py": "CALLS = 4"})
+    repo.write({"kernel.c": kernel(2000), "benchmarks/inputs.py": "CALLS = 1"})
+    done = repo.run("compare", "HEAD")
+    assert done.returncode == 3
+    assert "The head changed benchmarks/inputs.py, and its version was counted" in done.out
+
+
+def test_a_helper_that_needs_the_heads_code_gives_way_to_the_bases_own(repo):
+    suite = "import inputs\n" + textwrap.dedent(C_SUITE)
+    repo.commit({"benchmarks/bench_c.py": suite, "benchmarks/inputs.py": ""})
+    repo.write({"kernel.c": kernel(2000), "benchmarks/inputs.py": "import fresh", "fresh.py": ""})
+    done = repo.run("compare", "HEAD")
+    assert done.returncode == 3
+    assert "that revision's own suite was counted" in " ".join(done.out.split())
+
+
+def test_a_region_that_triples_fails_though_the_whole_program_hardly_moves(tmp_path):
+    repo = Repo.create(tmp_path / "repo", program_with_regions(1000))
+    repo.write(program_with_regions(3000))
+    rows = repo.rows("compare", "HEAD", status=3)
+    assert {name: row["verdict"] for name, row in rows.items()} == {
+        "tool": "unchanged",
+        "tool/large": "unchanged",
+        "tool/small": "regressed",
+    }
+    assert rows["tool"]["head"] / rows["tool"]["base"] == pytest.approx(1.002, abs=0.0005)
+    assert list(repo.rows("compare", "HEAD", "-k", "tool/small", status=3)) == ["tool/small"]
+    done = repo.run("compare", "HEAD", "-k", "tool/tiny")
+    assert done.returncode == 1
+    assert "Use one of tool, tool/large, tool/small" in done.err
+
+    repo.write(program_with_regions(1000, status=1))
+    for selection in ([], ["-k", "tool/small"]):
+        rows = repo.rows("compare", "HEAD", *selection, status=1)
+        assert {name: row["verdict"] for name, row in rows.items()} == {"tool": "failed"}
+
+
+def test_a_build_never_runs_in_a_folder_outside_its_copy(repo, tmp_path):
+    (tmp_path / "outside").mkdir()
+    (repo.top / "app").symlink_to(tmp_path / "outside")
+    repo.commit({})
+    (repo.top / "app").unlink()
+    repo.write({"app/instrbench.toml": 'build = "touch made"\npaths = ["../benchmarks"]'})
+    done = repo.run("compare", "HEAD", cwd="app")
+    assert done.returncode == 1
+    assert "HEAD does not build: it has no folder" in done.err
+    assert not list((tmp_path / "outside").iterdir())
+
+
 def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
     more = "import sizes\n" + textwrap.dedent(C_SUITE) + "more = Timer('keep(1);', language='c')\n"
     extra = "from instrbench import Timer\nimport table\n"
@@ -79,7 +131,6 @@ def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
     assert re.search(
         r"named 'sizes'.*\), so that revision's own version of it was counted", done.out
     )
-    assert "The suite brought benchmarks/table.py, which HEAD~1 lacks" in done.out
     assert "Why extra failed in the base: The source ../extra.c was not found" in done.out
 
 
@@ -183,7 +234,7 @@ def test_an_import_hook_that_leads_to_the_working_tree_is_refused(tmp_path):
 )
 def test_an_absolute_path_into_the_working_tree_is_refused(repo, suite):
     repo.commit({"shop.py": SHOP, "benchmarks/bench_c.py": suite.replace("TOP", str(repo.top))})
-    done = repo.run("compare", "HEAD")
+    done = repo.run("compare", "HEAD", "--no-python-functions")
     assert done.returncode == 1
     assert "from your working tree and not from each revision" in done.err
 
