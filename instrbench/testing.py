@@ -13,7 +13,7 @@ from instrbench.model.limit import Limits, parse_limits
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol, standardize
 from instrbench.report import cells, listing, remarks
-from instrbench.report.explanation import FUNCTIONS, explain
+from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.listing import FunctionRow
 from instrbench.report.text import diff as text_diff
 from instrbench.report.text import show as text_show
@@ -46,7 +46,7 @@ def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None)
         f"{most:,}."
     )
     details = text_show.details(name, stats, View(event=event), 2 * FUNCTIONS)
-    _fail([[headline], *details, remarks.flat(text_show.remark_groups(Artifact({name: stats})))])
+    _fail([[headline], *details, remarks.flat(remarks.of_artifact(Artifact({name: stats})))])
 
 
 def assert_within(
@@ -65,10 +65,7 @@ def assert_within(
     name = _name(stats)
     result = diff({name: baseline}, {name: stats})
     if not result.passed:
-        row, view = result[name], View()
-        blocks = [text_diff.totals([row], view), *explain(row, view)]
-        notes = remarks.flat(text_diff.remark_groups(replace(result, notes=()), view))
-        _fail([[text_diff.headline(row)], *blocks, notes])
+        _fail(text_diff.failure(result[name], result))
 
 
 def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> None:

@@ -38,7 +38,7 @@ def test_within_passes_at_the_limit_and_lists_functions_above_it():
         kernel();     1,000   1,020      +20    +2.00%       19  REGRESSED
 
         Where kernel(); changed
-          +120  scan  k.c  dearer per call
+          +120  scan  k.c  more expensive per call
           -100  skip  k.c  gone
         """)
 

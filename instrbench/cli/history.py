@@ -10,19 +10,17 @@ from instrbench.gate.history import history
 from instrbench.gate.history.runs import ORDERS
 from instrbench.gate.selection import parse_keywords
 from instrbench.host.files import check_not_an_input, check_writable, write_atomically
-from instrbench.report import history as tables
-from instrbench.report.html.history import html
+from instrbench.report.formats import FORMATS, render
+from instrbench.report.history import summary
 from instrbench.report.view import View
 from instrbench.settings import load_settings
-
-_FORMATS = {"text": tables.text, "json": tables.json, "csv": tables.csv, "html": html}
 
 
 @click.command("history", short_help="Follow counts over time.")
 @click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
 @click.option(
     "--format",
-    type=click.Choice(list(_FORMATS)),
+    type=click.Choice([name for name, entry in FORMATS.items() if entry.history]),
     default="text",
     show_default=True,
     help="The report's format.",
@@ -77,7 +75,7 @@ def command(
         ignore_environment=ignore_environment,
         event=event,
     )
-    report = _FORMATS[format](result, View(all=everything))
+    report = render(result, format, View(all=everything))
     if format == "csv":
         for note in result.notes:
             click.echo(f"note: {note}", err=True)
@@ -86,4 +84,4 @@ def command(
     else:
         check_not_an_input(output, (run.path for run in result.runs))
         write_atomically(output, report)
-        click.echo(tables.summary(result), err=True)
+        click.echo(": ".join(summary(result)), err=True)

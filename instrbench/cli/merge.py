@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from instrbench.host.files import check_not_an_input
-from instrbench.report import cells
+from instrbench.model.words import plural
 from instrbench.store.merge import merge_files
 
 
@@ -33,4 +33,4 @@ def command(files: tuple[Path, ...], output: str, mixed_compilers: bool) -> None
                 click.echo(f"warning: {warning}", err=True)
         click.echo(f"Summed the profiles into one benchmark in {output}", err=True)
     else:
-        click.echo(f"Merged {cells.plural(len(merged), 'benchmark')} into {output}", err=True)
+        click.echo(f"Merged {plural(len(merged), 'benchmark')} into {output}", err=True)

@@ -18,7 +18,7 @@ def accept(result: Diff, patterns: Sequence[str] = ("*",)) -> Accepted:
     """The base, with the head's results for the benchmarks that match a pattern.
 
     A missing benchmark is dropped. A failed one keeps its old count, and so does whatever the diff
-    left out. A whole and its pieces are accepted together, so that they still add up.
+    left out. A whole and its parts are accepted together, so that they still add up.
     """
     if result.head.partial:
         raise MeasurementError("An interrupted run cannot be accepted. Run it again.")
@@ -35,11 +35,9 @@ def accept(result: Diff, patterns: Sequence[str] = ("*",)) -> Accepted:
     rows = {row.name: row for row in result.benchmarks if _family(row) in families}
 
     replaced = {row.base_name for row in rows.values()}
-    order = dict.fromkeys((*result.base, *result.head, *rows))
     results = {name: stats for name, stats in result.base.items() if name not in replaced}
     results |= {name: row.head_stats for name, row in rows.items() if row.head_stats}
-    baseline = Artifact({name: results[name] for name in order if name in results})
-    return Accepted(baseline, tuple(rows))
+    return Accepted(Artifact(results), tuple(rows))
 
 
 def _family(row: BenchmarkDiff) -> str:

@@ -1,8 +1,9 @@
 """diff: hold one artifact against another, and give each benchmark its verdict."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 
 from instrbench.errors import NotFoundError, UsageError
 from instrbench.gate import differences
@@ -12,6 +13,7 @@ from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.limit import DEFAULT_LIMIT, Limits, parse_limits
 from instrbench.model.stats import CallgrindStats
+from instrbench.model.words import plural
 from instrbench.settings import Settings
 from instrbench.store.artifact import Artifact
 
@@ -46,22 +48,23 @@ def diff(
         require_event(event, (*base.values(), *head.values()))
         if given.main and event != INSTRUCTIONS:
             given = Limits(None, {event: given.main, **given.events})
-    rules = _Rules(replace(settings, limit=settings.limit | given), ignore_environment, event)
+    settings = replace(settings, limit=settings.limit | given)
 
     pairs = pair_up(base, head, {**settings.renames, **(renames or {})})
     wanted = [pair for pair in pairs if selected is None or selected(pair.name)]
     present = [pair for pair in wanted if pair.head is not None or head.shard is None]
     suggestions = likely_renames(present)
-    rows = [_judge(pair, rules, suggestions.get(pair.name)) for pair in present]
+    judge = partial(_judge, settings=settings, event=event, ignore_environment=ignore_environment)
+    judged = [judge(pair, suggestions.get(pair.name)) for pair in present]
     notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
     if head.shard is None and len(wanted) == len(pairs):
         notes += _unused(settings, renames or {}, [*base, *head])
-    if any(differences.ENVIRONMENT in reason for row in rows for reason in row.reasons):
+    if any(found.other_environment for _, found in judged):
         notes += (
             "Count both sides in one environment, as `instrbench compare` does, "
             "or gate anyway with --ignore-environment.",
         )
-    return Diff(base, head, tuple(sorted(rows, key=_severity)), notes)
+    return Diff(base, head, tuple(sorted((row for row, _ in judged), key=_severity)), notes)
 
 
 def limits_for(name: str, own: str | None, settings: Settings) -> Limits:
@@ -82,13 +85,6 @@ def require_event(event: str, results: Iterable[CallgrindStats]) -> None:
         )
 
 
-@dataclass(frozen=True)
-class _Rules:
-    settings: Settings
-    ignore_environment: bool
-    event: str | None
-
-
 def _artifact(results: object, side: str) -> Artifact:
     if not isinstance(results, Mapping):
         raise UsageError(
@@ -102,21 +98,27 @@ def _totals(stats: CallgrindStats | None) -> Mapping[str, int]:
     return {} if stats is None or stats.error is not None else stats.costs.totals
 
 
-def _judge(pair: Pair, rules: _Rules, likely_name: str | None) -> BenchmarkDiff:
+def _judge(
+    pair: Pair,
+    likely_name: str | None,
+    settings: Settings,
+    event: str | None,
+    ignore_environment: bool,
+) -> tuple[BenchmarkDiff, differences.Differences]:
     base, head = pair.base, pair.head
     newest = head or base
     assert newest is not None
     counted = head if _totals(head) else base
     main = (counted or newest).costs.main_event
-    limits = limits_for(pair.name, newest.limit, rules.settings)
+    limits = limits_for(pair.name, newest.limit, settings)
     by_event = {main: limits.main, **limits.events}
     changes = {
-        event: Change(event, _totals(base).get(event), _totals(head).get(event), limit)
-        for event, limit in {rules.event or main: None, **by_event}.items()
+        name: Change(name, _totals(base).get(name), _totals(head).get(name), limit)
+        for name, limit in {event or main: None, **by_event}.items()
     }
 
-    found = differences.between(base, head, rules.ignore_environment)
-    reasons, notes = list(found.reasons), list(found.notes)
+    found = differences.between(base, head, by_event, ignore_environment)
+    notes = list(found.notes)
     if head is None:
         verdict = Verdict.MISSING
     elif head.error is not None:
@@ -124,8 +126,7 @@ def _judge(pair: Pair, rules: _Rules, likely_name: str | None) -> BenchmarkDiff:
     elif base is None or base.error is not None:
         verdict = Verdict.NEW
     else:
-        reasons += [_uncounted(changes[e]) for e in by_event if changes[e].delta is None]
-        verdict = Verdict.INCOMPARABLE if reasons else _verdict(changes, main)
+        verdict = Verdict.INCOMPARABLE if found.reasons else _verdict(changes, main)
 
     if verdict is Verdict.SUSPICIOUS:
         notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
@@ -139,10 +140,10 @@ def _judge(pair: Pair, rules: _Rules, likely_name: str | None) -> BenchmarkDiff:
             "or under `renames` in the settings."
         )
     if pair.decided_by is not None:
-        notes.append(f"Pieces of {pair.decided_by} came or went, so its total decides.")
+        notes.append(f"Parts of {pair.decided_by} came or went, so its total decides.")
 
-    shown = changes.pop(rules.event or main)
-    return BenchmarkDiff(
+    shown = changes.pop(event or main)
+    row = BenchmarkDiff(
         **vars(shown),
         name=pair.name,
         verdict=verdict,
@@ -151,10 +152,11 @@ def _judge(pair: Pair, rules: _Rules, likely_name: str | None) -> BenchmarkDiff:
         base_name=pair.base_name,
         other_events=tuple(changes.values()),
         gated=pair.decided_by is None,
-        reasons=tuple(reasons),
+        reasons=found.reasons,
         warnings=found.warnings,
         notes=tuple(notes),
     )
+    return row, found
 
 
 def _verdict(changes: Mapping[str, Change], main: str) -> Verdict:
@@ -166,17 +168,6 @@ def _verdict(changes: Mapping[str, Change], main: str) -> Verdict:
     return Verdict.IMPROVED if -1 in directions else Verdict.UNCHANGED
 
 
-def _uncounted(change: Change) -> str:
-    if change.base is None and change.head is None:
-        who = "neither side counted it"
-    else:
-        who = f"the {'base' if change.base is None else 'head'} did not count it"
-    return (
-        f"{change.event} has a limit, but {who}. Check the event's name; "
-        "cache and branch events need --simulate cache,branch on both sides."
-    )
-
-
 def _scope_notes(base: Artifact, head: Artifact, unselected: int, absent: int) -> tuple[str, ...]:
     notes = []
     if head.partial:
@@ -184,10 +175,10 @@ def _scope_notes(base: Artifact, head: Artifact, unselected: int, absent: int) -
     if base.partial or base.shard is not None:
         notes.append("The base holds only part of its run: what it lacks is new, and not gated.")
     if unselected:
-        notes.append(f"The selection leaves out {_benchmarks(unselected)}.")
+        notes.append(f"The selection leaves out {plural(unselected, 'benchmark')}.")
     if absent:
         notes.append(
-            f"The head is one shard, which leaves out {_benchmarks(absent)} of the base. "
+            f"The head is one shard, which leaves out {plural(absent, 'benchmark')} of the base. "
             "Only a diff of the merged shards can tell what is missing."
         )
     return tuple(notes)
@@ -203,10 +194,6 @@ def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) ->
         # Without a near name it is likely meant for another suite.
         if (near := get_close_matches(pattern.strip("*"), {n.partition("[")[0] for n in names}, 1))
     )
-
-
-def _benchmarks(count: int) -> str:
-    return f"{count:,} benchmark{'' if count == 1 else 's'}"
 
 
 def _severity(row: BenchmarkDiff) -> tuple[bool, int, float, str]:

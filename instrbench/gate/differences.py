@@ -1,60 +1,55 @@
-"""What differs between two results, apart from their counts."""
+"""What differs between two results apart from their counts, as sentences for a diff's reader."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from instrbench.model.environment import Environment
+from instrbench.model import environment
+from instrbench.model.facts import flatten, recompile_reason
 from instrbench.model.stats import CallgrindStats
 
-ENVIRONMENT = "Another environment."
-
-_PLATFORM = {
-    "architecture": "architecture",
-    "valgrind": "Valgrind version",
-    "compiler": "compiler",
-    "libc": "libc",
-    "python": "Python version",
-    "heap": "heap",
-}
-_PATCH_RELEASE = re.compile(r"(?<=\d\.)(\d+)\.\d+(?:(?:a|b|rc)\d+\+?|[-+.~]\S*)?")
 _SHORT_VALUE = 60
 
 
 class Differences(NamedTuple):
-    reasons: tuple[str, ...]  # each makes the two incomparable
-    warnings: tuple[str, ...]
-    notes: tuple[str, ...]
+    reasons: tuple[str, ...] = ()  # each makes the two incomparable
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    other_environment: bool = False  # is among the reasons
 
 
 def between(
-    base: CallgrindStats | None, head: CallgrindStats | None, ignore_environment: bool
+    base: CallgrindStats | None,
+    head: CallgrindStats | None,
+    limited: Iterable[str],
+    ignore_environment: bool,
 ) -> Differences:
-    """Sentences on what a reader of these two results must know."""
+    """What a reader of these two results must know. The `limited` events have a limit."""
     if head is None or head.error is not None:
-        return Differences((), (), ())
+        return Differences()
     warnings = list(head.warnings)
     if base is None:
         if reason := recompile_reason(head):
             warnings.append(f"It is a new recompile: {reason}")
-        return Differences((), (*warnings, *_uncounted((), head.uncounted)), ())
+        return Differences(warnings=(*warnings, *_uncounted((), head.uncounted)))
     if base.error is not None:
         warnings.append("It failed in the base, so there is no count to hold it against.")
-        return Differences((), tuple(warnings), ())
+        return Differences(warnings=tuple(warnings))
 
     warnings += [f"In the base: {text}" for text in base.warnings if text not in warnings]
     warnings += _uncounted(base.uncounted, head.uncounted)
-    reasons, notes = list(_runs(base, head)), []
-    if base.environment and head.environment:
-        for sentence, matters in _environments(base.environment, head.environment):
-            if not matters:
-                notes.append(sentence)
-            elif ignore_environment:
-                warnings.append(f"{sentence} It is gated anyway.")
-            else:
-                reasons.append(f"{ENVIRONMENT} {sentence}")
+    reasons = [f"{problem} {remedy}" for problem, remedy in mismatches(base, head, limited)]
+    notes, other_environment = [], False
+    for sentence, blocks in environment.differences(base.environment, head.environment):
+        if not blocks:
+            notes.append(sentence)
+        elif ignore_environment:
+            warnings.append(f"{sentence} It is gated anyway.")
+        else:
+            reasons.append(f"Another environment. {sentence}")
+            other_environment = True
     if None in (base.environment, head.environment, base.number_per_run, head.number_per_run):
         notes.append(
             "A result is of unknown origin, so the environments and numbers of runs are taken "
@@ -62,71 +57,41 @@ def between(
         )
     notes += _definitions(base, head)
     notes += (
-        f"{name} changed: {_value(old)} -> {_value(new)}."
+        f"{name} changed: {old} -> {new}."
         for name, old, new in _changed(flatten(base.facts), flatten(head.facts))
     )
     if (base.call_tree is None) != (head.call_tree is None):
         side = "base" if base.call_tree is None else "head"
         notes.append(f"The {side} has no Python functions; --python-functions counts them.")
-    return Differences(tuple(reasons), tuple(warnings), tuple(notes))
+    return Differences(tuple(reasons), tuple(warnings), tuple(notes), other_environment)
 
 
-def recompile_reason(stats: CallgrindStats) -> str | None:
-    """Why torch.compile compiled this graph's function again, if it did."""
-    if "recompile_reason" not in stats.facts:
-        return None
-    return str(stats.facts["recompile_reason"] or "only a TORCH_TRACE says why")
-
-
-def flatten(facts: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested facts under dotted names."""
-    flat: dict[str, Any] = {}
-    for name, value in facts.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{name}.")
-        else:
-            flat[f"{prefix}{name}"] = value
-    return flat
-
-
-def _runs(base: CallgrindStats, head: CallgrindStats) -> Iterator[str]:
+def mismatches(
+    base: CallgrindStats, head: CallgrindStats, limited: Iterable[str]
+) -> Iterator[tuple[str, str]]:
+    """Each way in which the two were not counted alike, and its remedy."""
     numbers = base.number_per_run, head.number_per_run
     warmups = tuple(side.definition and side.definition.warmup for side in (base, head))
     for name, (old, new) in {"number": numbers, "warmup": warmups}.items():
         if old is not None and new is not None and old != new:
-            yield f"`{name}` differs: {old} -> {new}. Count both alike, or accept the head."
-
-
-def _environments(base: Environment, head: Environment) -> Iterator[tuple[str, bool]]:
-    """Each difference, and whether it makes counts incomparable."""
-    for name, label in _PLATFORM.items():
-        old, new = getattr(base, name), getattr(head, name)
-        if old == new:
-            continue
-        sentence = f"The {label} differs: {old or 'none'} -> {new or 'none'}"
-        if old and new and _PATCH_RELEASE.sub(r"\1", old) == _PATCH_RELEASE.sub(r"\1", new):
-            yield f"{sentence}, a patch release.", False
-        else:
-            yield f"{sentence}.", bool(old and new)
-    if base.cpu_features is not None and head.cpu_features is not None:
-        had, has = set(base.cpu_features), set(head.cpu_features)
-        if had != has:
-            signed = [*(f"+{f}" for f in sorted(has - had)), *(f"-{f}" for f in sorted(had - has))]
-            yield f"The CPU features differ: {' '.join(signed)}.", True
-    for name, old, new in _changed(base.packages, head.packages):
-        yield (
-            f"The package {name} changed: {old or 'not imported'} -> {new or 'not imported'}.",
-            False,
-        )
+            yield f"`{name}` differs: {old} -> {new}.", "Count both alike, or accept the head."
+    sides = {"base": base.events, "head": head.events}
+    for event in limited:
+        if lacking := [side for side in sides if event not in sides[side]]:
+            who = "neither side counted it" if lacking[1:] else f"the {lacking[0]} did not count it"
+            yield (
+                f"{event} has a limit, but {who}.",
+                "Check the event's name; "
+                "cache and branch events need --simulate cache,branch on both sides.",
+            )
 
 
 def _definitions(base: CallgrindStats, head: CallgrindStats) -> Iterator[str]:
     if base.definition is None or head.definition is None:
         return
     for name, old, new in _changed(_definition(base), _definition(head)):
-        values = _value(old), _value(new)
-        short = max(map(len, values)) <= _SHORT_VALUE
-        yield f"The definition changed: {name}{' {} -> {}'.format(*values) if short else ''}."
+        values = f" {old} -> {new}" if max(len(old), len(new)) <= _SHORT_VALUE else ""
+        yield f"The definition changed: {name}{values}."
 
 
 def _definition(stats: CallgrindStats) -> dict[str, Any]:
@@ -140,25 +105,19 @@ def _definition(stats: CallgrindStats) -> dict[str, Any]:
 
 
 def _uncounted(base: tuple[str, ...], head: tuple[str, ...]) -> Iterator[str]:
-    added, gone = list(head), []
-    for work in base:
-        if work in added:
-            added.remove(work)
-        else:
-            gone.append(work)
-    if added:
+    if added := list((Counter(head) - Counter(base)).elements()):
         yield f"Work that is not counted appeared, and may hide a cost: {', '.join(added)}."
-    if gone:
+    if gone := list((Counter(base) - Counter(head)).elements()):
         yield f"Work that was not counted is gone, or is counted now: {', '.join(gone)}."
 
 
-def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """The names whose values differ, with both values as JSON, in which a tuple equals a list."""
     for name in {**old, **new}:
-        before, after = old.get(name), new.get(name)
-        # A tuple that was measured just now equals the list that was loaded.
-        if before != after and _value(before) != _value(after):
-            yield name, before, after
-
-
-def _value(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, sort_keys=True, default=dict)
+        if old.get(name) != new.get(name):
+            before, after = (
+                json.dumps(side.get(name), ensure_ascii=False, sort_keys=True, default=dict)
+                for side in (old, new)
+            )
+            if before != after:
+                yield name, before, after

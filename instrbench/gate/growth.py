@@ -36,6 +36,7 @@ _LEAN = 0.4
 _WOBBLE = 0.1
 _LEAST_SPAN, _LEAST_STRETCH = 4, 1.5
 _COPIES_PER_DOUBLING = 20  # a few buffers that grow geometrically
+# __memcpy_avx_unaligned_erms
 _COPIES = re.compile(r"_*(?:GI_)?mem(?:p?cpy|move|set)(?:_\w+)?")
 
 

@@ -19,12 +19,12 @@ class Pair:
     base_name: str | None
     base: CallgrindStats | None
     head: CallgrindStats | None
-    renamed: bool = False  # by the user; a piece whose name only shifted is not
-    decided_by: str | None = None  # the whole, where its pieces came or went
+    renamed: bool = False  # by the user; a part whose name only shifted is not
+    decided_by: str | None = None  # the whole, where its parts came or went
 
 
 def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[Pair]:
-    """Match pieces by their keys, and everything else by name, after `renames`."""
+    """Match parts by their keys, and everything else by name, after `renames`."""
     if (base.is_profile or head.is_profile) and len(base) == len(head) == 1:
         (old,), (new,) = base, head
         name = old if head.is_profile and not base.is_profile else new
@@ -35,10 +35,10 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
         new = _renamed(name, renames)
         return name if name in head or new in base else new
 
-    old_pieces, new_pieces = _pieces(base, current), _pieces(head, str)
+    old_parts, new_parts = _parts(base, current), _parts(head, str)
     origins: dict[str, str] = {}
-    for whole, names in new_pieces.items():
-        origins |= _match_pieces(base, old_pieces.get(whole, []), head, names)
+    for whole, names in new_parts.items():
+        origins |= _match_parts(base, old_parts.get(whole, []), head, names)
     by_key, taken = set(origins), set(origins.values())
     for old in base:
         if old not in taken and (new := current(old)) in head and new not in origins:
@@ -47,9 +47,9 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
 
     reshaped = {
         whole
-        for whole in {*old_pieces, *new_pieces} & {*head, *map(current, base)}
-        if not taken.issuperset(old_pieces.get(whole, ()))
-        or any(name not in origins for name in new_pieces.get(whole, ()))
+        for whole in {*old_parts, *new_parts} & {*head, *map(current, base)}
+        if not taken.issuperset(old_parts.get(whole, ()))
+        or any(name not in origins for name in new_parts.get(whole, ()))
     }
 
     def decider(whole: str | None) -> str | None:
@@ -134,18 +134,18 @@ def _renamed(name: str, renames: Mapping[str, str]) -> str:
     return name
 
 
-def _pieces(artifact: Artifact, current: Callable[[str], str]) -> dict[str, list[str]]:
-    pieces: dict[str, list[str]] = {}
+def _parts(artifact: Artifact, current: Callable[[str], str]) -> dict[str, list[str]]:
+    parts: dict[str, list[str]] = {}
     for name, stats in artifact.items():
         if stats.part:
-            pieces.setdefault(current(stats.part.whole), []).append(name)
-    return pieces
+            parts.setdefault(current(stats.part.whole), []).append(name)
+    return parts
 
 
-def _match_pieces(
+def _match_parts(
     base: Artifact, old: Sequence[str], head: Artifact, new: Sequence[str]
 ) -> dict[str, str]:
-    """New name to old. Among pieces that share a key, equal names pair first, then order."""
+    """New name to old. Among parts that share a key, equal names pair first, then order."""
     old_keys = {name: part.keys for name in old if (part := base[name].part)}
     new_keys = {name: part.keys for name in new if (part := head[name].part)}
     origins: dict[str, str] = {}

@@ -16,5 +16,6 @@ def specificity(pattern: str) -> int:
 
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> re.Pattern[str]:
+    # `sort*` fits `sorted` and `sort[n=10]`.
     wild = re.escape(re.sub(r"\*+", "*", pattern)).replace(r"\*", ".*").replace(r"\?", ".")
     return re.compile(wild + r"(?:\[.*\])?", re.DOTALL)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from instrbench.errors import (
     EXIT_ERROR,
@@ -18,6 +18,7 @@ from instrbench.errors import (
 )
 from instrbench.gate.explain import causes, culprits, functions, lines
 from instrbench.gate.explain.functions import FunctionDelta
+from instrbench.model.dataframes import dataframe
 from instrbench.model.limit import Limit
 from instrbench.model.stats import CallgrindStats
 
@@ -81,6 +82,13 @@ class Change:
             return 0
         return 1 if self.delta > 0 else -1
 
+    def record(self) -> dict[str, Any]:
+        """Its values under the names that JSON, CSV and DataFrames give them."""
+        names = "event", "base", "head", "delta", "percent"
+        return {name: getattr(self, name) for name in names} | {
+            "limit": self.limit and str(self.limit)
+        }
+
 
 @dataclass(frozen=True, repr=False)
 class BenchmarkDiff(Change):
@@ -92,7 +100,7 @@ class BenchmarkDiff(Change):
     head_stats: CallgrindStats | None
     base_name: str | None  # differs from `name` after a rename; None for a new benchmark
     other_events: tuple[Change, ...] = ()  # those that are limited too
-    gated: bool = True  # False for a piece whose whole decides in its place
+    gated: bool = True  # False for a part whose whole decides in its place
     reasons: tuple[str, ...] = ()  # why it is incomparable
     warnings: tuple[str, ...] = ()  # why a count may mislead
     notes: tuple[str, ...] = ()  # what else changed
@@ -104,7 +112,7 @@ class BenchmarkDiff(Change):
 
     @property
     def whole(self) -> str | None:
-        """The benchmark that this one is a piece of."""
+        """The benchmark that this one is a part of."""
         stats = self.head_stats or self.base_stats
         return stats.part.whole if stats and stats.part else None
 
@@ -236,30 +244,27 @@ class Diff(Mapping[str, BenchmarkDiff]):
         """The last line of a report: `FAILED: 1 regressed, 9 unchanged`."""
         deciding = [b for b in self.benchmarks if b.gated or not b.passed]
         tally = Counter(benchmark.verdict for benchmark in deciding)
-        parts = [f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict]]
-        if pieces := len(self) - len(deciding):
-            parts.append(f"{pieces:,} not gated")
+        counts = [f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict]]
+        if parts := len(self) - len(deciding):
+            counts.append(f"{parts:,} not gated")
         word = {EXIT_PASSED: "PASSED", EXIT_INCOMPARABLE: "NOT COMPARABLE"}
-        text = "; ".join(filter(None, (self.problem, ", ".join(parts))))
-        return f"{word.get(self.exit_status, 'FAILED')}: {text}"
+        text = "; ".join(filter(None, (self.problem, ", ".join(counts))))
+        return (
+            f"{word.get(self.exit_status, 'FAILED')}: {text or 'this shard has nothing to compare'}"
+        )
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row per benchmark: name, event, base, head, delta, percent, limit and verdict."""
-        import pandas as pd
-
-        def column(name: str, dtype: str) -> pd.Series:
-            values = [getattr(benchmark, name) for benchmark in self.benchmarks]
-            if dtype == "string":
-                values = [None if value is None else str(value) for value in values]
-            return pd.Series(values, dtype=dtype)
-
-        dtypes = {
+        records = [
+            {"name": b.name, **b.record(), "verdict": b.verdict.value} for b in self.benchmarks
+        ]
+        types = {
             **dict.fromkeys(("name", "event"), "string"),
             **dict.fromkeys(("base", "head", "delta"), "Int64"),
             "percent": "float64",
             **dict.fromkeys(("limit", "verdict"), "string"),
         }
-        return pd.DataFrame({name: column(name, dtype) for name, dtype in dtypes.items()})
+        return dataframe(records, types)
 
     # Python and Jupyter look for these on the object, but reports are a layer above this one.
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ _WORDS = ("and", "or", "not")
 
 def parse_keywords(expression: str) -> Selection:
     """Parts of names, in any case, joined by `and`, `or`, `not` and brackets, as in pytest."""
+    # `sort and not (n=10 or n=20)`
     tokens = re.findall(r"[()]|[^\s()]+", expression)
     if not any(word in tokens for word in _WORDS):
         tokens = [expression.strip()]  # So that a name with spaces or brackets can be pasted.
@@ -50,7 +51,7 @@ def parse_keywords(expression: str) -> Selection:
 
 
 def parse_shard(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)  # 1/4
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise UsageError(f"--shard {text!r} is not I/N with I from 1 to N, such as 1/4.")
     return int(match[1]), int(match[2])
@@ -61,9 +62,8 @@ def take_shard(names: Iterable[str], index: int, count: int) -> tuple[Shard, Sel
     ordered = sorted(names)
     digest = hashlib.sha256(repr(ordered).encode(errors="backslashreplace")).hexdigest()[:16]
     turns = {name: turn % count + 1 for turn, name in enumerate(ordered)}
-    return Shard(
-        index, count, digest
-    ), lambda name: turns.get(owner_of(name, turns) or name, 1) == index
+    shard = Shard(index, count, digest)
+    return shard, lambda name: turns.get(owner_of(name, turns) or name, 1) == index
 
 
 def owner_of(result: str, benchmarks: Container[str]) -> str | None:

@@ -7,6 +7,7 @@ from tabulate import tabulate
 
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.symbols import UNKNOWN
+from instrbench.model.words import plural as plural
 
 NOTHING = "-"
 RED, GREEN, YELLOW = 31, 32, 33
@@ -54,12 +55,13 @@ def share(part: int, whole: int) -> str:
     return f"{part / whole:z.1%}" if whole else NOTHING
 
 
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def unit(event: str) -> str:
     return "instructions" if event == INSTRUCTIONS else event
+
+
+def units(events: Iterable[str]) -> str:
+    """The heading of a column that holds counts of these events."""
+    return " or ".join(sorted({unit(event) for event in events})) or unit(INSTRUCTIONS)
 
 
 def place(file: str, object: str) -> str:

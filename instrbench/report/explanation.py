@@ -6,8 +6,10 @@ from instrbench.gate.explain.culprits import Culprit
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff
+from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.stats import CallgrindStats
-from instrbench.report import cells
+from instrbench.model.words import plural
+from instrbench.report import cells, listing
 from instrbench.report.view import View
 
 FUNCTIONS = 5
@@ -24,7 +26,7 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
         return []
     python = row.python_functions if event == row.event else ()
     title = f"Where {cells.printable(row.name)} changed"
-    if cells.unit(event) != "instructions":
+    if event != INSTRUCTIONS:
         title += f" in {cells.printable(event)}"
 
     blocks = []
@@ -40,14 +42,13 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
         rest = delta - sum(f.delta for f in python)
         outside = [[cells.signed(rest), "the hook, and the rest", "", ""]]
         rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
-        body = [*cells.table(rows, "rlll"), _hook(row)]
+        body = [*cells.table(rows, "rlll"), f"From {second_run([row.base_stats, row.head_stats])}."]
         blocks.append([f"{title}, by Python function", *cells.indented(body)])
     if python or lead:
         title += ", by native function"
     shown = None if view.all else _NATIVE_UNDER_PYTHON if python else FUNCTIONS
     body = cells.table(_function_rows(native, shown), "rlll")
-    if calls := [f"{n} {old:,} -> {new:,}" for n, (old, new) in row.allocator_calls.items()]:
-        body.append(cells.printable(f"Calls to the allocator: {', '.join(calls[:_ALLOCATORS])}."))
+    body += allocator_calls(row, _ALLOCATORS)
     if event == row.event:
         body += row.hints
     blocks.append([title, *cells.indented(body)])
@@ -57,44 +58,45 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
             continue
         lines = row.lines(function, event)
         has_text = any(line.text is not None for line in lines)
-        edited = function.cause not in ("new", "gone") and any(line.edit for line in lines)
+        edited = function.on_both_sides and any(line.edit for line in lines)
         if (view.lines and any(line.line for line in lines)) or (has_text and (edited or not rank)):
             blocks.append(_line_block(function, lines, view))
     return blocks
 
 
-def hook_share(stats: CallgrindStats) -> str:
-    """What the hook added to the second run, as a percentage of the gated total."""
-    assert stats.call_tree is not None
-    return cells.share(stats.call_tree.total - stats.costs.total, stats.costs.total)
+def second_run(sides: Sequence[CallgrindStats | None]) -> str:
+    """Where the Python functions of a result, or of a base and a head, come from."""
+    added = [
+        cells.share(side.call_tree.total - side.costs.total, side.costs.total)
+        for side in sides
+        if side and side.call_tree
+    ]
+    amount = added[0] if len(added) == 1 else "{} in the base and {} in the head".format(*added)
+    return f"a second run, to which the hook added {amount}"
 
 
-def _hook(row: BenchmarkDiff) -> str:
-    assert row.base_stats is not None and row.head_stats is not None
-    return (
-        f"From a second run, to which the hook added {hook_share(row.base_stats)} in the base "
-        f"and {hook_share(row.head_stats)} in the head."
-    )
+def allocator_calls(row: BenchmarkDiff, most: int | None = None) -> list[str]:
+    """A sentence on them, if they changed."""
+    calls = [f"{name} {old:,} -> {new:,}" for name, (old, new) in row.allocator_calls.items()]
+    return [cells.printable(f"Calls to the allocator: {', '.join(calls[:most])}.")] if calls else []
 
 
 def _function_rows(functions: Sequence[FunctionDelta], shown: int | None) -> list[list[str]]:
-    if shown is None or len(functions) <= shown + 1:
-        shown = len(functions)
+    first, rest = listing.split(functions, shown)
     rows = [
-        [cells.signed(f.delta), cells.shorten(f.function), cells.place(f.file, f.object), _cause(f)]
-        for f in functions[:shown]
+        [cells.signed(f.delta), cells.shorten(f.function), cells.place(f.file, f.object), cause(f)]
+        for f in first
     ]
-    if rest := functions[shown:]:
-        others = cells.plural(len(rest), "other function")
+    if rest:
+        others = plural(len(rest), "other function")
         rows.append([cells.signed(sum(f.delta for f in rest)), others, "", ""])
     return rows
 
 
-def _cause(function: FunctionDelta) -> str:
-    cause = function.cause or ""
-    if "called" in cause:
-        return f"{cause} ({function.base_calls:,} -> {function.head_calls:,} calls)"
-    return cause
+def cause(function: FunctionDelta) -> str:
+    by_calls, _ = function.effects
+    calls = f" ({function.base_calls:,} -> {function.head_calls:,} calls)" if by_calls else ""
+    return function.describe() + calls
 
 
 def _culprit_block(title: str, culprit: Culprit, delta: int) -> list[str]:
@@ -105,7 +107,7 @@ def _culprit_block(title: str, culprit: Culprit, delta: int) -> list[str]:
             cells.signed(culprit.delta),
             cells.shorten(own.function),
             cells.place(own.file, own.object),
-            f"{cells.signed(in_calls)} of it in what it calls" if in_calls else _cause(own),
+            f"{cells.signed(in_calls)} of it in what it calls" if in_calls else cause(own),
         ]
     ]
     if rest := delta - culprit.delta:
@@ -117,7 +119,7 @@ def _culprit_block(title: str, culprit: Culprit, delta: int) -> list[str]:
 
 
 def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View) -> list[str]:
-    shown = len(lines) if view.lines or len(lines) <= _LINES + 1 else _LINES
+    first, rest = listing.split(lines, None if view.lines else _LINES)
     rows = [
         [
             cells.signed(line.delta),
@@ -125,10 +127,10 @@ def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View)
             line.edit or "",
             cells.shorten(" ".join((line.text or "").split()), 100),
         ]
-        for line in lines[:shown]
+        for line in first
     ]
-    if rest := lines[shown:]:
-        others = cells.plural(len(rest), "other line")
+    if rest:
+        others = plural(len(rest), "other line")
         rows.append([cells.signed(sum(line.delta for line in rest)), others, "", ""])
     title = f"Lines of {cells.printable(cells.shorten(function.function))}"
     return [title, *cells.indented(cells.table(rows, "rlll"))]

@@ -1,10 +1,13 @@
 """One result's functions and lines as sorted rows, for every format of `show`."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
+
+T = TypeVar("T")
 
 
 class FunctionRow(NamedTuple):
@@ -23,6 +26,11 @@ def event_of(stats: CallgrindStats, event: str | None) -> str:
 def total(stats: CallgrindStats, event: str | None) -> int | None:
     """None for a benchmark that failed, or did not count this event."""
     return None if stats.error is not None else stats.costs.totals.get(event_of(stats, event))
+
+
+def events(stats: CallgrindStats) -> dict[str, int]:
+    """Its totals by event: none for a benchmark that failed."""
+    return stats.events if stats.error is None else {}
 
 
 def native_functions(stats: CallgrindStats, event: str | None) -> list[FunctionRow]:
@@ -50,12 +58,17 @@ def python_functions(stats: CallgrindStats, event: str | None) -> list[FunctionR
 
 
 def lines_by_file(stats: CallgrindStats, event: str | None) -> dict[str, Counter[int]]:
-    """Each file's cost by line, dearest file first. Line 0 is unknown."""
+    """Each file's cost by line, most expensive file first. Line 0 is unknown."""
     files: dict[str, Counter[int]] = {}
     if total(stats, event) is not None:
         for line in stats.lines(event=event):
             files.setdefault(line.file, Counter())[line.line] += line.count
     return dict(sorted(files.items(), key=lambda item: (-item[1].total(), item[0])))
+
+
+def split(rows: Sequence[T], most: int | None) -> tuple[Sequence[T], Sequence[T]]:
+    """The rows to show, and those to sum up in one more row. That is never a single row."""
+    return (rows, ()) if most is None or len(rows) <= most + 1 else (rows[:most], rows[most:])
 
 
 def _largest_first(row: FunctionRow) -> tuple[int, int, str, str]:

@@ -1,27 +1,91 @@
 """Errors, warnings and notes, each said once however many benchmarks it is true of."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from instrbench.gate.history import History, Mark
+from instrbench.gate.result import Diff
+from instrbench.model.facts import recompile_reason
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.words import some
 from instrbench.report.cells import indented, printable, printable_lines
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
 
-_MOST_NAMES = 3
+_MOST_NOTES = 20
 
 
-def grouped(kind: str, remarks: Iterable[tuple[str, str]], benchmarks: int) -> list[list[str]]:
-    """The lines of each distinct (name, sentence) remark, in a report on so many benchmarks."""
+class Remark(NamedTuple):
+    kind: str  # "error", "warning", "note" and so on
+    text: str  # safe to print, with the names of its benchmarks first
+
+    @property
+    def lines(self) -> list[str]:
+        return f"{self.kind}: {self.text}".split("\n")
+
+
+def of_result(stats: CallgrindStats) -> dict[str, Iterable[str | None]]:
+    """What is to be said of one result, by kind."""
+    agree = len(stats.repeats) > len(set(stats.repeats)) == 1
+    return {
+        "error": [stats.error],
+        "warning": stats.warnings,
+        "not counted": [", ".join(stats.uncounted)],
+        "recompile": [recompile_reason(stats)],
+        "note": [f"All {len(stats.repeats)} repeats agree: the spread is 0."] if agree else [],
+    }
+
+
+def of_artifact(artifact: Artifact) -> list[Remark]:
+    said = {name: of_result(stats) for name, stats in artifact.items()}
+    return [
+        remark
+        for kind in next(iter(said.values()), ())
+        for remark in grouped(kind, ((n, text) for n in said for text in said[n][kind]), len(said))
+    ]
+
+
+def of_diff(result: Diff, view: View) -> list[Remark]:
+    """Errors, reasons, warnings and notes. Only notes are ever cut short."""
+    rows, size = result.benchmarks, len(result)
+    notes = grouped("note", ((r.name, t) for r in rows for t in r.notes), size)
+    if not view.all and len(notes) > _MOST_NOTES + 1:
+        rest = len(notes) - _MOST_NOTES
+        notes[_MOST_NOTES:] = [Remark("note", f"{rest:,} more notes (--all lists them)")]
+    return [
+        *grouped("error", ((r.name, r.error) for r in rows), size),
+        *grouped("incomparable", ((r.name, t) for r in rows for t in r.reasons), size),
+        *grouped("warning", ((r.name, t) for r in rows for t in r.warnings), size),
+        *notes,
+        *(Remark("note", printable(note)) for note in result.notes),
+    ]
+
+
+def of_history(history: History) -> list[Remark]:
+    said: dict[str, list[tuple[str, str]]] = {"error": [], "note": []}
+    for name, points in history.benchmarks.items():
+        for point in points:
+            kind = "error" if Mark.FAILED in point.marks else "note"
+            said[kind] += ((name, f"run {point.run}: {note}") for note in point.notes)
+    return [
+        *(remark for kind in said for remark in grouped(kind, said[kind], len(history.benchmarks))),
+        *(Remark("note", note) for note in history.notes),
+    ]
+
+
+def grouped(kind: str, said: Iterable[tuple[str, str | None]], benchmarks: int) -> list[Remark]:
+    """A remark for each distinct sentence among (name, sentence), of so many benchmarks."""
     names_by_text: dict[str, list[str]] = {}
-    for name, text in remarks:
-        names_by_text.setdefault(text, []).append(name)
-    groups = []
+    for name, text in said:
+        if text:
+            names_by_text.setdefault(text, []).append(name)
+    remarks = []
     for text, names in names_by_text.items():
-        who = ", ".join(names[:_MOST_NAMES])
-        if len(names) > _MOST_NAMES:
-            rest = f"{who} and {len(names) - _MOST_NAMES:,} more"
-            who = f"all {benchmarks:,} benchmarks" if len(names) == benchmarks else rest
+        who = f"all {benchmarks:,} benchmarks" if len(names) == benchmarks > 3 else some(names, 3)
         first, *more = printable_lines(text)
-        groups.append([f"{kind}: {printable(who)}: {first}", *indented(more)])
-    return groups
+        remarks.append(Remark(kind, "\n".join([f"{printable(who)}: {first}", *indented(more)])))
+    return remarks
 
 
-def flat(groups: Iterable[list[str]]) -> list[str]:
-    return [line for group in groups for line in group]
+def flat(remarks: Iterable[Remark]) -> list[str]:
+    return [line for remark in remarks for line in remark.lines]

@@ -24,7 +24,7 @@ _SMALLEST_STACK = 0.0005  # of the total
 _DEEPEST = 200
 
 
-class Frame(NamedTuple):
+class StackFrame(NamedTuple):
     """One function, as called through one chain of callers."""
 
     parent: int  # the index of an earlier frame; -1 for a root
@@ -38,7 +38,7 @@ def has_python_stacks(sides: Sequence[CallgrindStats], event: str) -> bool:
     return all(side.call_tree is not None and event == side.costs.main_event for side in sides)
 
 
-def python_stacks(sides: Sequence[CallgrindStats]) -> list[Frame]:
+def python_stacks(sides: Sequence[CallgrindStats]) -> list[StackFrame]:
     """The sides' call trees, merged. Each side's frames sum to the total of its second run."""
     found: dict[tuple[int, Symbol], tuple[int, list[int]]] = {}
 
@@ -57,7 +57,7 @@ def python_stacks(sides: Sequence[CallgrindStats]) -> list[Frame]:
         if rest > 0:
             add(-1, OUTSIDE_PYTHON, side, rest)
     return [
-        Frame(parent, symbol, symbol.row, tuple(costs))
+        StackFrame(parent, symbol, symbol.row, tuple(costs))
         for (parent, symbol), (_, costs) in found.items()
     ]
 
@@ -76,11 +76,11 @@ class _Function:
     stacks: list[tuple[int, int, list[float]]] = field(default_factory=list)
 
 
-def native_stacks(sides: Sequence[CallgrindStats], event: str) -> list[Frame]:
+def native_stacks(sides: Sequence[CallgrindStats], event: str) -> list[StackFrame]:
     """Estimated stacks. Each side's frames sum to its total of `event`."""
     functions = _call_graph(sides, event)
     totals = [side.costs.total or 1 for side in sides]
-    frames = [Frame(-1, OTHER_CALLERS, OTHER_CALLERS.function, (0,) * len(sides))]
+    frames = [StackFrame(-1, OTHER_CALLERS, OTHER_CALLERS.function, (0,) * len(sides))]
     flat = not any(function.callers for function in functions)
     for function in _callers_first(functions):
         weights = [cost / total for cost, total in zip(function.inclusive, totals, strict=True)]
@@ -97,7 +97,7 @@ def native_stacks(sides: Sequence[CallgrindStats], event: str) -> list[Frame]:
             costs = list(zip(*map(_apportion, function.self, shares), strict=True))
         for (parent, depth, share), own in zip(places, costs, strict=True):
             function.stacks.append((len(frames), depth + 1, share))
-            frames.append(Frame(parent, function.symbol, function.label, own))
+            frames.append(StackFrame(parent, function.symbol, function.label, own))
     return frames
 
 
@@ -138,7 +138,7 @@ def _call_graph(sides: Sequence[CallgrindStats], event: str) -> list[_Function]:
 
 
 def _callers_first(functions: Sequence[_Function]) -> Iterator[_Function]:
-    """Depth first, dearest call first, so that only a call that closes a cycle points back."""
+    """Depth first, largest call first, so that only a call that closes a cycle points back."""
 
     def callees(caller: _Function) -> Iterator[_Function]:
         return iter(sorted(caller.callees, key=lambda callee: -max(callee.callers[caller])))
@@ -207,11 +207,11 @@ def _caller_shares(function: _Function, callers: list[_Function], side: int) -> 
 
 def _apportion(count: int, shares: Sequence[float]) -> list[int]:
     """Whole numbers in these proportions that sum to `count`."""
-    parts = [round(share * 2**40) for share in shares]
-    whole = sum(parts) or 1
-    counts = [(2 * count * part + whole) // (2 * whole) for part in parts]
+    weights = [round(share * 2**40) for share in shares]
+    whole = sum(weights) or 1
+    counts = [(2 * count * each + whole) // (2 * whole) for each in weights]
     missing = count - sum(counts)
-    for index in sorted(range(len(parts)), key=lambda index: -parts[index]):
+    for index in sorted(range(len(weights)), key=lambda index: -weights[index]):
         change = max(missing, -abs(counts[index]))
         counts[index] += change
         missing -= change

@@ -78,7 +78,7 @@ def test_functions_sum_to_the_delta_largest_first(base, head):
         ((2000, 0), None),
     ],
 )
-def test_more_calls_are_told_from_dearer_calls(head, cause):
+def test_more_calls_are_told_from_more_expensive_calls(head, cause):
     assert row(called(f=(1000, 10)), called(f=head)).functions[0].cause == cause
 
 
@@ -123,7 +123,7 @@ def test_an_inserted_line_does_not_change_the_later_ones():
     assert changed_lines(base, head) == [(None, 41, 7, "added")]
 
 
-def test_an_edited_line_comes_before_the_dearer_lines_that_it_drives():
+def test_an_edited_line_comes_before_the_more_expensive_lines_that_it_drives():
     base = source((10, "for (i = 0; i < n; i++)"), (100, "work();"))
     head = source((0, "// twice"), (20, "for (i = 0; i < 2 * n; i++)"), (200, "work();"))
     assert changed_lines(base, head) == [(1, 2, 10, "edited"), (2, 3, 100, None)]
@@ -171,7 +171,7 @@ def test_an_edited_function_leads_when_its_cost_lies_in_what_it_calls():
     assert first_rows(base, head) == [
         "Where k changed, by edited function +886 f k.c +900 of it in what it calls",
         "Lines of f +1 k.c:2 edited memset(p, 0, size);",
-        "Where k changed, by native function +900 memset libc dearer per call",
+        "Where k changed, by native function +900 memset libc more expensive per call",
     ]
 
 
@@ -204,7 +204,7 @@ def test_the_python_function_that_makes_the_extra_calls_leads(before):
     )
 
 
-def test_a_python_function_that_is_dearer_itself_needs_no_caller():
+def test_a_python_function_that_is_more_expensive_itself_needs_no_caller():
     base = chain(("main", 1, 50), ("g", 1, 50), ("f", 5, 100))
     head = chain(("main", 1, 50), ("g", 1, 550), ("f", 5, 900))
     assert first_rows(base, head)[0].startswith("Where k changed, by Python function +800 f ")
@@ -213,7 +213,7 @@ def test_a_python_function_that_is_dearer_itself_needs_no_caller():
 def test_glibc_is_named_where_a_baseline_has_only_its_file():
     name = "./string/../sysdeps/x86_64/multiarch/memcmp-avx2-movbe.S:memcmp"
     rows = first_rows(make_stats({name: 1}), make_stats({name: 9}))
-    assert rows == ["Where k changed +8 memcmp glibc dearer per call"]
+    assert rows == ["Where k changed +8 memcmp glibc more expensive per call"]
 
 
 def test_json_has_the_culprit_and_keeps_the_largest_function_first():

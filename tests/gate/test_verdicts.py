@@ -257,3 +257,26 @@ def test_the_data_frame_keeps_large_counts_exact():
     frame = diff(suite(a=2**60, b=1), suite(a=2**60 + 1)).to_dataframe().set_index("name")
     assert frame.loc["a", "head"] == 2**60 + 1
     assert list(frame["verdict"]) == ["missing", "unchanged"]
+
+
+def test_another_compiler_of_the_extension_is_noted_and_stays_comparable():
+    def built(compiler, version="0.1.0"):
+        environment = replace(ENVIRONMENT, extension_compiler=compiler, instrbench=version)
+        return {"a": make_stats(100, environment=environment)}
+
+    gcc = built("gcc 12.2.0")
+    changed = diff(gcc, built("clang 14.0.6"))
+    assert changed.passed
+    assert changed["a"].notes == (
+        "The compiler of instrbench's extension differs: gcc 12.2.0 -> clang 14.0.6.",
+    )
+    assert "same environment" not in repr(changed)
+    for other in (built(None, None), built("gcc 12.2.0", "0.2.0")):
+        for result in (diff(gcc, other), diff(other, gcc)):
+            assert result["a"].notes == ()
+            assert "same environment" in repr(result)
+
+
+def test_an_empty_shard_says_why_it_passed():
+    result = diff(suite(a=100), Artifact({}, shard=Shard(2, 2, "s")))
+    assert result.summary == "PASSED: this shard has nothing to compare"

@@ -42,7 +42,7 @@ def test_markdown_screen(mixed):
         "| `grew` | 100 | 150 | +50 | +50.00% | 1% | REGRESSED |\n"
         "| `gone` | 100 | - | - | - | 1% | MISSING |",
         "1 more unchanged (--all lists them)",
-        "```text\nWhere grew changed\n  +50  kernel  kernel.c  dearer per call\n```",
+        "```text\nWhere grew changed\n  +50  kernel  kernel.c  more expensive per call\n```",
     ]
 
 

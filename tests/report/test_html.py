@@ -17,7 +17,6 @@ from instrbench.model.costs import Costs, FunctionCost, Line
 from instrbench.model.definition import Definition
 from instrbench.model.symbols import Symbol
 from instrbench.report.formats import render
-from instrbench.report.html import history as history_html
 from instrbench.report.view import View
 
 pytestmark = pytest.mark.browser
@@ -175,7 +174,7 @@ def test_names_stay_text(visit, name):
         for place in (*places, "#growth h3", "#remarks span"):
             assert name in page.locator(place).first.text_content(), place
         assert page.locator("img").count() == 0
-    page = visit(history_html.html(history([artifact(5), artifact(9)]), View()))
+    page = visit(render(history([artifact(5), artifact(9)]), "html"))
     expect(page.locator("#detail h2")).to_have_text(f"{name}[1]")
 
 
@@ -267,7 +266,7 @@ def test_the_history_plot_has_a_shape_for_each_mark(visit):
     results = [*map(make_stats, (1000, 1006, 1012, 1200, 900)), make_stats(0, error="boom")]
     results.append(make_stats(700, environment=clang))
     runs = [{"flat": make_stats(5), "x": stats} for stats in results]
-    page = visit(history_html.html(history(runs), View()))
+    page = visit(render(history(runs), "html"))
     page.get_by_role("button", name="x", exact=True).click()
     legend = ["step up", "step down", "drift", "failed", "environment"]
     expect(page.locator(".legend > span")).to_have_text(legend)
@@ -275,4 +274,4 @@ def test_the_history_plot_has_a_shape_for_each_mark(visit):
     expect(page.locator(".plot .rule")).to_have_count(1)
     assert [row[3] for row in rows(page, "#detail")][3:] == ["1,200", "900", "-", "700"]
     only_failed = history([{"x": results[5]}])
-    expect(visit(history_html.html(only_failed, View())).locator(".plot .point")).to_have_count(1)
+    expect(visit(render(only_failed, "html")).locator(".plot .point")).to_have_count(1)

@@ -45,8 +45,8 @@ def test_the_diff_screen():
         1 more unchanged (--all lists them)
 
         Where parse changed
-          +2,000  scan               k.c   dearer per call
-            +100  malloc             libc  dearer per call
+          +2,000  scan               k.c   more expensive per call
+            +100  malloc             libc  more expensive per call
              -10  f0                 k.c   gone
              -10  f1                 k.c   gone
              -10  f2                 k.c   gone
@@ -69,7 +69,7 @@ def test_an_incomparable_diff_is_still_shown_down_to_the_line():
         k               100     200     +100  +100.00%       1%  INCOMPARABLE
 
         Where k changed
-          +100  scan  k.c  dearer per call
+          +100  scan  k.c  more expensive per call
 
         Lines of scan
           +100  k.c:5  edited  n %= 7;
@@ -94,7 +94,7 @@ def test_python_functions_lead_and_sum_to_the_delta():
           +1,100  Parser.word             lib.py  called more often (10 -> 20 calls)
             -100  the hook, and the rest
           From a second run, to which the hook added 10.0% in the base and 10.0% in the head."""),
-        "Where k changed, by native function\n  +1,000  eval  ceval.c  dearer per call",
+        "Where k changed, by native function\n  +1,000  eval  ceval.c  more expensive per call",
     ]
 
 

@@ -9,6 +9,7 @@ from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import is_noisy
 
+# `malloc`, `operator new(unsigned long)`, `__rust_alloc`, `PyMem_RawMalloc`
 _ALLOCATES = re.compile(
     r"""(?:__libc_|__GI___libc_|je_|mi_|tc_)?
         (?:malloc|calloc|realloc|reallocarray|memalign|posix_memalign|aligned_alloc|p?valloc)
@@ -17,6 +18,7 @@ _ALLOCATES = re.compile(
       | _?Py(?:Object|Mem)_(?:Raw)?(?:Malloc|Calloc|Realloc)""",
     re.VERBOSE,
 )
+# `free`, `_int_malloc`, `tcache_put`
 _REST_OF_ALLOCATOR = re.compile(
     r"""(?:__libc_|__GI___libc_|je_|mi_|tc_)?c?free | operator\ delete(?:\[\])?\(.*
       | _int_(?:malloc|free|realloc|memalign)\w* | _mid_memalign | malloc_consolidate
@@ -27,6 +29,7 @@ _REST_OF_ALLOCATOR = re.compile(
       | instrbench_heap_\w+""",
     re.VERBOSE,
 )
+# `_PyType_Lookup`, `set_lookkey`
 _HASH_LOOKUP = re.compile(
     r"""_PyType_Lookup\w* | find_name_in_mro | update_cache\w* | assign_version_tag
       | lookdict\w* | _Py_dict_lookup\w* | _PyDict_GetItem\w*KnownHash\w* | _PyDictKeys_\w*Lookup\w*

@@ -53,8 +53,8 @@ def python_caller(
     if base.call_tree is None or head.call_tree is None:
         return None
     if first.base_calls and first.head_calls:
-        by_price = _by_price(Culprit(first, first.base, first.head))
-        if 2 * by_price * first.delta > first.delta**2:
+        by_cost = _by_cost_per_call(Culprit(first, first.base, first.head))
+        if 2 * by_cost * first.delta > first.delta**2:
             return None
     old, new = (
         {Symbol.from_row(name): cost for cost, name in tree.counts(inclusive=True)}
@@ -71,10 +71,12 @@ def python_caller(
         if function.base_calls and function.head_calls
     )
     delta = head.costs.total - base.costs.total
-    return next((c for c in _innermost(candidates, delta) if _is_most(_by_price(c), delta)), None)
+    return next(
+        (c for c in _innermost(candidates, delta) if _is_most(_by_cost_per_call(c), delta)), None
+    )
 
 
-def _by_price(found: Culprit) -> int:
+def _by_cost_per_call(found: Culprit) -> int:
     """The part of its delta that the number of its calls does not explain."""
     return found.head - found.base * found.own.head_calls // found.own.base_calls
 

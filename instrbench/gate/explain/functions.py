@@ -27,20 +27,35 @@ class FunctionDelta(NamedTuple):
         return self.head - self.base
 
     @property
-    def cause(self) -> str | None:
-        """Whether the number of calls or their price changed; None where calls are unknown."""
-        if not self.base_symbols or not self.head_symbols:
-            return "new" if self.head_symbols else "gone"
+    def on_both_sides(self) -> bool:
+        return bool(self.base_symbols and self.head_symbols)
+
+    @property
+    def effects(self) -> tuple[float, float]:
+        """The delta that is due to the number of calls, and to the cost of each.
+
+        One that is unknown, or under a tenth of the other, is 0.
+        """
         if not self.base_calls or not self.head_calls:
-            return None
+            return 0, 0
         by_calls = (self.head_calls - self.base_calls) * self.base / self.base_calls
-        by_price = self.delta - by_calls
-        calls = "called more often" if by_calls > 0 else "called less often"
-        price = "dearer per call" if by_price > 0 else "cheaper per call"
-        # An effect under a tenth of the other one is not worth naming.
-        if 10 * abs(by_calls) < abs(by_price):
-            return price
-        return calls if 10 * abs(by_price) < abs(by_calls) else f"{calls} and {price}"
+        by_cost = self.delta - by_calls
+        least = max(abs(by_calls), abs(by_cost)) / 10
+        return by_calls * (abs(by_calls) >= least), by_cost * (abs(by_cost) >= least)
+
+    @property
+    def cause(self) -> str | None:
+        """`describe` in the words of the JSON report, which programs depend on."""
+        return self.describe(more_expensive="dearer") or None
+
+    def describe(self, more_expensive: str = "more expensive") -> str:
+        """Whether the number of calls or the cost of each changed; empty where that is unknown."""
+        if not self.on_both_sides:
+            return "new" if self.head_symbols else "gone"
+        by_calls, by_cost = self.effects
+        calls = f"called {'more' if by_calls > 0 else 'less'} often"
+        cost = f"{more_expensive if by_cost > 0 else 'cheaper'} per call"
+        return " and ".join(words for words, size in ((calls, by_calls), (cost, by_cost)) if size)
 
 
 class _Side(NamedTuple):

@@ -15,6 +15,7 @@ from instrbench.model.symbols import Symbol, standard_file, standardize
 
 _SIMILAR = 0.5
 _MOST_COMPARISONS = 2500
+# `// a`, `/* a */`, or ` * a` inside a longer comment
 _COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)|^\s*\*(?:\s.*|/|$)")
 
 
@@ -40,7 +41,7 @@ class LineDelta(NamedTuple):
 
 
 @dataclass
-class _File:
+class FileCosts:
     """One function's cost in one file, and what was stored of that file's text."""
 
     costs: Counter[int] = field(default_factory=Counter)
@@ -57,17 +58,11 @@ def line_deltas(
 
     Where no edited line's cost moved with the function's, edits that cost the same are listed too.
     """
-    old, new = (
-        _files(base, function.base_symbols, event),
-        _files(head, function.head_symbols, event),
-    )
+    sides = (base, function.base_symbols), (head, function.head_symbols)
+    old, new = (costs_by_file(side, symbols, event) for side, symbols in sides)
     if (function.base_symbols and not old) or (function.head_symbols and not new):
         return ()
-    homes = {
-        standardize(symbol, side.roots).file
-        for side, symbols in ((base, function.base_symbols), (head, function.head_symbols))
-        for symbol in symbols
-    }
+    homes = {standardize(each, side.roots).file for side, symbols in sides for each in symbols}
     keys = (lambda file: file.rpartition("/")[2], lambda file: file in homes or file)
     for before, after in match_unique(old.keys() - new, new.keys() - old, keys).items():
         old[after] = old.pop(before)
@@ -75,12 +70,12 @@ def line_deltas(
     rows = [
         row
         for file in {*old, *new}
-        for row in _file_deltas(file, old.get(file, _File()), new.get(file, _File()))
+        for row in _file_deltas(file, old.get(file, FileCosts()), new.get(file, FileCosts()))
     ]
     if not any(row.edit for row in rows):
         first = set()
     else:
-        # A new call can be dear while the function's own cost falls by chance.
+        # A new call can be expensive while the function's own cost falls by chance.
         cost, new_cost = inclusive_costs(base, head, function, event)
         direction = new_cost - cost or function.delta
         # An edited loop condition costs less than the body that it runs more often, and an edited
@@ -92,16 +87,19 @@ def line_deltas(
     return tuple(sorted(listed, key=lambda r: (r not in first, -abs(r.delta), r.file, r.line)))
 
 
-def _changes_code(row: LineDelta, old: Mapping[str, _File]) -> bool:
+def _changes_code(row: LineDelta, old: Mapping[str, FileCosts]) -> bool:
     if row.edit != "edited" or row.base_line is None:
         return False
     versions = old[row.file].text[row.base_line], row.text or ""
     return len({_squeezed(_COMMENT.sub("", text)) for text in versions}) > 1
 
 
-def _files(stats: CallgrindStats, symbols: Sequence[Symbol], event: str) -> dict[str, _File]:
+def costs_by_file(
+    stats: CallgrindStats, symbols: Sequence[Symbol], event: str
+) -> dict[str, FileCosts]:
+    """The lines of these symbols, by standard file name. Empty unless all of them have lines."""
     select = stats.costs.selector(event)
-    files: dict[str, _File] = defaultdict(_File)
+    files: dict[str, FileCosts] = defaultdict(FileCosts)
     for symbol in symbols:
         if symbol not in stats.costs.lines and select(stats.costs.functions[symbol].self):
             return {}
@@ -112,7 +110,7 @@ def _files(stats: CallgrindStats, symbols: Sequence[Symbol], event: str) -> dict
     return dict(files)
 
 
-def _file_deltas(name: str, old: _File, new: _File) -> Iterator[LineDelta]:
+def _file_deltas(name: str, old: FileCosts, new: FileCosts) -> Iterator[LineDelta]:
     aligned = list(_align(old.text, new.text)) if old.text and new.text else []
     placed_old, placed_new = {a for a, _, _ in aligned}, {b for _, b, _ in aligned}
     rest_old, rest_new = (

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from instrbench.gate.result import Diff
 from instrbench.model.stats import CallgrindStats
 from instrbench.report import cells
 from instrbench.report.export.json import dumps
@@ -23,15 +22,6 @@ def show_v1(artifact: Artifact, view: View) -> str:
         entry = {"parameters": parameters, "measures": _measures(stats)}
         document.setdefault(name.partition("[")[0] if parameters else name, []).append(entry)
     return dumps(document)
-
-
-def diff(result: Diff, view: View) -> str:
-    """The head's counts: Bencher keeps its own history."""
-    return show(result.head, view)
-
-
-def diff_v1(result: Diff, view: View) -> str:
-    return show_v1(result.head, view)
 
 
 def _counted(artifact: Artifact) -> Iterator[tuple[str, CallgrindStats]]:

@@ -4,16 +4,17 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from instrbench.gate.differences import flatten
+from instrbench.gate.history import COLUMNS, History
 from instrbench.gate.result import Diff
+from instrbench.model.facts import flatten
 from instrbench.report import cells, listing
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
 
 def show(artifact: Artifact, view: View) -> str:
-    """Every event and every scalar fact has a column. A piece has the facts of its whole too."""
-    events = {n: s.events if s.error is None else {} for n, s in artifact.items()}
+    """Every event and every scalar fact has a column. A part has the facts of its whole too."""
+    events = {n: listing.events(s) for n, s in artifact.items()}
     facts = {
         name: {k: v for k, v in flatten(stats.facts).items() if not isinstance(v, list | tuple)}
         for name, stats in artifact.items()
@@ -41,7 +42,7 @@ def show(artifact: Artifact, view: View) -> str:
         ]
         for name, stats in artifact.items()
     )
-    return document([*own, *(f"fact.{n}" if n in own else n for n in fact_names)], rows)
+    return _document([*own, *(f"fact.{n}" if n in own else n for n in fact_names)], rows)
 
 
 def diff(result: Diff, view: View) -> str:
@@ -60,10 +61,14 @@ def diff(result: Diff, view: View) -> str:
         )
         values = row.event, row.base, row.head, row.delta, percent, row.limit and str(row.limit)
         rows.append([row.name, *values, row.verdict.value, row.gated, notes])
-    return document([*headers, "notes"], rows)
+    return _document([*headers, "notes"], rows)
 
 
-def document(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def history(result: History, view: View) -> str:
+    return _document(list(COLUMNS), (list(record.values()) for record in result.records()))
+
+
+def _document(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in (headers, *rows))
     return text.getvalue()

@@ -12,7 +12,7 @@ from instrbench.store.artifact import Artifact
 
 # The format has no comments, so a frame says what kind of stacks lie under it.
 _PYTHON, _NATIVE = "[Python functions, second run]", "[estimated stacks]"
-# flamegraph.pl would take the end of such a name for the first column of a differential.
+# flamegraph.pl would take the end of `lambda 12` for the first column of a differential.
 _SPACE_BEFORE_NUMBER = re.compile(r"\s(?=\d+\.?\d*$)")
 
 

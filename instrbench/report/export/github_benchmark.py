@@ -1,6 +1,5 @@
 """`--format github-benchmark`: github-action-benchmark's `customSmallerIsBetter`."""
 
-from instrbench.gate.result import Diff
 from instrbench.report import cells, listing
 from instrbench.report.export.json import dumps
 from instrbench.report.view import View
@@ -18,8 +17,3 @@ def show(artifact: Artifact, view: View) -> str:
             entry["range"] = f"{min(stats.repeats)}..{max(stats.repeats)}"
         entries.append(entry)
     return dumps(entries)
-
-
-def diff(result: Diff, view: View) -> str:
-    """The head's counts: the action keeps its own history."""
-    return show(result.head, view)

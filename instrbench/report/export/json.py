@@ -1,23 +1,23 @@
 """`--format json`: everything that the text shows, and hides nothing."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import groupby
 from typing import Any
 
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
-from instrbench.gate.result import BenchmarkDiff, Change, Diff
+from instrbench.gate.history import History
+from instrbench.gate.result import BenchmarkDiff, Diff
 from instrbench.model.stats import CallgrindStats
 from instrbench.report import listing
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
+from instrbench.store.json_text import Spread, lay_out
 
-_GAP = "\0"  # marks the places between items: inside a string it would be escaped
-_CONTAINERS = frozenset((dict, list))
-_encode = json.JSONEncoder(separators=(f",{_GAP}", ": "), default=dict).encode
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")  # größe
 
 
 def show(artifact: Artifact, view: View) -> str:
@@ -38,31 +38,22 @@ def diff(result: Diff, view: View) -> str:
     )
 
 
+def history(result: History, view: View) -> str:
+    return dumps({"notes": result.notes, "points": result.records()})
+
+
 def dumps(document: object) -> str:
     """ASCII JSON, with each innermost record on one line."""
-    return _layout(document, "\n") + "\n"
+    text = b"".join(lay_out(_spread(document))).decode()
+    return _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text) + "\n"
 
 
-def _layout(value: Any, newline: str) -> str:
-    inner = newline + "  "
-    if not value or not (isinstance(value, list) or _is_nested(value)):
-        return _encode(value).replace(_GAP, " ")
-    if isinstance(value, dict):
-        items = (f"{inner}{_encode(str(k))}: {_layout(v, inner)}" for k, v in value.items())
-        return f"{{{','.join(items)}{newline}}}"
-    parts: list[str] = []
-    for nested, run in groupby(value, _is_nested):
-        if nested:
-            parts += (_layout(item, inner) for item in run)
-        else:
-            # One call for a run of records is several times quicker than a call for each.
-            text = _encode(list(run))[1:-1]
-            parts.append(text.replace(f"}},{_GAP}{{", f"}},{inner}{{").replace(_GAP, " "))
-    return f"[{inner}{f',{inner}'.join(parts)}{newline}]"
-
-
-def _is_nested(value: object) -> bool:
-    return isinstance(value, dict) and not _CONTAINERS.isdisjoint(map(type, value.values()))
+def _spread(value: object) -> object:
+    if isinstance(value, list):
+        return Spread([_spread(item) for item in value])
+    if isinstance(value, dict) and not {dict, list}.isdisjoint(map(type, value.values())):
+        return Spread({key: _spread(item) for key, item in value.items()})
+    return value
 
 
 def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
@@ -72,7 +63,7 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
         "number": stats.number_per_run,
         "event": listing.event_of(stats, view.event),
         "total": total,
-        "events": stats.events if stats.error is None else {},
+        "events": listing.events(stats),
         "warnings": stats.warnings,
     }
     if stats.error is not None:
@@ -95,21 +86,10 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
     return record
 
 
-def _change(change: Change) -> dict[str, Any]:
-    return {
-        "event": change.event,
-        "base": change.base,
-        "head": change.head,
-        "delta": change.delta,
-        "percent": change.percent,
-        "limit": change.limit and str(change.limit),
-    }
-
-
 def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
     record: dict[str, Any] = {
         "name": row.name,
-        **_change(row),
+        **row.record(),
         "verdict": row.verdict.value,
         "gated": row.gated,
         "warnings": row.warnings,
@@ -121,7 +101,7 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "base_name": row.base_name != row.name and row.base_name,
         "whole": row.whole,
         "reasons": row.reasons,
-        "other_events": [_change(change) for change in row.other_events],
+        "other_events": [change.record() for change in row.other_events],
         "hints": row.hints,
         "allocator_calls": [
             {"function": name, "base": base, "head": head}

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from instrbench.errors import EXIT_GATE_FAILED
 from instrbench.gate.result import BenchmarkDiff, Diff
-from instrbench.report import cells, listing
+from instrbench.report import cells, listing, overview
 from instrbench.report.explanation import explain
 from instrbench.report.text import diff as text_diff
 from instrbench.report.view import View
@@ -44,7 +44,7 @@ def _comparison(row: BenchmarkDiff, view: View) -> Element:
             for text in filter(None, (row.error, *row.reasons))
             for line in cells.printable_lines(text)
         ]
-        message = text_diff.headline(row)
+        message = overview.headline(row)
         kind = "failure" if row.exit_status == EXIT_GATE_FAILED else "error"
         blocks = [text_diff.totals([row], View()), causes, *explain(row, view)]
         SubElement(case, kind, type=row.verdict.value, message=message).text = cells.screen(blocks)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from instrbench.gate.result import Diff
-from instrbench.report import cells
+from instrbench.model.words import plural
+from instrbench.report import cells, overview, remarks
 from instrbench.report.explanation import explain
 from instrbench.report.text import diff as text_diff
 from instrbench.report.text import show as text_show
@@ -17,8 +18,8 @@ _LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 200, 400, 30
 
 
 def show(artifact: Artifact, view: View) -> str:
-    headers, align, rows = text_show.total_cells(artifact, view)
-    rows.sort(key=lambda row: row[1] != "FAILED")
+    headers, align, rows = overview.of_artifact(artifact, view)
+    rows.sort(key=lambda row: artifact[row[0]].error is None)
     details = (
         block
         for name, stats in artifact.items()
@@ -29,24 +30,24 @@ def show(artifact: Artifact, view: View) -> str:
             ["### instrbench"],
             _fenced([text_show.header(artifact)], _HEADER),
             _table(headers, align, rows),
-            _fenced(text_show.remark_groups(artifact), _REMARKS),
+            _fenced((each.lines for each in remarks.of_artifact(artifact)), _REMARKS),
             [] if view.brief else _fenced(([*block, ""] for block in details), _DETAILS),
         ]
     )
 
 
 def diff(result: Diff, view: View) -> str:
-    rows = text_diff.listed(result, view)
-    table = [line for row in rows for line in text_diff.row_cells(row)]
-    details = (block for row in text_diff.explained(rows, view) for block in explain(row, view))
+    rows = overview.listed(result, view)
+    table = [line for row in rows for line in overview.row_cells(row)]
+    details = (block for row in overview.explained(rows, view) for block in explain(row, view))
     return cells.screen(
         [
             [f"### instrbench {result.summary}"],
             _fenced([text_diff.header(result)], _HEADER),
-            _table(text_diff.HEADERS, text_diff.ALIGN, table),
-            text_diff.hidden(result, rows),
+            _table(overview.HEADERS, overview.ALIGN, table),
+            overview.hidden(result, rows),
             _fenced(([*block, ""] for block in details), _DETAILS),
-            _fenced(text_diff.remark_groups(result, view), _REMARKS),
+            _fenced((each.lines for each in remarks.of_diff(result, view)), _REMARKS),
         ]
     )
 
@@ -74,7 +75,7 @@ def _table(headers: Sequence[str], align: str, rows: Sequence[Sequence[str]]) ->
         *kept,
     ]
     if rest := len(rows) - len(kept):
-        lines += ["", f"{cells.plural(rest, 'more row')} did not fit; --format text has them all."]
+        lines += ["", f"{plural(rest, 'more row')} did not fit; --format text has them all."]
     return lines
 
 

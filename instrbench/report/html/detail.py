@@ -1,21 +1,20 @@
 """What an HTML report says about one benchmark, as the data that its script draws."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from instrbench.gate.differences import flatten
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.result import BenchmarkDiff, Change
+from instrbench.model.facts import fact_text, flatten
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol, standardize
-from instrbench.report import cells, listing, stacks
-from instrbench.report.explanation import hook_share
+from instrbench.report import cells, listing, overview, stacks
+from instrbench.report.explanation import allocator_calls, cause, second_run
 from instrbench.report.html import source as html_source
 from instrbench.report.html.page import Names, packed, paragraph
 from instrbench.report.listing import FunctionRow
-from instrbench.report.text import diff as text_diff
+from instrbench.report.remarks import of_result
 
 Data = dict[str, Any]
 
@@ -34,26 +33,16 @@ class Details:
 
     def of_result(self, stats: CallgrindStats, event: str) -> Data:
         total = listing.total(stats, event)
-        remarks = [
-            ("error", [stats.error or ""]),
-            ("warning", stats.warnings),
-            ("not counted", [", ".join(stats.uncounted)]),
-        ]
         return {
-            "headline": "" if total is None else _amount(total, event),
-            "remarks": _remarks(remarks),
+            "headline": "" if total is None else f"{total:,} {cells.printable(cells.unit(event))}",
+            "remarks": _remarks(of_result(stats).items()),
             "tables": list(_tables({"": stats})),
             **self._profile(stats, event),
         }
 
     def of_change(self, row: BenchmarkDiff) -> Data:
         event = row.deciding.event
-        calls = [f"{name} {old:,} -> {new:,}" for name, (old, new) in row.allocator_calls.items()]
-        notes = [
-            *row.notes,
-            *(row.hints if event == row.event else ()),
-            f"Calls to the allocator: {', '.join(calls)}." if calls else "",
-        ]
+        notes = [*row.notes, *(row.hints if event == row.event else ()), *allocator_calls(row)]
         if (culprit := row.culprit) and culprit.delta != culprit.own.delta:
             name, delta = culprit.own.function, cells.signed(culprit.delta)
             notes.append(f"With what it calls, {name} changed by {delta}.")
@@ -70,7 +59,7 @@ class Details:
         else:
             profile = {}
         remarks = [
-            ("error", [row.error or ""]),
+            ("error", [row.error]),
             ("incomparable", row.reasons),
             ("warning", row.warnings),
             ("not counted", [", ".join(row.head_stats.uncounted if row.head_stats else ())]),
@@ -78,7 +67,7 @@ class Details:
         ]
         limits = {change.event: change for change in (row, *row.other_events)}
         return {
-            "headline": row.verdict if row.error or row.reasons else text_diff.headline(row),
+            "headline": row.verdict if row.error or row.reasons else overview.headline(row),
             "remarks": _remarks(remarks),
             "tables": list(_tables(sides, limits)),
             **profile,
@@ -89,9 +78,7 @@ class Details:
             return {}
         views = []
         if stacks.has_python_stacks([stats], event):
-            note = (
-                f"The exact call tree of a second run, to which the hook added {hook_share(stats)}."
-            )
+            note = f"The exact call tree of {second_run([stats])}."
             table = self._functions(listing.python_functions(stats, event), stats)
             views.append(self._view(_PYTHON, note, stacks.python_stacks([stats]), table))
         table = self._functions(listing.native_functions(stats, event), stats)
@@ -104,10 +91,7 @@ class Details:
         sides = row.base_stats, row.head_stats
         views = []
         if event == row.event and stacks.has_python_stacks(sides, event):
-            note = (
-                "The exact call trees of second runs, to which the hook added "
-                f"{hook_share(sides[0])} in the base and {hook_share(sides[1])} in the head."
-            )
+            note = f"The exact call trees of {second_run(sides)}."
             table = self._deltas(row.python_functions)
             views.append(self._view(_PYTHON, note, stacks.python_stacks(sides), table))
         frames = stacks.native_stacks(sides, event)
@@ -117,7 +101,9 @@ class Details:
         sources = html_source.of_change(row, listed, event, self.names)
         return {"unit": cells.unit(event), "diff": True, "views": views, **self._sources(sources)}
 
-    def _view(self, title: str, note: str, frames: Sequence[stacks.Frame], table: Data) -> Data:
+    def _view(
+        self, title: str, note: str, frames: Sequence[stacks.StackFrame], table: Data
+    ) -> Data:
         return {"title": title, "note": note, **self._flame(frames), **table}
 
     def _named(self, file: str, function: str, object: str) -> tuple[int, int]:
@@ -128,30 +114,21 @@ class Details:
             file = standardize(Symbol(row.file, row.function), stats.roots).file
             return *self._named(file, row.function, row.object), row.self, row.inclusive, row.calls
 
-        shown = rows[: self.most]
-        rest = rows[len(shown) :]
-        return {
-            "functions": packed(map(values, shown)),
-            "rest": packed([(len(rest), sum(row.self for row in rest))]),
-        }
+        shown, rest = listing.split(rows, self.most)
+        return _table(map(values, shown), [row.self for row in rest])
 
     def _deltas(self, rows: Sequence[FunctionDelta]) -> Data:
         def values(row: FunctionDelta) -> tuple[int, ...]:
             named = self._named(row.file, row.function, row.object)
-            calls = row.base_calls, row.head_calls
-            return *named, row.base, row.head, *calls, self.names[row.cause or ""]
+            return *named, row.base, row.head, self.names[cause(row).replace("->", "→")]
 
-        shown = rows[: self.most]
-        rest = rows[len(shown) :]
-        return {
-            "functions": packed(map(values, shown)),
-            "rest": packed([(len(rest), sum(row.delta for row in rest))]),
-        }
+        shown, rest = listing.split(rows, self.most)
+        return _table(map(values, shown), [row.delta for row in rest])
 
-    def _flame(self, frames: Sequence[stacks.Frame]) -> Data:
+    def _flame(self, frames: Sequence[stacks.StackFrame]) -> Data:
         """Rows of parent, name, place, width, then each side's inclusive and own cost.
 
-        Row 0 is the whole. A frame is as wide as its dearer side, so that what is gone still shows.
+        Row 0 is the whole. A frame is as wide as its larger side, so that what is gone still shows.
         """
         own = [(0,) * (len(frames[0].self) if frames else 1), *(frame.self for frame in frames)]
         parents = [-1, *(frame.parent + 1 for frame in frames)]
@@ -192,18 +169,18 @@ class Details:
         return {"sources": kept}
 
 
-def _amount(count: int, event: str) -> str:
-    return f"{count:,} {cells.printable(cells.unit(event))}"
+def _table(rows: Iterable[Sequence[int]], rest: Sequence[int]) -> Data:
+    return {"functions": packed(rows), "rest": packed([(len(rest), sum(rest))])}
 
 
-def _remarks(kinds: Iterable[tuple[str, Iterable[str]]]) -> list[tuple[str, str]]:
+def _remarks(kinds: Iterable[tuple[str, Iterable[str | None]]]) -> list[tuple[str, str]]:
     return [(kind, paragraph(text)) for kind, texts in kinds for text in texts if text]
 
 
 def _tables(
     sides: dict[str, CallgrindStats], limits: dict[str, Change] | None = None
 ) -> Iterator[Data]:
-    events = [stats.events if stats.error is None else {} for stats in sides.values()]
+    events = [listing.events(stats) for stats in sides.values()]
     names = list(dict.fromkeys(name for each in events for name in each))
     if len(names) > 1:
         headers = [side or "count" for side in sides]
@@ -214,10 +191,15 @@ def _tables(
                 change = limits.get(name) or Change(
                     name, events[0].get(name), events[1].get(name), None
                 )
-                limit = str(change.limit or cells.NOTHING)
-                row += [cells.signed(change.delta), cells.percent(change.percent), limit]
+                row += overview.change_cells(change)
         rows = [[cells.printable(text) for text in row] for row in rows]
-        yield {"title": "Events", "headers": ["event", *headers], "rows": rows, "numbers": True}
+        yield {
+            "title": "Events",
+            "headers": ["event", *headers],
+            "rows": rows,
+            "numbers": True,
+            "open": True,
+        }
     for title, read in {"Facts": _facts, "Definition": _definition, "Environment": _origin}.items():
         columns = [read(stats) for stats in sides.values()]
         rows = [
@@ -226,11 +208,16 @@ def _tables(
         ]
         if rows:
             differ = any(len(row) > 2 for row in rows)
-            yield {"title": title, "headers": ["", *sides] if differ else [], "rows": rows}
+            yield {
+                "title": title,
+                "headers": ["", *sides] if differ else [],
+                "rows": rows,
+                "open": read is _facts,
+            }
 
 
 def _facts(stats: CallgrindStats) -> Data:
-    return {k: "unknown" if v is None else v for k, v in flatten(stats.facts).items()}
+    return {k: fact_text(v) if v is None else v for k, v in flatten(stats.facts).items()}
 
 
 def _definition(stats: CallgrindStats) -> Data:
@@ -242,7 +229,7 @@ def _definition(stats: CallgrindStats) -> Data:
         "description": spec.description,
         "number": stats.number_per_run,
         "repeats": stats.repeats,
-        "piece of": stats.part and stats.part.whole,
+        "part of": stats.part and stats.part.whole,
         **_fields(stats.definition),
     }
     return {name: value for name, value in values.items() if value}
@@ -261,6 +248,4 @@ def _text(value: object) -> str:
         return cells.NOTHING
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         value = " ".join(value)
-    if not isinstance(value, str):
-        value = json.dumps(value, ensure_ascii=False, default=dict)
-    return paragraph(value)
+    return paragraph(fact_text(value))

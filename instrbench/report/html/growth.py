@@ -43,8 +43,9 @@ def _sizes(name: str, stats: CallgrindStats) -> Iterator[tuple[_Family, float]]:
     stem, _, label = name.removesuffix("]").partition("[")
     values: dict[str, object] = dict(stats.definition.params) if stats.definition else {}
     if not values:
-        pieces = (piece.partition("=") for piece in re.split(r"[,;]\s*|\s+(?=\w+=)", label))
-        values = {key.strip(): value for key, _, value in pieces}
+        # `n=10, kind=list` or `n=10 kind=list`
+        pairs = (pair.partition("=") for pair in re.split(r"[,;]\s*|\s+(?=\w+=)", label))
+        values = {key.strip(): value for key, _, value in pairs}
     for parameter, value in values.items():
         if (size := _number(value)) is not None:
             others = (k if v == "" else f"{k}={v}" for k, v in values.items() if k != parameter)

@@ -5,8 +5,8 @@ from typing import Any
 
 from instrbench.gate.history import History, Mark, Point
 from instrbench.gate.result import Change
-from instrbench.report import cells
-from instrbench.report import history as text
+from instrbench.report import cells, origin
+from instrbench.report import history as shared
 from instrbench.report.html.page import Cell, Row, paragraph, render
 from instrbench.report.view import View
 
@@ -14,20 +14,21 @@ _COLUMNS = ("benchmark", "first", "last", "change", "marks", "trend")
 _TREND_WIDTH, _TREND_HEIGHT = 100, 16
 
 
-def html(history: History, view: View) -> str:
-    runs = [[cells.printable(cell) for cell in row] for row in text.run_cells(history)]
-    ends = {"first": runs[0], "last": runs[-1]}
+def history(result: History, view: View) -> str:
+    runs = [[cells.printable(cell) for cell in row] for row in shared.run_cells(result)]
     return render(
         "history.html",
         title="History",
-        summary=text.summary(history),
+        summary=shared.summary(result),
         mood="plain",
+        kind="trends",
         origins=[
-            (end, file, commit.strip("-"), env) for end, (file, _, commit, env) in ends.items()
+            ("first", *origin.describe(result.runs[0])),
+            ("last", *origin.describe(result.runs[-1])),
         ],
-        notes=history.notes,
+        notes=result.notes,
         columns=list(zip(_COLUMNS, "lrrrll", strict=True)),
-        rows=[_row(name, points, len(runs)) for name, points in history.benchmarks.items()],
+        rows=[_row(name, points, len(runs)) for name, points in result.benchmarks.items()],
         remarks=(),
         runs=runs,
     )
@@ -38,7 +39,7 @@ def _row(name: str, points: Sequence[Point], runs: int) -> Row:
     first, last = (counted[0].total, counted[-1].total) if counted else (None, None)
     comparable = not any(point.starts_anew for point in counted[1:])
     percent = Change("", first, last, None).percent if comparable else None
-    marks = text.marks_of(points)
+    marks = shared.marks_of(points)
     row = [
         Cell(cells.count(first), first),
         Cell(cells.count(last), last),
@@ -65,7 +66,7 @@ def _point(point: Point, height: float | None) -> dict[str, Any]:
         "gap": point.starts_anew,
         "notes": paragraph(" ".join(point.notes)),
     }
-    data = {"x": point.run, "y": height, "cells": text.point_cells(point)}
+    data = {"x": point.run, "y": height, "cells": shared.point_cells(point)}
     return data | {key: value for key, value in marked.items() if value}
 
 

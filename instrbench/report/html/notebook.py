@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from instrbench.gate.result import Diff
-from instrbench.report import cells, remarks
+from instrbench.report import cells, overview, remarks
 from instrbench.report.explanation import explain
-from instrbench.report.text import diff as text_diff
 from instrbench.report.view import View
 
 _EXPLAINED = 10
@@ -14,21 +13,21 @@ _EXPLAINED = 10
 
 def diff(result: Diff) -> str:
     view = View()
-    rows = text_diff.listed(result, View(all=len(result) <= 30))
-    body = "".join(_row("td", line) for row in rows for line in text_diff.row_cells(row))
+    rows = overview.listed(result, View(all=len(result) <= 30))
+    body = "".join(_row("td", line) for row in rows for line in overview.row_cells(row))
     blocks = [
-        text_diff.hidden(result, rows),
-        *(b for row in text_diff.explained(rows, view)[:_EXPLAINED] for b in explain(row, view)),
-        remarks.flat(text_diff.remark_groups(result, view)),
+        overview.hidden(result, rows),
+        *(b for row in overview.explained(rows, view)[:_EXPLAINED] for b in explain(row, view)),
+        remarks.flat(remarks.of_diff(result, view)),
     ]
     return (
-        f"<table><thead>{_row('th', text_diff.HEADERS)}</thead><tbody>{body}</tbody></table>"
+        f"<table><thead>{_row('th', overview.HEADERS)}</thead><tbody>{body}</tbody></table>"
         f"{_preformatted(blocks)}<p><strong>{escape(result.summary)}</strong></p>"
     )
 
 
 def _row(tag: str, texts: Sequence[str]) -> str:
-    sides = ("left" if letter == "l" else "right" for letter in text_diff.ALIGN)
+    sides = ("left" if letter == "l" else "right" for letter in overview.ALIGN)
     row = (
         f'<{tag} style="text-align:{side}">{escape(cells.printable(text))}</{tag}>'
         for side, text in zip(sides, texts, strict=True)

@@ -1,14 +1,12 @@
 """`--format html`: one offline page with the table, flame graphs, source and growth plots."""
 
-from collections.abc import Iterable, Sequence
-
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.report import cells, listing, origin
+from instrbench.model.costs import INSTRUCTIONS
+from instrbench.model.words import plural
+from instrbench.report import cells, listing, origin, overview, remarks
 from instrbench.report.html import growth as html_growth
 from instrbench.report.html.detail import Details
 from instrbench.report.html.page import Cell, Names, Row, render
-from instrbench.report.text import diff as text_diff
-from instrbench.report.text import show as text_show
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
@@ -19,7 +17,7 @@ _LEAST_ROWS = 50
 
 def show(artifact: Artifact, view: View) -> str:
     details = _details(len(artifact), view)
-    headers, align, table = text_show.total_cells(artifact, view)
+    headers, align, table = overview.of_artifact(artifact, view)
     rows = []
     for (name, stats), texts in zip(artifact.items(), table, strict=True):
         total, number = listing.total(stats, view.event), stats.number_per_run
@@ -33,13 +31,14 @@ def show(artifact: Artifact, view: View) -> str:
     return render(
         "report.html",
         title=origin.file_name(artifact),
-        summary=cells.plural(len(artifact), "benchmark") + (f", {failed:,} failed" * bool(failed)),
+        summary=plural(len(artifact), "benchmark") + (f", {failed:,} failed" * bool(failed)),
         mood="bad" if failed else "plain",
-        origins=[_origin("", artifact)],
+        origins=[("", *origin.describe(artifact))],
         notes=(),
+        kind="results",
         columns=list(zip(headers, align, strict=True)),
         rows=rows,
-        remarks=_remarks(text_show.remark_groups(artifact)),
+        remarks=remarks.of_artifact(artifact),
         growth=html_growth.plots({"": artifact}, view.event),
         names=[cells.printable(name) for name in details.names],
     )
@@ -61,11 +60,12 @@ def diff(result: Diff, view: View) -> str:
         title=f"{origin.file_name(result.base)} → {origin.file_name(result.head)}",
         summary=result.summary,
         mood="good" if result.passed else "bad",
-        origins=[_origin("base", result.base), _origin("head", result.head)],
+        origins=[("base", *origin.describe(result.base)), ("head", *origin.describe(result.head))],
         notes=result.notes,
-        columns=list(zip(text_diff.HEADERS, text_diff.ALIGN, strict=True)),
+        kind="changes",
+        columns=list(zip(overview.HEADERS, overview.ALIGN, strict=True)),
         rows=rows,
-        remarks=_remarks(text_diff.remark_groups(result, View(all=True))),
+        remarks=remarks.of_diff(result, View(all=True)),
         growth=html_growth.plots(sides, event),
         names=[cells.printable(name) for name in details.names],
     )
@@ -76,15 +76,11 @@ def _details(benchmarks: int, view: View) -> Details:
     return Details(Names(), None if view.all else most)
 
 
-def _origin(side: str, artifact: Artifact) -> tuple[str, ...]:
-    return side, origin.file_name(artifact), origin.commit(artifact), origin.environment(artifact)
-
-
 def _diff_cells(row: BenchmarkDiff) -> list[Cell]:
     """The line of the text report that has the verdict; the details have the other events'."""
     change = row.deciding
-    _, *texts, word = next(line for line in text_diff.row_cells(row) if line[-1])
-    if cells.unit(change.event) != "instructions":
+    _, *texts, word = next(line for line in overview.row_cells(row) if line[-1])
+    if change.event != INSTRUCTIONS:
         word += f" ({change.event})"
     limit = float(change.limit.amount) if change.limit else None
     values = change.base, change.head, change.delta, change.percent, limit
@@ -92,7 +88,3 @@ def _diff_cells(row: BenchmarkDiff) -> list[Cell]:
         *(Cell(text, value) for text, value in zip(texts, values, strict=True)),
         Cell(word, list(Verdict).index(row.verdict), f"badge {row.verdict}"),
     ]
-
-
-def _remarks(groups: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
-    return [("\n".join(lines).partition(": ")[::2]) for lines in groups]

@@ -1,15 +1,14 @@
-"""Annotated source for the HTML report: a block for each function and file, dearest first."""
+"""Annotated source for the HTML report: a block for each function and file, by cost."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from instrbench.gate.explain.functions import FunctionDelta
-from instrbench.gate.explain.lines import LineDelta
+from instrbench.gate.explain.lines import FileCosts, LineDelta, costs_by_file
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol, standard_file
 from instrbench.report import cells
 from instrbench.report.html.page import Names, packed
 
@@ -24,25 +23,21 @@ class Block(NamedTuple):
     lines: str  # packed rows of number, text and cost; in a diff: number, text, edit, base, head
 
 
-class _File(NamedTuple):
-    costs: Counter[int]
-    text: dict[int, str]
-
-    def numbers(self) -> set[int]:
-        """The lines that cost something, and the text between them."""
-        gaps = (range(a, b) for a, b in pairwise(sorted(self.costs)) if a and b - a < _LONGEST_GAP)
-        return {*self.costs, *(number for gap in gaps for number in gap if number in self.text)}
+def _numbers(file: FileCosts) -> set[int]:
+    """The lines that cost something, and the text between them."""
+    gaps = (range(a, b) for a, b in pairwise(sorted(file.costs)) if a and b - a < _LONGEST_GAP)
+    return {*file.costs, *(number for gap in gaps for number in gap if number in file.text)}
 
 
 def of_result(stats: CallgrindStats, event: str, names: Names) -> Iterator[Block]:
     select, functions = stats.costs.selector(event), stats.costs.functions
     for symbol in sorted(stats.costs.lines, key=lambda each: -select(functions[each].self)):
-        files = _files(stats, [symbol], event)
+        files = costs_by_file(stats, [symbol], event)
         for name, file in sorted(files.items(), key=lambda item: -item[1].costs.total()):
             if any(file.costs.keys()) and file.costs.total():
                 rows = [
                     (number, names[_code(file.text.get(number))], file.costs[number])
-                    for number in sorted(file.numbers())
+                    for number in sorted(_numbers(file))
                 ]
                 yield _block(symbol.function, name, bool(file.text), rows)
 
@@ -59,20 +54,20 @@ def of_change(
         changes: dict[str, list[LineDelta]] = defaultdict(list)
         for line in row.lines(function, event):
             changes[line.file].append(line)
-        files = _files(row.head_stats, function.head_symbols, event)
+        files = costs_by_file(row.head_stats, function.head_symbols, event)
         for name, changed in changes.items():
             if any(line.line for line in changed):
                 rows = [
                     (n.line, names[_code(n.text)], names[n.edit or ""], n.base, n.head)
-                    for n in _in_context(changed, files.get(name, _File(Counter(), {})))
+                    for n in _in_context(changed, files.get(name, FileCosts()))
                 ]
                 yield _block(function.function, name, any(n.text for n in changed), rows)
 
 
-def _in_context(changed: Sequence[LineDelta], head: _File) -> list[LineDelta]:
+def _in_context(changed: Sequence[LineDelta], head: FileCosts) -> list[LineDelta]:
     steady = [
         LineDelta("", None, n, head.costs[n], head.costs[n], head.text.get(n), None)
-        for n in head.numbers() - {line.head_line for line in changed}
+        for n in _numbers(head) - {line.head_line for line in changed}
     ]
     shifts = {
         n.base_line: n.head_line - n.base_line for n in changed if n.base_line and n.head_line
@@ -88,17 +83,6 @@ def _in_context(changed: Sequence[LineDelta], head: _File) -> list[LineDelta]:
         return line.line + shifts.get(near, 0) - between - 0.5, line.line
 
     return sorted([*changed, *steady], key=position)
-
-
-def _files(stats: CallgrindStats, symbols: Iterable[Symbol], event: str) -> Mapping[str, _File]:
-    select = stats.costs.selector(event)
-    files: dict[str, _File] = {}
-    for symbol in symbols:
-        for (name, number), vector in stats.costs.lines.get(symbol, {}).items():
-            if (shown := standard_file(name, stats.roots)) not in files:
-                files[shown] = _File(Counter(), dict(stats.source_text.get(name, {})))
-            files[shown].costs[number] += select(vector)
-    return files
 
 
 def _block(function: str, file: str, has_text: bool, rows: Sequence[Sequence[int]]) -> Block:

@@ -1,14 +1,14 @@
 """One artifact as text: totals, then functions, then annotated source."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 
-from instrbench.gate.differences import flatten, recompile_reason
+from instrbench.model.facts import fact_text, flatten
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import standard_file
-from instrbench.report import cells, listing, origin, remarks
-from instrbench.report.explanation import hook_share
+from instrbench.model.words import plural
+from instrbench.report import cells, listing, origin, overview, remarks
+from instrbench.report.explanation import second_run
 from instrbench.report.listing import FunctionRow
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
@@ -19,7 +19,7 @@ _FILES, _LINES_WITHOUT_TEXT = 5, 10
 
 
 def show(artifact: Artifact, view: View) -> str:
-    headers, align, rows = total_cells(artifact, view)
+    headers, align, rows = overview.of_artifact(artifact, view)
     blocks = [
         [] if view.brief else header(artifact),
         cells.table(rows, align, headers) or ["It holds no benchmarks."],
@@ -30,31 +30,15 @@ def show(artifact: Artifact, view: View) -> str:
             blocks += details(name, stats, view, None if view.all else shown)
     elif not view.brief:
         blocks.append(["Give a benchmark's name to see its functions (--all shows every one's)."])
-    return cells.screen([*blocks, remarks.flat(remark_groups(artifact))])
+    return cells.screen([*blocks, remarks.flat(remarks.of_artifact(artifact))])
 
 
 def header(artifact: Artifact) -> list[str]:
-    parts = origin.file_name(artifact), origin.commit(artifact), origin.environment(artifact)
-    return [cells.printable("  ".join(filter(None, parts)))]
-
-
-def total_cells(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
-    """The headers, alignment and rows of the table of totals."""
-    events = {listing.event_of(s, view.event) for s in artifact.values() if s.error is None}
-    rows = []
-    for name, stats in artifact.items():
-        total, number = listing.total(stats, view.event), stats.number_per_run
-        each = cells.NOTHING
-        if total is not None and number:
-            each = f"{total / number:,.1f}" if total % number else cells.count(total // number)
-        text = cells.count(total) if stats.error is None else "FAILED"
-        rows.append([name, text, cells.count(number), each])
-    title = " or ".join(sorted(map(cells.unit, events))) or "instructions"
-    return ["benchmark", title, "number", "per run"], "lrrr", rows
+    return [cells.printable("  ".join(filter(None, origin.describe(artifact))))]
 
 
 def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> list[list[str]]:
-    """Blocks of lines on one benchmark, with its `shown` dearest functions."""
+    """Blocks of lines on one benchmark, with its `shown` most expensive functions."""
     total = listing.total(stats, view.event)
     if total is None:
         return []
@@ -63,7 +47,7 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
     if python := listing.python_functions(stats, view.event):
         assert stats.call_tree is not None
         body = _functions(python, stats, stats.call_tree.total, shown)
-        body.append(f"From a second run, to which the hook added {hook_share(stats)}.")
+        body.append(f"From {second_run([stats])}.")
         blocks.append([f"Python functions of {name}", *cells.indented(body)])
     if native := listing.native_functions(stats, view.event):
         title = f"{'Native functions' if python else 'Functions'} of {name}"
@@ -72,45 +56,17 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
         rows = ([event, cells.count(value)] for event, value in stats.events.items())
         blocks.append([f"Events of {name}", *cells.indented(cells.table(rows, "lr"))])
     if facts := flatten(stats.facts):
-        rows = ([key, _fact(value)] for key, value in facts.items())
+        rows = ([key, fact_text(value)] for key, value in facts.items())
         blocks.append([f"Facts of {name}", *cells.indented(cells.table(rows, "ll"))])
     if view.lines:
         blocks += _annotated(name, stats, view, total)
     return blocks
 
 
-def remark_groups(artifact: Artifact) -> list[list[str]]:
-    items, size = artifact.items(), len(artifact)
-    uncounted = ((name, ", ".join(s.uncounted)) for name, s in items if s.uncounted)
-    recompiles = ((name, reason) for name, s in items if (reason := recompile_reason(s)))
-    return [
-        *remarks.grouped("error", ((name, s.error) for name, s in items if s.error), size),
-        *remarks.grouped("warning", ((n, t) for n, s in items for t in s.warnings), size),
-        *remarks.grouped("not counted", uncounted, size),
-        *remarks.grouped("recompile", recompiles, size),
-        *remarks.grouped(
-            "note",
-            (
-                (name, f"All {len(s.repeats)} repeats agree: the spread is 0.")
-                for name, s in items
-                if len(s.repeats) > len(set(s.repeats)) == 1
-            ),
-            size,
-        ),
-    ]
-
-
-def _fact(value: object) -> str:
-    if value is None:
-        return "unknown"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=dict)
-
-
 def _functions(
     functions: Sequence[FunctionRow], stats: CallgrindStats, total: int, shown: int | None
 ) -> list[str]:
-    if shown is None or len(functions) <= shown + 1:
-        shown = len(functions)
+    first, rest = listing.split(functions, shown)
     rows = [
         [
             cells.count(row.self),
@@ -120,10 +76,10 @@ def _functions(
             cells.shorten(row.function),
             cells.place(standard_file(row.file, stats.roots), row.object),
         ]
-        for row in functions[:shown]
+        for row in first
     ]
-    if rest := functions[shown:]:
-        cost, others = sum(row.self for row in rest), cells.plural(len(rest), "other function")
+    if rest:
+        cost, others = sum(row.self for row in rest), plural(len(rest), "other function")
         rows.append([cells.count(cost), cells.share(cost, total), "", "", others, ""])
     return cells.table(rows, "rrrrll", ["self", "share", "inclusive", "calls", "function", "file"])
 
@@ -146,7 +102,7 @@ def _annotated(name: str, stats: CallgrindStats, view: View, total: int) -> list
     ]
     if left_out:
         blocks.append(
-            [f"{cells.plural(len(left_out), 'more file')} without source text (--all lists them)"]
+            [f"{plural(len(left_out), 'more file')} without source text (--all lists them)"]
         )
     return blocks
 
@@ -164,7 +120,7 @@ def _source(
         numbers = sorted(
             n for n, _ in costs.most_common(None if everything else _LINES_WITHOUT_TEXT)
         )
-        title += f" (no source text; the dearest {len(numbers):,} of {len(costs):,})"
+        title += f" (no source text; the most expensive {len(numbers):,} of {len(costs):,})"
     rows = [
         [cells.count(costs[n]), cells.share(costs[n], total), str(n or "?")]
         if costs[n]

@@ -31,9 +31,9 @@ function functionTable(view, isDiff, sources) {
   const resultRow = ([name, place, self, inclusive, calls]) => el("tr", {},
     nameCell(name, place), barCell(self, greatest, count(self), "own"),
     numberCell(self, share(self, total)), numberCell(inclusive), numberCell(calls, calls ? count(calls) : "-"));
-  const changeRow = ([name, place, base, head, before, after, cause]) => el("tr", {},
+  const changeRow = ([name, place, base, head, cause]) => el("tr", {},
     nameCell(name, place), deltaCell(head - base, greatest), numberCell(base), numberCell(head),
-    el("td", { class: "cause" }, NAMES[cause], NAMES[cause].includes("called") && ` (${count(before)} → ${count(after)})`));
+    el("td", { class: "cause" }, NAMES[cause]));
 
   const columns = isDiff
     ? [["function"], ["delta", true], ["base", true], ["head", true], ["cause"]]
@@ -130,7 +130,7 @@ function profile(data) {
   };
 }
 
-function factTable({ title, headers, rows, numbers }) {
+function factTable({ title, headers, rows, numbers, open }) {
   const differs = (values) => !numbers && values.length > 1;
   const body = rows.map(([name, ...values]) => el("tr", { class: differs(values) && "edited" },
     el("th", { scope: "row" }, name),
@@ -138,7 +138,7 @@ function factTable({ title, headers, rows, numbers }) {
       class: numbers ? "number" : "value", colspan: headers.length > 2 && values.length === 1 && 2,
     }, value))));
   const changed = rows.filter(([, ...values]) => differs(values)).length;
-  return el("details", { open: (numbers || title === "Facts") && "" },
+  return el("details", { open: open && "" },
     el("summary", {}, title, changed > 0 && el("span", { class: "badge" }, `${changed} changed`)),
     el("div", { class: "scroll facts" }, table(headers.map((header, i) => [header, numbers && i > 0]), body)));
 }

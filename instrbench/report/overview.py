@@ -1,0 +1,89 @@
+"""The table of benchmarks at the top of `show` and `diff`: which rows it has, and their cells."""
+
+from collections.abc import Sequence
+
+from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
+from instrbench.model.costs import INSTRUCTIONS
+from instrbench.report import cells, listing
+from instrbench.report.view import View
+from instrbench.store.artifact import Artifact
+
+HEADERS = ("benchmark", "base", "head", "delta", "change", "limit", "verdict")
+ALIGN = "lrrrrrl"
+
+_WITHIN_LIMIT = 10
+
+
+def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
+    """The headers, alignment and rows of the table of totals."""
+    events = {listing.event_of(s, view.event) for s in artifact.values() if s.error is None}
+    rows = []
+    for name, stats in artifact.items():
+        total, number = listing.total(stats, view.event), stats.number_per_run
+        each = cells.NOTHING
+        if total is not None and number:
+            each = f"{total / number:,.1f}" if total % number else cells.count(total // number)
+        text = cells.count(total) if stats.error is None else "FAILED"
+        rows.append([name, text, cells.count(number), each])
+    return ["benchmark", cells.units(events), "number", "per run"], "lrrr", rows
+
+
+def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
+    """The rows of the table: what crossed its limit, or else what moved within it."""
+    if view.all or len(result) == 1:
+        return list(result.benchmarks)
+    crossed = [row for row in result.benchmarks if row.verdict is not Verdict.UNCHANGED]
+    # A whole that decides for its parts is shown beside them, even if it is unchanged.
+    wholes = {row.whole for row in crossed if not row.gated}
+    crossed += [r for r in result.benchmarks if r.name in wholes and r.verdict is Verdict.UNCHANGED]
+    return crossed or [row for row in result.benchmarks if row.delta][:_WITHIN_LIMIT]
+
+
+def explained(rows: Sequence[BenchmarkDiff], view: View) -> list[BenchmarkDiff]:
+    """The rows whose functions are shown: those that fail, or else those that moved."""
+    compared = [row for row in rows if row.delta is not None]
+    failing = [row for row in compared if not row.passed and row.deciding.delta]
+    return compared if view.all else failing or [row for row in compared if row.deciding.delta]
+
+
+def hidden(result: Diff, rows: Sequence[BenchmarkDiff]) -> list[str]:
+    rest = len(result) - len(rows)
+    return [f"{rest:,}{' more' if rows else ''} unchanged (--all lists them)"] if rest else []
+
+
+def headline(row: BenchmarkDiff) -> str:
+    """One benchmark's verdict and its cause, on one line."""
+    change, causes = row.deciding, list(filter(None, (row.error, *row.reasons)))
+    if causes:
+        return f"{row.verdict}: {cells.printable_lines(causes[0])[0]}"
+    if change.delta is None:
+        return row.verdict.value
+    event = cells.printable(cells.unit(change.event))
+    share = "" if change.percent is None else f" ({cells.percent(change.percent)})"
+    return f"{row.verdict}: {cells.signed(change.delta)} {event}{share}, limit {change.limit}"
+
+
+def row_cells(row: BenchmarkDiff) -> list[list[str]]:
+    """A benchmark's line of the table, and a line for each other event that has a limit."""
+
+    def line(change: Change, verdict: str) -> list[str]:
+        named = row.other_events or change.event != INSTRUCTIONS
+        return [
+            f"{row.name} ({cells.unit(change.event)})" if named else row.name,
+            cells.count(change.base),
+            cells.count(change.head),
+            *change_cells(change),
+            verdict,
+        ]
+
+    word = row.verdict.value if row.passed else row.verdict.upper()
+    if row.passed and not row.gated:
+        word += ", not gated"
+    changes = (row, *row.other_events)
+    return [line(change, word if change is row.deciding else "") for change in changes]
+
+
+def change_cells(change: Change) -> list[str]:
+    """Its delta, percentage and limit."""
+    limit = str(change.limit or cells.NOTHING)
+    return [cells.signed(change.delta), cells.percent(change.percent), limit]
