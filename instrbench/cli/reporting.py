@@ -15,7 +15,7 @@ from instrbench.gate.diff import Diff, diff
 from instrbench.gate.selection import Selection
 from instrbench.host.files import check_writable, write_atomically
 from instrbench.model.limit import Limits
-from instrbench.report import cells
+from instrbench.model.words import plural
 from instrbench.report.formats import render
 from instrbench.report.view import View
 from instrbench.settings import Settings
@@ -128,7 +128,7 @@ class Gate:
         if accepted.names:
             accepted.baseline.save(baseline.path)
         self.report.write(head if baseline.artifact is None else result)
-        amount = cells.plural(len(accepted.names), "benchmark")
+        amount = plural(len(accepted.names), "benchmark")
         click.echo(f"Accepted {amount} into {baseline.path}. Now {after.summary}", err=True)
         return after.exit_status
 

@@ -27,10 +27,8 @@ from instrbench.model.stats import CallgrindStats
 from instrbench.passes import PASSES
 from instrbench.pytest_support.names import node_name
 from instrbench.pytest_support.record import Record
-from instrbench.report import cells, remarks
-from instrbench.report.explanation import explain
+from instrbench.report import cells
 from instrbench.report.text import diff as text_diff
-from instrbench.report.view import View
 from instrbench.settings import load_settings
 from instrbench.store.baselines import Baselines, environment_name, reviewable
 from instrbench.store.document import write_document
@@ -157,17 +155,12 @@ class Instructions:
         settings = replace(load_settings(self._config.rootpath), renames={})
         head = replace(stats, warnings=counted.warnings)
         result = diff({name: old}, {name: head}, settings=settings)
-        row, view = result[name], View()
+        row = result[name]
         self._amend(old=row.base, limit=str(row.limit), outcome=row.verdict, passed=row.passed)
         if not result.passed:
             short = replace(row, name=name.partition("::")[2])
             blocks = [
-                [text_diff.headline(row)],
-                text_diff.totals([short], view),
-                *explain(short, view),
-                remarks.flat(
-                    text_diff.remark_groups(replace(result, benchmarks=(short,), notes=()), view)
-                ),
+                *text_diff.failure(short, result),
                 [f"If this is meant, {_UPDATE} accepts it into {self._file(name, stats)}."],
             ]
             raise CountAssertionError(cells.screen(blocks).rstrip("\n"))

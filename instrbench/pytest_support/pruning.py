@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from instrbench.errors import InstrbenchError
+from instrbench.model.words import plural
 from instrbench.pytest_support.names import belongs_to, node_name
 from instrbench.pytest_support.record import Record
 from instrbench.report import cells
@@ -71,7 +72,7 @@ class Pruning:
         if hasattr(self.config, "workeroutput"):
             self.config.workeroutput[_KEY] = sorted(self.stale)
             return
-        self.said = [f"Pruned {cells.plural(len(self.stale), 'baseline')}."]
+        self.said = [f"Pruned {plural(len(self.stale), 'baseline')}."]
         try:
             for file in sorted(self.stale):
                 self.baselines.remove(root / file)

@@ -11,6 +11,7 @@ from instrbench.gate.result import Change, Verdict
 from instrbench.host.files import check_writable
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.stats import CallgrindStats
+from instrbench.model.words import plural
 from instrbench.pytest_support.record import Record
 from instrbench.report import cells, remarks
 from instrbench.store.artifact import Artifact
@@ -57,7 +58,7 @@ class Session:
         path = partial_path(path) if partial else path
         Artifact(results, partial=partial, created=now()).save(path)
         marked = ", marked as partial," if partial else ""
-        return f"Stored {cells.plural(len(results), 'count')}{marked} in {path}"
+        return f"Stored {plural(len(results), 'count')}{marked} in {path}"
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         records = sorted(self.records.values(), key=lambda r: (r.passed, _is_quiet(r), r.name))
@@ -98,11 +99,11 @@ def _advice(records: Sequence[Record]) -> list[str]:
     advice = []
     if slack := sum(record.outcome == Verdict.IMPROVED for record in records):
         advice.append(
-            f"An improvement has left {cells.plural(slack, 'baseline')} slack, so that as large a "
+            f"An improvement has left {plural(slack, 'baseline')} slack, so that as large a "
             "regression would pass. Tighten with `pytest --instrbench-update`."
         )
     if written := [record.written for record in records if record.written]:
-        advice.append(f"Wrote {cells.plural(len(written), 'baseline')}, to be committed:")
+        advice.append(f"Wrote {plural(len(written), 'baseline')}, to be committed:")
         advice += cells.indented(map(cells.printable, written[:_MOST_QUIET_ROWS]))
         advice += ["  ..."] * (len(written) > _MOST_QUIET_ROWS)
     return advice

@@ -7,12 +7,9 @@ from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.model.environment import same_environments
 from instrbench.report import cells, origin, overview, remarks
 from instrbench.report.explanation import explain
-from instrbench.report.overview import headline as headline
 from instrbench.report.view import View
 
 _EXPLAINED = 10
-
-remark_groups = remarks.of_diff
 
 
 def diff(result: Diff, view: View | None = None) -> str:
@@ -43,7 +40,8 @@ def header(result: Diff) -> list[str]:
 def failure(row: BenchmarkDiff, result: Diff) -> list[list[str]]:
     """Blocks of lines on why one row of `result` did not pass, for a test's message."""
     said = remarks.of_diff(replace(result, benchmarks=(row,), notes=()), View())
-    return [[headline(row)], totals([row], View()), *explain(row, View()), remarks.flat(said)]
+    table = totals([row], View())
+    return [[overview.headline(row)], table, *explain(row, View()), remarks.flat(said)]
 
 
 def totals(rows: Sequence[BenchmarkDiff], view: View) -> list[str]:
