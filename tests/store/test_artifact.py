@@ -21,6 +21,7 @@ from instrbench.model.call_tree import CallTree, Context
 from instrbench.model.costs import CallCost, Costs, FunctionCost, Line
 from instrbench.model.definition import Definition, Part
 from instrbench.model.environment import Environment
+from instrbench.model.extras import Extras
 from instrbench.model.symbols import Symbol
 from instrbench.store.artifact import Shard
 from instrbench.store.json_text import MAX_DEPTH
@@ -68,6 +69,7 @@ FULL = CallgrindStats(
     repeats=(100, 101),
     part=Part("model", ("key",)),
     uncounted=("a child process",),
+    extras=Extras(first_run=9000, repeated=12),
     facts={"vector_width": [8, None], "fused": True},
 )
 EVERYTHING = Artifact(
