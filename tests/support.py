@@ -1,9 +1,13 @@
 """Helpers that tests in every folder share."""
 
+from contextlib import chdir
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
+from click.testing import CliRunner
 
+from instrbench.cli.main import main
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.definition import Definition, TaskSpec
 from instrbench.model.environment import Environment
@@ -27,6 +31,13 @@ def outside_data(name):
     if not path.exists():
         pytest.skip(f"the public sample {name} is not beside this checkout")
     return path
+
+
+def run_here(folder, *arguments):
+    """Run instrbench in this process, which saves its imports and shares started Valgrinds."""
+    with chdir(folder):
+        done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    return CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
 
 
 def make_stats(rows, number=1, **fields):

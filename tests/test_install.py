@@ -113,8 +113,8 @@ def test_a_users_editable_install_and_pth_code_work(from_wheel, tmp_path, kind):
         (package / "data").mkdir()  # which makes setuptools list a namespace package
         (package / "__init__.py").write_text("def work(): return {str(n): n for n in range(99)}")
         (project / "pyproject.toml").write_text('[project]\nname = "kernels"\nversion = "1"')
-        pip = [python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "-e", project]
-        run(*pip, cwd=tmp_path)
+        pip = [python, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation"]
+        run(*pip, "-e", project, cwd=tmp_path)
         [site] = folder.glob("venv/lib/python*/site-packages")
         (site / "hook.pth").write_text("import sys; sys.hooked = True")
         script = "from instrbench import Timer; t = Timer('work()', 'from kernels import work; "

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, run_here
 
 from instrbench import Artifact
 
@@ -45,8 +45,11 @@ def wait_until(condition):
 
 
 def test_two_levels_of_gzip_are_gated_against_each_other():
-    assert run(*EXEC, "--baseline=b.json", "--accept", "gzip", "-1c", "text").returncode == 0
-    done = run(*EXEC, "--baseline=b.json", "--format=json", "--", "gzip", "-9c", "text")
+    assert (
+        run_here(".", "exec", "--baseline=b.json", "--accept", "gzip", "-1c", "text").returncode
+        == 0
+    )
+    done = run_here(".", "exec", "--baseline=b.json", "--format=json", "--", "gzip", "-9c", "text")
     (benchmark,) = json.loads(done.stdout)["benchmarks"]
     assert (done.returncode, benchmark["name"], benchmark["verdict"]) == (3, "gzip", "regressed")
 
@@ -86,7 +89,7 @@ def test_a_failure_is_reported_with_its_last_output_only():
     "arguments", [[], ["-e", "NAME", "true"], ["--stdin=none", "true"], ["--function=", "true"]]
 )
 def test_wrong_usage(arguments):
-    done = run(*EXEC, *arguments)
+    done = run_here(".", "exec", *arguments)
     assert (done.returncode, done.stdout) == (2, "")
 
 

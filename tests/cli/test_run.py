@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, run_here
 
 from instrbench import Artifact
 
@@ -122,7 +122,7 @@ def test_bad_input_gets_one_message_and_harms_nothing(tmp_path, suite, arguments
     if suite:
         write(tmp_path / "bench_x.py", suite)
     (tmp_path / "out.json").write_text("precious")
-    done = run(tmp_path, "run", "-o", "out.json", *arguments)
+    done = run_here(tmp_path, "run", "-o", "out.json", *arguments)
     assert (done.returncode, done.stdout) == (status, "")
     assert said in done.stderr
     assert "Traceback" not in done.stderr
@@ -132,7 +132,7 @@ def test_bad_input_gets_one_message_and_harms_nothing(tmp_path, suite, arguments
 
 def test_an_unwritable_output_is_noticed_before_the_suite_runs(tmp_path):
     write(tmp_path / "bench_x.py", "open('ran', 'w')\n" + QUICK)
-    done = run(tmp_path, "run", "-o", "bench_x.py/out.json")
+    done = run_here(tmp_path, "run", "-o", "bench_x.py/out.json")
     assert done.returncode == 1
     assert "out.json" in done.stderr
     assert not (tmp_path / "ran").exists()
@@ -202,11 +202,11 @@ def test_imports_and_files_work_as_they_do_outside(tmp_path):
 def test_a_baseline_gates_and_accepts(tmp_path):
     loop = "work = Timer('for (int i = 0; i < {}; i++) keep(i);', language='c')\n"
     write(tmp_path / "bench_x.py", loop.format(1000) + QUICK)
-    assert run(tmp_path, "run", "--baseline", "base.json", "--accept").returncode == 0
+    assert run_here(tmp_path, "run", "--baseline", "base.json", "--accept").returncode == 0
     write(tmp_path / "bench_x.py", loop.format(1030) + QUICK)
     gate = ["run", "--baseline", "base.json"]
     steps = [[], ["--limit", "5%"], ["-k", "quick"], ["--accept-only", "work"], []]
-    assert [run(tmp_path, *gate, *step).returncode for step in steps] == [3, 0, 0, 0, 0]
+    assert [run_here(tmp_path, *gate, *step).returncode for step in steps] == [3, 0, 0, 0, 0]
 
 
 def test_a_suites_own_data_is_put_back_and_its_edits_are_pointed_out(tmp_path):
@@ -243,8 +243,10 @@ def test_shards_merge_into_the_whole_and_profiles_can_be_kept(tmp_path):
     whole = totals(tmp_path, "--keep-profiles", "kept", "-o", "whole.json")
     for index in (1, 2, 3):
         shard = ["--shard", f"{index}/3", "-o", f"{index}.json", "--baseline", "whole.json"]
-        assert run(tmp_path, "run", *shard).returncode == 0
-    assert run(tmp_path, "merge", "1.json", "2.json", "3.json", "-o", "all.json").returncode == 0
+        assert run_here(tmp_path, "run", *shard).returncode == 0
+    assert (
+        run_here(tmp_path, "merge", "1.json", "2.json", "3.json", "-o", "all.json").returncode == 0
+    )
     assert {n: s.counts() for n, s in Artifact.load(tmp_path / "all.json").items()} == whole
     [kept] = Artifact.load(tmp_path / "kept/callgrind.out.quick").values()
     assert kept.counts() == whole["quick"]
@@ -336,7 +338,7 @@ def test_a_commands_regions_are_gated_beside_the_whole(tmp_path):
     def gate(steps, *options):
         timer = f"spin = Timer.command(['./spin', {steps!r}], environ={{'N': '100'}})\n"
         write(tmp_path / "bench_spin.py", timer)
-        done = run(tmp_path, "run", "--baseline", "base.json", "--format", "json", *options)
+        done = run_here(tmp_path, "run", "--baseline", "base.json", "--format", "json", *options)
         found = json.loads(done.stdout)["benchmarks"]
         return done.returncode, {each["name"]: each.get("verdict") for each in found}
 

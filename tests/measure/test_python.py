@@ -100,6 +100,11 @@ def test_a_callable_gets_fresh_input(timer):
     )
 
 
+@functools.cache
+def three_sorts():
+    return count(lambda: UNSORTED.sort(), number=3).counts()
+
+
 def sorts_the_global():
     UNSORTED.sort()
 
@@ -134,9 +139,7 @@ class Store:
 )
 def test_input_that_lies_further_away_is_put_back_too(timer):
     stats = count(**timer, number=3)
-    assert stats.counts() == pytest.approx(
-        count(lambda: UNSORTED.sort(), number=3).counts(), rel=0.1
-    )
+    assert stats.counts() == pytest.approx(three_sorts(), rel=0.1)
     assert stats.warnings == ()
 
 
