@@ -101,7 +101,7 @@ def test_failures_are_stored_and_the_others_finish(tmp_path):
 @pytest.mark.parametrize(
     ("suite", "arguments", "status", "said"),
     [
-        (None, [], 1, "no bench_*.py file"),
+        (None, [], 1, "at the top level of a bench_*.py file"),
         (None, ["bench_gone.py"], 1, "does not exist"),
         ("x = 1", [], 1, "No benchmark was found"),
         ("import absent_module", [], 1, 'bench_x.py", line 2'),
