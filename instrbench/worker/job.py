@@ -77,7 +77,6 @@ class _Report:
     def write(self, **more: object) -> None:
         modules = list(sys.modules)[self.imported :]
         report = dict(heap=self.heap, warnings=self.warnings, modules=modules, **more)
-        report["compiler"] = _native.COMPILER
         report["cold"] = bool(self.compiled)
         if self.heap == "fresh" and any(name in sys.modules for name in _NEED_NATIVE_HEAP):
             report["again"] = {"heap": "native"}

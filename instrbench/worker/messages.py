@@ -33,13 +33,13 @@ class Report(TypedDict, total=False):
     cold: bool  # something was compiled that was not in the code cache
     modules: list[str]
     # From the start:
+    compiler: str  # of the extension
     values: dict[str, dict[str, str]]  # of the modules' plain variables
     watched: list[str]  # the files that importing read or looked for
     benchmarks: list[tuple[str, Description]]
     holders: list[str]  # the suite's variables that hold Timers
     # From a job:
     heap: str
-    compiler: str
     warnings: list[str]
     again: dict[str, Any]  # run the job again, with these changes
     edges: list[tuple[int, int, int, str, str]]  # a stub's address, caller, callee, file and name

@@ -46,6 +46,7 @@ def main(
             __import__(name)
         specs, holders = suite.load(locate, *config["suite"]) if config["suite"] else ([], [])
         report: Report = {"cold": bool(compiled), "modules": list(sys.modules)}
+        report["compiler"] = _native.COMPILER
         report["values"] = {name: settings_of(sys.modules[name]) for name in config["imports"]}
         if is_dry_run:
             report["watched"] = sorted(watched)

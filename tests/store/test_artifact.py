@@ -69,7 +69,6 @@ FULL = CallgrindStats(
     repeats=(100, 101),
     part=Part("model", ("key",)),
     uncounted=("a child process",),
-    extras=Extras(first_run=9000, repeated=12),
     facts={"vector_width": [8, None], "fused": True},
 )
 EVERYTHING = Artifact(
@@ -95,7 +94,10 @@ def test_the_stored_version_1_artifact_loads():
 
 def test_every_field_loads_back_equal(path):
     plain = CallgrindStats(TaskSpec("", ""), None)
-    unused = [f.name for f in fields(FULL) if getattr(FULL, f.name) == getattr(plain, f.name)]
+    newest = replace(FULL, extras=Extras(first_run=9000, repeated=12))
+    Artifact({"newest": newest}).save(path)
+    assert Artifact.load(path)["newest"] == newest
+    unused = [f.name for f in fields(FULL) if getattr(newest, f.name) == getattr(plain, f.name)]
     assert unused == ["error"]
     EVERYTHING.save(path)
     loaded = Artifact.load(path)

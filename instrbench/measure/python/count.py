@@ -42,7 +42,7 @@ def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
             machine_environment(),
             python=python_name(),
             heap=report["heap"],
-            extension_compiler=report["compiler"],
+            extension_compiler=at_start["compiler"],
             packages=package_versions(report["modules"] + at_start["modules"], launch.path),
         )
         roots = [*launch.projects, *search_path.site_folders()]
