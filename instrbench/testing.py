@@ -126,12 +126,10 @@ def _culprits(
     for name, _ in costs[max(results)].most_common():
         own = {size: costs[size][name] / (s.number_per_run or 1) for size, s in results.items()}
         if growth.is_worse(found := growth.classify(own), stated):
-            rows.append(
-                [f"{own[max(own)]:,.0f}", found, cells.shorten(name.function), places[name]]
-            )
+            rows.append([f"{own[max(own)]:,.0f}", found, name.function, places[name]])
     if not rows:
         return []
-    lines = cells.table(rows[:FUNCTIONS], "rlll")
+    lines = cells.table(rows[:FUNCTIONS], "rlfp")
     if growth.is_copying(rows[0][2]):
         lines.append(
             "Copies count an instruction a byte above a few KB: keep all sizes on one side."

@@ -3,16 +3,13 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from tabulate import tabulate
-
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.symbols import UNKNOWN
 from instrbench.model.words import plural as plural
+from instrbench.report import layout, names
 
 NOTHING = "-"
 RED, GREEN, YELLOW = 31, 32, 33
-
-_LONGEST_FUNCTION = 72
 
 
 def printable(text: str) -> str:
@@ -32,11 +29,8 @@ def printable_lines(text: str) -> list[str]:
     return [printable(line.expandtabs(4).rstrip()) for line in text.rstrip().split("\n")]
 
 
-def shorten(text: str, room: int = _LONGEST_FUNCTION) -> str:
-    if len(text) <= room:
-        return text
-    tail = room // 3
-    return f"{text[: room - tail - 3]}...{text[-tail:]}"
+def shorten(text: str, room: int = 72) -> str:
+    return names.cut(text, room)
 
 
 def count(value: int | None) -> str:
@@ -74,26 +68,28 @@ def place(file: str, object: str) -> str:
         return "glibc"  # A baseline keeps no libraries' names.
     # A system library's debug information names files that the user does not have.
     system = object.startswith(("/lib", "/usr/lib")) or name in ("libc", "libm")
-    return name if shared and system else shorten(file)
+    return name if shared and system else file
 
 
 def paint(text: str, colour: int | None, wanted: bool) -> str:
     return f"\x1b[{colour}m{text}\x1b[0m" if wanted and colour else text
 
 
-def table(rows: Iterable[Sequence[str]], align: str, headers: Sequence[str] = ()) -> list[str]:
-    """The lines of a table. `align` has an `l` or an `r` for each column."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    if not cells:
+def table(
+    rows: Iterable[Sequence[str]],
+    kinds: str,
+    headers: Sequence[str] = (),
+    colours: Sequence[int | None] = (),
+) -> list[str]:
+    """The lines of a table. `kinds` are as in `lay_out`; `colours` paint each row's last cell."""
+    texts = [[printable(cell) for cell in row] for row in rows]
+    if not texts:
         return []
-    text = tabulate(
-        cells,
-        [printable(header) for header in headers],
-        tablefmt="plain",
-        colalign=["left" if letter == "l" else "right" for letter in align],
-        disable_numparse=True,
-    )
-    return [line.rstrip() for line in text.split("\n")]
+    blocks = layout.lay_out(texts, kinds, [printable(header) for header in headers])
+    for lines, (*_, word), colour in zip(blocks[bool(headers) :], texts, colours, strict=False):
+        if word and lines[-1].endswith(word):
+            lines[-1] = lines[-1].removesuffix(word) + paint(word, colour, True)
+    return [line for lines in blocks for line in lines]
 
 
 def indented(lines: Iterable[str]) -> list[str]:

@@ -9,13 +9,14 @@ from instrbench.gate.result import BenchmarkDiff
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import plural
-from instrbench.report import cells, listing
+from instrbench.report import cells, listing, names
 from instrbench.report.view import View
 
 FUNCTIONS = 5
 _NATIVE_UNDER_PYTHON = 3
 _LINES = 5
 _ALLOCATORS = 3
+_LONGEST_NAME = 66  # in a heading
 
 
 def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
@@ -25,7 +26,7 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
     if not native:
         return []
     python = row.python_functions if event == row.event else ()
-    title = f"Where {cells.printable(row.name)} changed"
+    title = f"Where {cells.shorten(cells.printable(row.name), _LONGEST_NAME)} changed"
     if event != INSTRUCTIONS:
         title += f" in {cells.printable(event)}"
 
@@ -42,12 +43,12 @@ def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
         rest = delta - sum(f.delta for f in python)
         outside = [[cells.signed(rest), "the hook, and the rest", "", ""]]
         rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
-        body = [*cells.table(rows, "rlll"), f"From {second_run([row.base_stats, row.head_stats])}."]
+        body = [*cells.table(rows, "rfpl"), f"From {second_run([row.base_stats, row.head_stats])}."]
         blocks.append([f"{title}, by Python function", *cells.indented(body)])
     if python or lead:
         title += ", by native function"
     shown = None if view.all else _NATIVE_UNDER_PYTHON if python else FUNCTIONS
-    body = cells.table(_function_rows(native, shown), "rlll")
+    body = cells.table(_function_rows(native, shown), "rfpl")
     body += allocator_calls(row, _ALLOCATORS)
     if event == row.event:
         body += row.hints
@@ -84,8 +85,7 @@ def allocator_calls(row: BenchmarkDiff, most: int | None = None) -> list[str]:
 def _function_rows(functions: Sequence[FunctionDelta], shown: int | None) -> list[list[str]]:
     first, rest = listing.split(functions, shown)
     rows = [
-        [cells.signed(f.delta), cells.shorten(f.function), cells.place(f.file, f.object), cause(f)]
-        for f in first
+        [cells.signed(f.delta), f.function, cells.place(f.file, f.object), cause(f)] for f in first
     ]
     if rest:
         others = plural(len(rest), "other function")
@@ -102,20 +102,19 @@ def cause(function: FunctionDelta) -> str:
 def _culprit_block(title: str, culprit: Culprit, delta: int) -> list[str]:
     own = culprit.own
     in_calls = culprit.delta - own.delta
-    rows = [
-        [
-            cells.signed(culprit.delta),
-            cells.shorten(own.function),
-            cells.place(own.file, own.object),
-            f"{cells.signed(in_calls)} of it in what it calls" if in_calls else cause(own),
-        ]
-    ]
+    if not in_calls:
+        how = cause(own)
+    elif in_calls * own.delta >= 0:
+        how = f"{cells.signed(in_calls)} of it in what it calls"
+    else:
+        how = f"{cells.signed(in_calls)} in what it calls, {cells.signed(own.delta)} in itself"
+    rows = [[cells.signed(culprit.delta), own.function, cells.place(own.file, own.object), how]]
     if rest := delta - culprit.delta:
         rows.append(
             [cells.signed(rest), "the hook, and the rest" if culprit.python else "the rest", "", ""]
         )
     kind = "Python caller" if culprit.python else "edited function"
-    return [f"{title}, by {kind}", *cells.indented(cells.table(rows, "rlll"))]
+    return [f"{title}, by {kind}", *cells.indented(cells.table(rows, "rfpl"))]
 
 
 def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View) -> list[str]:
@@ -132,8 +131,8 @@ def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View)
     if rest:
         others = plural(len(rest), "other line")
         rows.append([cells.signed(sum(line.delta for line in rest)), others, "", ""])
-    title = f"Lines of {cells.printable(cells.shorten(function.function))}"
-    return [title, *cells.indented(cells.table(rows, "rlll"))]
+    title = f"Lines of {names.function(cells.printable(function.function), 90)}"
+    return [title, *cells.indented(cells.table(rows, "rpll"))]
 
 
 def _short_file(file: str) -> str:

@@ -8,11 +8,12 @@ from instrbench.gate.result import Diff
 from instrbench.model.facts import recompile_reason
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import some
-from instrbench.report.cells import indented, printable, printable_lines
+from instrbench.report.cells import indented, printable, printable_lines, shorten
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
 _MOST_NOTES = 20
+_LONGEST_NAME = 80
 
 
 class Remark(NamedTuple):
@@ -81,7 +82,11 @@ def grouped(kind: str, said: Iterable[tuple[str, str | None]], benchmarks: int) 
             names_by_text.setdefault(text, []).append(name)
     remarks = []
     for text, names in names_by_text.items():
-        who = f"all {benchmarks:,} benchmarks" if len(names) == benchmarks > 3 else some(names, 3)
+        who = (
+            f"all {benchmarks:,} benchmarks"
+            if len(names) == benchmarks > 3
+            else some((shorten(name, _LONGEST_NAME) for name in names), 3)
+        )
         first, *more = printable_lines(text)
         remarks.append(Remark(kind, "\n".join([f"{printable(who)}: {first}", *indented(more)])))
     return remarks

@@ -169,7 +169,7 @@ def test_an_edited_function_leads_when_its_cost_lies_in_what_it_calls():
     base = calling(10, (20, "work();"), (3, "memset(p, 0, 8);"))
     head = calling(910, (5, "work();"), (4, "memset(p, 0, size);"))
     assert first_rows(base, head) == [
-        "Where k changed, by edited function +886 f k.c +900 of it in what it calls",
+        "Where k changed, by edited function +886 f k.c +900 in what it calls, -14 in itself",
         "Lines of f +1 k.c:2 edited memset(p, 0, size);",
         "Where k changed, by native function +900 memset libc more expensive per call",
     ]

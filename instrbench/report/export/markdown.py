@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from instrbench.gate.result import Diff
 from instrbench.model.words import plural
-from instrbench.report import cells, overview, remarks
+from instrbench.report import cells, names, overview, remarks
 from instrbench.report.explanation import explain
 from instrbench.report.text import diff as text_diff
 from instrbench.report.text import show as text_show
@@ -14,7 +14,7 @@ from instrbench.store.artifact import Artifact
 
 # In bytes. Together they leave a workflow room for a few lines within GitHub's 65,536 characters.
 _HEADER, _TABLE, _REMARKS, _DETAILS = 2_000, 30_000, 10_000, 20_000
-_LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 200, 400, 30
+_LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 100, 400, 30
 
 
 def show(artifact: Artifact, view: View) -> str:
@@ -54,7 +54,7 @@ def diff(result: Diff, view: View) -> str:
 
 def _code(text: str) -> str:
     """`text` as code, in which GitHub finds no markup, mention or link."""
-    text = cells.shorten(cells.printable(text), _LONGEST_NAME)
+    text = cells.printable(text)
     if re.fullmatch(r"[^`|<>\\]+", text):
         return f"`{text}`"
     return "<code>{}</code>".format(re.sub(r"[^\w ]|_", lambda m: f"&#{ord(m[0])};", text))
@@ -66,10 +66,16 @@ def _table(headers: Sequence[str], align: str, rows: Sequence[Sequence[str]]) ->
 
     if not rows:
         return []
-    kept, _ = _fitting(([line([_code(name), *rest])] for name, *rest in rows), _TABLE)
+    short = names.distinct((cells.printable(row[0]) for row in rows), _LONGEST_NAME, names.cut)
+    kept, _ = _fitting(
+        ([line([_code(short[cells.printable(name)]), *rest])] for name, *rest in rows), _TABLE
+    )
     lines = [
         line(
-            header if re.fullmatch("[A-Za-z0-9 ]+", header) else _code(header) for header in headers
+            header
+            if re.fullmatch("[A-Za-z0-9 ]+", header)
+            else _code(names.cut(header, _LONGEST_NAME))
+            for header in headers
         ),
         line(":--" if letter == "l" else "--:" for letter in align),
         *kept,

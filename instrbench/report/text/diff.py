@@ -46,12 +46,9 @@ def failure(row: BenchmarkDiff, result: Diff) -> list[list[str]]:
 
 def totals(rows: Sequence[BenchmarkDiff], view: View) -> list[str]:
     owned = [(row, line) for row in rows for line in overview.row_cells(row)]
-    lines = cells.table((line for _, line in owned), overview.ALIGN, overview.HEADERS)
-    for index, (row, (*_, word)) in enumerate(owned, start=1):
-        if word:
-            painted = cells.paint(word, _colour(row), view.colour)
-            lines[index] = lines[index].removesuffix(word) + painted
-    return lines
+    colours = [_colour(row) for row, _ in owned] if view.colour else []
+    kinds = "b" + overview.ALIGN[1:]
+    return cells.table((line for _, line in owned), kinds, overview.HEADERS, colours)
 
 
 def _colour(row: BenchmarkDiff) -> int | None:

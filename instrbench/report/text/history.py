@@ -20,7 +20,7 @@ def history(result: History, view: View) -> str:
     ]
     unit = cells.units(p.change.event for points in result.benchmarks.values() for p in points)
     headers = ["benchmark", "run", unit, "delta", "change", "limit", "marks"]
-    table = cells.table(rows, "lrrrrrl", headers)
+    table = cells.table(rows, "brrrrrl", headers)
     if hidden := size - len(rows):
         table.append(f"{plural(hidden, 'row')} without a mark left out (--all lists them)")
     runs = [[str(index), *row] for index, row in enumerate(run_cells(result), start=1)]

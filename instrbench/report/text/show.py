@@ -14,6 +14,7 @@ from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
 _DETAILED = 12
+_LONGEST_NAME = 80  # in a heading
 _FUNCTIONS_OF_ONE, _FUNCTIONS_OF_EACH = 20, 5
 _FILES, _LINES_WITHOUT_TEXT = 5, 10
 
@@ -22,7 +23,7 @@ def show(artifact: Artifact, view: View) -> str:
     headers, align, rows = overview.of_artifact(artifact, view)
     blocks = [
         [] if view.brief else header(artifact),
-        cells.table(rows, align, headers) or ["It holds no benchmarks."],
+        cells.table(rows, "b" + align[1:], headers) or ["It holds no benchmarks."],
     ]
     if not view.brief and (view.all or view.lines or len(artifact) <= _DETAILED):
         shown = _FUNCTIONS_OF_ONE if len(artifact) == 1 else _FUNCTIONS_OF_EACH
@@ -42,7 +43,7 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
     total = listing.total(stats, view.event)
     if total is None:
         return []
-    name = cells.printable(name)
+    name = cells.shorten(cells.printable(name), _LONGEST_NAME)
     blocks = []
     if python := listing.python_functions(stats, view.event):
         assert stats.call_tree is not None
@@ -73,7 +74,7 @@ def _functions(
             cells.share(row.self, total),
             cells.count(row.inclusive),
             cells.count(row.calls or None),
-            cells.shorten(row.function),
+            row.function,
             cells.place(standard_file(row.file, stats.roots), row.object),
         ]
         for row in first
@@ -81,7 +82,7 @@ def _functions(
     if rest:
         cost, others = sum(row.self for row in rest), plural(len(rest), "other function")
         rows.append([cells.count(cost), cells.share(cost, total), "", "", others, ""])
-    return cells.table(rows, "rrrrll", ["self", "share", "inclusive", "calls", "function", "file"])
+    return cells.table(rows, "rrrrfp", ["self", "share", "inclusive", "calls", "function", "file"])
 
 
 def _annotated(name: str, stats: CallgrindStats, view: View, total: int) -> list[list[str]]:

@@ -1,0 +1,131 @@
+"""Long names, shortened so that a reader can still tell what they are and tell them apart.
+
+A C++ or Rust function loses its return type, then its template arguments and parameters, then its
+outer scopes, and never its own name. Any other name loses its middle.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+_GAP = "..."
+_CLOSING = {"<": ">", "(": ")", "{": "}", "[": "]"}
+# `void std::vector<int>::operator<< <char>(int) const` is `void`, ` `, `std`, `::`, `vector`, ...
+# Brackets in an operator's name, in Rust's `->` and in `void (*f())(int)` enclose nothing.
+_TOKEN = re.compile(
+    r"""\boperator(?:\(\) | \[\] | [-+*/%^&|~!=<>,]+\ ? | \ [\w\ :*&]+(?:\[\])?)
+      | -> | :: | \.<locals>\. | <\w{1,8}> | \w+ | .""",
+    re.VERBOSE | re.DOTALL,
+)
+_SCOPE_ENDS = ("::", ".<locals>.")
+
+
+class _Token(NamedTuple):
+    text: str
+    depth: int  # the brackets around it
+    outermost: str  # the first of them
+
+
+def cut(text: str, room: int) -> str:
+    """`text` without its middle."""
+    if len(text) <= room:
+        return text
+    tail = max(room // 3, 1)
+    return f"{text[: max(room - tail - len(_GAP), 1)]}{_GAP}{text[-tail:]}"
+
+
+def path(file: str, room: int) -> str:
+    """`file` without its first folders. Its last part stays, even where that does not fit."""
+    folders = file.split("/")
+    endings = ("/".join([_GAP, *folders[start:]]) for start in range(1, len(folders)))
+    return next((text for text in (file, *endings) if len(text) <= room), folders[-1])
+
+
+def function(name: str, room: int) -> str:
+    """The fullest form of `name` that fits, or else the shortest, which holds its own name."""
+    for text in _forms(name):
+        if len(text) <= room:
+            break
+    return min(text, name, key=len)
+
+
+def distinct(names: Iterable[str], room: int, shorten: Callable[[str, int], str]) -> dict[str, str]:
+    """Each name, shortened. Those that would read the same end in what sets them apart."""
+    short = {name: shorten(name, room) for name in names}
+    marks: dict[str, list[str]] = defaultdict(list)
+    for last_resort in (False, False, True):
+        alike = defaultdict(list)
+        for name, text in short.items():
+            alike[text].append(name)
+        for group in (group for group in alike.values() if len(group) > 1):
+            same = len(os.path.commonprefix(group))  # noqa: RUF071  # These are not paths.
+            for number, name in enumerate(group, start=1):
+                marks[name].append(f"#{number}" if last_resort else _word_at(name, same))
+                mark = f" [{', '.join(marks[name])}]"
+                short[name] = shorten(name, room - len(mark)) + mark
+    return short
+
+
+def _word_at(name: str, position: int) -> str:
+    """The word in which a difference begins. At punctuation, the words on both sides of it."""
+    inside = re.match(r"\w", name[position:])
+    # Around the comma of `f(int, long)`, this is `int` and `, long`.
+    before = re.findall(r"\w*$" if inside else r"\w*\W*$", name[max(position - 12, 0) : position])
+    after = re.findall(r"^\W?(?: ?\w)?\w*", name[position : position + 12])
+    return f"{before[0]}{after[0]}"
+
+
+def _forms(name: str) -> Iterator[str]:
+    """Ever shorter ways to write a function's name."""
+    yield name
+    tokens = _without_return_type(list(_tokens(name.partition(" [clone ")[0])))
+    for templates, parameters in ((9, 9), (2, 2), (1, 2), (1, 1), (0, 1), (0, 0)):
+        yield _join(tokens, templates, parameters)
+    # A lambda or a closure has no name of its own, so it keeps that of the function around it.
+    starts = [i + 1 for i, t in enumerate(tokens[:-1]) if t.text in _SCOPE_ENDS and not t.depth]
+    named = [i for i in starts if tokens[i].text not in (*_CLOSING, "operator()")]
+    for start in named:
+        yield _GAP + _join(tokens[start - 1 :], 0, 0)
+    if named:
+        yield _join(tokens[named[-1] :], 0, 0)
+
+
+def _tokens(name: str) -> Iterator[_Token]:
+    opened: list[str] = []
+    for found in _TOKEN.finditer(name):
+        text = found[0]
+        # In `f<(1 < 2)>`, the inner `<` is never closed.
+        while text == ")" and "(" in opened and opened[-1] == "<":
+            opened.pop()
+        if opened and text == _CLOSING[opened[-1]]:
+            opened.pop()
+        yield _Token(text, len(opened), opened[0] if opened else "")
+        if text in _CLOSING and name[found.start() - 1 : found.end() + 1] not in (" (*", " (&"):
+            opened.append(text)
+
+
+def _without_return_type(tokens: list[_Token]) -> list[_Token]:
+    """Only a C++ template has one in its name: all up to the last space before its parameters."""
+    start = 0
+    for index, (text, depth, _) in enumerate(tokens):
+        if text == " " and not depth:
+            start = index + 1
+        elif text == "(" and not depth and index > start and tokens[index - 1].text != "::":
+            return tokens[start:]
+    return tokens
+
+
+def _join(tokens: Iterable[_Token], templates: int, parameters: int) -> str:
+    """The name, with a gap for what lies deeper than this in `<>`, or in other brackets."""
+    texts: list[str] = []
+    for text, depth, outermost in tokens:
+        if depth <= (templates if outermost == "<" else parameters) or (outermost, depth) == (
+            "{",
+            1,
+        ):
+            texts.append(text)
+        elif texts[-1] != _GAP:
+            texts.append(_GAP)
+    return "".join(texts)
