@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
+from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import FILE, baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
 from instrbench.cli.storing import destination, output_option, store
-from instrbench.host.processes import terminate_as_interrupt
-from instrbench.inductor.counting import DEFAULT_TIMEOUT, count_files
+from instrbench.inductor.counting import graph_benchmarks
+from instrbench.inductor.read.inputs import read_graphs
 
 
 @click.command("inductor", short_help="Count torch.compile's kernels.")
@@ -22,19 +23,13 @@ from instrbench.inductor.counting import DEFAULT_TIMEOUT, count_files
     metavar="N",
     help="Build N kernels at a time.  [default: the available cores]",
 )
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="S",
-    help=f"Stop a kernel after S seconds.  [default: {DEFAULT_TIMEOUT:g}]",
-)
+@measuring_options(suites=False)
 @baseline_options
 @gate_options("--report")
 def command(
     files: tuple[Path, ...],
     output: Path | None,
-    jobs: int | None,
-    timeout: float | None,
+    measuring: Measuring,
     baseline: Baseline | None,
     gate: Gate,
 ) -> None:
@@ -42,11 +37,10 @@ def command(
 
     A FILE is an output_code.py, a log of TORCH_LOGS=output_code, or a file or folder that
     TORCH_TRACE wrote. The C++ in it is built and run, so give only files that you trust.
+    --timeout is for each kernel, and is 600 s unless it is given.
     """
     path = destination(output, files)
-    with terminate_as_interrupt():
-        artifact = count_files(
-            *files, jobs=jobs or gate.settings.jobs, timeout=timeout or gate.settings.timeout
-        )
+    with graph_benchmarks(read_graphs(files), measuring.options.jobs) as benchmarks:
+        artifact = measuring.count(benchmarks)
     store(artifact, path)
     sys.exit(gate.conclude(artifact, baseline))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.callgrind.failures import explain
-from instrbench.errors import MeasurementError, ReadError, ToolError, UsageError
+from instrbench.errors import MeasurementError, ReadError, UsageError
 from instrbench.host.cache import cache_folder
 from instrbench.host.processes import Guarded
-from instrbench.host.scratch import new_folder
-from instrbench.inductor.counting import count_graphs
+from instrbench.host.scratch import temporary_folder
+from instrbench.inductor.counting import count_graphs, run_choices
 from instrbench.inductor.read.graphs import Graph, name_graphs
-from instrbench.inductor.read.trace import digest, read_trace
-from instrbench.inductor.replay.toolchain import INSTALL_TORCH, MARCH, Toolchain
+from instrbench.inductor.read.inputs import read_folder
+from instrbench.inductor.read.trace import digest
+from instrbench.inductor.replay.toolchain import MARCH, Toolchain
+from instrbench.inductor.sending import require_picklable, require_torch
 from instrbench.measure.python import shipping
 from instrbench.store.artifact import Artifact
 
@@ -50,6 +51,8 @@ def count_kernels(
     dynamic: bool | None = None,
     options: Mapping[str, Any] | None = None,
     timeout: float | None = None,
+    repeats: int = 1,
+    method: int | None = None,
 ) -> Artifact:
     """Count the kernels and graphs that `torch.compile(fn)(*inputs)` generates.
 
@@ -57,7 +60,7 @@ def count_kernels(
     `backward` also takes the gradient of every output, and `compiled_autograd` has compiled
     autograd do that. The graphs are called `name`, whatever `fn` is called, so that two versions
     match in a diff. `dynamic` and `options` are torch.compile's. A kernel that runs for `timeout`
-    seconds fails.
+    seconds fails. Each result is the median of `repeats` counts. `method` is a Timer's.
     """
     if not callable(fn):
         raise UsageError(f"`fn` must be a function or a module, not a {type(fn).__name__}.")
@@ -66,14 +69,17 @@ def count_kernels(
             "`fn` is compiled already. Pass the plain function or module, and give what you gave "
             "torch.compile as `dynamic` and `options`."
         )
-    if Toolchain.find().torch is None:
-        raise ToolError(f"count_kernels needs torch, which is not installed. Run {INSTALL_TORCH}.")
+    choices = run_choices(None, timeout, repeats, method)
+    require_torch("count_kernels")
+    Toolchain.find()  # A host that cannot count is refused before the slow compile.
     options = {key.replace("-", "_"): value for key, value in (options or {}).items()}
     if fixed := sorted(options.keys() & PINNED_CONFIG):
         raise UsageError(
             f"The option {fixed[0]} is fixed, so that counts are the same on any machine. "
             "Leave it out of `options`."
         )
+    remedy = "Pass plain tensors and modules, or record a TORCH_TRACE and use count_files."
+    require_picklable({"Something that `fn` uses": fn, "An option": options}, inputs, remedy)
     job = {
         "fn": fn,
         "args": inputs,
@@ -83,18 +89,15 @@ def count_kernels(
         "options": options or None,
         **_settings(),
     }
-    folder = new_folder()
-    try:
+    with temporary_folder() as folder:
         counters = _compile(job, folder)
-        graphs = [_with_counters(graph, counters) for graph in _read_traces(folder)]
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        graphs = [_with_counters(graph, counters) for graph in read_folder(folder / "trace")]
     if not any(graph.code for graph in graphs):
         raise ReadError(
             "torch.compile generated no code, so no CPU kernel. Give a function that computes "
             "with its tensors, and check that Dynamo is not disabled."
         )
-    return count_graphs(name_graphs(graphs, name), timeout=timeout)
+    return count_graphs(name_graphs(graphs, name), *choices)
 
 
 def pinned_environment() -> dict[str, str]:
@@ -125,28 +128,17 @@ def _settings() -> dict[str, Any]:
 
 def _compile(job: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
     """Run the worker, and return Inductor's counters by the hash of each graph's code."""
-    try:
-        contents = shipping.find_references(job)
-    except MeasurementError as error:
-        why = str(error).partition(" cannot be sent")[0]
-        raise UsageError(
-            f"{why} cannot be pickled, so it cannot be sent to the process that compiles. "
-            "Pass plain tensors and modules, or record a TORCH_TRACE and use count_files."
-        ) from None
-    (folder / "job").write_bytes(shipping.pack(job, contents, str))
+    references = shipping.find_references(job)
+    (folder / "job").write_bytes(shipping.pack(job, references, os.fspath))
     environ = os.environ | pinned_environment()
     environ |= {
         "TORCH_TRACE": str(folder / "trace"),
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
     }
     command = [sys.executable, "-P", "-m", "instrbench.inductor.compile_worker", str(folder)]
-    with (
-        (folder / "stderr").open("wb") as stderr,
-        Guarded(command, env=environ, stderr=stderr) as guarded,
-    ):
-        status = guarded.process.wait()
+    with Guarded(command, env=environ) as guarded:
+        status, said = guarded.wait()
     if status or not (folder / "report").exists():
-        said = (folder / "stderr").read_text(errors="replace")
         raise MeasurementError(explain(status, "", said, "The process that compiles"))
     report = json.loads((folder / "report").read_text())
     if "usage" in report:
@@ -158,14 +150,6 @@ def _compile(job: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
         )
     counters: dict[str, dict[str, Any]] = report["counters"]
     return counters
-
-
-def _read_traces(folder: Path) -> list[Graph]:
-    graphs = []
-    for path in sorted((folder / "trace").glob("*.log")):
-        with path.open(encoding="utf-8", errors="replace", newline="\n") as lines:
-            graphs += read_trace(lines, "the trace")
-    return graphs
 
 
 def _with_counters(graph: Graph, counters: Mapping[str, Mapping[str, Any]]) -> Graph:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import inspect
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from instrbench.define.timer import Timer, spec_of
-from instrbench.errors import MeasurementError, ToolError, UsageError
-from instrbench.inductor.replay.toolchain import INSTALL_TORCH, find_torch
+from instrbench.define.timer import Timer
+from instrbench.errors import MeasurementError, UsageError
+from instrbench.inductor.sending import require_picklable, require_torch, torch_benchmark
 from instrbench.measure.benchmark import RunOptions
-from instrbench.measure.choices import from_spec
-from instrbench.measure.python import shipping
+from instrbench.measure.results import make_result
 from instrbench.measure.run import count_all
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.counts import FunctionCounts
@@ -75,14 +74,15 @@ class NodeCounts(FunctionCounts):
         return self.table()
 
 
-def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None) -> NodeCounts:
+def count_nodes(
+    graph_module: Any, *inputs: object, timeout: float | None = None, method: int | None = None
+) -> NodeCounts:
     """Count one eager call of a torch.fx.GraphModule, node by node.
 
     A node's count is its target's alone, called on arguments that are ready. The remainder is what
     the module's own call costs beyond that. A node that takes `timeout` seconds is an error.
     """
-    if find_torch() is None:
-        raise ToolError(f"count_nodes needs torch, which is not installed. Run {INSTALL_TORCH}.")
+    require_torch("count_nodes")
     import torch
 
     from instrbench.inductor.node_worker import prepare
@@ -99,50 +99,27 @@ def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None
         "inputs": inputs,
         "grad_enabled": torch.is_grad_enabled(),
     }
-
-    try:
-        shipping.find_references(job)
-    except MeasurementError:
-        raise UsageError(
-            "The graph or an input holds something that cannot be pickled, so it cannot be sent to "
-            "the process that runs under Valgrind. Use plain tensors and modules; for an exported "
-            "program, pass `program.module(check_guards=False)`."
-        ) from None
+    remedy = "Use plain tensors and modules, or an exported `program.module(check_guards=False)`."
+    require_picklable({"Something in the graph": job}, inputs, remedy)
     calls = {node.name: n for n, node in enumerate(nodes) if node.op.startswith("call_")}
     setups = {name: partial(prepare, job, n) for name, n in {**calls, REMAINDER: None}.items()}
-    counted = _count(setups, timeout)
+    timer = partial(Timer, operator.call, warmup=_WARMUP, timeout=timeout, method=method)
+    benchmarks = [torch_benchmark(name, timer(setup)) for name, setup in setups.items()]
+    counted = count_all(benchmarks, RunOptions())
+    for name in setups:
+        if (error := counted[name].error) is not None:
+            what = "The module" if name == REMAINDER else f"The node {name}"
+            raise MeasurementError(f"{what} could not be counted. {error}")
     totals = {name: counted[name].counts() for name in calls}
     rows = [NodeCount(n.op, n.name, _target(n.target), totals.get(n.name, 0)) for n in nodes]
     whole = counted[REMAINDER]
     rows.append(NodeCount("", REMAINDER, "", whole.counts() - sum(totals.values())))
     by_name = FunctionCounts.from_rows((row.instructions, row.name) for row in rows)
-    return NodeCounts(tuple(by_name), False, nodes=tuple(rows), stats=_stats(whole, by_name))
-
-
-def _count(
-    setups: Mapping[str, Callable[[], object]], timeout: float | None
-) -> dict[str, CallgrindStats]:
-    """Count the call that each set-up returns. The worker stays, with torch, for the next graph."""
-    timers = {
-        n: Timer(operator.call, s, warmup=_WARMUP, timeout=timeout) for n, s in setups.items()
-    }
-    counted = count_all([from_spec(spec_of(t), name) for name, t in timers.items()], RunOptions())
-    for name in setups:
-        if (error := counted[name].error) is not None:
-            what = "The module" if name == REMAINDER else f"The node {name}"
-            raise MeasurementError(f"{what} could not be counted. {error}")
-    return dict(counted)
-
-
-def _stats(whole: CallgrindStats, counts: FunctionCounts) -> CallgrindStats:
-    functions = {Symbol("", name): FunctionCost((n,), (n,), 1) for n, name in counts}
-    return CallgrindStats(
-        TaskSpec("one call of the graph module", ""),
-        1,
-        costs=Costs(functions=functions),
-        definition=whole.definition,
-        environment=whole.environment,
-    )
+    costs = Costs(functions={Symbol("", name): FunctionCost((n,), (n,), 1) for n, name in by_name})
+    module_call = replace(benchmarks[-1], task=TaskSpec("one call of the graph module", ""))
+    assert whole.environment is not None
+    stats = make_result(module_call, RunOptions(), costs, whole.environment)
+    return NodeCounts(tuple(by_name), False, nodes=tuple(rows), stats=stats)
 
 
 def _pieces(module: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
@@ -152,7 +129,7 @@ def _pieces(module: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
         "_modules",
         "_parameters",
         "_buffers",
-        *re.findall(r"self(?:\.|, ['\"])(\w+)", code.src),
+        *re.findall(r"self(?:\.|, ['\"])(\w+)", code.src),  # self.scale      getattr(self, "0")
     }
     return code.src, code.globals, {name: x for name, x in vars(module).items() if name in used}
 

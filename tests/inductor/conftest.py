@@ -1,9 +1,12 @@
 import os
+from contextlib import chdir
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from instrbench.inductor import count_kernels
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -35,6 +38,21 @@ def torch_installed():
 @pytest.fixture(scope="session")
 def torch(torch_installed):
     return import_module("torch")
+
+
+@pytest.fixture(scope="module")
+def one_worker(torch):
+    """Timers share a worker only if they start from one folder. Torch's is slow to start."""
+    with chdir(Path(__file__).parent):
+        yield
+
+
+@pytest.fixture(scope="session")
+def rectified(torch):
+    def rectify(x):
+        return x.relu()
+
+    return count_kernels(rectify, torch.randn(16, 64))
 
 
 @pytest.fixture(scope="session")

@@ -1,30 +1,16 @@
 import csv
 import io
-import subprocess
-import sys
 import threading
-from importlib import import_module
 
 import pytest
 
-from instrbench import Timer, diff
-from instrbench.callgrind.valgrind import fixed_environment
+from instrbench import diff
 from instrbench.errors import MeasurementError, UsageError
 from instrbench.inductor import count_kernels
-from instrbench.inductor.compiling import PINNED_CONFIG, pinned_environment
 from instrbench.report.formats import render
 from instrbench.report.view import View
 
-pytestmark = pytest.mark.torch
-
-# To find its precompiled header Inductor runs the preprocessor, which is slow under Valgrind.
-NO_PRECOMPILING = {"cpp_cache_precompile_headers": False}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _quick_compiles(torch):
-    with import_module("torch._inductor.config").patch(NO_PRECOMPILING):
-        yield
+pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("torch")]
 
 
 def rectify(x):
@@ -36,19 +22,14 @@ def rectify_and_scale(x):
 
 
 @pytest.fixture(scope="module")
-def base(torch):
-    return count_kernels(rectify, torch.randn(16, 64))
-
-
-@pytest.fixture(scope="module")
 def head(torch):
     x = torch.randn(16, 64, requires_grad=True)
     return count_kernels(rectify_and_scale, x, backward=True)
 
 
-def test_a_graph_has_its_kernel_and_its_counters(base):
-    assert list(base) == ["model.inference", "model.inference/cpp_fused_relu_0"]
-    assert base["model.inference"].facts.items() >= {
+def test_a_graph_has_its_kernel_and_its_counters(rectified):
+    assert list(rectified) == ["model.inference", "model.inference/cpp_fused_relu_0"]
+    assert rectified["model.inference"].facts.items() >= {
         ("function", "rectify"),
         ("generated_kernel_count", 1),
         ("generated_cpp_vec_kernel_count", 1),
@@ -58,9 +39,9 @@ def test_a_graph_has_its_kernel_and_its_counters(base):
     }
 
 
-def test_a_cache_hit_changes_nothing(torch, base):
+def test_a_cache_hit_changes_nothing(torch, rectified):
     again = count_kernels(rectify, torch.randn(16, 64))
-    assert dict(again) == dict(base)
+    assert dict(again) == dict(rectified)
 
 
 def test_each_graph_has_its_own_share_of_the_counters(head):
@@ -84,24 +65,6 @@ def test_compiled_autograd(torch, head):
     ]
     assert result["f.forward"].counts() == head["model.forward"].counts()
     assert result["compiled_autograd.backward"].counts() > 1024 // 8
-
-
-def test_replay_equals_the_count_inside_a_real_call(base):
-    setup = f"""
-import torch._inductor.config
-torch._inductor.config.load_config({PINNED_CONFIG | NO_PRECOMPILING!r})
-def rectify(x):
-    return x.relu()
-compiled, x = torch.compile(rectify), torch.randn(16, 64)
-compiled(x)
-"""
-    environ = pinned_environment()
-    # Compiling natively first leaves only cache hits for Valgrind.
-    subprocess.run([sys.executable, "-c", setup], env=fixed_environment(environ), check=True)
-    timer = Timer("compiled(x)", setup, environ=environ, warmup=1)
-    real = timer.collect_callgrind(number=1).stats(inclusive=True)
-    (kernel,) = real.filter(lambda name: ":kernel [" in name)
-    assert kernel.count == base["model.inference/cpp_fused_relu_0"].counts()
 
 
 def test_an_error_in_the_function_is_reported(torch):

@@ -5,8 +5,10 @@ import io
 import json
 import platform
 import re
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -15,6 +17,7 @@ from support import outside_data
 
 from instrbench import Artifact
 from instrbench.callgrind.valgrind import find_valgrind
+from instrbench.cli import measuring
 from instrbench.cli.main import main
 from instrbench.inductor import count_files
 from instrbench.inductor.read.trace import digest
@@ -120,6 +123,62 @@ def test_each_kernel_fails_alone(cli, make_module, tmp_path, without_torch):
     assert "cannot be worked out" in results["lost"].error
     assert results["fine"].counts() > 0
     assert "no total, because throws, overruns" in results["graph1.inference"].error
+
+
+def test_a_kernel_that_allocates_counts_the_same_in_any_company(record):
+    def allocating(size):
+        return "float* p", f'p = new float[{size}]; asm volatile("" :: "r"(p)); delete[] p;'
+
+    kernels = {f"k{size}_0": allocating(size) for size in (300, 4096, 20_000)}
+    together = record("together", *(f"{name}(x)" for name in kernels), **kernels)
+    alone = record("alone", "k4096_0(x)", k4096_0=kernels["k4096_0"])
+    name = "graph1.inference/k4096_0"
+    assert together[name].counts() == alone[name].counts()
+
+
+def test_it_counts_as_other_commands_do(cli, make_module, tmp_path):
+    (tmp_path / "m.py").write_text(make_module("spin_0(x, 1000)", spin_0=SPIN))
+    git = "git", "-c", "user.name=a", "-c", "user.email=a@example.com"
+    for words in ("init", "-q"), ("commit", "-qm", "start", "--allow-empty"):
+        subprocess.run([*git, *words], check=True)
+    flags = "--repeats", 2, "--simulate", "cache", "--keep-profiles", "raw"
+    assert cli("inductor", "m.py", "-o", "m.json", *flags).exit_code == 0
+    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    plain = count_files("m.py")
+    for name, stats in Artifact.load("m.json").items():
+        assert stats.repeats == (plain[name].counts(),) * 2
+        assert stats.environment.commit == commit
+        assert stats.costs.totals["I1mr"] == 0
+    assert len(list((tmp_path / "raw").iterdir())) == 1
+
+
+def test_a_baseline_keeps_its_method(cli, make_module, tmp_path):
+    copy = (
+        "float* p, const int64_t n",
+        "static char a[9000], b[9000]; __builtin_memcpy(a, b, n);"
+        ' asm volatile("" :: "r"(a), "r"(b) : "memory");',
+    )
+    (tmp_path / "m.py").write_text(make_module("copy_0(x, 9000)", copy_0=copy))
+    cli("inductor", "m.py", "-o", "first.json", "--method", 1)
+    assert cli("inductor", "m.py", "-o", "again.json", "--baseline", "first.json").exit_code == 0
+    runs = Artifact.load("first.json"), Artifact.load("again.json"), count_files("m.py")
+    first, again, newest = (run["graph1.inference/copy_0"] for run in runs)
+    assert [each.definition.method for each in (first, again, newest)] == [1, 1, 2]
+    assert first.counts() == again.counts() != newest.counts()
+
+
+def test_an_interrupt_keeps_the_graphs_that_were_counted(cli, make_module, tmp_path, monkeypatch):
+    @contextmanager
+    def interrupted_after_one(total, title):
+        yield lambda name: signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(measuring, "progress", interrupted_after_one)
+    (tmp_path / "a.py").write_text(make_module("spin_0(x, 1000)", spin_0=SPIN))
+    (tmp_path / "b.py").write_text(make_module("spin_0(x, 10**15)", spin_0=SPIN))
+    assert cli("inductor", "a.py", "b.py", "-j", 1, "-o", "m.json").exit_code == 1
+    artifact = Artifact.load("m.json")
+    assert artifact.partial
+    assert list(artifact) == ["graph1.inference", "graph1.inference/spin_0"]
 
 
 def test_an_integer_divisor_is_not_left_at_zero(record):

@@ -1,12 +1,21 @@
+import operator
 import threading
+from functools import partial
 
 import pytest
 
-from instrbench import FunctionCounts, diff
+from instrbench import FunctionCounts, Timer, diff
 from instrbench.errors import UsageError
 from instrbench.inductor import count_nodes
+from instrbench.inductor.sending import torch_benchmark
+from instrbench.measure.benchmark import RunOptions
+from instrbench.measure.run import count_all
 
-pytestmark = pytest.mark.torch
+pytestmark = [
+    pytest.mark.torch,
+    pytest.mark.xdist_group("torch"),
+    pytest.mark.usefixtures("one_worker"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +37,11 @@ def small(torch, module):
     return count_nodes(module, torch.ones(16))
 
 
+@pytest.fixture(scope="module")
+def large(torch, module):
+    return count_nodes(module, torch.ones(1 << 16))
+
+
 def test_the_table_has_every_node_and_the_remainder(small):
     assert isinstance(small, FunctionCounts)
     assert [(*node[:3], node.instructions > 0) for node in small.nodes] == [
@@ -43,11 +57,29 @@ def test_the_table_has_every_node_and_the_remainder(small):
     lines = small.table().splitlines()
     assert lines[0].split() == ["opcode", "name", "target", "instructions"]
     assert lines[-1].split() == ["total", f"{small.sum():,}"]
-    assert small.to_dataframe()["instructions"].sum() == small.stats.counts() == small.sum()
+    frame = small.to_dataframe()
+    assert [tuple(row) for row in frame.itertuples(index=False)] == list(small.nodes)
 
 
-def test_a_difference_lands_on_the_nodes_that_do_more(torch, module, small):
-    large = count_nodes(module, torch.ones(1 << 16))
+def test_the_total_is_one_call_of_the_module(torch, large):
+    def written_out():
+        act, scale, x = torch.nn.ReLU(), torch.ones(1), torch.ones(1 << 16)
+
+        class Model(torch.nn.Module):
+            def forward(self, x, rows=2):
+                return self.act(torch.ops.aten.mul.Tensor(x, self.scale)).view(rows, -1)
+
+        model = Model()
+        model.act, model.scale = act, torch.nn.Buffer(scale)
+        return partial(model, x)
+
+    timer = Timer(operator.call, written_out, warmup=3)
+    whole = count_all([torch_benchmark("whole", timer)], RunOptions())["whole"].counts()
+    assert large.stats.counts() == pytest.approx(whole, rel=0.05)
+    assert large.nodes[-1].instructions < whole / 2
+
+
+def test_a_difference_lands_on_the_nodes_that_do_more(small, large):
     delta = {name: count for count, name in large - small}
     vectors = (1 << 16) // 8
     assert delta["mul_tensor"] > vectors

@@ -8,8 +8,14 @@ from instrbench import diff
 from instrbench.inductor import count_files
 from instrbench.inductor.counting import count_graphs
 from instrbench.inductor.read.inputs import read_graphs
+from instrbench.measure.benchmark import RunOptions
+from instrbench.settings import Settings
 
-pytestmark = [pytest.mark.torch, pytest.mark.usefixtures("torch_installed")]
+pytestmark = [
+    pytest.mark.torch,
+    pytest.mark.usefixtures("torch_installed"),
+    pytest.mark.xdist_group("torch-samples"),
+]
 
 FILES = ("pointwise", "norm", "mlp_forward", "mlp_backward", "rename_base", "rename_head")
 
@@ -20,7 +26,7 @@ def counted(samples):
     graphs = {}
     for name in (*FILES, "two_threads"):
         (graphs[name],) = read_graphs([samples / f"{name}_output_code.py"]).values()
-    return count_graphs(graphs)
+    return count_graphs(graphs, Settings(method=1), RunOptions())
 
 
 def test_known_counts(counted):
@@ -68,6 +74,6 @@ def test_kernels_match_across_compiles(counted):
 def test_a_replay_does_not_import_torch(counted, samples, monkeypatch):
     for name in [name for name in sys.modules if name.partition(".")[0] == "torch"]:
         monkeypatch.delitem(sys.modules, name)
-    artifact = count_files(samples / "mlp_backward_output_code.py")
+    artifact = count_files(samples / "mlp_backward_output_code.py", method=1)
     assert artifact["graph1.backward"].counts() == counted["mlp_backward"].counts()
     assert "torch" not in sys.modules

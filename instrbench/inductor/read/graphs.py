@@ -8,7 +8,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+# # AOT ID: ['2_backward']
 _LABEL = re.compile(r"^# AOT ID: \['(\d{1,9})_(forward|backward|inference)'", re.MULTILINE)
+# torch_dynamo_resume_in_forward_at_12      <resume in forward>
 _RESUME = re.compile(r"(?:torch_dynamo_resume_in_|<resume in )+(.+?)(?:_at_\d+|>)+")
 
 

@@ -12,6 +12,7 @@ from instrbench.inductor.read.graphs import Frame, Graph, name_graphs, read_labe
 from instrbench.inductor.read.text_log import read_text_log
 from instrbench.inductor.read.trace import HEADER, read_trace
 
+# async_compile = AsyncCompile()      from torch._inductor.utils import ...      # AOT ID: [...]
 _MODULE = re.compile(r"^(?:async_compile = |from torch\._inductor\.|# AOT ID: )", re.MULTILINE)
 _HOW_TO_RECORD = (
     "Record the compile with `TORCH_TRACE=trace python model.py`, or with "
@@ -24,7 +25,7 @@ def read_graphs(paths: Iterable[Path]) -> dict[str, Graph]:
     """The graphs in output_code.py files, text logs, traces and folders of them, by name."""
     graphs = []
     for path in {path.resolve(): path for path in paths}.values():
-        found = _read_folder(path) if path.is_dir() else _read_file(path)
+        found = read_folder(path) if path.is_dir() else _read_file(path)
         if not any(graph.code for graph in found):
             raise ReadError(
                 f"{path} holds no code that Inductor generated, so no CPU kernel. {_HOW_TO_RECORD}"
@@ -33,21 +34,15 @@ def read_graphs(paths: Iterable[Path]) -> dict[str, Graph]:
     return name_graphs(_pair_files(graphs))
 
 
-def _read_folder(folder: Path) -> list[Graph]:
+def read_folder(folder: Path) -> list[Graph]:
     # A trace's name is random, and its first line starts with the time.
-    if logs := sorted(filter(Path.is_file, folder.glob("*.log")), key=_first_line):
+    if logs := sorted(
+        filter(Path.is_file, folder.glob("*.log")), key=lambda p: next(_lines(p), "")
+    ):
         return [graph for log in logs for graph in _read_file(log)]
     # TORCH_COMPILE_DEBUG=1 writes a folder per graph, with numbers that do not sort as text.
     graphs = (g for file in sorted(folder.rglob("output_code.py")) for g in _read_file(file))
     return sorted(graphs, key=lambda g: (read_label(g.code)[0] or 0, g.kind == "backward"))
-
-
-def _first_line(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.readline(100)
-    except OSError as error:
-        raise _unreadable(path, error) from None
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -70,10 +65,6 @@ def _read_file(path: Path) -> list[Graph]:
     if graphs or not _MODULE.search(text):
         return graphs
     return [Graph(text.replace("\r\n", "\n"), str(path), Frame(None))]
-
-
-def _unreadable(path: Path, error: OSError) -> ReadError:
-    return ReadError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")
 
 
 def _pair_files(graphs: list[Graph]) -> list[Graph]:

@@ -19,7 +19,10 @@ MAX_BUFFER_BYTES = 4 << 30
 _MAX_ARGUMENTS = 4096
 _MAX_FLOATS = 8
 
+# inductor_entry = CppWrapperCodeCache.load_pybinding(      cpp_wrapper_src = (
 _CPP_WRAPPER = re.compile(r"^\w+ = CppWrapperCodeCache\.load|^cpp_wrapper_src = ", re.MULTILINE)
+# #pragma omp for      or the ` for` of `#pragma omp parallel for`
+_SHARED_OUT = re.compile(r"^ for|#pragma omp (?:for|single)\b")
 
 
 class Buffer(NamedTuple):
@@ -49,7 +52,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Kernel:
-    """One C++ kernel. It has an `error`, and no calls, if any call could not be worked out."""
+    """One C++ kernel. It has an `error`, and no calls, if it cannot be replayed."""
 
     name: str
     source: str
@@ -124,6 +127,12 @@ def _definitions(
 
 
 def _kernel(name: str, types: list[str], source: str, calls: list[tuple[Any, ...]]) -> Kernel:
+    if _divides_work_by_thread(source):
+        why = (
+            "The kernel divides its work by thread number, so one thread would count only a "
+            "share of it. Compile the model again with OMP_NUM_THREADS=1."
+        )
+        return Kernel(name, source, error=why)
     try:
         if not calls:
             raise _UnknownArgumentError("no call of it was found in `call`")
@@ -134,6 +143,14 @@ def _kernel(name: str, types: list[str], source: str, calls: list[tuple[Any, ...
             "static shapes and the module as Inductor wrote it."
         )
         return Kernel(name, source, error=why)
+
+
+def _divides_work_by_thread(source: str) -> bool:
+    """Without `omp for`, the one thread of a replay would do its own share and no more."""
+    return any(
+        "omp_get_thread_num" in region and not _SHARED_OUT.search(region)
+        for region in source.split("#pragma omp parallel")[1:]
+    )
 
 
 def _call(types: list[str], values: tuple[Any, ...]) -> Call:

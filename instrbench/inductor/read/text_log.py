@@ -11,6 +11,8 @@ _START = "Output code:"
 _END = "Output code written to:"
 
 # torch puts this before every line. A launcher or a CI service may put more before it.
+# [rank1]:V1225 05:12:11.621000 7146 torch/_inductor/graph.py:2722] [3/1_1] [__output_code]
+# [2024-02-01 10:00:00,123] [0/0] torch._inductor.graph.__output_code: [DEBUG]
 _PREFIX = re.compile(
     r"(?:\[rank(?P<rank>\d{1,9})\]: ?)?"
     r"(?:[VIWEC]\d{4} [\d:.]+ (?P<process>\d+) \S+:\d+\]|\[\d{4}-\d\d-\d\d [\d:,]+\])"
@@ -18,6 +20,7 @@ _PREFIX = re.compile(
     r" (?:\[__output_code\]|torch\._inductor\.\w+\.__output_code: \[[A-Z]+\]) ?"
 )
 # Python's basic format, as in logs from 2024: only a record's first line has a prefix.
+# DEBUG:torch._inductor.graph.__output_code:Output code:
 _RECORD_START = re.compile(rf"__output_code: ?{_START}\s*$")
 
 

@@ -6,11 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from instrbench.errors import ReadError
 from instrbench.inductor.read.graphs import Frame, Graph
 
+# V1225 05:12:11.621000 7146 torch/_inductor/graph.py:2722] {"inductor_output_code": ...
 HEADER = re.compile(r"(?:\[rank\d+\]:)?[VIWEC]\d{4} [\d:.]+ \d+ \S+:\d+\] (?=\{)")
 
 # The metrics that the program decides. The others are times, paths, hashes, cache hits, or totals
@@ -24,10 +26,15 @@ _STEADY_METRICS = (
     "cache_size",
     "fail_type",
 )
+# What changes from run to run in the reason for a recompile, and what stands in for it.
 _VOLATILE = (
-    (re.compile(r"^[-\s]*!?\d+(?:/\d+)+(?:_\d+)?: "), ""),  # which compile's guard failed
-    (re.compile(r"\s+#.*"), ""),  # the source line behind a guard
+    # - 3/0: tensor 'x' size mismatch      (the number of the compile whose guard failed)
+    (re.compile(r"^[-\s]*!?\d+(?:/\d+)+(?:_\d+)?: "), ""),
+    # n == 2  # return x * n      (the source line behind a guard)
+    (re.compile(r"\s+#.*"), ""),
+    # /home/me/model.py:12
     (re.compile(r"(?<![\w.])(?:[A-Za-z]:)?(?:[/\\][\w.+@-]+){2,}(?::\d+)?"), "<path>"),
+    # 0x7f3a2c001e50      ___check_obj_id(fn, 94823104)      139887654321232
     (re.compile(r"\b0x[0-9a-f]{6,}\b"), "<address>"),
     (re.compile(r"(___check_\w+_id\(.*?, )\d+"), r"\1<address>"),
     (re.compile(r"\b\d{14,15}\b"), "<address>"),
@@ -99,7 +106,7 @@ def _note(compiles: dict[_CompileId, _Compile], record: _Record, kind: str, body
 def _frame(name: str, ids: _CompileId, compile_: _Compile) -> Frame:
     metrics = compile_.metrics
     function = metrics.get("co_name") or compile_.function
-    file = re.split(r"[/\\]", str(metrics.get("co_filename") or ""))[-1]
+    file = PureWindowsPath(str(metrics.get("co_filename") or "")).name  # It takes / and \ alike.
     line = metrics.get("co_firstlineno")
     autograd = ids.compiled_autograd_id is not None
     return Frame(

@@ -13,13 +13,18 @@ from instrbench.inductor.read.values import CPP_DTYPES
 _VECTOR_BYTES = 32
 _FLOAT_LANES = 8
 
+# static_cast<int64_t>(8L)
 _NUMBER = r"(?:static_cast<\w+>\()?(\d{1,18})L?\)?"
+# for(int64_t x0=static_cast<int64_t>(0L); x0<static_cast<int64_t>(64L); x0+=8L)
 _LOOP = re.compile(rf"\s*for\s*\(\w+ [xi]\d+=(.*?); [xi]\d+<(.*?); [xi]\d+\+={_NUMBER}\)")
+# auto tmp0 = at::vec::VectorizedN<double,2>::loadu(in_ptr0 + x0, 8);
 _VECTOR = re.compile(
     r"= at::vec::(?:VectorizedN?|VecMask|convert)<([\w:]+)(?:, ?(\d{1,3}))?(?:,[\w:, ]+)?>"
     r"(?:::loadu\(|::from\(|\(tmp\d+\);)"
 )
+# _mm512_add_ps(a, b)      #pragma omp simd simdlen(16)
 _ONLY_AVX512 = re.compile(r"\b_mm512_|\b__m512|\b_tile_loadd\b|\bsimdlen\(16\)")
+# const at::BFloat16* in_ptr0
 _SIXTEEN_BIT_FLOAT = re.compile(r"\b(?:BFloat16|Half|bfloat16|half)\b")
 
 

@@ -17,11 +17,13 @@ _MAX_STEPS = 5_000_000
 _MAX_ITEMS = 100_000
 
 # Calls that do no work on tensors. Every other call that is not followed is listed as uncounted.
+# assert_alignment      torch.cuda.set_device      Tensor.clear
 _HARMLESS = re.compile(
     r"assert_\w+|\w+Error|bool|len|print|globals|isinstance|device|get_raw_stream|grid|math\.\w+"
     r"|async_compile\.\w+|torch\.(?:cuda|xpu|device|_C|profiler)\b.*|record_function|maybe_profile"
     r"|Tensor\.(?:clear|item|data_ptr|storage_offset)"
 )
+# empty_strided_cpu      rand_strided
 _ALLOCATORS = re.compile(r"(?:torch\.)?(?:rand_strided|empty_strided\w*)")
 _PASS_THROUGH = ("copy_if_misaligned", "copy_misaligned", "list", "tuple")
 
@@ -236,7 +238,7 @@ class Walk:
 
 def without_suffix(kernel: str) -> str:
     """A kernel's name without its place in the graph, which shifts when others come and go."""
-    return re.sub(r"_\d+$", "", kernel)
+    return re.sub(r"_\d+$", "", kernel)  # cpp_fused_relu_0
 
 
 def _root(node: ast.expr) -> str | None:

@@ -1,16 +1,17 @@
 // Calls Inductor's kernels under Callgrind, each in a child of its own so that one fails alone.
 //
-//     replay SECONDS [LIBRARY] < jobs
+//     replay SIMULATIONS LIBRARY
 //
-// A job is a line:  ID  STORAGES BYTES...  ARGUMENTS ARGUMENT...
-// An argument is    i INTEGER  |  f FLOAT  |  p STORAGE START BYTES HEX_PATTERN
-// In the working folder, a job's kernel is ID.so; its messages go to ID.err, and its process and
-// wait status to ID.status. LIBRARY is loaded first, for the kernels that call into it.
+// LIBRARY, unless it is empty, is loaded once for the kernels that call into it. For each byte on
+// stdin a child runs the file `job`, and stdout gets its process id and wait status. What the
+// child prints goes to output.PID.
+//
+// A job is        KERNEL_LIBRARY newline  SECONDS  STORAGES BYTES...  ARGUMENTS ARGUMENT...
+// An argument is  i INTEGER  |  f FLOAT  |  p STORAGE START BYTES HEX_PATTERN
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,7 +22,6 @@
 #include <cstring>
 #include <fstream>
 #include <iostream>
-#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -32,6 +32,7 @@ namespace {
 
 constexpr size_t PAGE = 4096, GUARD = 256 * PAGE, ALIGNMENT = 64;  // torch aligns to 64 bytes
 constexpr size_t REGISTERS = 6, FLOATS = 8, MAX_ARGUMENTS = 4096;
+constexpr int THREW = 126, UNDEFINED_SYMBOL = 127;
 
 // The x86-64 convention lets one signature call every kernel: integers and floats fill their own
 // registers, a large struct lands where the remaining integers belong, and extras do no harm.
@@ -111,7 +112,8 @@ void fill_buffers(const Call& call) {
     }
 }
 
-void invoke(Kernel kernel, const Call& call) {
+// Its name marks where the stack of a crash leaves the kernel.
+[[gnu::noinline]] void instrbench_invoke(Kernel kernel, const Call& call) {
     const int64_t* n = call.integers.data();
     const float* f = call.floats.data();
     static Stack rest;
@@ -125,57 +127,56 @@ void stop_after(double seconds) {
     setitimer(ITIMER_REAL, &timer, nullptr);
 }
 
-int run(const std::string& id, std::istream& job) try {
+int run(bool simulating) try {
+    dup2(creat(("output." + std::to_string(getpid())).c_str(), 0600), STDERR_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    std::ifstream job("job");
+    std::string path;
+    std::getline(job, path);
+    stop_after(next<double>(job));
     // Binding is lazy so that only a kernel that really calls into libtorch has to wait for it.
-    void* library = dlopen(("./" + id + ".so").c_str(), RTLD_LAZY);
+    void* library = dlopen(path.c_str(), RTLD_LAZY);
     auto kernel = reinterpret_cast<Kernel>(library ? dlsym(library, "kernel") : nullptr);
     if (!kernel) {
         std::cerr << dlerror() << '\n';
-        return 1;
+        return library ? 1 : UNDEFINED_SYMBOL;
     }
     Call call = read_call(job);
+    if (simulating) INSTRBENCH_START_INSTRUMENTATION();  // so that the first call warms the caches
     fill_buffers(call);
-    invoke(kernel, call);  // The first call binds symbols, which costs thousands of instructions.
+    instrbench_invoke(kernel, call);  // It binds symbols, which costs thousands of instructions.
     fill_buffers(call);
     INSTRBENCH_START_INSTRUMENTATION();
     INSTRBENCH_ZERO();
-    invoke(kernel, call);
-    INSTRBENCH_DUMP(id.c_str());
+    instrbench_invoke(kernel, call);
+    INSTRBENCH_DUMP("kernel");
     INSTRBENCH_STOP_INSTRUMENTATION();
     return 0;
 } catch (const std::exception& error) {
-    std::cerr << "threw: " << error.what() << '\n';
-    return 1;
+    std::cerr << std::string(error.what(), std::strcspn(error.what(), "\n"));
+    return THREW;
 } catch (...) {
-    std::cerr << "threw something that is not a std::exception\n";
-    return 1;
+    std::cerr << "something that is not a std::exception";
+    return THREW;
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-    if (argc > 2 && !dlopen(argv[2], RTLD_LAZY | RTLD_GLOBAL)) {
+int main(int, char** argv) {
+    if (*argv[2] && !dlopen(argv[2], RTLD_LAZY | RTLD_GLOBAL)) {
         std::cerr << dlerror() << '\n';
         return 1;
     }
-    std::vector<std::string> jobs;
-    for (std::string line; std::getline(std::cin, line);) jobs.push_back(line);
-    for (const std::string& line : jobs) {
-        std::istringstream job(line);
-        std::string id = next<std::string>(job);
+    // This loop allocates nothing, so every child has the same heap whatever ran before it.
+    for (char request; read(STDIN_FILENO, &request, 1) == 1;) {
         pid_t child = fork();
-        if (child == 0) {
-            prctl(PR_SET_PDEATHSIG, SIGKILL);
-            stop_after(std::stod(argv[1]));
-            dup2(open((id + ".err").c_str(), O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
-            _exit(run(id, job));
-        }
+        if (child == 0) _exit(run(std::stoi(argv[1])));
         int status;
         if (child < 0 || waitpid(child, &status, 0) < 0) {
             std::cerr << "cannot start a child: " << std::strerror(errno) << '\n';
             return 1;
         }
-        std::ofstream(id + ".status") << child << ' ' << status;
+        std::string answer = std::to_string(child) + ' ' + std::to_string(status);
+        if (write(STDOUT_FILENO, answer.data(), answer.size()) < 0) return 1;
     }
-    _exit(0);  // libtorch's destructors are slow under Valgrind
 }

@@ -1,26 +1,32 @@
-"""Calls built kernels under Callgrind. replay.cpp is the other end."""
+"""Calls built kernels under Callgrind, on made-up data. replay.cpp is the other end."""
 
 import os
-import re
-import shutil
 import signal
 import struct
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+import subprocess
+import threading
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from instrbench.callgrind.failures import explain
 from instrbench.callgrind.reader import read_dumps
 from instrbench.callgrind.reader.parts import dump_label
-from instrbench.callgrind.valgrind import find_valgrind, fixed_environment
-from instrbench.errors import MeasurementError, ReadError
-from instrbench.host.processes import Guarded
-from instrbench.host.scratch import full_disk_hint, new_folder
+from instrbench.callgrind.valgrind import find_valgrind
+from instrbench.errors import MeasurementError
+from instrbench.host.processes import Deadline, Guarded, Tail, available_cores, wait
+from instrbench.host.reading import read_source
+from instrbench.host.scratch import full_disk_hint, temporary_folder
 from instrbench.inductor.read.module import Buffer, Call
 from instrbench.inductor.read.values import DType
-from instrbench.inductor.replay.toolchain import INSTALL_TORCH, Toolchain
+from instrbench.inductor.replay.toolchain import INSTALL_TORCH, Built, Toolchain
+from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.model.costs import Costs
+
+DEFAULT_TIMEOUT = 600.0
 
 _OPTIONS = (
     "--instr-atstart=no",  # Loading and filling buffers is quick.
@@ -29,123 +35,135 @@ _OPTIONS = (
 )
 # `num_threads(N)` in a kernel beats OMP_NUM_THREADS, but not this.
 _ENVIRON = {"OMP_THREAD_LIMIT": "1"}
-_UNRESOLVED = re.compile(r"undefined symbol: \S+")
+# Exit statuses of replay.cpp's children. The dynamic linker uses the second too.
+_THREW, _UNDEFINED_SYMBOL = 126, 127
 
 # Positive, since a root or logarithm of a negative takes a slow path that real data does not.
 _FLOATS = [(n * 37 % 61 + 1) / 62 for n in range(61)]
-
-
-@dataclass(frozen=True)
-class Job:
-    library: Path
-    call: Call
+_STRUCT_CODES = {"float16": "e", "float32": "f", "float64": "d"}
+_STRUCT_CODES |= {"complex32": "e", "complex64": "f", "complex128": "d"}
 
 
 @dataclass(frozen=True)
 class Replayed:
-    """One call's costs, or else why there are none."""
+    """One counted call."""
 
-    costs: Costs | None = None
-    error: str = ""
-    integers: int = 0  # what the integer buffers held
-    used_libtorch: bool = False
-
-
-def replay(jobs: Sequence[Job], toolchain: Toolchain, timeout: float) -> dict[Job, Replayed]:
-    """Count each job. libtorch takes many seconds to load, so only those that call it wait."""
-    runner = _Runner(toolchain.harness(), timeout)
-    results = runner.run(jobs)
-    if unresolved := [job for job in jobs if _UNRESOLVED.search(results[job].error)]:
-        if toolchain.torch:
-            results |= replace(runner, libtorch=toolchain.torch.library).run(unresolved)
-        else:
-            hint = f"\nIf that is one of libtorch's, run {INSTALL_TORCH}."
-            results |= {job: Replayed(error=results[job].error + hint) for job in unresolved}
-    return results
+    costs: Costs
+    profile: bytes
+    integers: int  # what the integer buffers held
+    used_torch: bool  # its headers or its library
 
 
-@dataclass(frozen=True)
-class _Runner:
-    harness: Path
-    timeout: float
-    libtorch: Path | None = None
+class Replayer:
+    """What the graphs of one run share: the threads that build, and the processes that replay."""
 
-    def run(self, jobs: Sequence[Job]) -> dict[Job, Replayed]:
-        """Zero is a valid index into anything, but no divisor: those kernels get ones."""
-        results = self._run_once(jobs, 0)
-        dividing = [job for job in jobs if re.search("ZeroDivision|SIGFPE", results[job].error)]
-        return results | self._run_once(dividing, 1)
+    def __init__(self, toolchain: Toolchain, jobs: int | None) -> None:
+        self.toolchain = toolchain
+        self._builders = ThreadPoolExecutor(jobs or available_cores())
+        self._servers: dict[Hashable, _Server] = {}
+        self._lock = threading.Lock()
+        self._open = ExitStack()
 
-    def _run_once(self, jobs: Sequence[Job], integers: int) -> dict[Job, Replayed]:
-        if not jobs:
-            return {}
-        folder = new_folder()
-        try:
-            for number, job in enumerate(jobs):
-                (folder / f"{number}.so").symlink_to(job.library)
-            lines = (f"{n} {_describe(job.call, integers)}\n" for n, job in enumerate(jobs))
-            (folder / "jobs").write_text("".join(lines))
-            self._start(folder)
-            outcomes = {job: self._read(folder, str(n)) for n, job in enumerate(jobs)}
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-        return {
-            job: replace(outcome, integers=integers, used_libtorch=self.libtorch is not None)
-            for job, outcome in outcomes.items()
-        }
+    def close(self) -> None:
+        self._open.close()
+        self._builders.shutdown(cancel_futures=True)
 
-    def _start(self, folder: Path) -> None:
-        command = [*find_valgrind().command(folder), *_OPTIONS, str(self.harness)]
-        command += [str(min(self.timeout, 1e8)), *([str(self.libtorch)] if self.libtorch else [])]
-        with (
-            (folder / "jobs").open("rb") as jobs,
-            (folder / "stderr").open("wb") as stderr,
-            Guarded(
-                command, env=fixed_environment(_ENVIRON), cwd=folder, stdin=jobs, stderr=stderr
-            ) as guarded,
-        ):
-            status = guarded.process.wait()
-        if status:
-            log = _text(folder / f"log.{guarded.process.pid}")
-            why = explain(status, log, _text(folder / "stderr"), "The replay")
-            raise MeasurementError(why + full_disk_hint(folder))
+    def start_build(self, source: str, options: RunOptions) -> Future[Built]:
+        """The build cache sees to it that a kernel which graphs share is built once."""
+        return self._builders.submit(self.toolchain.build, source, options.deadline(None))
 
-    def _read(self, folder: Path, job: str) -> Replayed:
-        try:
-            process, wait_status = _text(folder / f"{job}.status").split()
-        except ValueError:
-            raise MeasurementError(f"The replay left no result.{full_disk_hint(folder)}") from None
-        status = os.waitstatus_to_exitcode(int(wait_status))
-        said = _text(folder / f"{job}.err").strip()
+    def replay(
+        self, built: Built, calls: Sequence[Call], benchmark: Benchmark[Any], options: RunOptions
+    ) -> list[Replayed]:
+        """Count each call of one kernel, or raise MeasurementError."""
+        counted = {c: self._replay(built, c, benchmark, options) for c in dict.fromkeys(calls)}
+        return [counted[call] for call in calls]
+
+    def _replay(
+        self, built: Built, call: Call, benchmark: Benchmark[Any], options: RunOptions
+    ) -> Replayed:
+        torch, seconds = self.toolchain.torch, benchmark.timeout or DEFAULT_TIMEOUT
+        libtorch, integers = None, 0
+        while True:
+            job = f"{built.library}\n{min(seconds, 1e8)} {_describe(call, integers)}"
+            server = self._server(benchmark, libtorch)
+            status, pid = server.run(job, options.deadline(None))
+            if status == _UNDEFINED_SYMBOL and torch and not libtorch:
+                libtorch = torch.library  # It loads slowly, so only the kernels that need it wait.
+            elif status in (_THREW, -signal.SIGFPE) and not integers:
+                integers = 1  # Zero is a valid index into anything, but no divisor.
+            elif status:
+                raise MeasurementError(server.explain(status, pid, seconds))
+            else:
+                return Replayed(*server.read(pid), integers, built.uses_torch or bool(libtorch))
+
+    def _server(self, benchmark: Benchmark[Any], libtorch: Path | None) -> "_Server":
+        env, simulate = benchmark.process_environment | _ENVIRON, benchmark.definition.simulate
+        key = libtorch, simulate, tuple(env.items())
+        with self._lock:
+            if key not in self._servers:
+                folder = self._open.enter_context(temporary_folder())
+                command = [*find_valgrind().command(folder, simulate), *_OPTIONS]
+                command += [str(self.toolchain.harness()), str(len(simulate)), str(libtorch or "")]
+                pipe = subprocess.PIPE
+                guarded = Guarded(command, env=env, cwd=folder, stdin=pipe, stdout=pipe)
+                self._servers[key] = _Server(self._open.enter_context(guarded), folder)
+            return self._servers[key]
+
+
+class _Server:
+    """One replay.cpp under Valgrind. It runs one job at a time."""
+
+    def __init__(self, guarded: Guarded, folder: Path) -> None:
+        self._guarded, self._folder = guarded, folder
+        self._lock = threading.Lock()
+
+    def run(self, job: str, deadline: Deadline) -> tuple[int, int]:
+        """The exit status of the job's process, and its id."""
+        process, answer = self._guarded.process, bytearray()
+        assert process.stdin and process.stdout and process.stderr
+        pipe, printed = process.stdout.fileno(), Tail(process.stderr.fileno())
+        readers = {pipe: lambda: answer.extend(os.read(pipe, 64)), printed.fd: printed.read}
+        with self._lock:
+            deadline.check()
+            (self._folder / "job").write_bytes(os.fsencode(job))
+            with suppress(BrokenPipeError):
+                process.stdin.write(b"\n")
+            wait(lambda: answer or self._guarded.has_ended(), deadline, readers)
+        if not answer:
+            log = self._text(f"log.{process.pid}")
+            why = explain(process.returncode, log, printed.text(), "The replay")
+            raise MeasurementError(why + full_disk_hint(self._folder))
+        pid, wait_status = map(int, answer.split())
+        return os.waitstatus_to_exitcode(wait_status), pid
+
+    def read(self, pid: int) -> tuple[Costs, bytes]:
+        """The costs of a job that ended well, and its profile."""
+        profile = self._folder / f"profile.{pid}"
+        costs = read_dumps(profile, group=dump_label).get("kernel")
+        if costs is None or not costs.total:
+            raise MeasurementError("Callgrind did not see a whole call of `kernel`. Does it exit?")
+        return costs, profile.read_bytes()
+
+    def explain(self, status: int, pid: int, seconds: float) -> str:
+        """Why a job failed."""
+        said = self._text(f"output.{pid}").strip()
         if status == -signal.SIGALRM:
-            return Replayed(
-                error=f"The kernel was stopped after {self.timeout:g} s. Raise the timeout, or "
-                "compile for smaller inputs."
+            return (
+                f"The kernel was stopped after {seconds:g} s. Raise the timeout, or compile for "
+                "smaller inputs."
             )
-        if said.startswith("threw"):
-            return Replayed(
-                error=f"The kernel {said.splitlines()[0][:500]}\nIts integer inputs were made up, "
-                "and it may need others. Count that part of the model with a Timer."
+        if status == _THREW:
+            return (
+                f"The kernel threw: {said[:500]}\nIts integer inputs were made up, and it may need "
+                "others. Count that part of the model with a Timer."
             )
-        if status:
-            log = _text(folder / f"log.{process}")
-            cause = explain(status, log, said, "The kernel").replace(f"{folder}/", "")
-            return Replayed(error=re.sub(r"\n  in .*\.bin\).*", "", cause, flags=re.DOTALL))
-        try:
-            dumps: Mapping[str, Costs] = read_dumps(folder / f"profile.{process}", group=dump_label)
-        except ReadError as error:
-            return Replayed(error=f"{error}{full_disk_hint(folder)}")
-        if job not in dumps or not dumps[job].total:
-            return Replayed(error="Callgrind did not see a whole call of `kernel`. Does it exit?")
-        return Replayed(dumps[job])
+        cause = explain(status, self._text(f"log.{pid}"), said, "The kernel")
+        hint = f"\nIf that symbol is libtorch's, and torch is missing, run {INSTALL_TORCH}."
+        return cause + (hint if status == _UNDEFINED_SYMBOL else "")
 
-
-def _text(path: Path) -> str:
-    try:
-        with path.open(errors="replace") as file:
-            return file.read(1 << 20)
-    except OSError:
-        return ""
+    def _text(self, name: str) -> str:
+        return "\n".join(read_source(str(self._folder / name)))
 
 
 def _describe(call: Call, integers: int) -> str:
@@ -158,13 +176,10 @@ def _describe(call: Call, integers: int) -> str:
     return " ".join(map(str, words))
 
 
-@cache
 def _pattern(dtype: DType, integers: int) -> str:
     """The bytes that a buffer repeats, in hexadecimal."""
-    codes = {"float16": "e", "float32": "f", "float64": "d"}
-    codes |= {"complex32": "e", "complex64": "f", "complex128": "d"}
-    if dtype.name in codes:
-        return struct.pack(f"<{len(_FLOATS)}{codes[dtype.name]}", *_FLOATS).hex()
+    if dtype.name in _STRUCT_CODES:
+        return struct.pack(f"<{len(_FLOATS)}{_STRUCT_CODES[dtype.name]}", *_FLOATS).hex()
     if dtype.name == "bfloat16":
         return b"".join(struct.pack("<f", number)[2:] for number in _FLOATS).hex()
     if dtype.name.startswith("float8"):

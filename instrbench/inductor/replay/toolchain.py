@@ -6,15 +6,17 @@ import importlib.metadata
 import platform
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError, ToolError
+from instrbench.host.processes import Deadline
 from instrbench.toolchain import build
 from instrbench.toolchain.build_cache import cached_build
 from instrbench.toolchain.compilers import Compiler, find_compiler
+from instrbench.toolchain.libtorch import torch_folder
 
 MARCH = "x86-64-v3"
 SOURCE_FILE = "kernel.cpp"
@@ -34,9 +36,11 @@ _GCC_FLAGS = ("-fexcess-precision=fast", "-fno-tree-loop-vectorize")
 _CLANG_FLAGS = ("-gdwarf-4",)  # Valgrind 3.19 cannot read clang's DWARF 5.
 
 _PREFIX = "torch/csrc/inductor/cpp_prefix.h"
-# Older versions include a copy of that header in their cache, which is long gone.
+# Older versions include a copy of that header in their cache, which is long gone:
+# #include "/tmp/torchinductor_me/sk/cskh5dx6.h"
 _CACHED_PREFIX = re.compile(r'^#include "[^"\n]*\.h"', re.MULTILINE)
 _STANDARD_HEADERS = ("algorithm", "atomic", "cmath", "cstdint", "limits", "stdexcept", "omp.h")
+# at::vec::Vectorized<float>      #include <torch/csrc/inductor/cpp_prefix.h>
 _USES_TORCH = re.compile(r"\b(?:at|c10)::|#include <(?:torch|ATen|c10)/")
 
 
@@ -55,33 +59,17 @@ class Torch:
     def library(self) -> Path:
         return self.folder / "lib" / "libtorch_cpu.so"
 
+    def differs_from(self, version: str | None, source: str) -> bool:
+        """Whether another release generated `source`. Only a trace gives its `version`."""
+        if version is None:
+            return bool(_CACHED_PREFIX.search(source))
+        return version.partition("+")[0] != self.version.partition("+")[0]
+
 
 @dataclass(frozen=True)
 class Built:
     library: Path
     uses_torch: bool
-    header_replaced: bool = False  # by the installed torch's, which is of another version
-
-
-def find_torch() -> Torch | None:
-    spec = find_spec("torch")
-    if spec is None or spec.origin is None:
-        return None
-    try:
-        return Torch(Path(spec.origin).parent, importlib.metadata.version("torch"))
-    except importlib.metadata.PackageNotFoundError:
-        return None
-
-
-def check_host() -> None:
-    """Raise a ToolError unless Valgrind can run AVX2 code here."""
-    machine = platform.machine()
-    if machine.lower() in ("x86_64", "amd64") and "avx2" in find_valgrind().cpu_features:
-        return
-    raise ToolError(
-        f"Inductor's kernels are counted as x86-64 code with AVX2, which this host ({machine}) "
-        "cannot run. Count on an x86-64 machine with AVX2; `show` and `diff` work here."
-    )
 
 
 @dataclass(frozen=True)
@@ -91,8 +79,19 @@ class Toolchain:
 
     @classmethod
     def find(cls) -> Toolchain:
-        check_host()
-        return cls(find_compiler("c++"), find_torch())
+        """Raises a ToolError unless Valgrind can run AVX2 code here."""
+        machine = platform.machine()
+        if machine != "x86_64" or "avx2" not in find_valgrind().cpu_features:
+            raise ToolError(
+                f"Inductor's kernels are counted as x86-64 code with AVX2, which this host "
+                f"({machine}) cannot run. Count on an x86-64 machine with AVX2; `show` and `diff` "
+                "work here."
+            )
+        torch = None
+        if folder := torch_folder():
+            with suppress(importlib.metadata.PackageNotFoundError):
+                torch = Torch(folder, importlib.metadata.version("torch"))
+        return cls(find_compiler("c++"), torch)
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -123,8 +122,9 @@ class Toolchain:
         compiled = build.compile_object(self.compiler, home / "replay.cpp", flags, home)
         return build.link(self.compiler, [compiled], ("-ldl",), home)
 
-    def kernel(self, source: str) -> Built:
+    def build(self, source: str, deadline: Deadline) -> Built:
         """The kernel as a shared library. Raises MeasurementError if it does not build."""
+        deadline.check()
         if not _USES_TORCH.search(source):
             standard = [flag for name in _STANDARD_HEADERS for flag in ("-include", name)]
             try:
@@ -135,7 +135,7 @@ class Toolchain:
                     raise MeasurementError(f"{error}\n{hint}") from None
         assert self.torch is not None
         current = _CACHED_PREFIX.sub(f"#include <{_PREFIX}>", source)
-        return Built(self._library(current, (), self.torch), True, current != source)
+        return Built(self._library(current, (), self.torch), True)
 
     def _library(self, source: str, extra: Sequence[str], torch: Torch | None = None) -> Path:
         def produce(output: Path) -> Iterable[Path]:
@@ -143,7 +143,7 @@ class Toolchain:
             (work / SOURCE_FILE).write_bytes(source.encode(errors="replace"))
             flags = [*extra, f"-I{work}", *([f"-I{torch.include}"] if torch else [])]
             if torch and self._is_gcc:
-                # gcc takes `X.gch` for `X` if it meets that first, and builds four times sooner.
+                # gcc takes `X.gch` for `X` if it meets that first, and builds four times faster.
                 precompiled = work / f"{_PREFIX}.gch"
                 precompiled.parent.mkdir(parents=True)
                 precompiled.symlink_to(self._precompiled_header(torch))

@@ -18,3 +18,5 @@ class PythonCode:
     suite: Launch | None = None  # the worker that makes the callables and values itself...
     objects: Mapping[str, Any] = field(default_factory=dict)  # ...or else those, to be pickled
     test: RunningTest | None = None  # the test that they come from
+    # Modules with these prefixes are imported for each job, so that more Timers share a worker.
+    imported_late: tuple[str, ...] = ()

@@ -16,7 +16,7 @@ def choose_worker(code: PythonCode, home: Path) -> tuple[Launch, bytes | None, t
     """The worker, the Timer's live objects as bytes, and warnings about those."""
     found = shipping.find_references(code.objects, code.test)
     imports = [*_leading_imports(code.prologue), *_leading_imports(code.setup or "")]
-    imports += sorted(found.modules)
+    imports += sorted(name for name in found.modules if not name.startswith(code.imported_late))
     files = [getattr(sys.modules.get(name), "__file__", None) for name in found.modules]
     homes = [getattr(module, "__file__", None) for module in found.copied]
     folders = [search_path.real(file).parent for file in homes if file]
