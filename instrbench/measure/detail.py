@@ -1,15 +1,17 @@
 """Choosing how much of a profile a result keeps, so that artifacts stay small."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import pairwise
 
 from instrbench.host.reading import read_source
-from instrbench.model.costs import Costs
+from instrbench.model.costs import Costs, Line
 from instrbench.model.symbols import standardize
 
 SMALLEST_CALL = 0.005  # of the total
+_MARGIN = 5  # lines
 _LONGEST_FUNCTION = 2000  # lines
 
 
@@ -33,16 +35,28 @@ def trim(
     calls = {
         (caller, callee): call
         for (caller, callee), call in costs.calls.items()
-        # Standardizing needs the calls between the pieces of one function.
+        # Standardizing needs the calls between `f` and `f.part.0`.
         if call.inclusive >= least or standardize(caller) == standardize(callee)
     }
     sources: dict[str, dict[int, str]] = {}
     for name, each in lines.items():
-        own = [line.number for line in each if line.file == name.file and line.number]
-        for file, number in (*each, *((name.file, number) for number in _span(own))):
+        for file, number in (*each, *_context(each, name.file)):
             if 0 < number <= len(text := text_of(file)):
                 sources.setdefault(file, {})[number] = text[number - 1].rstrip()[:500]
     return Costs(costs.events, costs.functions, calls, lines), sources
+
+
+def _context(lines: Iterable[Line], home: str) -> Iterator[Line]:
+    """The lines near these. One that costs nothing today may be the one that is edited next."""
+    by_file = defaultdict(list)
+    for file, number in lines:
+        if number and (file == home or not file.startswith("/usr/")):  # Nobody edits those.
+            by_file[file].append(number)
+    for file, numbers in by_file.items():
+        # An inlined function has no prologue, so its first and last lines often cost nothing.
+        margin = range(0) if file == home else range(-_MARGIN, _MARGIN + 1)
+        around = (number + step for number in numbers for step in margin)
+        yield from (Line(file, number) for number in {*_span(numbers), *around})
 
 
 def _span(numbers: Iterable[int]) -> Iterable[int]:

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -273,3 +274,27 @@ def test_a_planted_slowdown_is_traced_to_its_line_under_valgrind(tmp_path):
     line = result.lines(function)[0]
     assert (function.function, function.cause) == ("scan", "dearer per call")
     assert (line.base_line, line.head_line, line.edit, line.text.strip()) == (5, 6, "edited", edit)
+
+
+HEADER = """\
+static inline int mix(int a, int b) {
+    volatile int t = a;
+    for (int k = 0; k < 2; k++)
+        t += b;
+    return t;
+}
+"""
+
+
+def test_an_edited_line_of_a_header_is_marked_though_it_cost_nothing_before(tmp_path):
+    """The short loop is unrolled, which leaves its `for` line without an instruction."""
+    sides = []
+    for folder, text in {"old": HEADER, "new": HEADER.replace("k < 2", "k < 50")}.items():
+        (file := tmp_path / folder / "k.c").parent.mkdir()
+        file.with_name("mix.h").write_text(text)
+        file.write_text('#include "mix.h"\nint work(int n) { return mix(n, n); }\n')
+        timer = Timer("keep(work(7));", "", "int work(int);", language="c", sources=[file])
+        sides.append(timer.collect_callgrind(1))
+    result = row(*sides)
+    line = result.lines(result.functions[0])[0]
+    assert (Path(line.file).name, line.line, line.base, line.edit) == ("mix.h", 3, 0, "edited")
