@@ -14,17 +14,21 @@ if TYPE_CHECKING:
     from instrbench.gate.diff import diff
     from instrbench.gate.history import history
     from instrbench.model.counts import FunctionCount, FunctionCounts
+    from instrbench.model.measurement import Measurement
     from instrbench.model.stats import CallgrindStats, TaskSpec
+    from instrbench.report.measurements import Compare
     from instrbench.store.artifact import Artifact
 
 __all__ = [
     "Artifact",
     "CallgrindStats",
+    "Compare",
     "CopyIfCallgrind",
     "FunctionCount",
     "FunctionCounts",
     "InstrbenchError",
     "Language",
+    "Measurement",
     "TaskSpec",
     "Timer",
     "benchmark",
@@ -35,11 +39,13 @@ __all__ = [
 _HOMES = {
     "Artifact": "store.artifact",
     "CallgrindStats": "model.stats",
+    "Compare": "report.measurements",
     "CopyIfCallgrind": "define.timer",
     "FunctionCount": "model.counts",
     "FunctionCounts": "model.counts",
     "InstrbenchError": "errors",
     "Language": "define.language",
+    "Measurement": "model.measurement",
     "TaskSpec": "model.stats",
     "Timer": "define.timer",
     "benchmark": "define.decorator",

@@ -1,4 +1,4 @@
-"""What `Timer.collect_callgrind` does. It is apart so that importing Timer stays quick."""
+"""What a Timer's methods do. This is apart so that importing Timer stays quick."""
 
 from dataclasses import replace
 
@@ -6,10 +6,13 @@ from instrbench.define.spec import Spec
 from instrbench.host.git import checked_out
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
+from instrbench.measure.clock.timers import blocks_of
 from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.run import add_passes, check_tools, count_repeats, with_commit
 from instrbench.model.stats import CallgrindStats
 from instrbench.passes import PASSES
+
+__all__ = ["blocks_of", "collect"]
 
 
 def collect(

@@ -86,6 +86,18 @@ def seconds(value: Any) -> float | None:
     return value and float(value)
 
 
+def timing(callback: object, **amounts: Any) -> None:
+    """The arguments of a Timer's autorange methods."""
+    if callback is not None and not callable(callback):
+        raise UsageError(
+            f"`callback` must be a function of (number, seconds), not {callback!r}. "
+            "Give a time by name: `min_run_time=1`."
+        )
+    for name, value in amounts.items():
+        if not hasattr(value, "__float__") or not value >= 0:
+            raise UsageError(f"`{name}` must be a number, 0 or more, not {value!r}.")
+
+
 def one_of(name: str, value: Any, *choices: str) -> str:
     if value not in choices:
         raise UsageError(f"`{name}` must be {' or '.join(map(repr, choices))}, not {value!r}.")

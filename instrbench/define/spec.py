@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class Spec:
     """Code and options. `stmt` is None where the set-up returns what to count."""
 
+    clock: Callable[[], float] | None = None  # the Timer's `timer`
+
     def __init__(
         self,
         stmt: str | Callable[..., object] | None,

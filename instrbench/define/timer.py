@@ -15,9 +15,12 @@ from instrbench.errors import UsageError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
+    from contextlib import AbstractContextManager
     from typing import Any, TypeVar, overload
 
     from instrbench.define.language import Language
+    from instrbench.measure.clock.blocks import Blocks, Callback
+    from instrbench.model.measurement import Measurement
     from instrbench.model.stats import CallgrindStats
 
     Paths = Iterable[str | os.PathLike[str]]
@@ -66,7 +69,7 @@ class Timer:
         stmt: str | Callable[..., object] = "pass",
         setup: str | Callable[[], object] = "pass",
         global_setup: str = "",
-        timer: object = None,  # PyTorch's clock, which counting does not use.
+        timer: Callable[[], float] | None = None,
         globals: Mapping[str, Any] | None = None,
         label: str | None = None,
         sub_label: str | None = None,
@@ -141,6 +144,8 @@ class Timer:
             **unknown,
         )
         self._spec = Spec(stmt, setup, options, globals)
+        if timer is not None:
+            self._spec.clock = timer
 
     @classmethod
     @_noting_arguments
@@ -217,11 +222,7 @@ class Timer:
 
         With `repeats`, count that many times over and return a tuple.
         """
-        if "instrbench.worker.session" in sys.modules:
-            raise UsageError(
-                "collect_callgrind() was called inside the code that is being counted. A suite "
-                'only defines Timers; put the call under `if __name__ == "__main__":`.'
-            )
+        _refuse_in_worker("collect_callgrind")
         from instrbench.collect import collect
 
         if number is not None:
@@ -235,6 +236,43 @@ class Timer:
         )
         return results[0] if repeats is None else results
 
+    def timeit(self, number: int = 1_000_000) -> Measurement:
+        """Time `number` runs as one block, after a hundredth as many to warm up."""
+        number = checks.whole_number("number", number, 1)
+        if self._spec.options["argv"] and number == 1_000_000:
+            raise UsageError("That would start the program a million times. Try `timeit(10)`.")
+        with self._blocks("timeit") as blocks:
+            return blocks.timeit(number)
+
+    def blocked_autorange(
+        self, callback: Callback | None = None, min_run_time: float = 0.2
+    ) -> Measurement:
+        """Time blocks of runs for `min_run_time` seconds. `callback` gets (number, seconds)."""
+        checks.timing(callback, min_run_time=min_run_time)
+        with self._blocks("blocked_autorange") as blocks:
+            return blocks.blocked_autorange(callback, min_run_time)
+
+    def adaptive_autorange(
+        self,
+        threshold: float = 0.1,
+        *,
+        min_run_time: float = 0.01,
+        max_run_time: float = 10.0,
+        callback: Callback | None = None,
+    ) -> Measurement:
+        """Time blocks until their interquartile range is under `threshold` times their median."""
+        checks.timing(
+            callback, threshold=threshold, min_run_time=min_run_time, max_run_time=max_run_time or 0
+        )
+        with self._blocks("adaptive_autorange") as blocks:
+            return blocks.adaptive_autorange(threshold, min_run_time, max_run_time, callback)
+
+    def _blocks(self, method: str) -> AbstractContextManager[Blocks]:
+        _refuse_in_worker(method)
+        from instrbench.collect import blocks_of
+
+        return blocks_of(self._spec)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_options" in state:  # The layout that version 0.1.0 pickled.
             old = state.pop("_options")
@@ -244,6 +282,14 @@ class Timer:
             spec.given = {"setup", *old}
             state["_spec"] = spec
         vars(self).update(state)
+
+
+def _refuse_in_worker(method: str) -> None:
+    if "instrbench.worker.session" in sys.modules:
+        raise UsageError(
+            f"{method}() was called inside the code that is being counted. A suite "
+            'only defines Timers; put the call under `if __name__ == "__main__":`.'
+        )
 
 
 def spec_of(timer: Timer, defaults: Mapping[str, Any] | None = None) -> Spec:

@@ -7,10 +7,10 @@ tool's benchmarks is in the benchmark's `code`, which only its `target` understa
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.host.processes import Deadline
@@ -26,6 +26,17 @@ Pass = Callable[["Benchmark[Any]", "RunOptions", Results], Results]
 """Adds to the results of a benchmark that asks for it, and returns those of others as they are."""
 
 
+class Reading(NamedTuple):
+    """The seconds that some runs took natively, all together."""
+
+    cpu: float  # of all threads and child processes
+    wall: float
+
+
+Stopwatch = Callable[[int], Mapping[str, Reading]]
+"""Makes the set-up, the warm-up and so many runs in a new process. Its names are the results'."""
+
+
 @dataclass(frozen=True)
 class Target(Generic[Code]):
     """How to count one kind of code."""
@@ -33,6 +44,8 @@ class Target(Generic[Code]):
     count: Callable[[Benchmark[Code], RunOptions], Results]  # or raises MeasurementError
     # Raises ToolError, before anything is counted, if this machine lacks something for it.
     check: Callable[[Benchmark[Code]], object] | None = None
+    # Builds what a clock needs. It, or its Stopwatch, raises MeasurementError if that cannot be.
+    stopwatch: Callable[[Benchmark[Code], RunOptions], Stopwatch] | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,7 @@ class RunOptions:
     full_detail: bool = False  # keep every line and call
     announce: Callable[[str], object] | None = None  # is told what the user should hear at once
     cancelled: threading.Event = field(default_factory=threading.Event)  # the run loop sets it
+    native: bool = False  # run without Valgrind, as a pass may
 
     def deadline(self, seconds: float | None, subject: str = "The benchmark") -> Deadline:
         return Deadline(seconds, self.cancelled, subject)

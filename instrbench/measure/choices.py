@@ -18,6 +18,7 @@ from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.program import count as program
 from instrbench.measure.program.invocation import Command
 from instrbench.measure.python import count as python
+from instrbench.measure.python import main_module
 from instrbench.measure.python.code import PythonCode
 from instrbench.measure.python.launch import Launch
 from instrbench.measure.python.under_pytest import running_test
@@ -46,7 +47,10 @@ def from_spec(spec: Spec, name: str | None = None, home: Path | None = None) -> 
     made = from_description(name or spec.name("benchmark"), spec.describe(), home or cwd, cwd)
     if not isinstance(made.code, PythonCode):
         return made
-    return replace(made, code=replace(made.code, objects=spec.live_objects(), test=running_test()))
+    objects = spec.live_objects()
+    if taken := main_module.taken_from_main(made.code.prologue, made.code.setup, made.code.stmt):
+        objects = {**objects, "main": taken}
+    return replace(made, code=replace(made.code, objects=objects, test=running_test()))
 
 
 def from_description(
@@ -58,6 +62,8 @@ def from_description(
     code: object
     if language == "python":
         prologue = "\n".join(map(textwrap.dedent, given["prologue"]))
+        if suite and main_module.imports_main(prologue, setup, stmt):
+            prologue = f"{main_module.SUITE_AS_MAIN}\n{prologue}"
         code = PythonCode(stmt, setup, prologue, tuple(given["globals"]), given["heap"], suite)
     elif language == "command":
         code = Command(given["argv"], given["stdin"], given["cwd"], given["inherit_environ"])

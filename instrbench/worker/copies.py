@@ -32,6 +32,8 @@ def unpack(payload: bytes) -> dict[str, Any]:
                 home = sys.modules.setdefault(module, _Module(module))
                 if name.isidentifier() and not hasattr(home, "__file__"):
                     setattr(home, name, value)
+    if "main" in parts:
+        vars(sys.modules["__main__"]).update(parts["main"])
     return parts
 
 

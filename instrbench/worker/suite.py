@@ -55,6 +55,13 @@ def load(
     return list(found.values()), sorted(set(holding))
 
 
+def stand_in_for_main() -> None:
+    """Let `from __main__ import f` find the suite's `f`."""
+    sys.modules["__main__"] = next(
+        m for m in sys.modules.values() if MARK in getattr(m, "__dict__", ())
+    )
+
+
 def _timers_in(root: object, module: str) -> Iterator[tuple[tuple[object, ...], Timer]]:
     """The Timers in containers and in the suite's classes, each with the keys that lead to it."""
     waiting: list[tuple[Any, Any]] = [(None, root)]  # Keys are a linked list: (earlier, last).

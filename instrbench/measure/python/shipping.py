@@ -205,6 +205,10 @@ class _OrderedSet:
 def _dump(objects: object, copied: list[ModuleType], worker_path: Callable[[str], str]) -> _Pickler:
     with _registry_lock, _by_value(copied):
         pickler = _Pickler(copied, worker_path)
+        if isinstance(objects, dict) and "main" in objects:
+            # The code imports `__main__`, so what it assigns there must reach these functions.
+            variables = _Call(vars, _Call(__import__, "__main__"))
+            pickler.globals_ref[id(vars(sys.modules["__main__"]))] = variables
         pickler.dump(objects)
     return pickler
 
@@ -227,6 +231,7 @@ def _why_unpicklable(objects: Mapping[str, Any], copied: list[ModuleType], error
         **{f"Argument {n}": value for n, value in enumerate(objects.get("args", ()), 1)},
         **{f"The argument `{name}`": value for name, value in objects.get("kwargs", {}).items()},
         **{f"The global `{name}`": value for name, value in objects.get("globals", {}).items()},
+        **{f"`__main__.{name}`": value for name, value in objects.get("main", {}).items()},
         "Something that `setup` uses": objects.get("setup"),
     }
     culprit = "Something that the callable uses"
