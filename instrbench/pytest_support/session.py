@@ -82,7 +82,7 @@ def _table(records: Sequence[Record], everything: bool) -> list[str]:
         change = Change(INSTRUCTIONS, record.old, record.new, None)
         rows.append(
             [
-                cells.shorten(record.name, 120),
+                record.name,
                 cells.count(record.old),
                 cells.count(record.new),
                 cells.signed(change.delta),
@@ -92,7 +92,7 @@ def _table(records: Sequence[Record], everything: bool) -> list[str]:
             ]
         )
     rest = len(records) - len(rows)
-    return cells.table(rows, "lrrrrrl", _HEADERS) + [f"{rest:,} more (-v lists them)"] * bool(rest)
+    return cells.table(rows, "brrrrrl", _HEADERS) + [f"{rest:,} more (-v lists them)"] * bool(rest)
 
 
 def _advice(records: Sequence[Record]) -> list[str]:

@@ -132,7 +132,7 @@ def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View)
         others = plural(len(rest), "other line")
         rows.append([cells.signed(sum(line.delta for line in rest)), others, "", ""])
     title = f"Lines of {names.function(cells.printable(function.function), 90)}"
-    return [title, *cells.indented(cells.table(rows, "rpll"))]
+    return [title, *cells.indented(cells.table(rows, "rpls"))]
 
 
 def _short_file(file: str) -> str:

@@ -25,8 +25,9 @@ def lay_out(rows: Sequence[Sequence[str]], kinds: str, headers: Sequence[str]) -
     """The lines of the headers, if there are any, and then those of each row.
 
     `kinds` has a letter for each column: `r` a number, `l` text, `f` a function, `p` a path and
-    `b` a benchmark. The last three are shortened. A cell that is still too wide for its column ends
-    its line, and the rest of its row follows on the next.
+    `b` a benchmark. These three are shortened. A cell that is still too wide for its column ends
+    its line, and the rest of its row follows on the next. A last column `s` is source code, which
+    keeps its lines.
     """
     columns = [list(column) for column in zip(*rows, strict=True)]
     floors = [len(header) + _BETWEEN for header in headers] or [1] * len(kinds)
@@ -55,6 +56,8 @@ def lay_out(rows: Sequence[Sequence[str]], kinds: str, headers: Sequence[str]) -
 def _widths(columns: Sequence[Sequence[str]], kinds: str, floors: Sequence[int]) -> list[int]:
     """Takes from the widest text until the table fits. A function's name counts for most."""
     widths = [max(floor, *map(len, column)) for floor, column in zip(floors, columns, strict=True)]
+    if kinds.endswith("s"):
+        return [*_widths(columns[:-1], kinds[:-1], floors[:-1]), widths[-1]]
     widths = [w if kind == "r" else min(w, _ROOM) for w, kind in zip(widths, kinds, strict=True)]
     least = [max(floor, _LEAST) for floor in floors[:-1]] + [_LEAST_LAST]
     for _ in range(sum(widths) + _BETWEEN * (len(widths) - 1) - _ROOM):
