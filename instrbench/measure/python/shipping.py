@@ -206,9 +206,12 @@ def _dump(objects: object, copied: list[ModuleType], worker_path: Callable[[str]
     with _registry_lock, _by_value(copied):
         pickler = _Pickler(copied, worker_path)
         if isinstance(objects, dict) and "main" in objects:
-            # The code imports `__main__`, so what it assigns there must reach these functions.
+            # Unpacking puts these in the worker's `__main__`. Its variables become the functions'
+            # own too, so that what the set-up assigns there reaches them.
             variables = _Call(vars, _Call(__import__, "__main__"))
             pickler.globals_ref[id(vars(sys.modules["__main__"]))] = variables
+            objects = dict(objects)
+            objects["__main__"] = _Call(_Call(getattr, variables, "update"), objects.pop("main"))
         pickler.dump(objects)
     return pickler
 
