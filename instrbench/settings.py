@@ -38,6 +38,7 @@ class Settings:
     method: int | None = None
     first_run: bool = True  # unless the file turns it off
     strict: bool = False
+    fail_on_improvement: bool = False
     framework: str | None = None
     framework_args: tuple[str, ...] = ()
 
@@ -238,6 +239,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "method": _method,
     "first-run": _switch,
     "strict": _switch,
+    "fail-on-improvement": _switch,
     "framework": _framework,
     "framework-args": command_words,
 }

@@ -85,22 +85,49 @@ def gate_options(*output_flags: str) -> Callable[[Command], Command]:
             is_flag=True,
             help="Gate even if the compiler, Python, libc, Valgrind or CPU differ.",
         )
+        @click.option(
+            "--fail-on-improvement",
+            is_flag=True,
+            help="Fail on an improvement over the limit too, until it is accepted.",
+        )
         @functools.wraps(command)
         def wrapper(
             report: Report,
             limit: Sequence[str],
             rename: Sequence[str],
             ignore_environment: bool,
+            fail_on_improvement: bool,
             **rest: Any,
         ) -> Any:
             limits = joined_limits(limit)
             renames = dict(map(_rename, rename))
-            gate = Gate(load_settings(), report, limits, renames, ignore_environment)
+            settings = load_settings()
+            if fail_on_improvement:
+                settings = replace(settings, fail_on_improvement=True)
+            gate = Gate(settings, report, limits, renames, ignore_environment)
             return command(gate=gate, **rest)
 
         return wrapper
 
     return decorate
+
+
+def build_options(command: Command) -> Command:
+    """Adds --build and --suite, for the commands that count git revisions."""
+    build = click.option(
+        "--build",
+        metavar="COMMAND",
+        help="A shell command that builds each revision in place.  [default: the settings']",
+    )
+    suite = click.option(
+        "--suite",
+        "suites",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        metavar="PATH",
+        help="Count the benchmarks of this path, as they are in the working tree. Repeatable.",
+    )
+    return build(suite(command))
 
 
 def accept_options(command: Command) -> Command:

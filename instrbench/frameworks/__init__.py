@@ -55,8 +55,11 @@ def defining_files(path: Path, framework: str | None = None) -> list[Path]:
         return []
     if framework:
         return list(FRAMEWORKS[framework].files(path))
+    ours = _suite_files(path)
+    if any(b"instrbench" in file.read_bytes() for file in ours):
+        return ours
     theirs = (file for each in FRAMEWORKS.values() for file in each.files(path))
-    return list(dict.fromkeys([*_suite_files(path), *theirs]))
+    return list(dict.fromkeys([*ours, *theirs]))
 
 
 def on_disk(path: Path) -> Path:
@@ -79,7 +82,9 @@ def _load_our_own(paths: Sequence[Path], search: Search) -> tuple[list[Benchmark
     files = {path: _suite_files(path, search) for path in paths}
     while wanted := list(dict.fromkeys(file for each in files.values() for file in each)):
         try:
-            loaded = load_suite_files(wanted, search.cwd, search.settings.timeout, search.relocate)
+            loaded = load_suite_files(
+                wanted, search.cwd, search.settings.timeout, search.relocate, search.first
+            )
         except SuiteImportError as error:
             # Another framework's file need not be importable by itself.
             holders = [path for path in paths if error.file in files[path]]

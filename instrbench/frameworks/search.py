@@ -18,6 +18,7 @@ class Search:
     settings: Settings  # with the flags in place of theirs
     relocate: Relocate | None = None  # changes each folder that modules are imported from
     announce: Callable[[str], object] | None = None  # is told what was left out
+    first: tuple[Path, ...] = ()  # folders to import from before anything that is installed
 
 
 @dataclass(frozen=True)

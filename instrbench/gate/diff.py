@@ -130,6 +130,8 @@ def _judge(
 
     if verdict is Verdict.SUSPICIOUS:
         notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
+    if verdict is Verdict.IMPROVED and settings.fail_on_improvement and pair.decided_by is None:
+        notes.append("It fails because of `fail-on-improvement`. Accept it, to keep the gain.")
     if verdict is Verdict.MISSING and pair.decided_by is None:
         notes.append("It is in the base but not in the head. If it is meant to go, accept that.")
     if pair.renamed:
@@ -155,6 +157,7 @@ def _judge(
         reasons=found.reasons,
         warnings=found.warnings,
         notes=tuple(notes),
+        improvement_fails=settings.fail_on_improvement,
     )
     return row, found
 

@@ -104,6 +104,7 @@ class BenchmarkDiff(Change):
     reasons: tuple[str, ...] = ()  # why it is incomparable
     warnings: tuple[str, ...] = ()  # why a count may mislead
     notes: tuple[str, ...] = ()  # what else changed
+    improvement_fails: bool = False  # so that a baseline cannot go slack
 
     @property
     def error(self) -> str | None:
@@ -126,6 +127,8 @@ class BenchmarkDiff(Change):
     @property
     def exit_status(self) -> int:
         status = _STATUSES.get(self.verdict, EXIT_PASSED)
+        if self.verdict is Verdict.IMPROVED and self.improvement_fails:
+            status = EXIT_GATE_FAILED
         return EXIT_PASSED if status == EXIT_GATE_FAILED and not self.gated else status
 
     @property

@@ -79,18 +79,23 @@ def load_suites(
 
 
 def load_suite_files(
-    files: Sequence[Path], cwd: Path, timeout: float | None = None, relocate: Relocate | None = None
+    files: Sequence[Path],
+    cwd: Path,
+    timeout: float | None = None,
+    relocate: Relocate | None = None,
+    first: Sequence[Path] = (),
 ) -> dict[Path, list[Benchmark[Any]]]:
     """The benchmarks of each file. Each is imported in a process of its own, in `cwd`.
 
-    `relocate` changes each folder that modules are imported from.
+    `relocate` changes each folder that modules are imported from, and `first` holds folders that
+    come before the interpreter's own.
     """
     stopped = threading.Event()
 
     def load(file: Path) -> list[Benchmark[Any]]:
         deadline = Deadline(timeout and max(timeout, _LEAST_IMPORT_SECONDS), stopped)
         try:
-            return _load(file, cwd, relocate or Path, deadline)
+            return _load(file, cwd, relocate or Path, first, deadline)
         except TimedOut:
             raise SuiteError(
                 f"Importing {file} timed out. Move slow work into its benchmarks' set-ups."
@@ -130,12 +135,14 @@ def _is_build_output(file: Path, searched: Path, files: Iterable[Path]) -> bool:
     return (is_copy and bool(originals)) or is_ignored(file)
 
 
-def _load(file: Path, cwd: Path, relocate: Relocate, deadline: Deadline) -> list[Benchmark[Any]]:
+def _load(
+    file: Path, cwd: Path, relocate: Relocate, first: Sequence[Path], deadline: Deadline
+) -> list[Benchmark[Any]]:
     home = file.parent
     packages = search_path.editable_packages()
     # The working directory is only searched if it has to be, since its path can move counts.
     for last in ([project_root(home)], [project_root(home), search_path.real(cwd)]):
-        path = search_path.for_suite([search_path.package_root(home), home], last)
+        path = search_path.for_suite([search_path.package_root(home), home, *first], last)
         launch = Launch(
             home=home,
             path=tuple(dict.fromkeys(map(relocate, path))),
@@ -148,7 +155,8 @@ def _load(file: Path, cwd: Path, relocate: Relocate, deadline: Deadline) -> list
             break
     if "error" in report:
         raise SuiteImportError(file, report["error"], report.get("missing"))
-    launch = replace(launch, holders=tuple(report["holders"]))
+    opened = tuple(name for name in report["watched"] if name.endswith((".py", ".so")))
+    launch = replace(launch, holders=tuple(report["holders"]), opened=opened)
     try:
         return [from_description(*each, home, cwd, launch) for each in report["benchmarks"]]
     except UsageError as error:

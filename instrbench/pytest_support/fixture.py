@@ -38,6 +38,8 @@ __tracebackhide__ = True
 
 Subject = Timer | Callable[..., object]
 
+# Jenkins and TeamCity may set only the second, and Azure Pipelines only the third.
+_CI_VARIABLES = ("CI", "BUILD_NUMBER", "TF_BUILD")
 _UPDATE = "`pytest --instrbench-update`"
 
 
@@ -114,7 +116,7 @@ class Instructions:
             stats = count_all([benchmark], RunOptions(passes=PASSES))[benchmark.name]
         except ToolError as error:
             if _under_ci():
-                raise ToolError(f"{error} Under CI ($CI is set) this fails the test.") from None
+                raise ToolError(f"{error} Under CI this fails the test.") from None
             pytest.skip(str(error))
         self._record(name, baseline, stats)
         if stats.error is not None:
@@ -230,4 +232,4 @@ def _marked_keywords(item: pytest.Item) -> dict[str, Any]:
 
 
 def _under_ci() -> bool:
-    return bool(os.environ.get("CI"))
+    return any(os.environ.get(name, "").lower() not in ("", "0", "false") for name in _CI_VARIABLES)

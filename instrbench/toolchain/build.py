@@ -73,7 +73,7 @@ def compile_object(
 
     searched = [home, (home / source).parent, *folders(flags, home, "-I", "-isystem", "-iquote")]
     key = [_context(compiler, flags, home), source, files, second_try, WORKER]
-    return cached_build(key, ".o", searched, produce)
+    return cached_build(key, ".o", searched, produce, compiler.on_read)
 
 
 def link(compiler: Compiler, inputs: Sequence[Path], flags: Sequence[str], home: Path) -> Path:
@@ -86,7 +86,7 @@ def link(compiler: Compiler, inputs: Sequence[Path], flags: Sequence[str], home:
         return [*inputs, *(home / name for name in sorted(names) if (home / name).is_file())]
 
     key = [_context(compiler, flags, home), inputs]
-    return cached_build(key, ".bin", folders(flags, home, "-L"), produce)
+    return cached_build(key, ".bin", folders(flags, home, "-L"), produce, compiler.on_read)
 
 
 def run_compiler(

@@ -28,12 +28,13 @@ def cached_build(
     suffix: str,
     searched: Sequence[Path],
     produce: Callable[[Path], Iterable[Path]],
+    on_read: Callable[[Iterable[Path]], object] | None = None,
 ) -> Path:
     """The product that `produce(output)` writes, from the cache if that is still right.
 
     `key` holds the command and all else that is known beforehand, as JSON values. `produce` returns
     the files that it read, and may use `output`'s folder. `searched` are the folders in which a new
-    file could take the place of one of those.
+    file could take the place of one of those. `on_read` is told those files, from the cache too.
     """
     folder = cache_folder("builds", for_programs=True)
     name = hashlib.sha256(json.dumps(key, default=str).encode()).hexdigest()[:32]
@@ -45,6 +46,8 @@ def cached_build(
             inputs = [Path(path) for path in known["state"]["inputs"]]
             state = _state(inputs, searched, known["state"]["mentioned"])
             if digest(product) == known["product"] and known["state"] == state:
+                if on_read:
+                    on_read(inputs)
                 return product
         with temporary_folder() as work:
             output = work / f"output{suffix}"
@@ -52,6 +55,8 @@ def cached_build(
             started = output.stat().st_ctime_ns
             read = list(produce(output))
             inputs = [path for path in read if work not in path.parents]
+            if on_read:
+                on_read(inputs)
             made = digest(output)
             product = folder / f"{made}{suffix}"
             # Products are named by content, so one that is being run is never overwritten.

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 import shutil
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class Compiler:
     command: tuple[str, ...]
     name: str  # "gcc 12.2.0"
     identity: str  # changes whenever the compiler may have
+    # Is told the files that went into each of its products.
+    on_read: Callable[[Iterable[Path]], object] | None = field(default=None, compare=False)
 
 
 def find_compiler(language: str, chosen: str | None = None, home: Path = Path()) -> Compiler:

@@ -25,7 +25,7 @@ class Project:
     def pytest(self, *args, module=False, cwd=".", **variables):
         script = "import sys, pytest; sys.exit(pytest.console_main())"
         start = ["-m", "pytest"] if module else ["-P", "-c", script]
-        dropped = ("CI", "PYTEST_", "COV", "PYTHONDONTWRITEBYTECODE")
+        dropped = ("CI", "BUILD_NUMBER", "TF_BUILD", "PYTEST_", "COV", "PYTHONDONTWRITEBYTECODE")
         env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         done = subprocess.run(
             [sys.executable, *start, "-rs", *_UNUSED_PLUGINS, *args],

@@ -151,10 +151,12 @@ def test_a_damaged_baseline_or_a_second_unlabelled_check_says_what_to_do(project
     assert len(Artifact.load(path)) == 1
 
 
-@pytest.mark.parametrize(("ci", "outcome"), [("", "skipped"), ("1", "failed")])
+@pytest.mark.parametrize(
+    ("ci", "outcome"), [({"CI": "false"}, "skipped"), ({"TF_BUILD": "True"}, "failed")]
+)
 def test_without_valgrind_tests_skip_except_in_ci(project, ci, outcome):
     project.write({"test_it.py": SPIN})
-    done = project.pytest("--instrbench-save=run.json", PATH=str(project.root), CI=ci)
+    done = project.pytest("--instrbench-save=run.json", PATH=str(project.root), **ci)
     assert done.outcomes == {outcome: 1}
     assert "Valgrind was not found" in done.stdout
     assert "Nothing was counted" in done.stdout

@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,6 +39,8 @@ class Launch:
     holders: tuple[str, ...] | None = None  # the suite's variables that hold Timers, once known
     # A suite's worker serves the run that listed its benchmarks, and no other.
     run: object = None
+    # The code that importing the suite read or looked for, whether or not it became a module.
+    opened: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
     def projects(self) -> list[Path]:

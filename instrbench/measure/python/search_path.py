@@ -37,7 +37,7 @@ def is_installed(path: Path) -> bool:
 
 def for_suite(first: Iterable[Path], last: Iterable[Path]) -> list[Path]:
     """What a new interpreter has, between the suite's own folders."""
-    launcher = {real(""), real(os.path.dirname(sys.argv[0]))} - {*_configured()}
+    launcher = {real(""), real(os.path.dirname(sys.argv[0]))} - {*configured()}
     inherited = [entry for entry in _current() if entry not in launcher]
     return list(dict.fromkeys([*first, *inherited, *last]))
 
@@ -53,9 +53,9 @@ def for_pickled_code(
     current = _current()
     nearby = [folder for home in homes for folder in _test_folders(home)]
     nearby += _near(test) if test else [real("")]
-    configured = {*_configured(), *(test.pythonpath if test else ())}
+    chosen = {*configured(), *(test.pythonpath if test else ())}
     launcher = test.started_in if test else real(""), real(sysconfig.get_path("scripts"))
-    incidental = {e for e in current if e not in configured and (e in launcher or _holds_tests(e))}
+    incidental = {e for e in current if e not in chosen and (e in launcher or _holds_tests(e))}
     movable = list(dict.fromkeys([*nearby, *sorted(incidental.intersection(needed))]))
     loose = incidental.union(movable)
     fixed = [
@@ -133,7 +133,7 @@ def _current() -> list[Path]:
     return list(dict.fromkeys(entry for entry in entries if entry.exists()))
 
 
-def _configured() -> Iterator[Path]:
+def configured() -> Iterator[Path]:
     """The entries that PYTHONPATH and .pth files ask for."""
     if given := os.environ.get("PYTHONPATH"):
         yield from map(real, given.split(os.pathsep))
