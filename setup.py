@@ -25,7 +25,8 @@ def extension(name: str, sources: list[str]) -> Extension:
 shared = [f"{WORKER}/harness/server.c", f"{WORKER}/harness/region.c"]
 extensions = [
     extension("_native", [*sorted(glob(f"{WORKER}/native/*.c")), *shared]),
-    # Not a module: a library that is preloaded into the worker.
+    # Not modules, but libraries that are preloaded: into the worker, and into all that is counted.
     extension("_pause", [f"{WORKER}/harness/pause.c"]),
+    extension("_steady", [f"{WORKER}/preload/steady.c"]),
 ]
 setup(ext_modules=extensions if sys.platform == "linux" else [])

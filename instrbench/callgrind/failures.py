@@ -3,6 +3,8 @@
 import re
 import signal
 
+from instrbench.callgrind.valgrind import MOST_THREADS
+
 _AVX512 = re.compile(r"unhandled instruction bytes: 0x62 ")
 _UNHANDLED = re.compile(r"unhandled instruction(?: bytes:)? ((?:0x\w+ ?){1,6})")
 _DWARF = re.compile(r"unhandled dwarf2 abbrev form code|Possibly corrupted debuginfo|ensure_valid")
@@ -16,6 +18,22 @@ _DWARF_CURE = (
     "Build that code with `-gdwarf-4`, or use a newer Valgrind (3.27 reads it: "
     "`conda install -c conda-forge valgrind`)."
 )
+# What Valgrind's log says where a program meets one of its limits, and what to do about it.
+_LIMITS = {
+    "Use --max-threads": (
+        f"had more than {MOST_THREADS:,} threads at once, which is all that Valgrind has room for. "
+        "Count it with fewer."
+    ),
+    "(vgCallgrind_post_signal): Assertion": (
+        "handled a signal on another stack (sigaltstack) in a thread, which Callgrind cannot "
+        "follow. Install the handler without SA_ONSTACK, or keep that signal away while counting. "
+        "For Go, use method 2 or set GODEBUG=asyncpreemptoff=1."
+    ),
+    "Stack overflow in thread #1:": (
+        "overflowed its stack, which holds 64 MiB under Valgrind whatever `ulimit -s` says. "
+        "Recurse less deeply, or do that work on a thread with a larger stack."
+    ),
+}
 _SIGNALS = {
     signal.SIGSEGV: "crashed with a segmentation fault (SIGSEGV)",
     signal.SIGABRT: "aborted (SIGABRT)",
@@ -27,7 +45,9 @@ def explain(status: int, log: str, stderr: str = "", subject: str = "The benchma
     """Why a process ended early. `status` is its exit status, or minus the signal's number."""
     if _DWARF.search(log + stderr) and re.search(r"Giving up|'impossible' happened", log + stderr):
         return f"Valgrind cannot read the DWARF 5 debug information that it met. {_DWARF_CURE}"
-    if status == -signal.SIGILL and _AVX512.search(log):
+    if limit := _limit_met(log):
+        cause = f"{subject} {limit}"
+    elif status == -signal.SIGILL and _AVX512.search(log):
         cause = (
             f"{subject} ran an AVX-512 instruction, which Valgrind cannot. Build it with "
             "`-march=x86-64-v3` in place of `-march=native` or `-mavx512*`."
@@ -42,10 +62,17 @@ def explain(status: int, log: str, stderr: str = "", subject: str = "The benchma
     else:
         cause = f"{subject} exited with status {status}."
     lines = [cause, *(f"  in {frame}" for frame in _stack(log))]
-    lines += (f"  {line}" for line in _VALGRIND_FAULT.findall(_PREFIX.sub("", log))[:3])
+    if not limit:
+        lines += (f"  {line}" for line in _VALGRIND_FAULT.findall(_PREFIX.sub("", log))[:3])
     if printed := stderr.strip():
         lines += ["Its last output:", *(f"  {line[:300]}" for line in printed.splitlines()[-12:])]
     return "\n".join(lines)
+
+
+def is_valgrinds_doing(log: str) -> bool:
+    """Whether the log shows that Valgrind ended a process, and `explain` will say so."""
+    faults = _UNHANDLED.search(log) or _VALGRIND_FAULT.search(_PREFIX.sub("", log))
+    return bool(_limit_met(log) or faults)
 
 
 def log_warnings(log: str) -> list[str]:
@@ -56,6 +83,10 @@ def log_warnings(log: str) -> list[str]:
             f"missing or wrong; totals are right. {_DWARF_CURE}"
         ]
     return []
+
+
+def _limit_met(log: str) -> str | None:
+    return next((limit for sign, limit in _LIMITS.items() if sign in log), None)
 
 
 def _signal(number: int) -> str:

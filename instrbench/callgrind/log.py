@@ -14,6 +14,8 @@ _SIGNAL = re.compile(r"Process terminating with default action of signal (\d+)")
 _SETUID = re.compile(r"Can't execute setuid/setgid/setcap executable: (.*)")
 _TAMPERING = re.compile(r" *Zeroing costs|Client Request: instrumentation switched OFF")
 _ROUTINE = re.compile(r"   --|Dump to |Dumping done|REDIR|  Considering|$")
+# valgrind: the 'impossible' happened:      Use --max-threads=INT to specify ...
+_FAULT = re.compile(r"(?:valgrind|Callgrind|vex):|Use --max-threads")
 _KEPT_LINES = 200
 
 
@@ -49,6 +51,8 @@ class Log:
     tampered: bool = False
     marks: int = 0
     unsigned: deque[str] = field(default_factory=lambda: deque(maxlen=_KEPT_LINES))
+    # When Valgrind gives up it says why, and then prints the stack of every thread.
+    faults: list[str] = field(default_factory=list)
     _unfinished: bytes = b""
 
     def feed(self, chunk: bytes) -> None:
@@ -56,13 +60,16 @@ class Log:
         for line in map(os.fsdecode, lines):
             if not (signed := _LINE.match(line)):
                 self.unsigned.append(line)
+                self.faults += [line] if _FAULT.match(line) else []
             elif not _ROUTINE.match(signed[3]):
                 self._read(int(signed[2]), signed[3], line)
 
     def text(self, pid: int) -> str:
         """The last lines of one process, and those that name none."""
         own = self.processes[pid].lines if pid in self.processes else ()
-        return "\n".join([*self.unsigned, *own])
+        return "\n".join(
+            [*(f for f in self.faults if f not in self.unsigned), *self.unsigned, *own]
+        )
 
     def _read(self, pid: int, text: str, line: str) -> None:
         process = self.processes.get(pid)

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from instrbench.callgrind.runtimes import limits_command, with_steady_runtimes
 from instrbench.errors import ToolError
 
 OLDEST = (3, 19)
+MOST_THREADS = 2100
 INSTALL = (
     "`apt install valgrind`, `dnf install valgrind` or `conda install -c conda-forge valgrind`"
 )
@@ -33,6 +35,7 @@ _OPTIONS = (
     "--separate-recs=2",  # The outermost level of a recursion has its true inclusive cost.
     "--main-stacksize=67108864",  # The same whatever `ulimit -s` says.
     "--max-stackframe=67108864",  # A large local array is not a switch to another stack.
+    f"--max-threads={MOST_THREADS}",  # Each costs every Valgrind 7 KB, whether it is used or not.
 )
 
 # glibc copies and fills large blocks with `rep`, which counts once per byte though it is as fast
@@ -57,10 +60,11 @@ class Valgrind:
     version: str
     cpu_features: tuple[str, ...]
 
-    def command(self, folder: Path, simulate: Sequence[str] = ()) -> list[str]:
+    def command(self, folder: Path, simulate: Sequence[str] = (), method: int = 1) -> list[str]:
         """The start of a command line. Each process leaves `profile.PID` and `log.PID`."""
         escaped = str(folder).replace("%", "%%")
         return [
+            *limits_command(method),
             self.path,
             *_OPTIONS,
             *(option for name in simulate for option in SIMULATIONS[name]),
@@ -86,6 +90,7 @@ def fixed_environment(
     environment = fixed | dict(sorted(environ.items()))
     if method >= 2:  # Of two settings of one tunable, glibc takes the last: the user's.
         environment[_TUNABLES] = ":".join(filter(None, (_VECTOR_COPIES, environ.get(_TUNABLES))))
+        environment = with_steady_runtimes(environment, num_threads)
     return environment
 
 
@@ -107,7 +112,8 @@ def find_valgrind() -> Valgrind:
 @cache
 def _ask(path: str, _modified: int) -> Valgrind:
     """Valgrind's first lines give its version and the CPU that it presents; stop it after them."""
-    command = [path, "-v", *_OPTIONS, "--callgrind-out-file=/dev/null", "/bin/true"]
+    command = [*limits_command(method=1), path, "-v", *_OPTIONS]
+    command += ["--callgrind-out-file=/dev/null", "/bin/true"]
     said = ""
     try:
         with subprocess.Popen(

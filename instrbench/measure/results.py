@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from instrbench.callgrind.runtimes import STACK_LIMIT, stack_limit
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.detail import trim
 from instrbench.model.costs import Costs
@@ -18,9 +19,9 @@ from instrbench.toolchain.build import GENERATED
 STATEMENT = Symbol("<stmt>", "statement", "benchmark")
 
 # /venv/site-packages/instrbench/worker/native/heap.c
-_OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include)/")
+_OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include|preload)/")
 # /cache/builds/0123456789abcdef0123456789abcdef.bin      /venv/.../_native.cpython-311-x.so
-_OWN_OBJECT = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native)\.cpython-[^/]*\.so)")
+_OWN_OBJECT = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native|_steady)\.cpython-[^/]*\.so)")
 
 
 def make_result(
@@ -43,11 +44,23 @@ def make_result(
         stmt_callgrind_out=os.fsdecode(profile) if options.keep_profile and profile else None,
         costs=kept,
         environment=environment,
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=tuple(dict.fromkeys([*warnings, *_small_stack_warning(benchmark, costs)])),
         roots=tuple(dict.fromkeys(map(str, roots))),
         source_text=source_text,
         **fields,
     )
+
+
+def _small_stack_warning(benchmark: Benchmark[Any], costs: Costs) -> list[str]:
+    if benchmark.definition.method < 2 or stack_limit() == STACK_LIMIT:
+        return []
+    if not any(symbol.function.startswith("pthread_create") for symbol in costs.functions):
+        return []
+    return [
+        f"What a new thread costs depends on the stack limit, and the hard limit here is under "
+        f"the {STACK_LIMIT >> 20} MiB that other machines count with. Raise it, or lower only the "
+        "soft one: `ulimit -S -s`."
+    ]
 
 
 @lru_cache(maxsize=1 << 14)

@@ -23,6 +23,7 @@ class Environment:
     instrbench: str | None = None  # the version that counted
     # It built the loop and the heap that Python runs on, whose instructions are in the count.
     extension_compiler: str | None = None
+    cpus: str | None = None  # "2 of 8" could be used. Only where a program saw the real ones.
 
 
 class Factor(NamedTuple):
@@ -44,6 +45,7 @@ FACTORS = {
     "cpu_features": Factor("CPU features"),
     "heap": Factor("heap", of_machine=False),
     "extension_compiler": Factor("compiler of instrbench's extension", blocks=False),
+    "cpus": Factor("number of CPUs", blocks=False, of_machine=False),
 }
 
 # The `.0` of "gcc 12.2.0", the `.0rc1` of "CPython 3.13.0rc1"

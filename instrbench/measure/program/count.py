@@ -1,9 +1,13 @@
 """Counting an existing program: as a whole, inside one function, or region by region."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
+from instrbench.callgrind.runtimes import steady_library
 from instrbench.errors import MeasurementError
+from instrbench.host.processes import available_cores
 from instrbench.host.project import project_roots
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
@@ -14,6 +18,7 @@ from instrbench.measure.program.regions import RegionCost
 from instrbench.measure.program.run import Run, Runner
 from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
 from instrbench.model.costs import Costs
+from instrbench.model.environment import Environment
 from instrbench.model.stats import CallgrindStats
 
 
@@ -23,6 +28,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
         runner = Runner(benchmark, options, prepare(benchmark, folder), deadline)
         runs = _make_runs(runner)
     warnings = [warning for run in runs for warning in run.warnings]
+    environment = program_environment(runs)
     is_beside = benchmark.code.regions is Regions.BESIDE_WHOLE
     costs = defaultdict(list)
     for run in runs:
@@ -35,7 +41,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
         warnings.append(f"Only the whole program is counted. {problem}")
     if is_beside or not costs:
         costs[benchmark.name] = [run.totals.whole() for run in runs]
-    return {name: _result(runner, each, warnings) for name, each in costs.items()}
+    return {name: _result(runner, each, environment, warnings) for name, each in costs.items()}
 
 
 # A missing program fails its own benchmark and no other, so there is nothing to check beforehand.
@@ -52,7 +58,20 @@ def _make_runs(runner: Runner) -> list[Run]:
     return [runner.run(by_region=by_region) for _ in range(benchmark.number)]
 
 
-def _result(runner: Runner, runs: Sequence[RegionCost], warnings: list[str]) -> CallgrindStats:
+def program_environment(runs: Sequence[Run]) -> Environment:
+    """With the real CPUs, unless the library that answers for them was loaded.
+
+    It is not under method 1, nor into a static program.
+    """
+    library = steady_library()
+    if library and all(os.path.realpath(library) in run.totals.log.objects for run in runs):
+        return machine_environment()
+    return replace(machine_environment(), cpus=f"{available_cores()} of {os.cpu_count()}")
+
+
+def _result(
+    runner: Runner, runs: Sequence[RegionCost], environment: Environment, warnings: list[str]
+) -> CallgrindStats:
     benchmark, invocation = runner.benchmark, runner.invocation
     costs = without_callers(Costs.sum(run.costs for run in runs))
     entries = sum(run.entries for run in runs)
@@ -60,7 +79,7 @@ def _result(runner: Runner, runs: Sequence[RegionCost], warnings: list[str]) -> 
         benchmark,
         runner.options,
         costs.renamed(plain_symbol, plain_file),
-        machine_environment(),
+        environment,
         roots=project_roots(benchmark.home, invocation.program.resolve().parent),
         warnings=[*warnings, *_shared_region_warning(runs)],
         profile=b"".join(run.profile for run in runs),

@@ -10,11 +10,13 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from instrbench.errors import MeasurementError
-from instrbench.measure.program import binaries
+from instrbench.measure.program import binaries, stacks
 from instrbench.measure.program.binaries import Defined
 from instrbench.measure.program.names import Wanted, bare, batches, matches
+from instrbench.measure.program.regions import RegionCost
 from instrbench.measure.program.run import Run, Runner
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
@@ -44,7 +46,7 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
         )
     costs, warnings = runs[0].totals.whole().costs, []
     if not _is_settled(wanted, guess, defined, costs):
-        everything = _survey(runner, name)
+        everything = _survey(runner, f"which symbols {name!r} stands for").costs
         ran = [symbol for symbol in everything.functions if wanted.means(symbol.function)]
         outermost = _outermost(everything, ran)
         if {s for s in everything.functions if matches(guess, s.function)} != set(outermost):
@@ -54,22 +56,45 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
         warnings += _left_out_warning(everything, costs, ran, outermost)
     if not costs.total:
         raise MeasurementError(_why_it_never_ran(wanted, objects, defined))
+    _check_stack(runner, wanted, costs)
     warnings += _handed_over_warnings(name, runs[0], costs)
     if hosts := _inlined_into(wanted, sorted({each.object for each in meant})):
         warnings.append(
-            f"{name} is also inlined into {some(hosts)}. If that runs, its share is left out: "
-            "mark the function noinline, or count a caller."
+            f"{name} is also inlined into {some(hosts)}. If that runs, its share is left out. "
+            + _keep_apart(defined)
         )
     runs[0] = Run(runs[0].totals, (*runs[0].warnings, *warnings))
     return runs + [runner.run(patterns) for patterns in plan * (number - 1)]
 
 
-def _survey(runner: Runner, name: str) -> Costs:
+def _check_stack(runner: Runner, wanted: Wanted, costs: Costs) -> None:
+    """Raise if the count does not end where the function does."""
+    name = wanted.text
+    if stacks.left_go_stack(costs):
+        raise MeasurementError(
+            f"{name} cannot be counted by itself: Go's runtime moved to another stack inside it, "
+            "as it does to grow a stack or to schedule, and Callgrind lost track of where it ends. "
+            "Count the whole program."
+        )
+    functions = {symbol.function for symbol in costs.functions if wanted.means(symbol.function)}
+    if not stacks.may_have_switched(costs, functions):
+        return
+    keeping = replace(runner, options=replace(runner.options, keep_profile=True))
+    whole = _survey(keeping, f"whether {name!r} switches stacks", stacks.ADDRESS_OPTIONS)
+    if stacks.lost_track(os.fsdecode(whole.profile), costs, functions):
+        raise MeasurementError(
+            f"{name} cannot be counted by itself: it switches to another stack, as fibers and "
+            "coroutines do, and Callgrind lost track of where it ends. Put a region around its "
+            "call (INSTRBENCH_BEGIN and INSTRBENCH_END), or count the whole program."
+        )
+
+
+def _survey(runner: Runner, question: str, options: Sequence[str] = ()) -> RegionCost:
     try:
-        return runner.run().totals.whole().costs
+        return runner.run(options=options).totals.whole()
     except MeasurementError as error:
         raise MeasurementError(
-            f"The program was run a second time, to learn which symbols {name!r} stands for. "
+            f"The program was run a second time, to learn {question}. "
             f"It must be able to run repeatedly. {error}"
         ) from None
 
@@ -154,10 +179,7 @@ def _why_it_never_ran(wanted: Wanted, objects: Sequence[str], defined: Sequence[
         return f"{start}. Install binutils to learn whether it is misspelt, inlined or stripped."
     own = [path for path in objects if ".so" not in os.path.basename(path) or not _is_system(path)]
     if hosts := _inlined_into(wanted, own):
-        return (
-            f"{start} as a function: it was inlined into {some(hosts)}. Mark it "
-            "__attribute__((noinline)), or count a caller."
-        )
+        return f"{start} as a function: it was inlined into {some(hosts)}. {_keep_apart(defined)}"
     if found := sorted(each.object for each in defined if wanted.means(each.name)):
         return (
             f"{start}: it is in {os.path.basename(found[0])}, but was not called. Check the "
@@ -166,10 +188,29 @@ def _why_it_never_ran(wanted: Wanted, objects: Sequence[str], defined: Sequence[
     if stripped := [path for path in own if not binaries.has_section(path, ".symtab")]:
         names = some(map(os.path.basename, stripped))
         cause = f"{names} is stripped of its symbols. Count a build that is not stripped."
+    elif _is_rust(defined):
+        cause = (
+            "no symbol has that name. Give its whole path, as in crate::module::function, and "
+            "mark it #[inline(never)]."
+        )
     else:
         cause = "no symbol has that name, as after inlining in a build without -g. Is it misspelt?"
     near = _near_names(wanted, defined, own)
     return f"{start}: {cause}" + (f" Near names: {some(near)}." if near else "")
+
+
+def _keep_apart(defined: Sequence[Defined]) -> str:
+    """How to stop a function from being inlined, in the program's language."""
+    mark = "__attribute__((noinline))"
+    if _is_rust(defined):
+        mark = "#[inline(never)]"
+    elif any(each.name == "runtime.goexit.abi0" for each in defined):
+        mark = "//go:noinline"
+    return f"Mark it {mark}, or count a caller."
+
+
+def _is_rust(defined: Sequence[Defined]) -> bool:
+    return any(each.name.startswith("std::rt::lang_start") for each in defined)
 
 
 def _near_names(wanted: Wanted, defined: Sequence[Defined], own: Sequence[str]) -> list[str]:

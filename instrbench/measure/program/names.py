@@ -40,7 +40,8 @@ class Wanted:
     def means(self, symbol: str) -> bool:
         """Compilers' copies of a function count, but not a cold part, which lies inside it."""
         if self.has_wildcards:
-            return matches([_ascii(self.text)], symbol)
+            names = [symbol] if ".cold" in symbol else [symbol, bare(symbol)]
+            return any(matches([_ascii(self.text)], name) for name in names)
         if symbol == self.text:
             return True
         if ".cold" in symbol or self._leaf not in symbol:

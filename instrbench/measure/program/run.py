@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Sequence
@@ -10,7 +11,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from instrbench.callgrind.failures import explain, log_warnings
+from instrbench.callgrind.failures import explain, is_valgrinds_doing, log_warnings
+from instrbench.callgrind.hangs import explaining_hangs
 from instrbench.callgrind.log import Log
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError, ReadError
@@ -19,6 +21,7 @@ from instrbench.host.processes import (
     Deadline,
     Guarded,
     Tail,
+    TimedOut,
     kill_valgrinds,
     leaving_no_valgrinds,
     valgrinds_of,
@@ -36,6 +39,12 @@ _DUMP_BEFORE = ("_Fork", "fork", "vfork", "clone", "execve", "execveat", "fexecv
 _FILLER = f"--log-file={'_' * 400}"  # The last one holds.
 _MANY_ENTRIES = 5000
 _GRACE_SECONDS = 2  # for children that are still running when the program ends
+_STOPPED = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
+_ONLY_UNDER_VALGRIND = (
+    "Run once more without Valgrind, it succeeded. Under Valgrind a program cannot reserve more "
+    "than about 60 GiB of addresses, lacks the newest system calls, and is slow enough to miss "
+    "its own deadlines. Make it ask for less, or try a newer Valgrind."
+)
 
 
 @dataclass(frozen=True)
@@ -53,14 +62,20 @@ class Runner:
     invocation: Invocation
     deadline: Deadline
 
-    def run(self, inside: Sequence[str] = (), by_region: bool = False) -> Run:
-        """Run to the end, or raise why the program failed. `inside` holds functions' patterns."""
+    def run(
+        self, inside: Sequence[str] = (), by_region: bool = False, options: Sequence[str] = ()
+    ) -> Run:
+        """Run to the end, or raise why the program failed.
+
+        `inside` holds functions' patterns, and `options` more of Callgrind's.
+        """
         totals = RegionTotals(Log(), by_region, self.options.keep_profile)
         with (
             temporary_folder() as folder,
             leaving_no_valgrinds(folder),
             closing(_Collector(folder, totals)) as collector,
-            self._start(collector, inside) as guarded,
+            self._start(collector, inside, options) as guarded,
+            explaining_hangs(folder, self.options.announce),
         ):
             process = guarded.process
             try:
@@ -73,18 +88,24 @@ class Runner:
             self._raise_if_failed(process, totals.log, printed, full_disk_hint(folder))
         return Run(totals, tuple(_warnings(totals, process.pid, stopped)))
 
-    def _start(self, collector: "_Collector", inside: Sequence[str]) -> Guarded:
+    def _start(
+        self, collector: "_Collector", inside: Sequence[str], options: Sequence[str]
+    ) -> Guarded:
+        made = self.benchmark.definition
         watched = [(name, f"--dump-before={name}") for name in _DUMP_BEFORE]
         watched += ((stem(pattern), f"--toggle-collect={pattern}") for pattern in inside)
         command = [
-            *find_valgrind().command(collector.folder, self.benchmark.definition.simulate),
+            *find_valgrind().command(collector.folder, made.simulate, made.method),
             *collector.options(),
+            *options,
             *(option for _, option in sorted(watched)),
-            *self.invocation.argv,
         ]
+        return self._start_under(command)
+
+    def _start_under(self, command: Sequence[str]) -> Guarded:
         with open(self.invocation.stdin, "rb") as stdin, open(DISCARD, "wb") as stdout:
             return Guarded(
-                command,
+                [*command, *self.invocation.argv],
                 env=self.invocation.environment,
                 cwd=self.invocation.cwd,
                 stdin=stdin,
@@ -137,7 +158,19 @@ class Runner:
             for pid, child in log.processes.items()
             if child.signal and child is not root
         )
-        raise MeasurementError("\n".join(reasons[:2]) + disk_hint)
+        is_explained = any(is_valgrinds_doing(log.text(pid)) for pid in log.processes)
+        is_explained = is_explained or bool(disk_hint) or process.returncode in _STOPPED
+        del reasons[2:]
+        if not is_explained and self._succeeds_without_valgrind():
+            reasons.append(_ONLY_UNDER_VALGRIND)
+        raise MeasurementError("\n".join(reasons) + disk_hint)
+
+    def _succeeds_without_valgrind(self) -> bool:
+        """It is given as long as it has had so far."""
+        deadline = self.options.deadline(time.monotonic() - self.deadline.started)
+        with suppress(TimedOut, OSError), self._start_under([]) as guarded:
+            return guarded.wait(deadline)[0] == 0
+        return False
 
 
 class _Collector:
