@@ -20,16 +20,18 @@ _DWARF_CURE = (
 )
 # What Valgrind's log says where a program meets one of its limits, and what to do about it.
 _LIMITS = {
-    "Use --max-threads": (
+    r"Use --max-threads": (
         f"had more than {MOST_THREADS:,} threads at once, which is all that Valgrind has room for. "
         "Count it with fewer."
     ),
-    "(vgCallgrind_post_signal): Assertion": (
+    r"\(vgCallgrind_post_signal\): Assertion": (
         "handled a signal on another stack (sigaltstack) in a thread, which Callgrind cannot "
         "follow. Install the handler without SA_ONSTACK, or keep that signal away while counting. "
         "For Go, use method 2 or set GODEBUG=asyncpreemptoff=1."
     ),
-    "Stack overflow in thread #1:": (
+    # It does not always say so, but then the fault is in the last page of the stack that it made:
+    # Access not within mapped region at address 0x1FFB001050
+    r"Stack overflow in thread #1:|not within mapped region at address 0x[137]FFB001\w{3}\b": (
         "overflowed its stack, which holds 64 MiB under Valgrind whatever `ulimit -s` says. "
         "Recurse less deeply, or do that work on a thread with a larger stack."
     ),
@@ -86,7 +88,7 @@ def log_warnings(log: str) -> list[str]:
 
 
 def _limit_met(log: str) -> str | None:
-    return next((limit for sign, limit in _LIMITS.items() if sign in log), None)
+    return next((limit for sign, limit in _LIMITS.items() if re.search(sign, log)), None)
 
 
 def _signal(number: int) -> str:
