@@ -160,7 +160,7 @@ def count(stmt, setup):
     return Timer(stmt, setup).collect_callgrind(1).counts()
 
 small = count("f()", "from __main__ import f")
-assert abs(count("f()", "from __main__ import *") - small) < 100
+assert 0.9 < count("f()", "from __main__ import *") / small < 1.1  # Names collide in other ways.
 assert count("m.f()", "import __main__ as m; m.size = 1000") > 20 * small
 try:
     count("pass", "from __main__ import unsendable")
