@@ -101,8 +101,11 @@ def native_stacks(sides: Sequence[CallgrindStats], event: str) -> list[StackFram
     return frames
 
 
-def _call_graph(sides: Sequence[CallgrindStats], event: str) -> list[_Function]:
-    """A function goes by its bare name if no other has it, so that it may move between files."""
+def labels(sides: Sequence[CallgrindStats]) -> list[dict[Symbol, tuple[str, Symbol]]]:
+    """For each side's symbols, the label that is the same on both sides, and the standard name.
+
+    A function goes by its bare name if no other has it, so that it may move between files.
+    """
     standard = [{s: standardize(s, side.roots) for s in side.costs.functions} for side in sides]
     shared = {
         name
@@ -110,14 +113,23 @@ def _call_graph(sides: Sequence[CallgrindStats], event: str) -> list[_Function]:
         for name, uses in Counter(s.function for s in set(names.values())).items()
         if uses > 1
     }
+    return [
+        {
+            s: (name.row if name.function in shared else name.function, name)
+            for s, name in names.items()
+        }
+        for names in standard
+    ]
+
+
+def _call_graph(sides: Sequence[CallgrindStats], event: str) -> list[_Function]:
     functions: dict[str, _Function] = {}
     size = len(sides)
-    for side, (stats, names) in enumerate(zip(sides, standard, strict=True)):
+    for side, (stats, names) in enumerate(zip(sides, labels(sides), strict=True)):
         select, main = stats.costs.selector(event), stats.costs.selector()
         nodes = {}
         for symbol, cost in stats.costs.functions.items():
-            name = names[symbol]
-            label = name.row if name.function in shared else name.function
+            label, name = names[symbol]
             if (node := functions.get(label)) is None:
                 shown = Symbol(name.file, name.function, symbol.object)
                 node = functions[label] = _Function(shown, label, [0] * size, [0] * size)

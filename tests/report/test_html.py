@@ -270,7 +270,7 @@ def test_the_history_plot_has_a_shape_for_each_mark(visit):
     page.get_by_role("button", name="x", exact=True).click()
     legend = ["step up", "step down", "drift", "failed", "environment"]
     expect(page.locator(".legend > span")).to_have_text(legend)
-    expect(page.locator(".plot .point.drift")).to_contain_text("+1.20% since run 1")
+    expect(page.locator(".plot .marker:has(.drift)")).to_contain_text("+1.20% since run 1")
     expect(page.locator(".plot .rule")).to_have_count(1)
     assert [row[3] for row in rows(page, "#detail")][3:] == ["1,200", "900", "-", "700"]
     only_failed = history([{"x": results[5]}])

@@ -4,15 +4,18 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 from instrbench.errors import UsageError
-from instrbench.gate.growth import classify, classify_results
+from instrbench.gate.growth import CLASSES, classify, classify_results
 from instrbench.model.stats import CallgrindStats
 from instrbench.report import cells, listing
 
 _Family = tuple[str, str]  # the name without the parameter's value, and the parameter
 _Points = dict[float, tuple[str, float]]  # by size: the benchmark, and its count per run
+
+_LEAST_FALL, _LEAST_STEADY_FALL = 0.1, 0.01  # A constant count wobbles, as with hash collisions.
 
 
 def plots(
@@ -32,7 +35,9 @@ def plots(
             "title": cells.printable(family[0]),
             "x": cells.printable(family[1]),
             "y": f"{cells.printable(units[family])} per run",
-            "lines": [_line(side, points, sides[side], event) for side, points in lines.items()],
+            "lines": [
+                _line(side, family[1], points, sides[side], event) for side, points in lines.items()
+            ],
         }
         for family, lines in families.items()
         if any(len(points) > 1 for points in lines.values())
@@ -61,17 +66,42 @@ def _number(value: object) -> float | None:
     return size if math.isfinite(size) else None
 
 
+def _growth(
+    parameter: str,
+    results: Mapping[float, CallgrindStats],
+    counts: Mapping[float, float],
+    event: str | None,
+) -> dict[str, str]:
+    """The legend's words, or the reason why it has none."""
+    # No class is defined at a size of 0, but the other sizes may be enough.
+    usable = [size for size in results if size >= 1]
+    sizes = sorted(usable if len(usable) >= 3 else results)
+    try:
+        if all(event in (None, stats.costs.main_event) for stats in results.values()):
+            found = classify_results({size: results[size] for size in sizes})
+        else:
+            found = classify({size: counts[size] for size in sizes})
+    except UsageError as error:
+        return {"reason": f"No growth class. {error}"}
+    if found != CLASSES[0]:
+        # The `n`s of `n log n` and `worse than n^3`
+        named = re.sub(r"\bn\b", lambda _: parameter, found)
+        return {"growth": f"grows {named}" if found == CLASSES[-1] else f"grows as {named}"}
+    steps = [counts[larger] / (counts[size] or 1) for size, larger in pairwise(sizes)]
+    fall = 1 - counts[sizes[-1]] / counts[sizes[0]] if counts[sizes[0]] else 0
+    falls = fall > (_LEAST_STEADY_FALL if max(steps) <= 1 else _LEAST_FALL)
+    return {"growth": f"falls as {parameter} grows" if falls else "does not grow"}
+
+
 def _line(
-    side: str, points: _Points, results: Mapping[str, CallgrindStats], event: str | None
+    side: str,
+    parameter: str,
+    points: _Points,
+    results: Mapping[str, CallgrindStats],
+    event: str | None,
 ) -> dict[str, Any]:
     by_size = {size: results[name] for size, (name, _) in points.items()}
-    try:
-        if all(event in (None, stats.costs.main_event) for stats in by_size.values()):
-            growth = classify_results(by_size)
-        else:
-            growth = classify({size: count for size, (_, count) in points.items()})
-    except UsageError:
-        growth = None
+    counts = {size: count for size, (_, count) in points.items()}
 
     def caption(name: str) -> str:
         total, number = listing.total(results[name], event), results[name].number_per_run
@@ -80,7 +110,7 @@ def _line(
 
     return {
         "side": side,
-        "growth": growth,
+        **_growth(cells.printable(parameter), by_size, counts, event),
         "points": [
             {"x": size, "y": count, "name": cells.printable(name), "text": caption(name)}
             for size, (name, count) in sorted(points.items())

@@ -1,6 +1,7 @@
 """A history as one offline page, with a plot for each benchmark."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from instrbench.gate.history import History, Mark, Point
@@ -49,19 +50,21 @@ def _row(name: str, points: Sequence[Point], runs: int) -> Row:
     # Totals over different numbers of runs would look like a step.
     per_run = len({point.number for point in counted} - {None}) > 1
     heights = {p.run: (p.total or 0) / ((per_run and p.number) or 1) for p in counted}
+    previous = {b.run: a.run for a, b in pairwise(counted) if b.change.delta is not None}
     unit = cells.printable(cells.unit(points[-1].change.event))
     detail = {
         "unit": unit,
         "axis": f"{unit} per run" if per_run else unit,
-        "points": [_point(point, heights.get(point.run)) for point in points],
+        "points": [_point(p, heights.get(p.run), previous.get(p.run)) for p in points],
     }
     return Row(name, row, detail, trend=_trend(counted, heights, runs))
 
 
-def _point(point: Point, height: float | None) -> dict[str, Any]:
+def _point(point: Point, height: float | None, previous: int | None) -> dict[str, Any]:
     marked = {
         "marks": point.marks,
         "falls": Mark.STEP in point.marks and (point.change.delta or 0) < 0,
+        "previous": previous,  # the run that its delta is from
         "since": point.drift_since,
         "gap": point.starts_anew,
         "notes": paragraph(" ".join(point.notes)),

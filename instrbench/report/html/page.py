@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import instrbench
 from instrbench.report import cells
+
+T = TypeVar("T")
+Data = dict[str, Any]
 
 
 class Cell(NamedTuple):
@@ -19,17 +22,17 @@ class Cell(NamedTuple):
 class Row(NamedTuple):
     name: str
     cells: list[Cell]
-    detail: dict[str, Any]  # parsed by the page only when the row is chosen
+    detail: Data  # parsed by the page only when the row is chosen
     warnings: int = 0
     trend: str = ""  # the path of a sparkline
 
 
-class Names(dict[str, int]):
-    """Numbers the names that a page uses, so that it holds each only once."""
+class Numbered(dict[T, int]):
+    """Numbers what a page uses again and again, so that it holds each only once."""
 
-    def __missing__(self, name: str) -> int:
-        self[name] = len(self)
-        return self[name]
+    def __missing__(self, key: T) -> int:
+        self[key] = len(self)
+        return self[key]
 
 
 def packed(rows: Iterable[Iterable[int]]) -> str:

@@ -1,12 +1,13 @@
 """`--format html`: one offline page with the table, flame graphs, source and growth plots."""
 
-from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
+from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.words import plural
 from instrbench.report import cells, listing, origin, overview, remarks
+from instrbench.report.html import detail
 from instrbench.report.html import growth as html_growth
-from instrbench.report.html.detail import Details
-from instrbench.report.html.page import Cell, Names, Row, render
+from instrbench.report.html.page import Cell, Row, render
+from instrbench.report.html.profile import Profiles
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
@@ -16,7 +17,7 @@ _LEAST_ROWS = 50
 
 
 def show(artifact: Artifact, view: View) -> str:
-    details = _details(len(artifact), view)
+    profiles = _profiles(len(artifact), view)
     headers, align, table = overview.of_artifact(artifact, view)
     rows = []
     for (name, stats), texts in zip(artifact.items(), table, strict=True):
@@ -25,8 +26,8 @@ def show(artifact: Artifact, view: View) -> str:
         row = [Cell(text, value) for text, value in zip(texts[1:], values, strict=True)]
         if stats.error is not None:
             row[0] = row[0]._replace(style="badge failed")
-        detail = details.of_result(stats, listing.event_of(stats, view.event))
-        rows.append(Row(name, row, detail, len(stats.warnings) + bool(stats.uncounted)))
+        data = detail.of_result(stats, listing.event_of(stats, view.event), profiles)
+        rows.append(Row(name, row, data, len(stats.warnings) + bool(stats.uncounted)))
     failed = sum(stats.error is not None for stats in artifact.values())
     return render(
         "report.html",
@@ -40,16 +41,25 @@ def show(artifact: Artifact, view: View) -> str:
         rows=rows,
         remarks=remarks.of_artifact(artifact),
         growth=html_growth.plots({"": artifact}, view.event),
-        names=[cells.printable(name) for name in details.names],
+        shared=profiles.shared(),
     )
 
 
 def diff(result: Diff, view: View) -> str:
-    details = _details(len(result), view)
+    profiles = _profiles(len(result), view)
+    drawn = [(row, _drawn(row, view)) for row in result.benchmarks]
     rows = [
-        Row(row.name, _diff_cells(row), details.of_change(row), len(row.warnings))
-        for row in result.benchmarks
+        Row(
+            row.name,
+            _diff_cells(row, change),
+            detail.of_change(row, change.event, profiles),
+            len(row.warnings),
+        )
+        for row, change in drawn
     ]
+    events = {change.event for _, change in drawn}
+    unit = f" {cells.units(events)}" if len(events) == 1 and INSTRUCTIONS not in events else ""
+    headers = [each + unit * (index in (1, 2)) for index, each in enumerate(overview.HEADERS)]
     sides = {
         "base": {row.name: row.base_stats for row in result.benchmarks if row.base_stats},
         "head": {row.name: row.head_stats for row in result.benchmarks if row.head_stats},
@@ -63,25 +73,33 @@ def diff(result: Diff, view: View) -> str:
         origins=[("base", *origin.describe(result.base)), ("head", *origin.describe(result.head))],
         notes=result.notes,
         kind="changes",
-        columns=list(zip(overview.HEADERS, overview.ALIGN, strict=True)),
+        columns=list(zip(headers, overview.ALIGN, strict=True)),
         rows=rows,
         remarks=remarks.of_diff(result, View(all=True)),
         growth=html_growth.plots(sides, event),
-        names=[cells.printable(name) for name in details.names],
+        shared=profiles.shared(),
     )
 
 
-def _details(benchmarks: int, view: View) -> Details:
+def _profiles(benchmarks: int, view: View) -> Profiles:
     most = max(_ROWS_OF_A_PAGE // max(benchmarks, 1), _LEAST_ROWS)
-    return Details(Names(), None if view.all else most)
+    return Profiles(None if view.all else most)
 
 
-def _diff_cells(row: BenchmarkDiff) -> list[Cell]:
-    """The line of the text report that has the verdict; the details have the other events'."""
-    change = row.deciding
-    _, *texts, word = next(line for line in overview.row_cells(row) if line[-1])
-    if change.event != INSTRUCTIONS:
-        word += f" ({change.event})"
+def _drawn(row: BenchmarkDiff, view: View) -> Change:
+    """The event that was asked for, or else the one that the verdict is about."""
+    stats = row.head_stats or row.base_stats
+    asked = view.event is not None or (stats is not None and row.event != stats.costs.main_event)
+    return row if asked else row.deciding
+
+
+def _diff_cells(row: BenchmarkDiff, change: Change) -> list[Cell]:
+    """One event's totals, and the verdict. The details have the other events' totals."""
+    lines = overview.row_cells(row)
+    texts = lines[[c.event for c in (row, *row.other_events)].index(change.event)][1:-1]
+    word = "".join(line[-1] for line in lines)
+    if {change.event, row.deciding.event} != {INSTRUCTIONS}:
+        word += f" ({cells.unit(row.deciding.event)})"
     limit = float(change.limit.amount) if change.limit else None
     values = change.base, change.head, change.delta, change.percent, limit
     return [

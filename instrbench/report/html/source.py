@@ -9,14 +9,15 @@ from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import FileCosts, LineDelta, costs_by_file
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol
 from instrbench.report import cells
-from instrbench.report.html.page import Names, packed
+from instrbench.report.html.page import Numbered, packed
 
 _LONGEST_GAP = 25  # lines; a longer one lies between a function and another that was inlined
 
 
 class Block(NamedTuple):
-    function: str
+    function: Symbol | FunctionDelta
     file: str
     has_text: bool
     size: int
@@ -29,9 +30,13 @@ def _numbers(file: FileCosts) -> set[int]:
     return {*file.costs, *(number for gap in gaps for number in gap if number in file.text)}
 
 
-def of_result(stats: CallgrindStats, event: str, names: Names) -> Iterator[Block]:
+def of_result(stats: CallgrindStats, event: str, names: Numbered[str]) -> Iterator[Block]:
     select, functions = stats.costs.selector(event), stats.costs.functions
-    for symbol in sorted(stats.costs.lines, key=lambda each: -select(functions[each].self)):
+
+    def order(symbol: Symbol) -> tuple[bool, int]:
+        return symbol.file not in stats.source_text, -select(functions[symbol].self)
+
+    for symbol in sorted(stats.costs.lines, key=order):
         files = costs_by_file(stats, [symbol], event)
         for name, file in sorted(files.items(), key=lambda item: -item[1].costs.total()):
             if any(file.costs.keys()) and file.costs.total():
@@ -39,11 +44,11 @@ def of_result(stats: CallgrindStats, event: str, names: Names) -> Iterator[Block
                     (number, names[_code(file.text.get(number))], file.costs[number])
                     for number in sorted(_numbers(file))
                 ]
-                yield _block(symbol.function, name, bool(file.text), rows)
+                yield _block(symbol, name, bool(file.text), rows)
 
 
 def of_change(
-    row: BenchmarkDiff, functions: Sequence[FunctionDelta], event: str, names: Names
+    row: BenchmarkDiff, functions: Sequence[FunctionDelta], event: str, names: Numbered[str]
 ) -> Iterator[Block]:
     """The gate's aligned lines, set among the lines of the head whose cost did not change."""
     assert row.base_stats is not None and row.head_stats is not None
@@ -61,7 +66,7 @@ def of_change(
                     (n.line, names[_code(n.text)], names[n.edit or ""], n.base, n.head)
                     for n in _in_context(changed, files.get(name, FileCosts()))
                 ]
-                yield _block(function.function, name, any(n.text for n in changed), rows)
+                yield _block(function, name, any(n.text for n in changed), rows)
 
 
 def _in_context(changed: Sequence[LineDelta], head: FileCosts) -> list[LineDelta]:
@@ -85,10 +90,10 @@ def _in_context(changed: Sequence[LineDelta], head: FileCosts) -> list[LineDelta
     return sorted([*changed, *steady], key=position)
 
 
-def _block(function: str, file: str, has_text: bool, rows: Sequence[Sequence[int]]) -> Block:
-    return Block(
-        cells.printable(function), cells.printable(file), has_text, len(rows), packed(rows)
-    )
+def _block(
+    function: Symbol | FunctionDelta, file: str, has_text: bool, rows: Sequence[Sequence[int]]
+) -> Block:
+    return Block(function, cells.printable(file), has_text, len(rows), packed(rows))
 
 
 def _code(text: str | None) -> str:

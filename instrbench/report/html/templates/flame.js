@@ -3,13 +3,12 @@
 const FRAME_HEIGHT = 22;
 const NARROWEST = 0.001; // of the graph's width
 const UNLABELLED = 0.012;
-const LONGEST_NAME = 70;
+const READABLE = 0.03;
 
-function readFrames(text, names, isDiff) {
-  const frames = unpack(text).map(([parent, name, place, width, ...costs]) => ({
+function readFrames(text, isDiff) {
+  const frames = unpack(text).map(([parent, number, width, ...costs]) => ({
     parentIndex: Number(parent),
-    name: names[name],
-    place: names[place],
+    owner: FUNCTIONS[number],
     width: Number(width),
     inclusive: costs.slice(0, costs.length / 2),
     self: costs.slice(costs.length / 2),
@@ -24,8 +23,7 @@ function readFrames(text, names, isDiff) {
   return frames;
 }
 
-function describeFrame({ name, place, inclusive, self, delta }, total, unit) {
-  const short = name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME)}…` : name;
+function describeFrame({ owner: { short, place }, inclusive, self, delta }, total, unit) {
   const title = place ? `${short} (${place})` : short;
   if (inclusive.length === 1) {
     return `${title}: ${count(inclusive[0])} ${unit}, ${share(inclusive[0], total)} of all; self ${count(self[0])}`;
@@ -34,25 +32,28 @@ function describeFrame({ name, place, inclusive, self, delta }, total, unit) {
   return `${title}: ${sides} (${signed(delta)}); self ${signed(self[1] - self[0])}`;
 }
 
-// Returns the graph's element, and a function that marks the frames that match a search.
-function flameGraph(view, { names, isDiff, unit, onZoom }) {
-  const frames = readFrames(view.frames, names, isDiff);
+// Returns the graph's element, and functions that bring a search's or a function's frames into view.
+function flameGraph(view, { isDiff, unit, onChoose }) {
+  const frames = readFrames(view.frames, isDiff);
   const [root] = frames;
   const ownDelta = ({ self }) => magnitude(self.at(-1) - self[0]);
   const greatest = largest(frames.map((frame) => magnitude(frame.delta)));
   const greatestOwn = largest(frames.map(ownDelta));
   const describe = (frame) => describeFrame(frame, root.inclusive[0], unit);
   const canvas = el("div", { class: "flame", role: "group", "aria-label": "Flame graph", keydown: move });
+  const frameBox = el("div", { class: "scroll tall" }, canvas);
+  const isChosen = (frame) => frame !== root && frame.owner.label === chosen?.label;
   const status = el("p", { class: "status" });
   const reset = el("button", { type: "button", click: () => zoom(root) }, "Reset zoom");
   let zoomed = root;
-  let words = [];
+  let matches = false;
+  let chosen;
   let drawn = new Map();
 
   function look(frame) {
     if (!isDiff) {
-      const hash = [...frame.place].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 997, 0);
-      return { style: "own", heat: frame.place ? 0.3 + (hash % 8) / 11 : 0.12, label: "" };
+      const hash = [...frame.owner.place].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 997, 0);
+      return { style: "own", heat: frame.owner.place ? 0.3 + (hash % 8) / 11 : 0.12, label: "" };
     }
     if (!frame.delta) return { style: "same", heat: 0, label: "" };
     // The strongest colour goes to the function that changed, not to its callers.
@@ -65,18 +66,18 @@ function flameGraph(view, { names, isDiff, unit, onZoom }) {
   function box(frame, left, width, depth) {
     const { style, heat, arrow, label } = look(frame);
     const tell = () => { status.textContent = describe(frame); };
-    const text = `${frame.name} ${frame.place}`.toLowerCase();
-    const match = words.length && (words.every((word) => text.includes(word)) ? "match" : "faded");
+    const match = matches && (frame !== root && matches(frame.owner) ? "match" : "faded");
+    const marks = [match, isChosen(frame) && "chosen", width < UNLABELLED && "narrow"].filter(Boolean);
     const node = el("button", {
       type: "button",
-      class: `frame ${style} ${match || ""} ${width < UNLABELLED ? "narrow" : ""}`,
+      class: `frame ${style} ${marks.join(" ")}`,
       tabindex: frame === zoomed ? 0 : -1,
       title: describe(frame),
       style: `left:${100 * left}%;width:${100 * width}%;top:${depth * FRAME_HEIGHT}px;--heat:${100 * heat}%`,
       click: () => zoom(frame),
       mouseenter: tell,
       focus: tell,
-    }, arrow && el("i", {}, arrow), el("span", {}, frame.name), label && el("i", {}, label));
+    }, arrow && el("i", {}, arrow), el("span", {}, frame.owner.short), label && el("i", {}, label));
     drawn.set(frame, node);
   }
 
@@ -97,17 +98,28 @@ function flameGraph(view, { names, isDiff, unit, onZoom }) {
       }
     }
     canvas.style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
-    canvas.replaceChildren();
-    fill(canvas, {}, [...drawn.values()]);
+    refill(canvas, [...drawn.values()]);
     status.textContent = describe(zoomed);
     reset.disabled = zoomed === root;
   }
 
   function zoom(frame) {
     zoomed = frame;
+    chosen = frame === root ? undefined : frame.owner;
     draw();
     drawn.get(frame).focus();
-    onZoom(frame.name);
+    onChoose(chosen);
+  }
+
+  // Shows the widest of these frames, and zooms only as far as it takes to read it.
+  function showWidest(wanted) {
+    const widest = frames.slice(1).filter(wanted).reduce((a, b) => (a && a.width >= b.width ? a : b), undefined);
+    zoomed = widest ?? root;
+    while (zoomed.parent && widest.width / zoomed.parent.width >= READABLE) zoomed = zoomed.parent;
+    draw();
+    if (widest) status.textContent = describe(widest);
+    scrollWithin(frameBox, drawn.get(widest ?? root));
+    return widest;
   }
 
   function move(event) {
@@ -133,11 +145,17 @@ function flameGraph(view, { names, isDiff, unit, onZoom }) {
         el("span", { class: "quiet grow" }, view.note, leftOut),
         isDiff && el("span", {}, swatch("grew", "▲ grew"), swatch("fell", "▼ fell"), swatch("same", "same")),
         reset),
-      el("div", { class: "scroll tall" }, canvas),
+      frameBox,
       status),
-    search(query) {
-      words = query.toLowerCase().split(/\s+/).filter(Boolean);
-      draw();
+    owners: frames.slice(1).map((frame) => frame.owner),
+    search(test) {
+      matches = test;
+      const widest = showWidest((frame) => matches && matches(frame.owner));
+      drawn.get(widest)?.scrollIntoView({ block: "nearest" });
+    },
+    reveal(owner) {
+      chosen = owner;
+      if (!showWidest(isChosen)) status.textContent = `${owner.short} has no frame in this graph.`;
     },
   };
 }

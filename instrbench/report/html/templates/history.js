@@ -15,12 +15,22 @@ const RULES = ["environment", "incomparable"];
 const markNames = ({ marks = [], falls }) =>
   marks.map((mark) => (mark === "step" ? `step ${falls ? "down" : "up"}` : mark));
 
-function historyPlot({ axis: yTitle, points }) {
+// A point's run, commit and change, in sentences.
+function describePoint({ x, cells: [total, delta, change, , marks], notes, previous }, unit) {
+  const [file, created, commit] = RUNS[x - 1];
+  const known = (...texts) => texts.filter((text) => text && text !== "-");
+  const since = previous && `${known(delta, change).join(", ")} since ${known(`run ${previous}`, RUNS[previous - 1][2]).join(", ")}`;
+  return known(
+    `Run ${x}: ${known(file, known(commit).length && `commit ${commit}`, created).join(", ")}`,
+    known(known(total).length && `${total} ${unit}`, since, marks).join("; "),
+    notes,
+  ).join("\n");
+}
+
+function historyPlot({ axis: yTitle, unit, points }, choose) {
   const drawn = points.map((point) => {
     const [symbol, style] = LOOKS[markNames(point).find((mark) => mark in LOOKS)] ?? [];
-    const [total, , change, , marks] = point.cells;
-    const text = [`run ${point.x}: ${RUNS[point.x - 1][0]}`, `${total} (${change})`, marks, point.notes];
-    return { ...point, symbol, style, text: text.filter(Boolean).join("\n") };
+    return { ...point, symbol, style, text: describePoint(point, unit), activate: () => choose(point) };
   });
   const drifts = new Map(drawn.filter((point) => point.since).map((point) => [point.since, point.x]));
   const creeps = [...drifts].map(([from, to]) => ({
@@ -40,6 +50,7 @@ function historyPlot({ axis: yTitle, points }) {
     plot({
       width: Math.max(300, byId("detail").clientWidth - 34),
       height: 300,
+      leastSpan: 0.02,
       lines: [...creeps, { style: "head", points: drawn }],
       xTicks: RUNS.map((_, index) => [index + 1, String(index + 1)]),
       xTitle: "run",
@@ -60,7 +71,24 @@ function pointTable({ unit, points }) {
       el("td", {}, el("b", {}, cells.at(-1)), notes && el("div", { class: "value quiet" }, notes)));
   });
   const numbers = [unit, "delta", "change", "limit"].map((title) => [title, true]);
-  return el("div", { class: "scroll tall" }, table([["run", true], ["file"], ["commit"], ...numbers, ["marks"]], rows));
+  return el("div", { class: "scroll tall runs" }, table([["run", true], ["file"], ["commit"], ...numbers, ["marks"]], rows));
 }
 
-startPage((name, data) => [el("h2", {}, name), historyPlot(data), pointTable(data)]);
+let redraw;
+
+startPage((name, data) => {
+  const [picture, runs] = [el("div"), pointTable(data)];
+  const caption = el("p", { id: "point", class: "value", role: "status" }, "Choose a point for its run, commit and delta.");
+
+  function choose(point) {
+    caption.textContent = describePoint(point, data.unit);
+    runs.querySelectorAll("tbody tr").forEach((row, index) => row.classList.toggle("chosen", data.points[index] === point));
+    scrollWithin(runs, runs.querySelector(".chosen"));
+    caption.scrollIntoView({ block: "nearest" });
+  }
+
+  redraw = () => refill(picture, historyPlot(data, choose));
+  redraw();
+  return [el("h2", {}, name), picture, caption, runs];
+});
+addEventListener("resize", () => redraw?.());

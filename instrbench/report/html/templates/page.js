@@ -26,6 +26,19 @@ function fill(node, attributes, children) {
 const el = (tag, attributes = {}, ...children) =>
   fill(document.createElement(tag), attributes, children);
 
+function refill(node, ...children) {
+  node.replaceChildren();
+  return fill(node, {}, children);
+}
+
+// Scrolls `box`, and never the page, if `node` is not in view there. A table's header covers its top.
+function scrollWithin(box, node) {
+  if (!node) return;
+  const [outer, inner] = [box.getBoundingClientRect(), node.getBoundingClientRect()];
+  if (inner.top >= outer.top + inner.height && inner.bottom <= outer.bottom) return;
+  box.scrollTop += inner.top - outer.top - outer.height / 3;
+}
+
 const remarkList = (remarks) =>
   el("ul", { class: "remarks" }, remarks.map(([kind, text]) =>
     el("li", { class: `remark ${kind.replace(" ", "-")}` }, el("b", {}, kind), " ", el("span", {}, text))));
@@ -83,6 +96,16 @@ function filterRows(rows, query) {
   return rows.filter((row) => !row.hidden).length;
 }
 
+// The names that the address may mean. People type them as they are shown, with a bare `%` too.
+function namesInAddress() {
+  const typed = location.hash.slice(1);
+  const decoded = typed.replace(/(%[0-9a-f]{2})+/gi, (run) => { // %5B or %C3%A9
+    const bytes = run.split("%").slice(1).map((digits) => parseInt(digits, 16));
+    return new TextDecoder().decode(new Uint8Array(bytes));
+  });
+  return [decoded, typed];
+}
+
 // Wires up the page. `draw(name, data)` gives a benchmark's details; the result chooses one by name.
 function startPage(draw) {
   const body = sortable(byId("benchmarks")).tBodies[0];
@@ -92,27 +115,49 @@ function startPage(draw) {
   const visible = () => [...body.rows].filter((row) => !row.hidden);
   let chosen;
 
-  function choose(row, remember = true) {
-    if (!row || row === chosen) return;
+  function show(row, content) {
     if (chosen) {
       chosen.removeAttribute("aria-current");
       button(chosen).tabIndex = -1;
     }
     chosen = row;
-    row.setAttribute("aria-current", "true");
-    button(row).tabIndex = 0;
-    const name = button(row).textContent;
+    row?.setAttribute("aria-current", "true");
+    if (rows.length) button(row ?? rows[0]).tabIndex = 0;
     byId("detail").hidden = false;
-    byId("detail").replaceChildren();
-    fill(byId("detail"), {}, draw(name, readData(`detail-${row.dataset.index}`)));
-    // A page in a sandboxed frame, as in a notebook, has no address to keep the name in.
-    if (remember && window.top === window) history.replaceState(null, "", `#${encodeURIComponent(name)}`);
+    refill(byId("detail"), row ? draw(button(row).textContent, readData(`detail-${row.dataset.index}`)) : content);
+  }
+
+  // A page in a sandboxed frame, as in a notebook, has no address to keep the name in.
+  function remember(row, method) {
+    if (window.top === window) history[method](null, "", `#${encodeURIComponent(button(row).textContent)}`);
+  }
+
+  function choose(row) {
+    if (!row || row === chosen) return;
+    show(row);
+    remember(row, "pushState");
+  }
+
+  function search() {
+    const { value } = byId("search");
+    const left = filterRows(rows, value);
+    byId("matches").textContent = value ? `${count(left)} of ${count(rows.length)} match` : "";
   }
 
   function chooseFromAddress() {
-    const name = [...named.keys()].find((each) => `#${encodeURIComponent(each)}` === location.hash);
-    choose(named.get(name) ?? chosen ?? rows[0], false);
-    if (name) chosen.scrollIntoView({ block: "nearest" });
+    const names = namesInAddress();
+    const row = names[0] ? named.get(names.find((name) => named.has(name))) : rows[0];
+    if (!row) {
+      const message = `This report has no benchmark named “${names[0]}”. Choose one in the table.`;
+      return names[0] && show(undefined, remarkList([["error", message]]));
+    }
+    if (row.hidden) {
+      byId("search").value = "";
+      search();
+    }
+    if (row !== chosen) show(row);
+    if (!names[0]) remember(row, "replaceState");
+    scrollWithin(body.closest(".scroll"), row);
   }
 
   body.addEventListener("click", (event) => choose(event.target.closest("tr")));
@@ -125,9 +170,8 @@ function startPage(draw) {
     choose(next);
     button(next).focus();
   });
-  byId("search").addEventListener("input", ({ target: { value } }) => {
-    const left = filterRows(rows, value);
-    byId("matches").textContent = value ? `${count(left)} of ${count(rows.length)} match` : "";
+  byId("search").addEventListener("input", () => {
+    search();
     if (chosen?.hidden) choose(visible()[0]);
   });
   document.addEventListener("keydown", (event) => {

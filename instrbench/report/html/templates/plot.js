@@ -19,12 +19,13 @@ const legendKey = (path, style, text) =>
 function linearTicks(low, high, wanted) {
   const rough = (high - low) / wanted;
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = Math.max(1, power * [1, 2, 5, 10].find((factor) => factor * power >= rough));
+  const step = Math.max(high < 5 ? 0 : 1, power * [1, 2, 5, 10].find((factor) => factor * power >= rough));
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step + 0);
 }
 
 function logTicks(low, high) {
+  if (high < 5 * low) return linearTicks(low, high, 4);
   const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
   const factors = last - first > 3 ? [1] : [1, 2, 5];
   const ticks = [];
@@ -34,18 +35,19 @@ function logTicks(low, high) {
   return ticks.filter((tick) => low <= tick && tick <= high);
 }
 
-// Maps values to pixels. It is logarithmic if that is allowed and they span enough.
-function axis(values, from, to, { allowLog = false, margin = 0 } = {}) {
-  const least = values.reduce((a, b) => Math.min(a, b));
-  const most = values.reduce((a, b) => Math.max(a, b));
-  const log = allowLog && least > 0 && most >= 2.5 * least;
+const extent = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+
+// Maps values to pixels. It spans at least `leastSpan` of the largest, so that a wobble looks flat.
+function axis(values, from, to, { log = false, margin = 0, leastSpan = 0 } = {}) {
+  const [least, most] = extent(values);
   const [warp, unwarp] = log ? [Math.log, Math.exp] : [(v) => v, (v) => v];
-  const room = least === most ? Math.max(1, Math.abs(most) / 100) : (warp(most) - warp(least)) * margin;
+  const span = warp(most) - warp(least);
+  const wanted = log ? leastSpan : leastSpan * Math.abs(most);
+  const room = Math.max(span * margin, (wanted - span) / 2) || (span ? 0 : 1);
   const [low, high] = [warp(least) - room, warp(most) + room];
   return {
-    log,
     at: (value) => from + ((warp(value) - low) / (high - low)) * (to - from),
-    ticks: log ? logTicks(unwarp(low), unwarp(high)) : linearTicks(low, high, 5),
+    ticks: log ? logTicks(unwarp(low), unwarp(high)) : linearTicks(low, high, 5).filter((tick) => tick >= Math.min(least, 0)),
   };
 }
 
@@ -60,16 +62,20 @@ function tickLabels(ticks) {
 
 // `lines` are {style, points, bare}; a point is {x, y, text, symbol, style, gap, activate}. One without
 // a `y` sits on the axis, and `gap` breaks the line before it. `rules` are {x, label, text}.
-function plot({ width, height, lines, rules = [], xTicks, xTitle, yTitle, allowLog }) {
+function plot({ width, height, lines, rules = [], xTicks, xTitle, yTitle, allowLog, leastSpan }) {
   const points = lines.flatMap((line) => line.points);
   const values = points.map((point) => point.y).filter((y) => y !== null);
   const [top, bottom, right] = [26, height - 38, width - 22];
-  const y = axis(values.length ? values : [0], bottom, top, { allowLog, margin: 0.08 });
+  const sizes = xTicks.map(([value]) => value);
+  const [least, most] = extent(sizes);
+  // Both axes are logarithmic or neither is: with one alone, a straight line would bend.
+  const log = allowLog && least > 0 && most >= 2.5 * least && values.every((value) => value > 0);
+  const y = axis(values.length ? values : [0], bottom, top, { log, margin: 0.08, leastSpan });
   const yLabels = tickLabels(y.ticks);
   const left = 16 + 7 * Math.max(3, ...yLabels.map((label) => label.length));
-  const x = axis(xTicks.map(([value]) => value), left + 14, right, { allowLog });
+  const x = axis(sizes, left + 14, right, { log });
   const text = (px, py, anchor, words) => shape("text", { x: px, y: py, "text-anchor": anchor }, words);
-  const scaled = (title, { log }) => (log ? `${title} (log scale)` : title);
+  const scaled = (title) => (log ? `${title} (log scale)` : title);
 
   let free = -Infinity;
   const xLabels = xTicks.map(([value, label]) => {
@@ -80,25 +86,30 @@ function plot({ width, height, lines, rules = [], xTicks, xTitle, yTitle, allowL
   });
   const path = (line) => line.points.filter((point) => point.y !== null)
     .map((point, i) => `${i && !point.gap ? "L" : "M"}${x.at(point.x)} ${y.at(point.y)}`).join("");
-  const marker = (line, point) => shape("path", {
-    d: SYMBOLS[point.symbol ?? "dot"],
-    class: `point ${point.style ?? line.style}`,
+  // The ring makes a point large enough for a finger. Only marked points stop the Tab key.
+  const marker = (line, point) => shape("g", {
+    class: "marker",
+    role: "button",
+    tabindex: point.symbol && 0,
     transform: `translate(${x.at(point.x)} ${point.y === null ? bottom - 7 : y.at(point.y)})`,
     click: point.activate,
-  }, shape("title", {}, point.text));
+    keydown: (event) => event.key === "Enter" && point.activate(),
+  }, shape("title", {}, point.text), shape("circle", { r: point.symbol ? 14 : 8 }),
+  shape("path", { d: SYMBOLS[point.symbol ?? "dot"], class: `point ${point.style ?? line.style}` }));
+  const markers = (line, marked) => line.points.filter((point) => Boolean(point.symbol) === marked).map((point) => marker(line, point));
 
-  return shape("svg", { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${yTitle} by ${xTitle}` },
+  return shape("svg", { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": `${yTitle} by ${xTitle}` },
     y.ticks.map((tick, i) => [
       shape("path", { class: "gridline", d: `M${left} ${y.at(tick)}H${right}` }),
       text(left - 6, y.at(tick) + 4, "end", yLabels[i]),
     ]),
     shape("path", { class: "axis", d: `M${left} ${top}V${bottom}H${right}` }),
     xLabels,
-    text(4, 12, "start", scaled(yTitle, y)),
-    text((left + right) / 2, height - 4, "middle", scaled(xTitle, x)),
+    text(4, 12, "start", scaled(yTitle)),
+    text((left + right) / 2, height - 4, "middle", scaled(xTitle)),
     rules.map((rule) => shape("g", {}, shape("title", {}, rule.text),
       shape("path", { class: "rule", d: `M${x.at(rule.x)} ${top}V${bottom}` }),
       rules.length < 6 && text(x.at(rule.x), top - 3, "middle", rule.label))),
     lines.map((line) => shape("path", { class: `line ${line.style}`, d: path(line) })),
-    lines.map((line) => !line.bare && line.points.map((point) => marker(line, point))));
+    lines.map((line) => !line.bare && [...markers(line, false), ...markers(line, true)]));
 }

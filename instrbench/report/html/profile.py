@@ -1,0 +1,192 @@
+"""A benchmark's functions, frames, calls and source lines, as the data that the page explores."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from instrbench.gate.explain.functions import FunctionDelta, python_deltas
+from instrbench.gate.result import BenchmarkDiff
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol
+from instrbench.report import cells, listing, names, stacks
+from instrbench.report.explanation import cause, second_run
+from instrbench.report.html import calls, source
+from instrbench.report.html.calls import Call, Labelled
+from instrbench.report.html.page import Data, Numbered, packed
+from instrbench.report.listing import FunctionRow
+
+_PYTHON, _NATIVE = "Python functions", "Native functions"
+_ESTIMATE = (
+    "Estimated stacks, rebuilt from caller edges. The total and each function's own cost are exact."
+)
+_LONGEST_NAME = 48
+
+_Labeller = Callable[[int, Symbol], Labelled]  # from a side's index and its symbol
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Builds one page's profiles, each with at most `most` functions, frames, calls and lines."""
+
+    most: int | None
+    texts: Numbered[str] = field(default_factory=Numbered)
+    functions: Numbered[tuple[str, str, str]] = field(default_factory=Numbered)
+
+    def shared(self) -> Data:
+        """What profiles refer to by number. A function is its name, place, short name, label."""
+        short = names.distinct(
+            (name for name, _, _ in self.functions), _LONGEST_NAME, names.function
+        )
+        functions = (
+            (name, place, *("" if each == name else each for each in (short[name], label)))
+            for name, place, label in self.functions
+        )
+        return {
+            "texts": [cells.printable(text) for text in self.texts],
+            "functions": [[cells.printable(text) for text in each] for each in functions],
+        }
+
+    def of_result(self, stats: CallgrindStats, event: str) -> Data:
+        if listing.total(stats, event) is None:
+            return {}
+
+        def table(python: bool, label: _Labeller) -> Data:
+            def values(row: FunctionRow) -> tuple[int, ...]:
+                key, name = label(0, Symbol(row.file, row.function, row.object))
+                number = self._number(key, Symbol(name.file, row.function, row.object))
+                return number, row.self, row.inclusive, row.calls
+
+            rows = (listing.python_functions if python else listing.native_functions)(stats, event)
+            shown, rest = listing.split(rows, self.most)
+            return _table(map(values, shown), [row.self for row in rest])
+
+        return self._profile([stats], event, table, source.of_result(stats, event, self.texts))
+
+    def of_change(self, row: BenchmarkDiff, changed: Sequence[FunctionDelta], event: str) -> Data:
+        assert row.base_stats is not None and row.head_stats is not None
+
+        def table(python: bool, label: _Labeller) -> Data:
+            def values(each: FunctionDelta) -> tuple[int, ...]:
+                why = self.texts[cause(each).replace("->", "→")]
+                return self._listed(each, label), each.base, each.head, why
+
+            shown, rest = listing.split(python_deltas(*sides) if python else changed, self.most)
+            return _table(map(values, shown), [each.delta for each in rest])
+
+        sides = row.base_stats, row.head_stats
+        culprit = row.culprit if event == row.deciding.event else None
+        first = [culprit.own] if culprit and not culprit.python else []
+        blocks = source.of_change(row, list(dict.fromkeys([*first, *changed])), event, self.texts)
+        return {"diff": True, **self._profile(sides, event, table, blocks)}
+
+    def _profile(
+        self,
+        sides: Sequence[CallgrindStats],
+        event: str,
+        table: Callable[[bool, _Labeller], Data],
+        blocks: Iterator[source.Block],
+    ) -> Data:
+        labels = stacks.labels(sides)
+
+        def native(side: int, symbol: Symbol) -> Labelled:
+            return labels[side][symbol]
+
+        views = []
+        if stacks.has_python_stacks(sides, event):
+            views.append(
+                {
+                    "title": _PYTHON,
+                    "note": f"The exact call tree{'s' * (len(sides) > 1)} of {second_run(sides)}.",
+                    **self._flame(stacks.python_stacks(sides)),
+                    **self._calls([calls.python(side) for side in sides]),
+                    **table(True, lambda side, symbol: calls.python_label(symbol, sides[side])),
+                }
+            )
+        views.append(
+            {
+                "title": _NATIVE,
+                "note": _ESTIMATE,
+                "trimmed": any(side.definition for side in sides),  # A profile has every call.
+                **self._flame(stacks.native_stacks(sides, event)),
+                **self._calls(list(map(calls.native, sides, labels))),
+                **table(False, native),
+            }
+        )
+        units = {"unit": event, "callUnit": sides[-1].costs.main_event}
+        return {
+            **{key: cells.printable(cells.unit(name)) for key, name in units.items()},
+            "views": views,
+            **self._sources(blocks, native),
+        }
+
+    def _number(self, label: str, name: Symbol) -> int:
+        return self.functions[name.function, cells.place(name.file, name.object), label]
+
+    def _listed(self, function: Symbol | FunctionDelta, label: _Labeller) -> int:
+        """The number of one result's function, or of a diff's."""
+        if isinstance(function, Symbol):
+            key, name = label(0, function)
+        else:
+            symbols = function.head_symbols or function.base_symbols
+            key, name = label(bool(function.head_symbols), symbols[0])
+        return self._number(key, name._replace(object=function.object))
+
+    def _calls(self, sides: Sequence[Iterable[Call]]) -> Data:
+        """Rows of caller, callee, then each side's calls and cost. The largest come first."""
+        rows: dict[tuple[str, str], tuple[Call, list[int]]] = {}
+        for side, found in enumerate(sides):
+            for call in found:
+                pair = call.caller[0], call.callee[0]
+                _, sums = rows.setdefault(pair, (call, [0, 0] * len(sides)))
+                sums[2 * side] += call.calls
+                sums[2 * side + 1] += call.cost
+        shown = sorted(rows.values(), key=lambda row: -max(row[1][1::2]))[: self.most]
+        numbered = ((self._number(*c.caller), self._number(*c.callee), *sums) for c, sums in shown)
+        return {"calls": packed(numbered), "callsLeftOut": len(rows) - len(shown)}
+
+    def _flame(self, frames: Sequence[stacks.StackFrame]) -> Data:
+        """Rows of parent, function, width, then each side's inclusive and own cost.
+
+        Row 0 is the whole. A frame is as wide as its larger side, so that what is gone still shows.
+        """
+        own = [(0,) * (len(frames[0].self) if frames else 1), *(frame.self for frame in frames)]
+        parents = [-1, *(frame.parent + 1 for frame in frames)]
+        widths = [max(costs) for costs in own]
+        moved = [abs(costs[-1] - costs[0]) for costs in own]
+        inclusive = [list(column) for column in zip(*own, strict=True)]
+        for column in (widths, moved, *inclusive):
+            for index in range(len(frames), 0, -1):
+                column[parents[index]] += column[index]
+
+        # Both measures only shrink down a stack, so a frame that is kept has its parent kept.
+        def importance(index: int) -> float:
+            return max(widths[index] / (widths[0] or 1), moved[index] / (moved[0] or 1))
+
+        visible = [index for index, width in enumerate(widths) if width > 0 or not index]
+        kept = sorted([0, *sorted(visible[1:], key=importance, reverse=True)[: self.most]])
+        position = {old: new for new, old in enumerate(kept)}
+        named = [("", Symbol("", "all")), *((frame.label, frame.symbol) for frame in frames)]
+        rows = (
+            (
+                position.get(parents[index], 0),
+                self._number(*named[index]),
+                widths[index],
+                *(column[index] for column in inclusive),
+                *own[index],
+            )
+            for index in kept
+        )
+        return {"frames": packed(rows), "framesLeftOut": len(visible) - len(kept)}
+
+    def _sources(self, blocks: Iterator[source.Block], label: _Labeller) -> Data:
+        kept: list[tuple[int, str, bool, str]] = []
+        lines = 0
+        for function, file, has_text, size, rows in blocks:
+            if self.most is not None and lines >= self.most:
+                return {"sources": kept, "moreSources": True}
+            kept.append((self._listed(function, label), file, has_text, rows))
+            lines += size
+        return {"sources": kept}
+
+
+def _table(rows: Iterable[Sequence[int]], rest: Sequence[int]) -> Data:
+    return {"functions": packed(rows), "rest": packed([(len(rest), sum(rest))])}

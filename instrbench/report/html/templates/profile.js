@@ -1,0 +1,149 @@
+// Exploring a profile: the graph, the table, the calls and the source follow one chosen function.
+
+const SHARED = readData("shared");
+const TEXTS = SHARED.texts;
+// Functions with one label are the same, though a compiler split it or it moved to another file.
+const FUNCTIONS = SHARED.functions.map(([name, place, short, label]) =>
+  ({ name, place, short: short || name, label: label || name, text: `${name} ${place}`.toLowerCase() }));
+
+// A cell with a bar behind its number.
+function barCell(value, greatest, text, style) {
+  const cell = numberCell(value, text);
+  cell.classList.add("meter", style);
+  cell.style.setProperty("--part", `${100 * ratio(magnitude(value), greatest)}%`);
+  return cell;
+}
+
+const deltaCell = (delta, greatest) =>
+  barCell(delta, greatest, delta ? signed(delta) : "", delta > 0 ? "up" : "down");
+
+const nameCell = (owner, choose) => el("td", { class: "name" },
+  el("button", { type: "button", class: "link", title: owner.name, click: () => choose(owner) }, owner.short),
+  " ", el("span", { class: "quiet" }, owner.place));
+
+function functionTable(view, isDiff, choose) {
+  const functions = unpack(view.functions);
+  const owners = functions.map(([number]) => FUNCTIONS[number]);
+  const [[others, othersCost]] = unpack(view.rest);
+  const total = unpack(view.frames.split(",", 1)[0])[0][3];
+  const greatest = largest(functions.map(([, a, b]) => magnitude(isDiff ? b - a : a)));
+
+  const resultCells = ([, self, inclusive, calls]) => [
+    barCell(self, greatest, count(self), "own"), numberCell(self, share(self, total)),
+    numberCell(inclusive), numberCell(calls, calls ? count(calls) : "-"),
+  ];
+  const changeCells = ([, base, head, cause]) =>
+    [deltaCell(head - base, greatest), numberCell(base), numberCell(head), el("td", { class: "cause" }, TEXTS[cause])];
+
+  const columns = isDiff
+    ? [["function"], ["delta", true], ["base", true], ["head", true], ["cause"]]
+    : [["function"], ["self", true], ["share", true], ["inclusive", true], ["calls", true]];
+  const rows = functions.map((values, index) =>
+    el("tr", {}, nameCell(owners[index], choose), (isDiff ? changeCells : resultCells)(values)));
+  const node = sortable(table(columns, rows));
+  node.className = `functions ${isDiff ? "changes" : ""}`;
+  if (others) {
+    node.append(el("tfoot", {}, el("tr", {},
+      el("td", {}, `${plural(others, "other function")} (--all lists them)`),
+      numberCell(othersCost, (isDiff ? signed : count)(othersCost)))));
+  }
+  const box = el("div", { class: "scroll tall" }, node);
+  return {
+    node: box,
+    owners,
+    search: (matches) => rows.forEach((row, index) => { row.hidden = Boolean(matches) && !matches(owners[index]); }),
+    mark(chosen) {
+      rows.forEach((row, index) => row.classList.toggle("chosen", owners[index].label === chosen?.label));
+      scrollWithin(box, node.querySelector(".chosen:not([hidden])"));
+    },
+  };
+}
+
+// The chosen function's callers and callees, the most expensive first.
+function callLists(view, { diff, callUnit }, choose) {
+  const calls = unpack(view.calls).map(([caller, callee, ...numbers]) =>
+    ({ caller: FUNCTIONS[caller], callee: FUNCTIONS[callee], numbers }));
+  const node = el("div", { id: "calls", tabindex: -1 });
+
+  function list(title, own, other, chosen) {
+    const found = calls.filter((call) => call[own].label === chosen.label);
+    const size = ({ numbers }) => (diff ? numbers[3] - numbers[1] : numbers[1]);
+    const greatest = largest(found.map((call) => magnitude(size(call))));
+    const rows = found.map((call) => {
+      const [times, cost, headTimes, headCost] = call.numbers;
+      return el("tr", {}, nameCell(call[other], choose), diff
+        ? [deltaCell(size(call), greatest), numberCell(headCost), numberCell(headTimes,
+          times === headTimes ? count(times) : `${count(times)} → ${count(headTimes)}`)]
+        : [barCell(cost, greatest, count(cost), "own"), numberCell(times)]);
+    });
+    const numbers = [...(diff ? ["delta"] : []), diff ? `head ${callUnit}` : callUnit, "calls"];
+    return el("div", { class: `scroll calls ${other}s` }, rows.length
+      ? sortable(table([[title], ...numbers.map((each) => [each, true])], rows))
+      : el("p", { class: "quiet" }, `No ${title} are stored.`));
+  }
+
+  function show(chosen) {
+    if (!chosen) return refill(node, el("h3", {}, "Calls"), el("p", { class: "quiet" }, "Choose a function in the graph or the table."));
+    const notes = [
+      view.trimmed && "Calls under 0.5% of the total are stored only with --full-detail.",
+      view.callsLeftOut && `The page leaves out ${plural(view.callsLeftOut, "small call")} (--all keeps them).`,
+    ];
+    refill(node,
+      el("h3", {}, el("code", {}, chosen.name), " ", el("span", { class: "quiet" }, chosen.place)),
+      list("callers", "callee", "caller", chosen), list("callees", "caller", "callee", chosen),
+      el("p", { class: "reason" }, notes.filter(Boolean).join(" ")));
+  }
+
+  return { node, show };
+}
+
+function profile(data) {
+  const body = el("div");
+  const search = el("input", {
+    type: "search", placeholder: "Search functions", "aria-label": "Search functions", input: applySearch,
+  });
+  const found = el("span", { id: "found", class: "quiet", role: "status" });
+  const tabs = data.views.map((view) => el("button", { type: "button", click: () => open(view) }, view.title));
+  const sources = sourceList(data);
+  let graph, functions, calls;
+
+  function applySearch() {
+    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const matches = words.length > 0 && ((owner) => words.every((word) => owner.text.includes(word)));
+    functions.search(matches);
+    graph.search(matches);
+    const labels = new Set(matches ? [...functions.owners, ...graph.owners].filter(matches).map((each) => each.label) : []);
+    const some = `${plural(labels.size, "function")} ${labels.size === 1 ? "matches" : "match"}`;
+    found.textContent = matches ? (labels.size ? some : "No function matches") : "";
+  }
+
+  function show(chosen) {
+    functions.mark(chosen);
+    calls.show(chosen);
+    sources.show(chosen);
+  }
+
+  function chooseInList(chosen) {
+    // A click among the calls replaces the button that has the focus.
+    const wasInCalls = calls.node.contains(document.activeElement);
+    graph.reveal(chosen);
+    show(chosen);
+    if (wasInCalls) calls.node.focus({ preventScroll: true });
+    calls.node.scrollIntoView({ block: "nearest" });
+  }
+
+  function open(view) {
+    tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", data.views[index] === view));
+    graph = flameGraph(view, { isDiff: data.diff, unit: data.unit, onChoose: show });
+    functions = functionTable(view, data.diff, chooseInList);
+    calls = callLists(view, data, chooseInList);
+    refill(body, graph.node, el("div", { class: "columns" },
+      el("div", {}, el("h3", {}, data.diff ? "Functions whose own cost changed" : "Functions"), functions.node),
+      el("div", {}, calls.node, sources.node)));
+    show();
+    if (search.value) applySearch();
+  }
+
+  open(data.views[0]);
+  return { controls: [tabs.length > 1 && el("span", { class: "tabs" }, tabs), found, search], body };
+}
