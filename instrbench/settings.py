@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from instrbench.define.methods import METHODS
+from instrbench.define import METHODS
 from instrbench.errors import UsageError
 from instrbench.host.reading import read_whole
 from instrbench.model.limit import Limits, parse_limits

@@ -11,8 +11,7 @@ import click
 from instrbench.cli.options import Command
 from instrbench.cli.progress import progress
 from instrbench.cli.storing import move_profiles
-from instrbench.define import checks
-from instrbench.define.methods import METHODS
+from instrbench.define import METHODS, checks
 from instrbench.errors import SuiteError
 from instrbench.frameworks.search import Search
 from instrbench.gate.methods import stored_methods

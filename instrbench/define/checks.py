@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from instrbench.define.methods import METHODS
+from instrbench.define import METHODS
 from instrbench.errors import UsageError
 
 TYPE_CHECKING = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from instrbench.define import DECORATED
 from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import UsageError
 
@@ -11,9 +12,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
-
-# The module-level name under which `@benchmark` lists its Timers.
-DECORATED = "__instrbench_timers__"
 
 
 def benchmark(

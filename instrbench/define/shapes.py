@@ -53,3 +53,4 @@ class Description(Options):
     globals: list[str]
     prologue: list[str]  # CopyIfCallgrind's set-ups
     digest: str | None  # of a suite's callables and plain `globals`
+    exact_warmup: bool  # the user chose `warmup`

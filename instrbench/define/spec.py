@@ -36,7 +36,9 @@ class Spec:
         own = {name: value for name, value in self.options.items() if name in self.given}
         options: Any = {**defaults.options, **own}
         setup = self.setup if "setup" in self.given else defaults.setup
-        return Spec(self.stmt, setup, options, defaults.globals | self.globals)
+        merged = Spec(self.stmt, setup, options, defaults.globals | self.globals)
+        merged.given = {*self.given, *defaults.given}
+        return merged
 
     def name(self, variable: str, key: object = None) -> str:
         """Its name in a suite that holds it in `variable`, or in `variable[key]`."""
@@ -57,6 +59,7 @@ class Spec:
             "globals": list(self.globals),
             "prologue": [x.setup for x in self.globals.values() if _is_wrapped(x) and x.setup],
             "digest": None,
+            "exact_warmup": "warmup" in self.given,
         }
 
     def live_objects(self) -> LiveObjects:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from instrbench.define.methods import NEWEST
+from instrbench.define import NEWEST
 from instrbench.model.stats import CallgrindStats
 
 

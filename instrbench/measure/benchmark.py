@@ -63,6 +63,7 @@ class Benchmark(Generic[Code]):
     python_functions: bool = False
     keeps_method: bool = False  # It chose `definition.method` itself, so no setting changes that.
     first_run: bool = True  # whether to count the first run too, if that does far more
+    exact_warmup: bool = False  # Otherwise method 2 warms a very long statement up only twice.
     # For a group that is counted in one go, such as a binary of another framework: the names of
     # the results that are wanted. The group's own name is then only for progress.
     members: tuple[str, ...] = ()

@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from instrbench.define import checks
-from instrbench.define.methods import NEWEST
+from instrbench.define import NEWEST, checks
 from instrbench.define.spec import Spec
 from instrbench.errors import MeasurementError
 from instrbench.host.project import project_root
@@ -110,6 +109,7 @@ def from_description(
         python_functions=bool(given["python_functions"]),
         keeps_method=given["method"] is not None,
         first_run=given["first_run"],
+        exact_warmup=given["exact_warmup"],
     )
 
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from instrbench.model.stats import CallgrindStats
 
+_SPREAD = 0.0001  # of the count. Less is a hundredth of the default limit, and no warning.
+
 
 def median(results: Sequence[CallgrindStats]) -> CallgrindStats:
     """The repeat in the middle, unless one of them failed."""
@@ -19,7 +21,7 @@ def with_spread(results: Sequence[CallgrindStats]) -> tuple[CallgrindStats, ...]
     if len(results) == 1 or any(result.error is not None for result in results):
         return tuple(results)
     totals = tuple(result.counts() for result in results)
-    spread = (_spread(results),) if len(set(totals)) > 1 else ()
+    spread = (_spread(results),) if max(totals) - min(totals) >= _SPREAD * max(totals) > 0 else ()
     return tuple(replace(r, repeats=totals, warnings=r.warnings + spread) for r in results)
 
 

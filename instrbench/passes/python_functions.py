@@ -21,6 +21,7 @@ from instrbench.model.symbols import standard_file
 
 # The context around each run. A built-in callable has no frame, so this holds all its cost.
 _CALL = "<stmt>:<call>"
+_GARBAGE = "<stmt>:<freeing cyclic garbage>"
 _LEAST_ATTRIBUTED = 0.99
 _HOOK_OVERHEAD = 200  # instructions a run, at most, between the region's ends and the first stub
 
@@ -43,7 +44,7 @@ def add(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Res
 
 
 def _read_call_tree(finished: Finished) -> CallTree:
-    launch, outcome, report, _ = finished
+    launch, outcome, report, *_ = finished
     total, sums = read_call_sums(outcome.profile, lambda why: dump_label(why) == "statement")
     stubs = {int(s.function, 16): cost for s, cost in sums.items() if s.function.startswith("0x")}
     edges = report["edges"]
@@ -71,7 +72,9 @@ def _read_call_tree(finished: Finished) -> CallTree:
             entry[1] += calls[edge]
             entry[2] += max(own[edge], 0)
     contexts = [Context(*key, count, cost) for key, (_, count, cost) in merged.items()]
-    return CallTree(_without_idle(contexts), total)
+    garbage, _ = read_call_sums(outcome.profile, lambda why: dump_label(why) == "garbage")
+    contexts.append(Context(-1, _GARBAGE, 1, garbage))
+    return CallTree(_without_idle(contexts), total + garbage)
 
 
 def _without_idle(contexts: list[Context]) -> tuple[Context, ...]:

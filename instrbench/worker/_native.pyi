@@ -15,17 +15,30 @@ def count(
     empty: Callable[[], object],
     awaiter: Callable[[Awaitable[Any]], object],
     hooked: bool,
-    news: tuple[Sized, ...],
+    news: tuple[Sized, ...] | None,
     /,
 ) -> bool:
     """Run the call that `prepare` gives, and then `empty`, as the job asks.
 
     It ends the process unless there is more to report: the run was hooked, something in `news`
-    grew, or the call returned a lazy iterator, which is when it returns True.
+    grew, or the call returned a lazy iterator, which is when it returns True. Only method 1 looks
+    at iterators here. Without `news` it always returns, and may then be called again.
     """
 
-def use_fresh_heap() -> bool:
-    """Give new objects the fresh heap. False where it cannot serve."""
+def set_runs(number: int, warmup: int, rerun_setup: bool, /) -> None:
+    """Make these runs in the next `count`, in place of those that the job asked for."""
+
+def watch(after_first_run: Callable[[bool], object], /) -> None:
+    """Have runs pay for their garbage. The callback learns whether the first gave an iterator."""
+
+def reopen_files() -> None:
+    """Give this process its own position in each file that it inherited for reading."""
+
+def use_fresh_heap(small_only: bool, /) -> bool:
+    """Give new objects the fresh heap. False where it cannot serve.
+
+    With `small_only`, large blocks come from malloc, whose free lists are emptied first.
+    """
 
 def place_names(names: bytes, /) -> None:
     """Intern these names, separated by spaces, at addresses that depend on their text."""

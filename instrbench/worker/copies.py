@@ -1,5 +1,8 @@
 """Copies by pickle: unpacking what was shipped, and giving each run its own arguments."""
 
+# This is imported onto the fresh heap, so an edit moves the addresses of the user's objects, and
+# with them the counts of code that hashes those.
+
 from __future__ import annotations
 
 import io
@@ -20,7 +23,7 @@ _shared: dict[int, object] = {}
 
 
 def unpack(payload: bytes) -> dict[str, Any]:
-    """The other end of measure/python/shipping.py."""
+    """The other end of the shipping module."""
     unpickler = _Unpacker(io.BytesIO(payload))
     parts: dict[str, Any] = unpickler.load()
     # What came from a script or a test module can be pickled by name, as it could be there.
@@ -32,8 +35,6 @@ def unpack(payload: bytes) -> dict[str, Any]:
                 home = sys.modules.setdefault(module, _Module(module))
                 if name.isidentifier() and not hasattr(home, "__file__"):
                     setattr(home, name, value)
-    if "main" in parts:
-        vars(sys.modules["__main__"]).update(parts["main"])
     return parts
 
 

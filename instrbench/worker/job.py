@@ -49,8 +49,11 @@ def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool) -> NoRetu
         random.setstate(state)
     with open(folder + b"job", "rb", buffering=0) as file:
         job = marshal.loads(file.read())
+    if job["method"] >= 2:
+        _native.reopen_files()
+    _Report.method = job["method"]
     gc.collect()  # Empties the interpreter's free lists, which hold blocks of the old heap.
-    fresh = job["heap"] == "fresh" and heap_is_free and _native.use_fresh_heap()
+    fresh = job["heap"] == "fresh" and heap_is_free and _native.use_fresh_heap(job["method"] >= 2)
     report = _Report(folder + b"report", "fresh" if fresh else "native", compiled, imported)
     process = os.getpid()
     try:
@@ -70,18 +73,25 @@ def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool) -> NoRetu
 class _Report:
     """What the host reads when the job has ended."""
 
+    method = 1
+
     def __init__(self, path: bytes, heap: str, compiled: list[str], imported: int) -> None:
         self.path, self.heap, self.compiled, self.imported = path, heap, compiled, imported
         self.warnings: list[str] = []
 
     def write(self, **more: object) -> None:
-        modules = list(sys.modules)[self.imported :]
+        modules = _last(self.imported) if self.method >= 2 else list(sys.modules)[self.imported :]
         report = dict(heap=self.heap, warnings=self.warnings, modules=modules, **more)
         report["cold"] = bool(self.compiled)
         if self.heap == "fresh" and any(name in sys.modules for name in _NEED_NATIVE_HEAP):
             report["again"] = {"heap": "native"}
         with open(self.path, "wb") as file:
             file.write(marshal.dumps(report))
+
+
+def _last(start: int) -> list[str]:
+    """The modules from this one on. A copy of them all would leave a hole of its size in malloc."""
+    return [name for index, name in enumerate(sys.modules) if index >= start]
 
 
 def _count(job: Job, specs: dict[str, Spec], report: _Report) -> None:
@@ -103,6 +113,8 @@ def _count(job: Job, specs: dict[str, Spec], report: _Report) -> None:
         empty = _compile("pass", "<stmt>", namespace)
 
     report.write()
+    if job["method"] >= 2:
+        prepare = _watched(job, prepare, namespace, awaiter, report)
     news = sys.modules, report.warnings, report.compiled
     if _native.count(prepare, empty, awaiter, job["hooked"], news):
         report.warnings.append(
@@ -117,11 +129,57 @@ def _count(job: Job, specs: dict[str, Spec], report: _Report) -> None:
     report.write(edges=named, overflowed=overflowed)
 
 
+def _watched(
+    job: Job,
+    prepare: Callable[[], Call],
+    namespace: dict[str, Any],
+    awaiter: Awaiter,
+    report: _Report,
+) -> Callable[[], Call]:
+    """`prepare`, for method 2. What the first run imports and leaves behind is written down."""
+    if job["probe"]:
+        from instrbench.worker.iterators import leaves_an_iterator
+
+        report.write(unconsumed=leaves_an_iterator(prepare(), awaiter, namespace, job["unread"]))
+        os._exit(0)
+    imported = 0
+
+    def watched_prepare() -> Call:
+        nonlocal imported
+        call = prepare()
+        for name in () if imported else job["imports"]:
+            _import_if_possible(name)
+        imported = imported or len(sys.modules)
+        return call
+
+    def after_first_run(gave_iterator: bool) -> None:
+        for name in job["unread"]:
+            gave_iterator |= hasattr(type(namespace.get(name)), "__next__")
+        if gave_iterator or len(sys.modules) > imported:
+            folder = os.path.dirname(report.path) + b"/first"
+            os.makedirs(folder, exist_ok=True)
+            with open(folder + b"/report", "wb") as file:
+                file.write(marshal.dumps({"modules": _last(imported), "iterator": gave_iterator}))
+
+    _native.watch(after_first_run)
+    return watched_prepare
+
+
+def _import_if_possible(name: str) -> None:
+    try:
+        __import__(name)
+    except Exception:  # Code can put a module in sys.modules that has no file.
+        return
+
+
 def _live_objects(job: Job, specs: dict[str, Spec]) -> dict[str, Any]:
     if job["payload"]:
         from instrbench.worker.copies import unpack
 
-        return unpack(job["payload"])
+        objects = unpack(job["payload"])
+        if "main" in objects:
+            vars(sys.modules["__main__"]).update(objects["main"])
+        return objects
     if job["name"] is None:
         return {}
     if job["name"] not in specs:
@@ -148,7 +206,7 @@ def _preparer(
         setup = _compile(job["setup"], "<setup>", namespace)
     has_setup = job["setup"] not in ("", "pass")
 
-    if hasattr(stmt, "cache_info") and not has_setup:
+    if hasattr(stmt, "cache_info") and not has_setup and job["first_run"]:
         warnings.append(
             "The callable is memoised, so the counted runs only look its result up. "
             "Pass its `cache_clear` as `setup`, or count its `__wrapped__`."
@@ -170,6 +228,8 @@ def _preparer(
         runs += 1
         if captures and runs == 2:
             used_up, found = captures.review(has_setup)
+            if _Report.method >= 2:  # It measures the first run, and has no need to guess.
+                found = []
             if not used_up and captures.has_touched_objects:
                 raise _Again({"restores": False, "warnings": found})
             warnings.extend(found)

@@ -23,6 +23,11 @@ class Job(TypedDict):
     heap: str
     awaits: bool  # whether it needs an event loop
     hooked: bool  # whether this is the pass that finds Python functions
+    method: int
+    first_run: bool  # False where the user means to count the warm path
+    imports: list[str]  # to import after the set-up, so that a counted first run need not
+    unread: list[str]  # the variables that the statement assigns and never reads
+    probe: bool  # whether only to find out if an iterator is left unconsumed
 
 
 class Report(TypedDict, total=False):
@@ -44,3 +49,6 @@ class Report(TypedDict, total=False):
     again: dict[str, Any]  # run the job again, with these changes
     edges: list[tuple[int, int, int, str, str]]  # a stub's address, caller, callee, file and name
     overflowed: bool
+    unconsumed: bool
+    # From after the first run, with the modules that it imported:
+    iterator: bool  # it left one behind

@@ -9,7 +9,6 @@ import site
 import sys
 
 from instrbench.worker import suite
-from instrbench.worker.module_state import settings_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +46,9 @@ def main(
         specs, holders = suite.load(locate, *config["suite"]) if config["suite"] else ([], [])
         report: Report = {"cold": bool(compiled), "modules": list(sys.modules)}
         report["compiler"] = _native.COMPILER
-        report["values"] = {name: settings_of(sys.modules[name]) for name in config["imports"]}
+        report["values"] = {
+            name: suite.settings_of(sys.modules[name]) for name in config["imports"]
+        }
         if is_dry_run:
             report["watched"] = sorted(watched)
             report["benchmarks"] = suite.describe(specs)

@@ -1,11 +1,10 @@
-"""Importing a suite file and naming its benchmarks."""
+"""Importing a suite file, and describing what it and other imported modules define."""
 
 from __future__ import annotations
 
 import sys
 
-from instrbench.define.decorator import DECORATED
-from instrbench.define.timer import Timer, spec_of
+from instrbench.define import DECORATED
 from instrbench.errors import UsageError
 
 TYPE_CHECKING = False
@@ -15,13 +14,14 @@ if TYPE_CHECKING:
 
     from instrbench.define.shapes import Description
     from instrbench.define.spec import Spec
+    from instrbench.define.timer import Timer
     from instrbench.worker.session import Locate
 
 MARK = "__instrbench_suite__"
 _Function = type(lambda: None)
 _Code = type((lambda: None).__code__)
 _Generator = type(_ for _ in ())
-_CONTAINERS = (Timer, dict, list, tuple, set, type, _Generator)
+_CONTAINERS = (dict, list, tuple, set, type, _Generator)
 
 
 def load(
@@ -32,6 +32,8 @@ def load(
     Returns its benchmarks, and the variables that hold them. Suites hold large data too, which is
     slow to search under Valgrind, so the dry run finds these `holders` for the real one.
     """
+    from instrbench.define.timer import Timer, spec_of  # Only a suite's worker needs these.
+
     name = f"{package}.{stem}" if package else stem
     if package:
         __import__(package)
@@ -48,7 +50,7 @@ def load(
     for variable, value in vars(module).items():
         is_plain = variable == DECORATED or not variable.startswith("__")
         if is_plain and (holders is None or variable in holders):
-            for keys, timer in _timers_in(value, name):
+            for keys, timer in _timers_in(value, name, Timer):
                 key = ",".join(map(str, keys)) if keys else None
                 found.setdefault(id(timer), (spec_of(timer).name(variable, key), spec_of(timer)))
                 holding.append(variable)
@@ -62,28 +64,30 @@ def stand_in_for_main() -> None:
     )
 
 
-def _timers_in(root: object, module: str) -> Iterator[tuple[tuple[object, ...], Timer]]:
+def _timers_in(
+    root: object, module: str, timer: type[Timer]
+) -> Iterator[tuple[tuple[object, ...], Timer]]:
     """The Timers in containers and in the suite's classes, each with the keys that lead to it."""
     waiting: list[tuple[Any, Any]] = [(None, root)]  # Keys are a linked list: (earlier, last).
     seen = set()
     while waiting:
         path, value = waiting.pop()
         kind = type(value)
-        if issubclass(kind, Timer):
+        if issubclass(kind, timer):
             keys: tuple[object, ...] = ()
             while path:
                 path, keys = path[0], (path[1], *keys)
             yield keys, value
         elif kind is _Generator and "Timer" in value.gi_code.co_names:
             raise UsageError("A generator of Timers is not collected. Make it a list.")
-        elif kind is set and any(issubclass(type(item), Timer) for item in value):
+        elif kind is set and any(issubclass(type(item), timer) for item in value):
             raise UsageError("A set of Timers has no fixed order. Make it a list.")
-        elif id(value) not in seen and (items := _containers_in(value, module)):
+        elif id(value) not in seen and (items := _containers_in(value, module, timer)):
             seen.add(id(value))
             waiting += [((path, key), item) for key, item in reversed(items)]
 
 
-def _containers_in(value: Any, module: str) -> list[tuple[object, object]]:
+def _containers_in(value: Any, module: str, timer: type) -> list[tuple[object, object]]:
     """Those items of a container, with their keys, that are Timers or may hold some."""
     kind = type(value)
     if issubclass(kind, type) and value.__module__ == module:
@@ -92,7 +96,7 @@ def _containers_in(value: Any, module: str) -> list[tuple[object, object]]:
         return []
     is_dict = issubclass(kind, dict)
     kinds = set(map(type, value.values() if is_dict else value))
-    if not (wanted := {each for each in kinds if issubclass(each, _CONTAINERS)}):
+    if not (wanted := {each for each in kinds if issubclass(each, (timer, *_CONTAINERS))}):
         return []
     return [
         pair for pair in (value.items() if is_dict else enumerate(value)) if type(pair[1]) in wanted
@@ -128,3 +132,22 @@ def _digest(spec: Spec) -> str | None:
         return sha256(ascii(essences).encode()).hexdigest()[:12] if any(essences) else None
     except (RecursionError, ValueError):  # Data that holds itself, or an enormous number.
         return None
+
+
+def settings_of(module: object) -> dict[str, str]:
+    """The module's public numbers, words and functions, as two processes can compare them.
+
+    A caller may have changed these in a module that the worker imports afresh.
+    """
+    public = [item for item in getattr(module, "__dict__", {}).items() if item[0][:1] != "_"]
+    return {name: shown for name, value in public if (shown := _shown(value))}
+
+
+def _shown(value: Any) -> str | None:
+    kind = type(value)
+    if kind is _Function:
+        return f"the function {value.__code__.co_qualname}"
+    # Times and paths differ from one import to the next.
+    is_number = kind in (bool, int, float) and abs(value) < 1e9
+    is_word = kind is str and len(value) < 40 and "/" not in value
+    return repr(value) if is_number or is_word else None

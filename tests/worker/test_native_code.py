@@ -29,6 +29,7 @@ def work():
     for block in blocks:
         block += b"x" * random.randrange(5000)
         del block[: len(block) // 2]
+    blocks.append(blocks)  # cyclic garbage
     thread = threading.Thread(target=recurse, args=(6,))
     thread.start()
     thread.join()
@@ -41,7 +42,9 @@ _native.forget_type_version(Plain)
 _native.round_type_versions()
 _native.open_server(sys.argv[1].encode())
 _native.serve(False)
-_native.use_fresh_heap()
+_native.reopen_files()
+_native.watch(bool)
+_native.use_fresh_heap(True)
 _native.count(lambda: (work, (), {}), dict, None, True, (sys.modules,))
 edges, overflowed = _native.frame_edges()
 print(len(edges), overflowed)
@@ -49,11 +52,11 @@ print(len(edges), overflowed)
 
 
 def serve(command, folder, env=None):
-    """Run one job of two runs and a warm-up, as measure/server.py would."""
+    """Run one job of two runs and a warm-up, as the fork server would."""
     (folder / "00000001").mkdir()
     for name in ("events", "stderr"):
         (folder / "00000001" / name).touch()
-    request = struct.pack("5q", 1, 2, 1, 1, 0)
+    request = struct.pack("7q", 1, 2, 1, 1, 0, 1, 1)
     env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"} | (env or {})
     done = subprocess.run(command, input=request, cwd=folder, env=env, capture_output=True)
     assert done.returncode == 0, done.stderr + (folder / "00000001/stderr").read_bytes()

@@ -69,14 +69,16 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
         objects = [future.result() for future in compiled]
     flags = (*DEFAULT_FLAGS, *benchmark.code.flags, *libraries, "-lm", "-Wl,-z,now")
     if library := _link_library(benchmark, compiler, objects, sources, flags):
-        running = run_library(benchmark, options, loader.result(), library)
+        run = partial(run_library, options=options, loader=loader.result(), library=library)
     else:
         program = _link_program(benchmark, compiler, objects, sources, flags)
-        running = run_program(benchmark, options, program)
+        run = partial(run_program, options=options, program=program)
     environment = replace(machine_environment(), compiler=compiler.name)
     tidy = partial(_with_plain_names, "clang" in compiler.name and language == "c")
-    with running as outcome:
-        result = job_result(benchmark, options, outcome, environment, roots, tidy=tidy)
+    with run(benchmark) as outcome:
+        result = job_result(
+            benchmark, options, outcome, environment, roots, tidy=tidy, run_again=run
+        )
     return {benchmark.name: result}
 
 

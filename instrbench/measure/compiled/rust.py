@@ -74,11 +74,15 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
     def tidy(costs: Costs) -> Costs:
         return costs.renamed(rename, real)
 
+    loader = build_loader(find_compiler("c"))
+    run = partial(run_library, options=options, loader=loader, library=library)
     try:
-        with run_library(benchmark, options, build_loader(find_compiler("c")), library) as outcome:
-            result = job_result(benchmark, options, outcome, environment, roots, tidy=tidy)
+        with run(benchmark) as outcome:
+            result = job_result(
+                benchmark, options, outcome, environment, roots, tidy=tidy, run_again=run
+            )
     except MeasurementError as error:
-        raise MeasurementError(explain_panic(benchmark.task, real(str(error)))) from None
+        raise type(error)(explain_panic(benchmark.task, real(error.args[0]))) from None
     return {benchmark.name: result}
 
 

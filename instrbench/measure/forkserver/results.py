@@ -10,6 +10,12 @@ from instrbench.callgrind.reader.parts import dump_label, join_dumps, split_dump
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.forkserver.first_run import (
+    Blocks,
+    RunAgain,
+    count_first_run,
+    growth_warning,
+)
 from instrbench.measure.forkserver.server import Outcome
 from instrbench.measure.forkserver.warnings import (
     busy_threads_warning,
@@ -20,9 +26,11 @@ from instrbench.measure.forkserver.warnings import (
 from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
 from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.environment import Environment
+from instrbench.model.extras import Extras
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import UNKNOWN
 
+_COUNTED = ("statement", "garbage")  # The labels of the dumps that make up the count.
 _BOUNDARY = "instrbench_next_batch"
 _LOOPS = ("instrbench_loop", "instrbench_empty_loop")
 
@@ -35,13 +43,24 @@ def job_result(
     roots: Sequence[Path],
     warnings: Sequence[str] = (),
     tidy: Callable[[Costs], Costs] | None = None,
+    *,
+    run_again: RunAgain,
+    first_run_imported: bool = False,
 ) -> CallgrindStats:
-    """The result of a job that reached its end. `tidy` changes names as a language needs."""
+    """The result of a job that reached its end. `tidy` changes names as a language needs.
+
+    `run_again` runs the same code with other numbers of runs.
+    """
     dumps = _read_job(benchmark, outcome)
     children = _read_children(outcome.children)
+    counted = [dumps[label] for label in _COUNTED if label in dumps]
     costs, empty = (
         (tidy(each) if tidy else each).renamed(plain_symbol, plain_file)
-        for each in (Costs.sum([dumps["statement"], *children.values()]), dumps["empty"])
+        for each in (Costs.sum([*counted, *children.values()]), dumps["empty"])
+    )
+    blocks = Blocks.of(outcome)
+    first_run, used_up = count_first_run(
+        benchmark, blocks, sum(each.total for each in counted), run_again, first_run_imported
     )
     task = benchmark.task
     stmt = getattr(benchmark.code, "stmt", task.stmt)  # None for a callable, which has a name
@@ -53,6 +72,8 @@ def job_result(
         roots=roots,
         warnings=[
             *warnings,
+            *used_up,
+            *growth_warning(blocks),
             *optimised_away_warning(benchmark, stmt, costs, empty),
             *uncounted_child_warning(outcome, len(outcome.children) - len(children)),
             *busy_threads_warning(dumps.get("afterwards"), costs, benchmark.number),
@@ -62,6 +83,7 @@ def job_result(
         generated={"<stmt>": task.stmt, "<setup>": task.setup, "<global_setup>": task.global_setup},
         profile=_counted_dumps(outcome, children) if options.keep_profile else None,
         baseline=Costs(empty.events, empty.functions) if options.count_empty_loop else None,
+        extras=Extras(first_run=first_run),
     )
 
 
@@ -78,9 +100,9 @@ def _read_job(benchmark: Benchmark[Any], outcome: Outcome) -> dict[str, Costs]:
         hint = full_disk_hint(outcome.folder)
         raise MeasurementError(f"Callgrind did not write a whole profile.{hint} {error}") from None
     batches = benchmark.number if benchmark.definition.rerun_setup else 1
-    if "afterwards" in seen:
-        seen.remove("afterwards")
-    if seen != ["statement"] * batches + ["empty"] * batches + [None]:
+    counted_batches = outcome.events.get("dumps", [batches])[0]
+    runs = [label for label in seen if label not in ("afterwards", "garbage")]
+    if runs != ["statement"] * counted_batches + ["empty"] * batches + [None]:
         raise MeasurementError(
             "The profile does not hold the runs that were made."
             + (
@@ -128,6 +150,6 @@ def _counted_dumps(outcome: Outcome, children: Iterable[Path]) -> bytes:
     kept = []
     for profile in (outcome.profile, *children):
         preamble, dumps = split_dumps(profile.read_bytes())
-        label = "statement" if profile == outcome.profile else None
-        kept.append(join_dumps(preamble, [d for d in dumps if dump_label(d.trigger) == label]))
+        labels = _COUNTED if profile == outcome.profile else (None,)
+        kept.append(join_dumps(preamble, [d for d in dumps if dump_label(d.trigger) in labels]))
     return b"".join(kept)

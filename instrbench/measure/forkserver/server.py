@@ -28,6 +28,7 @@ from instrbench.host.processes import (
 )
 from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.forkserver.helpers import Helpers
 
 _LOG_BYTES = 1 << 16
 _EVENT = struct.Struct("16s2q")  # a name and two numbers
@@ -47,6 +48,7 @@ class Outcome:
     # each, whether it still runs its parent's program.
     children: Mapping[Path, bool]
     seconds: float
+    used_helper: bool = False  # A process that the server's imports started did some work.
 
 
 class _Channel:
@@ -112,6 +114,7 @@ class Server:
         finally:
             channel.close()
         self.forks = channel.events.get("ready") == [1, 0]
+        self._helpers = Helpers(self.pid)
         self.start_log = self._log(self.pid)
         self.start_error = None
         if "ready" not in channel.events:
@@ -145,9 +148,10 @@ class Server:
                     (channel.folder / name).symlink_to(content)
                 else:
                     (channel.folder / name).write_bytes(content)
-            deadline = options.deadline(benchmark.timeout)
-            self._request(job, benchmark)
-            self._wait(channel, deadline, "status", "unforked")
+            with self._helpers.watching() as used_helper:
+                deadline = options.deadline(benchmark.timeout)
+                self._request(job, benchmark)
+                self._wait(channel, deadline, "status", "unforked")
             if "unforked" in events:
                 reason = os.strerror(events["unforked"][0])
                 raise MeasurementError(f"The worker could not fork: {reason}. Try a lower -j.")
@@ -162,16 +166,19 @@ class Server:
                 profile=self.folder / f"profile.{pid}",
                 children={self.folder / f"profile.{c}": self._is_fork(c) for c in family[1:]},
                 seconds=time.monotonic() - deadline.started,
+                used_helper=bool(used_helper),
             )
         finally:
             self._end(channel, family)
 
     def _request(self, job: int, benchmark: Benchmark[Any]) -> None:
         made = benchmark.definition
+        watched = made.method >= 2
         fields = job, benchmark.number, made.warmup, made.rerun_setup, bool(made.simulate)
+        switches = watched, watched and not benchmark.exact_warmup
         assert self._guard.process.stdin is not None
         with suppress(BrokenPipeError, ValueError):  # Waiting then finds that it has died.
-            self._guard.process.stdin.write(struct.pack("5q", *fields))
+            self._guard.process.stdin.write(struct.pack("7q", *fields, *switches))
 
     def _wait(self, channel: _Channel, deadline: Deadline, *events: str) -> None:
         """Wait for one of these events, or for the server's death."""
@@ -226,4 +233,20 @@ def raise_if_unfinished(outcome: Outcome, reported: bool = True) -> None:
         first, _, rest = reason.partition("\n")
         remedy = "It must return to be counted, so it cannot call exit()."
         reason = f"{first} {remedy}\n{rest}".rstrip()
-    raise MeasurementError(reason + full_disk_hint(outcome.folder))
+    raise failure(outcome, reason + full_disk_hint(outcome.folder))
+
+
+class LaterRunError(MeasurementError):
+    """The statement failed, though its first run had gone well."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]}\nThe first run went well, and a later one failed: a run probably uses "
+            "up its input. Make that in `setup`, with `rerun_setup=True`; or run it only once, "
+            "with `warmup=0, number=1`."
+        )
+
+
+def failure(outcome: Outcome, reason: str) -> MeasurementError:
+    is_later = "first batch" in outcome.events and "statement" not in outcome.events
+    return LaterRunError(reason) if is_later else MeasurementError(reason)

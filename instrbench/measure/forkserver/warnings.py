@@ -29,7 +29,7 @@ def optimised_away_warning(
 
 
 def uncounted_child_warning(outcome: Outcome, left_out: int) -> list[str]:
-    if not left_out and not outcome.events["statement"][1]:
+    if not left_out and not outcome.events["statement"][1] and not outcome.used_helper:
         return []
     return [
         "A child process is left out of the count: it was started before the statement, was "

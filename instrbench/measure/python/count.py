@@ -1,9 +1,10 @@
 """Counting a Python statement or callable, as a job for a worker."""
 
+import ast
 import marshal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
 from instrbench.measure.environment import machine_environment, python_name
 from instrbench.measure.forkserver.results import job_result
-from instrbench.measure.forkserver.server import Outcome, raise_if_unfinished
+from instrbench.measure.forkserver.server import Outcome, failure, raise_if_unfinished
 from instrbench.measure.python import search_path
 from instrbench.measure.python.code import PythonCode
 from instrbench.measure.python.imports import (
@@ -26,6 +27,12 @@ from instrbench.measure.python.workers import borrow_worker
 if TYPE_CHECKING:
     from instrbench.worker.messages import Job, Report
 
+_PROBE_SECONDS = 10
+_UNCONSUMED = (
+    "The statement made a generator or another lazy iterator and did not run it, so that work is "
+    "left out. Consume it: `list(generate())`."
+)
+
 
 class Finished(NamedTuple):
     """A job that reached its end."""
@@ -34,10 +41,13 @@ class Finished(NamedTuple):
     outcome: Outcome
     report: "Report"
     at_start: "Report"  # the worker's
+    job: "Job"  # with what the worker has learnt about the statement
 
 
 def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
-    with run_job(benchmark, options) as (launch, outcome, report, at_start):
+    with run_job(benchmark, options) as finished:
+        launch, outcome, report, at_start, job = finished
+        after_first = read_report(outcome.folder / "first")
         environment = replace(
             machine_environment(),
             python=python_name(),
@@ -47,20 +57,43 @@ def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
         )
         roots = [*launch.projects, *search_path.site_folders()]
         warnings = [*report["warnings"], *changed_module_warnings(at_start["values"])]
-        result = job_result(benchmark, options, outcome, environment, roots, warnings)
+        if after_first.get("iterator") and _leaves_an_iterator(benchmark, options, finished):
+            warnings.append(_UNCONSUMED)
+        imports = after_first.get("modules", [])
+
+        @contextmanager
+        def run_again(other: Benchmark[PythonCode]) -> Iterator[Outcome]:
+            with _run_to_end(other, options, launch, {**job, "imports": imports}) as again:
+                yield again.outcome
+
+        result = job_result(
+            benchmark,
+            options,
+            outcome,
+            environment,
+            roots,
+            warnings,
+            run_again=run_again,
+            first_run_imported=bool(imports),
+        )
     return {benchmark.name: result}
 
 
 TARGET = Target(count, check=lambda benchmark: check_extension())
 
 
-@contextmanager
 def run_job(
     benchmark: Benchmark[PythonCode], options: RunOptions, *, hooked: bool = False
+) -> AbstractContextManager[Finished]:
+    return _run_to_end(benchmark, options, *_make_job(benchmark, hooked))
+
+
+@contextmanager
+def _run_to_end(
+    benchmark: Benchmark[PythonCode], options: RunOptions, launch: Launch, job: "Job"
 ) -> Iterator[Finished]:
-    """Run the benchmark in a worker, and again where the worker finds that it must."""
-    launch, job = _make_job(benchmark, hooked)
-    sent: dict[str, Any] = dict(job)
+    """Run the job in a worker, and again where the worker finds that it must."""
+    sent: Any = job
     was_cold = False
     while True:
         with (
@@ -72,13 +105,26 @@ def run_job(
                 sent = changed
                 continue
             if "error" in report:
-                raise MeasurementError(launch.aliases.to_real_paths(report["error"]))
-            raise_if_unfinished(outcome, reported=bool(report))
+                raise failure(outcome, launch.aliases.to_real_paths(report["error"]))
+            if "unconsumed" not in report:
+                raise_if_unfinished(outcome, reported=bool(report))
             if report["cold"] and not was_cold:
                 was_cold = True
                 continue
-            yield Finished(launch, outcome, report, read_report(server.folder))
+            yield Finished(launch, outcome, report, read_report(server.folder), sent)
             return
+
+
+def _leaves_an_iterator(
+    benchmark: Benchmark[PythonCode], options: RunOptions, first: Finished
+) -> bool:
+    # Asking for an item may wait for ever, and then there is work left too.
+    limited = replace(benchmark, timeout=2 * first.outcome.seconds + _PROBE_SECONDS)
+    try:
+        with _run_to_end(limited, options, first.launch, {**first.job, "probe": True}) as probe:
+            return probe.report["unconsumed"]
+    except MeasurementError:
+        return True
 
 
 def _make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "Job"]:
@@ -101,4 +147,19 @@ def _make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "
         "heap": code.heap,
         "awaits": False,
         "hooked": hooked,
+        "method": benchmark.definition.method,
+        "first_run": benchmark.first_run,
+        "imports": [],
+        "unread": _unread_variables(code.stmt or ""),
+        "probe": False,
     }
+
+
+def _unread_variables(stmt: str) -> list[str]:
+    """Those that the statement assigns and never reads. An iterator in one is left unconsumed."""
+    try:
+        names = [node for node in ast.walk(ast.parse(stmt)) if isinstance(node, ast.Name)]
+    except (SyntaxError, ValueError):
+        return []
+    read = {name.id for name in names if not isinstance(name.ctx, ast.Store)}
+    return sorted({name.id for name in names} - read)

@@ -9,7 +9,7 @@ from pathlib import Path
 from instrbench.measure.python import search_path, shipping
 from instrbench.measure.python.code import PythonCode
 from instrbench.measure.python.launch import Launch
-from instrbench.worker.module_state import settings_of
+from instrbench.worker.suite import settings_of
 
 
 def choose_worker(code: PythonCode, home: Path) -> tuple[Launch, bytes | None, tuple[str, ...]]:

@@ -8,6 +8,8 @@
 /* One request, as it arrives on standard input. */
 struct instrbench_job {
     int64_t id, number, warmup, rerun_setup, warm_caches;
+    int64_t watched;     /* Whether to look at every run, as method 2 does, or only the counted. */
+    int64_t may_shorten; /* Whether a very long statement may end its warm-up early. */
 };
 
 /* Takes over standard input. Each job has a folder named after its id under `folder`. */
@@ -22,6 +24,9 @@ const char *instrbench_job_file(const char *name);
 
 /* Sends an event of the current job: a name of up to 15 characters, and two numbers. */
 void instrbench_report(const char *name, int64_t first, int64_t second);
+
+/* How many blocks of code Valgrind has run in this process, counted or not. 0 outside Valgrind. */
+int64_t instrbench_blocks_run(void);
 
 /* Calls `function` on a page-aligned stack: string routines take other paths near a page's end. */
 void instrbench_on_aligned_stack(void (*function)(void *), void *argument);
@@ -38,6 +43,17 @@ void instrbench_on_aligned_stack(void (*function)(void *), void *argument);
 void instrbench_begin(const struct instrbench_job *job, const char *label);
 int instrbench_wants_setup(void);
 long instrbench_next_batch(void);
+
+/* Stops counting, for a process that goes on working after its statement. */
+void instrbench_end(void);
+
+/* For a language with a cycle collector. In a watched job these are called between batches. */
+struct instrbench_hooks {
+    int (*find_garbage)(void); /* Returns whether there is any. It is never counted. */
+    void (*free_garbage)(void);
+    void (*after_first_batch)(void);
+};
+extern const struct instrbench_hooks *instrbench_hooks;
 
 /* Threads that go on working when the statement has returned are left out of its count. This lets
  * them run for a moment, and dumps what they did. */

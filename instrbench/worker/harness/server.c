@@ -13,7 +13,7 @@
 
 enum { MOST_CHILDREN = 4096, PAGE = 4096, REAP_EVERY_MS = 2 };
 
-static char server_folder[1024], events[1100];
+static char server_folder[1024], events[1100], log_path[1100];
 static int requests = -1;
 static struct instrbench_job job; /* Job 0 is the server's own start. */
 static struct {
@@ -74,6 +74,27 @@ void instrbench_report(const char *name, int64_t first, int64_t second)
     close(fd);
 }
 
+/* Valgrind counts blocks for its scheduler, and tells only its log: "scheduler: 1,234 event checks".
+ * Unlike a count of instructions, that needs no instrumentation, which is what takes time. */
+int64_t instrbench_blocks_run(void)
+{
+    static const char label[] = "scheduler: ";
+    static char text[2048];
+    int fd = open(log_path, O_RDONLY);
+    if (fd < 0)
+        return 0;
+    off_t end = lseek(fd, 0, SEEK_END);
+    INSTRBENCH_MONITOR("v.info stats");
+    ssize_t size = pread(fd, text, sizeof text, end), at = 0;
+    close(fd);
+    for (size_t matched = 0; at < size && label[matched]; at++)
+        matched = text[at] == label[matched] ? matched + 1 : 0;
+    int64_t blocks = 0;
+    for (; at < size && text[at] != ' '; at++)
+        blocks = text[at] == ',' ? blocks : 10 * blocks + (text[at] - '0');
+    return blocks;
+}
+
 static void reap(void)
 {
     for (int i = running - 1; i >= 0; i--) {
@@ -123,6 +144,7 @@ const struct instrbench_job *instrbench_serve(int may_fork)
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
     close(requests);
     redirect(STDERR_FILENO, instrbench_job_file("stderr"), O_WRONLY);
+    snprintf(log_path, sizeof log_path, "%s/log.%d", server_folder, (int)getpid());
     instrbench_report("pid", getpid(), 0);
     return &job;
 }

@@ -11,5 +11,6 @@
 #define INSTRBENCH_START_INSTRUMENTATION() instrbench_request(0x43540004, 0)
 #define INSTRBENCH_STOP_INSTRUMENTATION() instrbench_request(0x43540005, 0)
 #define INSTRBENCH_CHANGE_OPTION(option) instrbench_request(0x1203, option)
+#define INSTRBENCH_MONITOR(command) instrbench_request(0x1202, command)
 
 #endif

@@ -2,7 +2,9 @@
  *
  * What CPython's own allocator costs, and the addresses that it gives, depend on everything that the
  * process did before. This one starts empty in each benchmark. Blocks from before, and large ones,
- * stay with the old allocator. The global interpreter lock guards it. */
+ * stay with the old allocator. The global interpreter lock guards it.
+ *
+ * These functions' instructions are in users' counts: tests/worker/test_pinned_counts.py holds them. */
 #include "native.h"
 
 #include <stdint.h>
@@ -117,15 +119,52 @@ static void *instrbench_heap_realloc(void *context, void *block, size_t size)
     return moved;
 }
 
-static void replace(PyMemAllocatorDomain domain, PyMemAllocatorEx *old)
+/* Method 2 puts these in front, so that a block is large from SMALL on, as in CPython: a buffer then
+ * grows in place, and costs what malloc costs. They reach the functions above through a variable,
+ * since a direct call would change how those are compiled. */
+static PyMemAllocatorEx behind;
+
+static void *instrbench_heap_small_malloc(void *context, size_t size)
 {
-    PyMem_GetAllocator(domain, old);
-    PyMemAllocatorEx fresh = {old, instrbench_heap_malloc, instrbench_heap_calloc,
-                              instrbench_heap_realloc, instrbench_heap_free};
-    PyMem_SetAllocator(domain, &fresh);
+    PyMemAllocatorEx *old = context;
+    return size > SMALL ? old->malloc(old->ctx, size) : behind.malloc(old, size);
 }
 
-PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *unused)
+static void *instrbench_heap_small_calloc(void *context, size_t count, size_t each)
+{
+    PyMemAllocatorEx *old = context;
+    size_t size;
+    if (__builtin_mul_overflow(count, each, &size) || size > SMALL)
+        return old->calloc(old->ctx, count, each);
+    return behind.calloc(old, count, each);
+}
+
+static void *instrbench_heap_small_realloc(void *context, void *block, size_t size)
+{
+    PyMemAllocatorEx *old = context;
+    if (size <= SMALL)
+        return behind.realloc(old, block, size);
+    if (!is_ours(block))
+        return old->realloc(old->ctx, block, size);
+    void *moved = old->malloc(old->ctx, size);
+    if (moved) {
+        memcpy(moved, block, class_of_block(block)->size);
+        behind.free(old, block);
+    }
+    return moved;
+}
+
+static void replace(PyMemAllocatorDomain domain, PyMemAllocatorEx *old, int small_only)
+{
+    PyMem_GetAllocator(domain, old);
+    behind = (PyMemAllocatorEx){old, instrbench_heap_malloc, instrbench_heap_calloc,
+                                instrbench_heap_realloc, instrbench_heap_free};
+    PyMemAllocatorEx small = {old, instrbench_heap_small_malloc, instrbench_heap_small_calloc,
+                              instrbench_heap_small_realloc, instrbench_heap_free};
+    PyMem_SetAllocator(domain, small_only ? &small : &behind);
+}
+
+PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *small_only)
 {
 #ifdef Py_GIL_DISABLED
     Py_RETURN_FALSE;
@@ -143,7 +182,9 @@ PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *unused)
         classes[i].size = i ? i * STEP : STEP;
     for (size_t i = 0; i < CLASSES - SMALL_CLASSES; i++)
         classes[SMALL_CLASSES + i].size = (5 + i % 4) * (SMALL / 4) << (i / 4);
-    replace(PYMEM_DOMAIN_MEM, &old_memory);
-    replace(PYMEM_DOMAIN_OBJ, &old_objects);
+    replace(PYMEM_DOMAIN_MEM, &old_memory, small_only == Py_True);
+    replace(PYMEM_DOMAIN_OBJ, &old_objects, small_only == Py_True);
+    if (small_only == Py_True)
+        instrbench_drain_malloc();
     Py_RETURN_TRUE;
 }

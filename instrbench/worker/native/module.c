@@ -4,7 +4,7 @@
 #include "instrbench_requests.h"
 #include "jobs.h"
 
-static const struct instrbench_job *job;
+static struct instrbench_job job;
 
 static PyObject *open_server(PyObject *module, PyObject *folder)
 {
@@ -20,7 +20,7 @@ static PyObject *serve(PyObject *module, PyObject *may_fork)
     int forks = may_fork == Py_True;
     if (forks)
         PyOS_BeforeFork();
-    job = instrbench_serve(forks);
+    job = *instrbench_serve(forks);
     if (forks)
         PyOS_AfterFork_Child();
     return PyBytes_FromString(instrbench_job_file(""));
@@ -86,9 +86,24 @@ static void instrbench_loop(void *state)
     }
 }
 
+/* What the hooks work on. */
+static struct count *watched;
+static PyObject *first_run_callback;
+
+static void after_first_batch(void)
+{
+    PyTypeObject *type = watched->returned;
+    int is_iterator = type->tp_iternext && PyObject_HasAttrString((PyObject *)type, "__next__");
+    is_iterator |= type->tp_as_async && type->tp_as_async->am_anext;
+    PyObject *result = PyObject_CallOneArg(first_run_callback, is_iterator ? Py_True : Py_False);
+    if (!result)
+        PyErr_WriteUnraisable(first_run_callback);
+    Py_XDECREF(result);
+}
+
 static int run(const char *label, struct count *count)
 {
-    instrbench_begin(job, label);
+    instrbench_begin(&job, label);
     instrbench_on_aligned_stack(instrbench_loop, count);
     return count->failed;
 }
@@ -101,20 +116,43 @@ static Py_ssize_t total_size(PyObject *containers)
     return total;
 }
 
+static PyObject *watch(PyObject *module, PyObject *callback)
+{
+    Py_XSETREF(first_run_callback, Py_NewRef(callback));
+    return instrbench_prepare_garbage() < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *set_runs(PyObject *module, PyObject *args)
+{
+    long long number, warmup;
+    int rerun_setup;
+    if (!PyArg_ParseTuple(args, "LLp", &number, &warmup, &rerun_setup))
+        return NULL;
+    job.number = number;
+    job.warmup = warmup;
+    job.rerun_setup = rerun_setup;
+    job.may_shorten = 0;
+    Py_RETURN_NONE;
+}
+
 static PyObject *count(PyObject *module, PyObject *args)
 {
+    static const struct instrbench_hooks hooks = {instrbench_find_garbage, instrbench_free_garbage,
+                                                  after_first_batch};
     struct count statement = {0}, empty = {0};
     PyObject *news;
-    if (!PyArg_ParseTuple(args, "OOOpO!", &statement.prepare, &empty.callable, &statement.awaiter,
-                          &statement.hooked, &PyTuple_Type, &news))
+    if (!PyArg_ParseTuple(args, "OOOpO", &statement.prepare, &empty.callable, &statement.awaiter,
+                          &statement.hooked, &news))
         return NULL;
-    if (!job)
+    if (!job.id)
         return PyErr_Format(PyExc_RuntimeError, "count() needs a job from serve()");
+    watched = &statement;
+    instrbench_hooks = first_run_callback ? &hooks : NULL;
     if (statement.hooked && instrbench_prepare_frames() < 0)
         return NULL;
     empty.awaiter = statement.awaiter;
     empty.args = PyTuple_New(0);
-    Py_ssize_t known = total_size(news);
+    Py_ssize_t known = news == Py_None ? 0 : total_size(news);
     int failed = run("statement", &statement);
     if (!failed && instrbench_has_threads()) {
         Py_BEGIN_ALLOW_THREADS
@@ -127,12 +165,12 @@ static PyObject *count(PyObject *module, PyObject *args)
                             &PyFilter_Type, &PyZip_Type,      &PyEnum_Type};
     int generator = 0;
     for (size_t i = 0; i < sizeof lazy / sizeof *lazy; i++)
-        generator |= statement.returned == lazy[i];
+        generator |= statement.returned == lazy[i] && !job.watched;
     /* Valgrind has to translate all code anew once counting has begun. Going back into Python would
      * take as long as a small benchmark does. */
-    if (!failed && !generator && !statement.hooked && total_size(news) == known)
+    if (!failed && !generator && !statement.hooked && news != Py_None && total_size(news) == known)
         _exit(0);
-    INSTRBENCH_STOP_INSTRUMENTATION();
+    instrbench_end();
     return failed ? NULL : PyBool_FromLong(generator);
 }
 
@@ -140,7 +178,10 @@ static PyMethodDef methods[] = {
     {"open_server", open_server, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
     {"count", count, METH_VARARGS, NULL},
-    {"use_fresh_heap", instrbench_use_fresh_heap, METH_NOARGS, NULL},
+    {"use_fresh_heap", instrbench_use_fresh_heap, METH_O, NULL},
+    {"reopen_files", instrbench_reopen_files, METH_NOARGS, NULL},
+    {"watch", watch, METH_O, NULL},
+    {"set_runs", set_runs, METH_VARARGS, NULL},
     {"place_names", instrbench_place_names, METH_O, NULL},
     {"forget_type_version", instrbench_forget_type_version, METH_O, NULL},
     {"round_type_versions", instrbench_round_type_versions, METH_NOARGS, NULL},

@@ -5,7 +5,16 @@
 #include <Python.h>
 
 /* heap.c */
-PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *unused);
+PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *small_only);
+
+/* fresh_start.c */
+void instrbench_drain_malloc(void);
+PyObject *instrbench_reopen_files(PyObject *module, PyObject *unused);
+
+/* garbage.c */
+int instrbench_prepare_garbage(void);
+int instrbench_find_garbage(void);
+void instrbench_free_garbage(void);
 
 /* type_cache.c */
 PyObject *instrbench_place_names(PyObject *module, PyObject *names);
