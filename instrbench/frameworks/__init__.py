@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import SuiteError
+from instrbench.frameworks import cargo, google_benchmark
 from instrbench.frameworks.search import Framework, Search
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.suites import (
@@ -20,7 +21,10 @@ from instrbench.measure.suites import (
 )
 from instrbench.model.words import some
 
-FRAMEWORKS: dict[str, Framework] = {}
+FRAMEWORKS: dict[str, Framework] = {
+    "google-benchmark": google_benchmark.FRAMEWORK,
+    "cargo": cargo.FRAMEWORK,
+}
 
 
 def find_benchmarks(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:

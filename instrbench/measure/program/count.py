@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from instrbench.callgrind.log import Log
 from instrbench.callgrind.runtimes import steady_library
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import available_cores
@@ -28,7 +29,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
         runner = Runner(benchmark, options, prepare(benchmark, folder), deadline)
         runs = _make_runs(runner)
     warnings = [warning for run in runs for warning in run.warnings]
-    environment = program_environment(runs)
+    environment = program_environment([run.totals.log for run in runs])
     is_beside = benchmark.code.regions is Regions.BESIDE_WHOLE
     costs = defaultdict(list)
     for run in runs:
@@ -58,13 +59,13 @@ def _make_runs(runner: Runner) -> list[Run]:
     return [runner.run(by_region=by_region) for _ in range(benchmark.number)]
 
 
-def program_environment(runs: Sequence[Run]) -> Environment:
+def program_environment(logs: Sequence[Log]) -> Environment:
     """With the real CPUs, unless the library that answers for them was loaded.
 
     It is not under method 1, nor into a static program.
     """
     library = steady_library()
-    if library and all(os.path.realpath(library) in run.totals.log.objects for run in runs):
+    if library and all(os.path.realpath(library) in log.objects for log in logs):
         return machine_environment()
     return replace(machine_environment(), cpus=f"{available_cores()} of {os.cpu_count()}")
 

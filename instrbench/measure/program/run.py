@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from instrbench.callgrind.failures import explain, is_valgrinds_doing, log_warnings
 from instrbench.callgrind.hangs import explaining_hangs
@@ -47,6 +48,17 @@ _ONLY_UNDER_VALGRIND = (
 )
 
 
+class Receiver(Protocol):
+    """Takes each process's profiles in the order of their writing, and `log` a little ahead."""
+
+    @property
+    def log(self) -> Log: ...
+
+    def add(self, pid: int, profile: bytes) -> None: ...
+
+    def unnoticed_forks(self) -> int: ...
+
+
 @dataclass(frozen=True)
 class Run:
     totals: RegionTotals
@@ -70,11 +82,21 @@ class Runner:
         `inside` holds functions' patterns, and `options` more of Callgrind's.
         """
         totals = RegionTotals(Log(), by_region, self.options.keep_profile)
+        toggles = [f"--toggle-collect={pattern}" for pattern in inside]
+        with temporary_folder() as folder:
+            return Run(totals, self.record(folder, totals, [*options, *toggles]))
+
+    def record(
+        self, folder: Path, totals: Receiver, options: Sequence[str], output: Path | str = DISCARD
+    ) -> tuple[str, ...]:
+        """Run in an empty `folder`, with more `options` of Callgrind's. Returns the warnings.
+
+        What the program writes to `log_pipe(folder)` reaches the log in the order of events.
+        """
         with (
-            temporary_folder() as folder,
             leaving_no_valgrinds(folder),
             closing(_Collector(folder, totals)) as collector,
-            self._start(collector, inside, options) as guarded,
+            self._start(collector, options, output) as guarded,
             explaining_hangs(folder, self.options.announce),
         ):
             process = guarded.process
@@ -86,24 +108,22 @@ class Runner:
                     f"Callgrind did not write a whole profile.{full_disk_hint(folder)} {error}"
                 ) from None
             self._raise_if_failed(process, totals.log, printed, full_disk_hint(folder))
-        return Run(totals, tuple(_warnings(totals, process.pid, stopped)))
+        return tuple(_warnings(totals, process.pid, stopped))
 
     def _start(
-        self, collector: "_Collector", inside: Sequence[str], options: Sequence[str]
+        self, collector: "_Collector", options: Sequence[str], output: Path | str
     ) -> Guarded:
         made = self.benchmark.definition
-        watched = [(name, f"--dump-before={name}") for name in _DUMP_BEFORE]
-        watched += ((stem(pattern), f"--toggle-collect={pattern}") for pattern in inside)
+        options = [*(f"--dump-before={name}" for name in _DUMP_BEFORE), *options]
         command = [
             *find_valgrind().command(collector.folder, made.simulate, made.method),
             *collector.options(),
-            *options,
-            *(option for _, option in sorted(watched)),
+            *sorted(options, key=lambda option: (stem(option.partition("=")[2]), option)),
         ]
-        return self._start_under(command)
+        return self._start_under(command, output)
 
-    def _start_under(self, command: Sequence[str]) -> Guarded:
-        with open(self.invocation.stdin, "rb") as stdin, open(DISCARD, "wb") as stdout:
+    def _start_under(self, command: Sequence[str], output: Path | str = DISCARD) -> Guarded:
+        with open(self.invocation.stdin, "rb") as stdin, open(output, "wb") as stdout:
             return Guarded(
                 [*command, *self.invocation.argv],
                 env=self.invocation.environment,
@@ -173,6 +193,10 @@ class Runner:
         return False
 
 
+def log_pipe(folder: Path) -> Path:
+    return folder / "log"
+
+
 class _Collector:
     """Moves profiles out of Callgrind's way as they appear, and into the totals.
 
@@ -181,19 +205,19 @@ class _Collector:
     until a whole step has passed here, which has moved the old profile.
     """
 
-    def __init__(self, folder: Path, totals: RegionTotals) -> None:
+    def __init__(self, folder: Path, totals: Receiver) -> None:
         self.folder = folder
         self.totals = totals
         self._serials = itertools.count()
         self._latest: dict[int, str] = {}  # Each process may still be writing to its latest.
         (folder / "moved").mkdir()
-        os.mkfifo(folder / "log")
-        self.pipe = os.open(folder / "log", os.O_RDWR | os.O_NONBLOCK)
+        os.mkfifo(log_pipe(folder))
+        self.pipe = os.open(log_pipe(folder), os.O_RDWR | os.O_NONBLOCK)
         self._capacity = fcntl.fcntl(self.pipe, fcntl.F_SETPIPE_SZ, 1)
 
     def options(self) -> list[str]:
         # With %p in the path, a forked child announces itself. The detour leads to the one pipe.
-        log = f"--log-file=/proc/%p/../..{str(self.folder).replace('%', '%%')}/log"
+        log = f"--log-file=/proc/%p/../..{str(log_pipe(self.folder)).replace('%', '%%')}"
         return ["-v", *[_FILLER] * (2 * self._capacity // len(_FILLER) + 1), log]
 
     def step(self) -> None:
@@ -220,7 +244,7 @@ class _Collector:
             (self.folder / name).unlink()
 
 
-def _warnings(totals: RegionTotals, root: int, stopped: set[int]) -> list[str]:
+def _warnings(totals: Receiver, root: int, stopped: set[int]) -> list[str]:
     log, found = totals.log, []
     for pid, child in log.processes.items():
         found += log_warnings(log.text(pid))

@@ -1,0 +1,66 @@
+"""Finding Google Benchmark binaries, and asking them for their benchmarks."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from instrbench.errors import SuiteError
+from instrbench.frameworks.native import counting
+from instrbench.frameworks.native.binary import (
+    Binary,
+    as_command,
+    ask,
+    is_program_with,
+    listing,
+    named_apart,
+    walk,
+)
+from instrbench.frameworks.native.google_benchmark import GoogleBenchmark
+from instrbench.frameworks.search import Framework, Search
+from instrbench.measure.benchmark import Benchmark
+
+# A static binary holds the library's flags, and another names a function of the shared library.
+_SIGNS = (b"_ZN9benchmark5State16StartKeepRunningEv", b"benchmark_list_tests")
+_LIST = ("--benchmark_list_tests=true", "--benchmark_format=console")
+_NOTHING = "--benchmark_filter=^$"
+
+
+def files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path] if is_program_with(path, *_SIGNS) else []
+    found: dict[Path, Path] = {}
+    for folder, _, names in walk(path):
+        for file in (folder / name for name in names):
+            is_program = os.access(file, os.X_OK) and ".so" not in file.suffixes and file.is_file()
+            if is_program and is_program_with(file, *_SIGNS):
+                found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
+    # With --framework, a file is taken at its word: its benchmarks may be in a shared library.
+    found = [file for path in paths for file in ([path] if path.is_file() else files(path))]
+    binaries = list(dict.fromkeys(Path(os.path.normpath(search.cwd / file)) for file in found))
+    return named_apart([_group(binary, search) for binary in binaries], search)
+
+
+FRAMEWORK = Framework("a Google Benchmark binary that has been built", files, load)
+
+
+def _group(binary: Path, search: Search) -> Benchmark[Binary]:
+    command = as_command(os.path.relpath(binary, search.cwd), binary, search.cwd, search.cwd)
+    if not is_program_with(binary, b""):
+        raise SuiteError(f"{command.name} is not a binary. Build the benchmarks, and name that.")
+    given = search.settings.framework_args
+    lines = listing(command, ask(command, search, *given, *_LIST))
+    # Before 1.8, the complaint about this flag quotes its value.
+    probe = ask(command, search, *given, *_LIST, _NOTHING, "--benchmark_min_time=1x")
+    takes_iterations = '"1x"' not in probe.errors
+    if not takes_iterations:
+        probe = ask(command, search, *given, *_LIST, _NOTHING)
+    # What it prints when nothing is listed comes from its own main().
+    own = set(probe.output.split("\n"))
+    names = [line for line in lines if line not in own]
+    harness = GoogleBenchmark(binary, given, tuple(names), takes_iterations)
+    return counting.group(command, harness, names)

@@ -1,0 +1,130 @@
+"""A benchmark binary as a group of benchmarks: finding such files, and asking them for names."""
+
+import mmap
+import os
+import subprocess
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from instrbench.callgrind.failures import explain
+from instrbench.errors import MeasurementError, SuiteError
+from instrbench.frameworks.native.harness import Harness
+from instrbench.frameworks.search import Search
+from instrbench.host.processes import Deadline, Guarded, TimedOut
+from instrbench.host.scratch import temporary_folder
+from instrbench.host.tools import Answer
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.choices import with_settings
+from instrbench.measure.program import count as program
+from instrbench.measure.program.invocation import Command, prepare
+from instrbench.model.definition import Definition, TaskSpec
+from instrbench.model.words import some
+
+_LEAST_LISTING_SECONDS = 30
+_NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__", "CMakeFiles", "_deps")
+
+
+@dataclass(frozen=True)
+class Binary:
+    """The `code` of a group."""
+
+    command: Command  # without arguments
+    variables: Mapping[str, str]  # that its tool would set. They hold paths, so no result has them.
+    harness: Harness
+    listed: tuple[str, ...]  # the names that it prints, in the order in which it runs them
+    printed_as: Mapping[str, str]  # by the name of the result
+    compiler: str | None = None
+
+
+def walk(folder: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As os.walk, in order, and without hidden folders and other people's code."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (name.startswith(".") or name in _NOT_THE_PROJECTS)
+            and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
+        )
+        yield Path(parent), folders, sorted(files)
+
+
+def is_program_with(path: Path, *texts: bytes) -> bool:
+    """Whether this is an ELF file that holds one of these texts."""
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        if file.read(4) == b"\x7fELF":
+            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+                return any(content.find(text, 0) >= 0 for text in texts)
+    return False
+
+
+def as_command(
+    name: str, path: Path, home: Path, cwd: Path, environ: Mapping[str, str] | None = None
+) -> Benchmark[Command]:
+    """The binary as a plain program, which is all that is known before it has listed its names."""
+    command = Command((str(path),), cwd=str(cwd))
+    definition = Definition("command", environ=environ or {})
+    return Benchmark(name, program.TARGET, command, home, cwd, TaskSpec(name, ""), definition)
+
+
+def with_arguments(benchmark: Benchmark[Command], *words: str) -> Benchmark[Command]:
+    return replace(benchmark, code=replace(benchmark.code, argv=(*benchmark.code.argv, *words)))
+
+
+def as_program(group: Benchmark[Binary]) -> Benchmark[Command]:
+    """The group's binary, with the group's settings."""
+    environ = {**group.code.variables, **group.definition.environ}
+    definition = replace(group.definition, environ=environ)
+    general: Benchmark[Any] = group
+    return replace(general, target=program.TARGET, code=group.code.command, definition=definition)
+
+
+def ask(benchmark: Benchmark[Command], search: Search, *words: str) -> Answer:
+    """Run the binary without Valgrind, but with the variables that it will be counted with."""
+    asked = with_settings(with_arguments(benchmark, *words), search.settings)
+    deadline = Deadline(asked.timeout and max(asked.timeout, _LEAST_LISTING_SECONDS))
+    with temporary_folder() as folder, (folder / "output").open("w+b") as output:
+        try:
+            how = prepare(asked, folder)
+            with Guarded(
+                how.argv, env=how.environment, cwd=how.cwd, stdout=output, stderr=subprocess.PIPE
+            ) as guarded:
+                status, errors = guarded.wait(deadline)
+        except TimedOut:
+            raise SuiteError(
+                f"{benchmark.name} timed out while it listed its benchmarks. Raise `timeout`."
+            ) from None
+        except (MeasurementError, OSError) as error:
+            raise SuiteError(f"{benchmark.name} cannot be started. {error}") from None
+        output.seek(0)
+        return Answer(status, os.fsdecode(output.read()), how.storable(errors))
+
+
+def listing(benchmark: Benchmark[Command], answer: Answer) -> list[str]:
+    """The lines of an answer, which must have been a success."""
+    if answer.status:
+        cause = explain(answer.status, "", answer.errors or answer.output, "It")
+        raise SuiteError(
+            f"{benchmark.name} cannot list its benchmarks. It must run from {benchmark.cwd}, "
+            f"with no variables of yours but those in the `pass-environ` setting. {cause}"
+        )
+    return [line for line in answer.output.split("\n") if line]
+
+
+def named_apart(groups: Sequence[Benchmark[Binary]], search: Search) -> list[Benchmark[Binary]]:
+    """The groups that have members. A name that two binaries print gets each one's before it."""
+    counted = Counter(name for group in groups for name in set(group.code.listed))
+    if (shared := [repr(name) for name in counted if counted[name] > 1]) and search.announce:
+        search.announce(f"Several binaries have {some(shared)}, so each is named `binary:name`.")
+    named = []
+    for group in groups:
+        printed_as = {
+            f"{group.name}:{name}" if counted[name] > 1 else name: name
+            for name in group.code.listed
+        }
+        code = replace(group.code, printed_as=printed_as)
+        named += [replace(group, code=code, members=tuple(printed_as))] if printed_as else []
+    return named

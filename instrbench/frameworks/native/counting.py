@@ -1,0 +1,155 @@
+"""Running a benchmark binary under Callgrind, and making a result of each timed loop.
+
+As many benchmarks as possible share one run. One that crashes or times out fails alone: the
+binary is started again for those after it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from instrbench.callgrind.reader import read_parts
+from instrbench.callgrind.reader.source import Lines
+from instrbench.errors import MeasurementError
+from instrbench.frameworks.native.binary import Binary, as_program, with_arguments
+from instrbench.frameworks.native.harness import Failed, Harness, Outcome, Skipped, Timed
+from instrbench.frameworks.native.recording import Recording, Transcript
+from instrbench.host.processes import DISCARD, Deadline
+from instrbench.host.project import project_roots
+from instrbench.host.scratch import temporary_folder
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
+from instrbench.measure.program.count import program_environment
+from instrbench.measure.program.invocation import prepare
+from instrbench.measure.program.run import Runner, log_pipe
+from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
+from instrbench.model.costs import Costs
+from instrbench.model.definition import TaskSpec
+from instrbench.model.stats import CallgrindStats
+
+_TWICE = "The binary has two benchmarks of this name. Give each a name of its own."
+_NOT_RUN = (
+    "The binary lists it, but did not report on it. Its main() must pass its arguments on to the "
+    "framework, and leave the filter and the reporters to them."
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    """What became of one benchmark, and the run in which it did."""
+
+    name: str  # as the binary prints it
+    outcome: Outcome
+    recording: Recording = field(default_factory=lambda: Recording(b""))
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _DeadlineOfEach(Deadline):
+    """Starts afresh whenever the binary moves on to another benchmark."""
+
+    transcript: Transcript = field(kw_only=True)
+
+    def check(self) -> None:
+        Deadline(self.seconds, self.cancelled, self.subject, self.transcript.progressed).check()
+
+
+def group(
+    command: Benchmark[Any],
+    harness: Harness,
+    listed: Sequence[str],
+    compiler: str | None = None,
+) -> Benchmark[Binary]:
+    """A binary that has listed its names. `named_apart` then makes them its members."""
+    code = Binary(command.code, command.definition.environ, harness, tuple(listed), {}, compiler)
+    definition = replace(command.definition, environ={})
+    return replace(command, target=TARGET, code=code, definition=definition)
+
+
+def count(benchmark: Benchmark[Binary], options: RunOptions) -> Results:
+    names = {benchmark.code.printed_as[name]: name for name in benchmark.members}
+    results: Results = {}
+    for found in find_loops(benchmark, options):
+        name = names[found.name]
+        if not isinstance(found.outcome, Skipped):
+            results[name] = _result(replace(benchmark, task=TaskSpec(name, "")), options, found)
+        elif options.announce:
+            options.announce(f"{name} is skipped: {found.outcome.reason}")
+    return results
+
+
+TARGET = Target(count)
+
+
+def find_loops(benchmark: Benchmark[Binary], options: RunOptions) -> Iterator[Found]:
+    """Run the binary until each of the group's members has an outcome."""
+    binary = benchmark.code
+    listed, waiting = Counter(binary.listed), []
+    for name in map(binary.printed_as.__getitem__, benchmark.members):
+        if reason := _TWICE if listed[name] > 1 else binary.harness.refusal(name):
+            yield Found(name, Failed(reason))
+        else:
+            waiting.append(name)
+    for names in binary.harness.batches(waiting):
+        while names:
+            settled = _run(benchmark, options, names)
+            yield from settled.values()
+            names = [name for name in names if name not in settled]
+
+
+def _run(
+    benchmark: Benchmark[Binary], options: RunOptions, names: Sequence[str]
+) -> dict[str, Found]:
+    """One run, which settles at least one of the names."""
+    harness, recording = benchmark.code.harness, Recording(benchmark.code.harness.boundary)
+    deadline = _DeadlineOfEach(benchmark.timeout, options.cancelled, transcript=recording.log)
+    failure, warnings = None, tuple[str, ...]()
+    with temporary_folder() as folder:
+        pipe = log_pipe(folder)
+        command = with_arguments(as_program(benchmark), *harness.arguments(names, pipe))
+        runner = Runner(command, options, prepare(command, folder), deadline)
+        output = pipe if harness.prints_to_stdout else DISCARD
+        try:
+            warnings = runner.record(folder, recording, harness.options(names), output)
+        except MeasurementError as error:
+            if options.cancelled.is_set():
+                raise
+            failure = str(error)
+    report = harness.read(names, recording.log.printed, recording.cuts)
+    outcomes = {
+        name: report.outcomes[name]
+        for name in names
+        if name in report.outcomes and recording.is_whole(report.ends[name])
+    }
+    if failure and report.running:
+        outcomes[report.running] = Failed(failure)
+    elif not failure or not outcomes:
+        outcomes = dict.fromkeys(names, Failed(failure or _NOT_RUN)) | outcomes
+    return {name: Found(name, outcome, recording, warnings) for name, outcome in outcomes.items()}
+
+
+def _result(benchmark: Benchmark[Binary], options: RunOptions, found: Found) -> CallgrindStats:
+    binary, timed = benchmark.code, found.outcome
+    environment = replace(program_environment([found.recording.log]), compiler=binary.compiler)
+    if not isinstance(timed, Timed):
+        return benchmark.result(error=timed.reason, environment=environment)
+    profile = found.recording.profile(timed.cuts)
+    costs = _costs(profile)
+    if doubt := binary.harness.doubt(costs):
+        return benchmark.result(error=doubt, environment=environment)
+    definition = replace(benchmark.definition, warmup=timed.warmup)
+    return make_result(
+        replace(benchmark, number=timed.iterations, definition=definition),
+        options,
+        costs,
+        environment,
+        roots=project_roots(benchmark.home, Path(binary.command.argv[0]).resolve().parent),
+        warnings=[*found.warnings, *binary.harness.warnings(costs)],
+        profile=profile,
+    )
+
+
+def _costs(profile: bytes) -> Costs:
+    costs = read_parts([Lines("its profile", [profile])], lambda header: "")[""]
+    return without_callers(costs).renamed(plain_symbol, plain_file)
