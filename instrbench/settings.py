@@ -34,6 +34,7 @@ class Settings:
     timeout: float | None = None
     simulate: tuple[str, ...] = ()
     python_functions: bool = False
+    time: bool = False
     build: str | None = None  # a shell command
     method: int | None = None
     first_run: bool = True  # unless the file turns it off
@@ -235,6 +236,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "timeout": _timeout,
     "simulate": _simulate,
     "python-functions": _switch,
+    "time": _switch,
     "build": _build,
     "method": _method,
     "first-run": _switch,

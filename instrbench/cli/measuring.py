@@ -24,6 +24,7 @@ from instrbench.measure.forkserver import pool
 from instrbench.measure.run import Interrupted, count_all
 from instrbench.model.words import some
 from instrbench.passes import PASSES
+from instrbench.passes.time import Counted, add_times
 from instrbench.settings import FRAMEWORK_NAMES, Settings, command_words, load_settings
 from instrbench.store.artifact import Artifact
 
@@ -33,6 +34,7 @@ _SETTINGS = (
     "timeout",
     "simulate",
     "python_functions",
+    "time",
     "method",
     "framework",
     "framework_args",
@@ -69,10 +71,13 @@ class Measuring:
             )
         return chosen
 
+    def ready(self, benchmarks: Sequence[Benchmark[Any]]) -> list[Benchmark[Any]]:
+        stored = stored_methods(self.baseline)
+        return [with_settings(each, self.settings, stored(each.names[0])) for each in benchmarks]
+
     def count(self, benchmarks: Sequence[Benchmark[Any]], title: str = "Counting") -> Artifact:
         """Count them under the settings. After Ctrl-C or SIGTERM the artifact is partial."""
-        stored = stored_methods(self.baseline)
-        ready = [with_settings(each, self.settings, stored(each.names[0])) for each in benchmarks]
+        ready = self.ready(benchmarks)
         try:
             with terminate_as_interrupt(), progress(len(ready), title) as finished:
                 artifact = count_all(ready, self.options, finished)
@@ -80,7 +85,16 @@ class Measuring:
             artifact = interrupted.artifact
         finally:
             pool.close_idle()
+        if self.settings.time and not artifact.partial:
+            artifact = self._with_times(ready, artifact)
         return move_profiles(artifact, self.profiles) if self.profiles else artifact
+
+    def _with_times(self, benchmarks: Sequence[Benchmark[Any]], artifact: Artifact) -> Artifact:
+        try:
+            with terminate_as_interrupt():
+                return artifact._with(add_times(Counted(benchmarks, artifact), self.options))
+        except KeyboardInterrupt:
+            return artifact._with(artifact, partial=True)
 
 
 def announce(text: str) -> None:
@@ -109,6 +123,11 @@ _COUNTING = [
         type=click.IntRange(METHODS[0], METHODS[-1]),
         metavar="N",
         help=f"The way of counting.  [default: the baseline's, else {METHODS[-1]}]",
+    ),
+    click.option(
+        "--time/--no-time",
+        default=None,
+        help="Also run natively and show the CPU time, which never changes a verdict.",
     ),
     click.option(
         "--full-detail",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from instrbench.errors import MeasurementError, UsageError
 from instrbench.gate.patterns import matches
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
+from instrbench.model.stats import without_time
 from instrbench.store.artifact import Artifact
 
 
@@ -37,7 +38,7 @@ def accept(result: Diff, patterns: Sequence[str] = ("*",)) -> Accepted:
     replaced = {row.base_name for row in rows.values()}
     results = {name: stats for name, stats in result.base.items() if name not in replaced}
     results |= {name: row.head_stats for name, row in rows.items() if row.head_stats}
-    return Accepted(Artifact(results), tuple(rows))
+    return Accepted(Artifact({name: without_time(s) for name, s in results.items()}), tuple(rows))
 
 
 def _family(row: BenchmarkDiff) -> str:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import partial
 
 from instrbench.errors import NotFoundError, UsageError
-from instrbench.gate import differences
+from instrbench.gate import clock, differences
 from instrbench.gate.matching import Pair, likely_renames, pair_up
 from instrbench.gate.patterns import matches, specificity
 from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
@@ -119,6 +119,8 @@ def _judge(
 
     found = differences.between(base, head, by_event, ignore_environment)
     notes = list(found.notes)
+    if not found.reasons and (against := clock.disagreement(base, head)):
+        notes.insert(0, against)
     if head is None:
         verdict = Verdict.MISSING
     elif head.error is not None:

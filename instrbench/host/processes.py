@@ -101,6 +101,7 @@ class Guarded:
         stderr: _Stream = subprocess.PIPE,
     ) -> None:
         self._watchdog = start_watchdog("kill -KILL 0")
+        self.started = time.perf_counter()
         try:
             self.process = subprocess.Popen(
                 command,

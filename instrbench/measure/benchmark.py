@@ -31,6 +31,7 @@ class Reading(NamedTuple):
 
     cpu: float  # of all threads and child processes
     wall: float
+    unfit: str = ""  # why `cpu` is not the runs' CPU time, if it is not
 
 
 Stopwatch = Callable[[int], Mapping[str, Reading]]
@@ -44,8 +45,9 @@ class Target(Generic[Code]):
     count: Callable[[Benchmark[Code], RunOptions], Results]  # or raises MeasurementError
     # Raises ToolError, before anything is counted, if this machine lacks something for it.
     check: Callable[[Benchmark[Code]], object] | None = None
-    # Builds what a clock needs. It, or its Stopwatch, raises MeasurementError if that cannot be.
-    stopwatch: Callable[[Benchmark[Code], RunOptions], Stopwatch] | None = None
+    # Builds what a clock needs, for a `native` benchmark and those of its results that are wanted.
+    # It, or its Stopwatch, raises MeasurementError where they cannot be timed.
+    stopwatch: Callable[[Benchmark[Code], RunOptions, Results], Stopwatch] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Benchmark(Generic[Code]):
     keeps_method: bool = False  # It chose `definition.method` itself, so no setting changes that.
     first_run: bool = True  # whether to count the first run too, if that does far more
     exact_warmup: bool = False  # Otherwise method 2 warms a very long statement up only twice.
+    native: bool = False  # It runs without Valgrind, on a clock.
     # For a group that is counted in one go, such as a binary of another framework: the names of
     # the results that are wanted. The group's own name is then only for progress.
     members: tuple[str, ...] = ()
@@ -77,7 +80,8 @@ class Benchmark(Generic[Code]):
     def process_environment(self) -> dict[str, str]:
         """All the variables of the measured process."""
         made = self.definition
-        return fixed_environment(made.environ, self.task.num_threads, made.method)
+        method = 1 if self.native else made.method  # Later ones change how libraries run.
+        return fixed_environment(made.environ, self.task.num_threads, method)
 
     def result(self, **fields: Any) -> CallgrindStats:
         """A result that holds this benchmark's definition."""
@@ -98,7 +102,6 @@ class RunOptions:
     full_detail: bool = False  # keep every line and call
     announce: Callable[[str], object] | None = None  # is told what the user should hear at once
     cancelled: threading.Event = field(default_factory=threading.Event)  # the run loop sets it
-    native: bool = False  # run without Valgrind, as a pass may
 
     def deadline(self, seconds: float | None, subject: str = "The benchmark") -> Deadline:
         return Deadline(seconds, self.cancelled, subject)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from instrbench.model.time import Time
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -9,6 +11,8 @@ class Extras:
 
     first_run: int | None = None  # its instructions, where the counted run is a small part of them
     repeated: int | None = None  # how many of the instructions are the turns of a `rep` prefix
+    time: Time | None = None
+    untimed: str | None = None  # why there is no time, though one was asked for
 
 
 NO_EXTRAS = Extras()

@@ -14,9 +14,10 @@ from instrbench.model.definition import Definition, Part, TaskSpec
 from instrbench.model.environment import Environment
 from instrbench.model.extras import NO_EXTRAS, Extras
 from instrbench.model.symbols import Symbol, standard_file, standardize
+from instrbench.model.time import Time
 from instrbench.model.words import plural
 
-__all__ = ["CallgrindStats", "LineCount", "TaskSpec"]
+__all__ = ["CallgrindStats", "LineCount", "TaskSpec", "without_time"]
 
 
 class LineCount(NamedTuple):
@@ -141,6 +142,11 @@ class CallgrindStats:
         return self.extras.first_run
 
     @property
+    def time(self) -> Time | None:
+        """The native CPU time per run, from `--time`."""
+        return self.extras.time
+
+    @property
     def events(self) -> dict[str, int]:
         """Totals by event name."""
         return dict(self._measured.totals)
@@ -214,6 +220,11 @@ class CallgrindStats:
             threads = plural(self.task_spec.num_threads, "thread")
             lines.append(f"{self.number_per_run} runs per measurement, {threads}")
         return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings)])
+
+
+def without_time(stats: CallgrindStats) -> CallgrindStats:
+    """For a baseline: a time differs on every run, and means nothing on another machine."""
+    return replace(stats, extras=replace(stats.extras, time=None, untimed=None))
 
 
 def _rows(costs: Costs, inclusive: bool, event: str | None = None) -> FunctionCounts:

@@ -28,6 +28,17 @@ def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[li
     return ["benchmark", cells.units(events), "number", "per run"], "lrrr", rows
 
 
+def with_times(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
+    """That table, and two more columns if any benchmark was timed."""
+    headers, align, rows = of_artifact(artifact, view)
+    times = [stats.time for stats in artifact.values()]
+    if not any(times):
+        return headers, align, rows
+    for row, time in zip(rows, times, strict=True):
+        row += [time.amount, f"{time.iqr / time.median:.0%}"] if time else [cells.NOTHING] * 2
+    return [*headers, "CPU time", "spread"], f"{align}rr", rows
+
+
 def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
     """The rows of the table: what crossed its limit, or else what moved within it."""
     if view.all or len(result) == 1:

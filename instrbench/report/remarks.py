@@ -8,6 +8,7 @@ from instrbench.gate.result import Diff
 from instrbench.model.facts import recompile_reason
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import some
+from instrbench.report import timing
 from instrbench.report.cells import indented, printable, printable_lines, shorten
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
@@ -32,6 +33,7 @@ def of_result(stats: CallgrindStats) -> dict[str, Iterable[str | None]]:
         "error": [stats.error],
         "warning": stats.warnings,
         "not counted": [", ".join(stats.uncounted)],
+        "not timed": [stats.extras.untimed],
         "recompile": [recompile_reason(stats)],
         "note": [f"All {len(stats.repeats)} repeats agree: the spread is 0."] if agree else [],
     }
@@ -47,19 +49,26 @@ def of_artifact(artifact: Artifact) -> list[Remark]:
 
 
 def of_diff(result: Diff, view: View) -> list[Remark]:
-    """Errors, reasons, warnings and notes. Only notes are ever cut short."""
+    """Errors, reasons, warnings and notes. Only times and notes are ever cut short."""
     rows, size = result.benchmarks, len(result)
     notes = grouped("note", ((r.name, t) for r in rows for t in r.notes), size)
-    if not view.all and len(notes) > _MOST_NOTES + 1:
-        rest = len(notes) - _MOST_NOTES
-        notes[_MOST_NOTES:] = [Remark("note", f"{rest:,} more notes (--all lists them)")]
+    times = grouped("time", ((r.name, timing.of_row(r)) for r in rows), size)
     return [
         *grouped("error", ((r.name, r.error) for r in rows), size),
         *grouped("incomparable", ((r.name, t) for r in rows for t in r.reasons), size),
         *grouped("warning", ((r.name, t) for r in rows for t in r.warnings), size),
-        *notes,
+        *_cut_short(times, view),
+        *grouped("not timed", ((r.name, timing.untimed(r)) for r in rows), size),
+        *_cut_short(notes, view),
         *(Remark("note", printable(note)) for note in result.notes),
     ]
+
+
+def _cut_short(remarks: list[Remark], view: View) -> list[Remark]:
+    if view.all or len(remarks) <= _MOST_NOTES + 1:
+        return remarks
+    kind, rest = remarks[0].kind, len(remarks) - _MOST_NOTES
+    return [*remarks[:_MOST_NOTES], Remark(kind, f"{rest:,} more {kind}s (--all lists them)")]
 
 
 def of_history(history: History) -> list[Remark]:

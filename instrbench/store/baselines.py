@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from instrbench.errors import ReadError, WriteError
 from instrbench.model.costs import Costs
 from instrbench.model.environment import FACTORS, Environment
-from instrbench.model.stats import CallgrindStats
+from instrbench.model.stats import CallgrindStats, without_time
 from instrbench.model.symbols import Symbol
 from instrbench.store.artifact import Artifact
 
@@ -104,7 +104,7 @@ def environment_name(environment: Environment) -> str:
 
 def reviewable(stats: CallgrindStats) -> CallgrindStats:
     """What a baseline keeps of a result: nothing that differs between checkouts or commits."""
-    stats = stats.as_standardized()
+    stats = without_time(stats.as_standardized())
     costs = stats.costs.renamed(lambda name: name._replace(file=_short(name.file)), _short)
     tree = stats.call_tree
     if tree is not None:

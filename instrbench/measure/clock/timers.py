@@ -26,10 +26,11 @@ def blocks_of(spec: Spec) -> Iterator[Blocks]:
         with in_process.open_blocks(spec, benchmark) as run:
             yield Blocks(benchmark.task, run, in_process.renews_input(spec))
         return
-    benchmark = replace(benchmark, definition=replace(made, warmup=min(made.warmup, 1)))
+    made = replace(made, warmup=min(made.warmup, 1), simulate=())
+    benchmark = replace(benchmark, definition=made, native=True)
     if benchmark.target.stopwatch is None:
         raise UsageError("This kind of benchmark cannot be timed. Count it.")
-    stopwatch = benchmark.target.stopwatch(benchmark, RunOptions(native=True))
+    stopwatch = benchmark.target.stopwatch(benchmark, RunOptions(), {})
     yield Blocks(
         benchmark.task,
         lambda number: stopwatch(number)[benchmark.name].wall,

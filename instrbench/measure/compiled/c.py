@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from pathlib import Path
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import available_cores
 from instrbench.host.tools import run_tool
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.compiled.declarations import declared_names
 from instrbench.measure.compiled.harness import (
@@ -29,6 +29,8 @@ from instrbench.measure.compiled.harness import (
 )
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.forkserver.results import job_result
+from instrbench.measure.forkserver.server import Outcome
+from instrbench.measure.forkserver.stopwatch import job_stopwatch
 from instrbench.measure.results import STATEMENT
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
@@ -50,6 +52,25 @@ _STATEMENT = re.compile(r"(?:void )?instrbench_statement\b")
 
 
 def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
+    run, compiler = _build(benchmark, options), _compiler(benchmark)
+    language, roots = benchmark.definition.language, benchmark.code.roots(benchmark.home)
+    environment = replace(machine_environment(), compiler=compiler.name)
+    tidy = partial(_with_plain_names, "clang" in compiler.name and language == "c")
+    with run(benchmark) as outcome:
+        result = job_result(
+            benchmark, options, outcome, environment, roots, tidy=tidy, run_again=run
+        )
+    return {benchmark.name: result}
+
+
+def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
+    return job_stopwatch(benchmark, _build(benchmark, options))
+
+
+def _build(
+    benchmark: Benchmark[CompiledCode], options: RunOptions
+) -> Callable[[Benchmark[CompiledCode]], AbstractContextManager[Outcome]]:
+    """Compile and link it, and return a function that runs it as a job."""
     compiler, language, task = _compiler(benchmark), benchmark.definition.language, benchmark.task
     prelude = None
     if language == "c++":
@@ -69,24 +90,16 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
         objects = [future.result() for future in compiled]
     flags = (*DEFAULT_FLAGS, *benchmark.code.flags, *libraries, "-lm", "-Wl,-z,now")
     if library := _link_library(benchmark, compiler, objects, sources, flags):
-        run = partial(run_library, options=options, loader=loader.result(), library=library)
-    else:
-        program = _link_program(benchmark, compiler, objects, sources, flags)
-        run = partial(run_program, options=options, program=program)
-    environment = replace(machine_environment(), compiler=compiler.name)
-    tidy = partial(_with_plain_names, "clang" in compiler.name and language == "c")
-    with run(benchmark) as outcome:
-        result = job_result(
-            benchmark, options, outcome, environment, roots, tidy=tidy, run_again=run
-        )
-    return {benchmark.name: result}
+        return partial(run_library, options=options, loader=loader.result(), library=library)
+    program = _link_program(benchmark, compiler, objects, sources, flags)
+    return partial(run_program, options=options, program=program)
 
 
 def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:
     return find_compiler(benchmark.definition.language, benchmark.code.compiler, benchmark.home)
 
 
-TARGET = Target(count, check=_compiler)
+TARGET = Target(count, _compiler, stopwatch)
 
 
 def _compile_steps(

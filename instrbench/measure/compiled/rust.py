@@ -10,12 +10,13 @@ from pathlib import Path
 
 from instrbench.errors import MeasurementError
 from instrbench.host.scratch import new_folder
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.compiled.harness import DEFAULT_FLAGS, PREBUILT, build_loader, run_library
 from instrbench.measure.compiled.rust_messages import explain_panic, tidy_errors
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.forkserver.results import job_result
+from instrbench.measure.forkserver.stopwatch import job_stopwatch
 from instrbench.measure.results import STATEMENT, plain_symbol
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
@@ -86,7 +87,16 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
     return {benchmark.name: result}
 
 
-TARGET = Target(count, check)
+def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
+    code, home = benchmark.code, benchmark.home
+    compiler = find_compiler("rust", code.compiler, home)
+    library = _build(benchmark, compiler, code.find_sources(home), code.roots(home))
+    loader = build_loader(find_compiler("c"))
+    run = partial(run_library, options=options, loader=loader, library=library)
+    return job_stopwatch(benchmark, run)
+
+
+TARGET = Target(count, check, stopwatch)
 
 
 def _build(

@@ -72,7 +72,8 @@ def _circumstances(benchmark: Benchmark[Any]) -> Hashable:
     # It keeps the folder that it started in, even if another takes that name.
     stat = os.stat(benchmark.cwd)
     folder = benchmark.cwd, stat.st_dev, stat.st_ino
-    return folder, tuple(benchmark.process_environment.items()), benchmark.definition.simulate
+    variables = tuple(benchmark.process_environment.items())
+    return folder, variables, benchmark.definition.simulate, benchmark.native
 
 
 def _enter(key: Hashable) -> _Entry:

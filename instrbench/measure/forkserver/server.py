@@ -81,7 +81,7 @@ class _Channel:
 
 
 class Server:
-    """Runs `command` under Valgrind until it is closed. It owns `folder`."""
+    """Runs `command` under Valgrind, or natively, until it is closed. It owns `folder`."""
 
     def __init__(
         self,
@@ -93,7 +93,8 @@ class Server:
     ) -> None:
         self.folder = folder
         self._ids = itertools.count(1)
-        valgrind = find_valgrind().command(folder, benchmark.definition.simulate)
+        self._is_native, simulate = benchmark.native, benchmark.definition.simulate
+        valgrind = [] if self._is_native else find_valgrind().command(folder, simulate)
         channel = _Channel(folder / f"{0:08x}")
         try:
             with open(DISCARD, "wb") as stdout, open(channel.folder / "stderr", "wb") as stderr:
@@ -173,12 +174,12 @@ class Server:
 
     def _request(self, job: int, benchmark: Benchmark[Any]) -> None:
         made = benchmark.definition
-        watched = made.method >= 2
+        watched = made.method >= 2 and not self._is_native
         fields = job, benchmark.number, made.warmup, made.rerun_setup, bool(made.simulate)
-        switches = watched, watched and not benchmark.exact_warmup
+        switches = watched, watched and not benchmark.exact_warmup, self._is_native
         assert self._guard.process.stdin is not None
         with suppress(BrokenPipeError, ValueError):  # Waiting then finds that it has died.
-            self._guard.process.stdin.write(struct.pack("7q", *fields, *switches))
+            self._guard.process.stdin.write(struct.pack("8q", *fields, *switches))
 
     def _wait(self, channel: _Channel, deadline: Deadline, *events: str) -> None:
         """Wait for one of these events, or for the server's death."""
@@ -190,7 +191,9 @@ class Server:
         with suppress(TimedOut):
             self._wait(channel, Deadline(5), "pid", "unforked")
         for pid in family or (self._family(events["pid"][0]) if "pid" in events else ()):
-            if is_valgrind_of(self.folder, pid):  # One that has ended leaves its id to another.
+            # One that has ended leaves its id to another.
+            is_running = self._is_native and "status" not in events and self.alive
+            if is_running or is_valgrind_of(self.folder, pid):
                 kill_tree(pid)
             for name in (f"profile.{pid}", f"log.{pid}"):
                 (self.folder / name).unlink(missing_ok=True)

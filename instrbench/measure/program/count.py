@@ -17,6 +17,7 @@ from instrbench.measure.program.function import count_inside
 from instrbench.measure.program.invocation import Command, Regions, prepare
 from instrbench.measure.program.regions import RegionCost
 from instrbench.measure.program.run import Run, Runner
+from instrbench.measure.program.stopwatch import stopwatch
 from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
 from instrbench.model.costs import Costs
 from instrbench.model.environment import Environment
@@ -46,7 +47,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
 
 
 # A missing program fails its own benchmark and no other, so there is nothing to check beforehand.
-TARGET = Target(count)
+TARGET = Target(count, stopwatch=stopwatch)
 
 
 def _make_runs(runner: Runner) -> list[Run]:

@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from instrbench.errors import MeasurementError
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.environment import machine_environment, python_name
 from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import Outcome, failure, raise_if_unfinished
+from instrbench.measure.forkserver.stopwatch import job_stopwatch
 from instrbench.measure.python import search_path
 from instrbench.measure.python.code import PythonCode
 from instrbench.measure.python.imports import (
@@ -79,7 +80,20 @@ def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
     return {benchmark.name: result}
 
 
-TARGET = Target(count, check=lambda benchmark: check_extension())
+def stopwatch(benchmark: Benchmark[PythonCode], options: RunOptions, _: Results) -> Stopwatch:
+    launch, job = _make_job(benchmark, hooked=False)
+    job["heap"] = "native"
+
+    @contextmanager
+    def run(timed: Benchmark[PythonCode]) -> Iterator[Outcome]:
+        with _run_to_end(timed, options, launch, job) as finished:
+            job.update(finished.job)
+            yield finished.outcome
+
+    return job_stopwatch(benchmark, run)
+
+
+TARGET = Target(count, lambda benchmark: check_extension(), stopwatch)
 
 
 def run_job(

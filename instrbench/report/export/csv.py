@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from instrbench.gate.history import COLUMNS, History
 from instrbench.gate.result import Diff
 from instrbench.model.facts import flatten
-from instrbench.report import cells, listing
+from instrbench.report import cells, listing, timing
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
@@ -29,6 +29,8 @@ def show(artifact: Artifact, view: View) -> str:
     if len(event_names) == 1:
         event_names = []
     own = ["name", "number", "total", *event_names, "error", "warnings", "uncounted"]
+    timed = any(stats.time for stats in artifact.values())
+    own += ["time_median", "time_iqr"] * timed
     rows = (
         [
             name,
@@ -38,6 +40,7 @@ def show(artifact: Artifact, view: View) -> str:
             stats.error,
             " ".join(stats.warnings),
             ", ".join(stats.uncounted),
+            *((stats.time.median, stats.time.iqr) if stats.time else (None, None) * timed),
             *map(facts[name].get, fact_names),
         ]
         for name, stats in artifact.items()
@@ -49,6 +52,8 @@ def diff(result: Diff, view: View) -> str:
     """Where another event than the one shown decided the verdict, the notes give its change."""
     headers = ["name", "event", "base", "head", "delta", "percent", "limit", "verdict", "gated"]
     rows = []
+    times = {row.name: timing.row_record(row)["time"] or {} for row in result.benchmarks}
+    sides = ("base", "head") if any(times.values()) else ()
     for row in result.benchmarks:
         percent = None if row.percent is None else round(row.percent, 4)
         others = (
@@ -61,7 +66,8 @@ def diff(result: Diff, view: View) -> str:
         )
         values = row.event, row.base, row.head, row.delta, percent, row.limit and str(row.limit)
         rows.append([row.name, *values, row.verdict.value, row.gated, notes])
-    return _document([*headers, "notes"], rows)
+        rows[-1] += map(times[row.name].get, sides)
+    return _document([*headers, "notes", *(f"time_{side}" for side in sides)], rows)
 
 
 def history(result: History, view: View) -> str:

@@ -11,7 +11,7 @@ from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.history import History
 from instrbench.gate.result import BenchmarkDiff, Diff
 from instrbench.model.stats import CallgrindStats
-from instrbench.report import listing
+from instrbench.report import listing, timing
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
@@ -75,6 +75,7 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
         "uncounted": stats.uncounted,
         "facts": dict(stats.facts),
         "environment": stats.environment and asdict(stats.environment),
+        **timing.result_record(stats),
         "hooked_total": stats.call_tree and stats.call_tree.total,
         "python_functions": [r._asdict() for r in listing.python_functions(stats, view.event)],
     }
@@ -102,6 +103,7 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "whole": row.whole,
         "reasons": row.reasons,
         "other_events": [change.record() for change in row.other_events],
+        **timing.row_record(row),
         "hints": row.hints,
         "allocator_calls": [
             {"function": name, "base": base, "head": head}

@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "instrbench_requests.h"
 #include "jobs.h"
 
@@ -28,14 +29,9 @@ static struct progress {
     enum sample sample;
     int64_t blocks_before, blocks[SAMPLES]; /* For each run. */
     int makes_garbage;
+    struct instrbench_clock clock;
+    struct instrbench_times times;
 } progress;
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
 
 /* A forked child starts with a copy of its parent's counts, which must not be added twice. */
 static void instrbench_after_fork(void)
@@ -63,6 +59,8 @@ void instrbench_begin(const struct instrbench_job *job, const char *label)
     repeated_setup_ns = 0;
     progress = (struct progress){.warmup = job->warmup, .number = job->number};
     left.watched &= label[0] == 's'; /* "statement", and not "empty" */
+    if (left.timed && label[0] != 's')
+        left.number = left.timed = 0;
 }
 
 void instrbench_end(void)
@@ -79,11 +77,13 @@ int instrbench_wants_setup(void)
             instrbench_report("late blocks", progress.blocks[MIDDLE], progress.blocks[COUNTED]);
             instrbench_report("dumps", progress.dumps, 0);
         }
+        if (left.timed)
+            instrbench_report("time", progress.times.cpu, progress.times.wall);
         instrbench_report(dump_label, repeated_setup_ns, has_children());
         return 0;
     }
     input_used = 0;
-    setup_started = setups++ ? now_ns() : 0;
+    setup_started = setups++ ? instrbench_read_clock(CLOCK_MONOTONIC) : 0;
     return 1;
 }
 
@@ -152,6 +152,8 @@ __attribute__((noinline)) static long plan_batch(void)
 {
     if (forked)
         _exit(0);
+    if (counting && left.timed)
+        instrbench_stop_clock(&progress.clock, &progress.times);
     int was_counted = counting;
     if (counting) {
         counting = 0;
@@ -159,7 +161,7 @@ __attribute__((noinline)) static long plan_batch(void)
         INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
     }
     if (setup_started)
-        repeated_setup_ns += now_ns() - setup_started;
+        repeated_setup_ns += instrbench_read_clock(CLOCK_MONOTONIC) - setup_started;
     setup_started = 0;
     if (progress.batch && left.watched)
         review_batch(was_counted);
@@ -185,6 +187,8 @@ __attribute__((noinline)) static long plan_batch(void)
         INSTRBENCH_CHANGE_OPTION("--trace-children=yes");
         INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
         counting = 1;
+        if (left.timed)
+            instrbench_start_clock(&progress.clock);
     }
     return progress.batch;
 }
@@ -208,6 +212,8 @@ int instrbench_has_threads(void)
 
 void instrbench_dump_afterwards(void)
 {
+    if (left.timed)
+        return;
     INSTRBENCH_ZERO();
     nanosleep(&(struct timespec){.tv_nsec = 50 * 1000 * 1000}, 0);
     INSTRBENCH_DUMP("afterwards");

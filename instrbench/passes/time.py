@@ -1,0 +1,186 @@
+"""The pass that runs benchmarks natively on a clock.
+
+It is not in PASSES, which run beside other benchmarks' Valgrinds. It runs when all counting has
+ended, one process at a time, and two sides take turns so that the machine's moods reach both alike.
+"""
+
+import hashlib
+import math
+import platform
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from instrbench.errors import InstrbenchError
+from instrbench.gate.clock import LEAST_ROUNDS
+from instrbench.gate.selection import owner_of
+from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
+from instrbench.measure.forkserver import pool
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.time import Time
+from instrbench.model.words import plural
+
+_MOST_ROUNDS = 21
+_ENOUGH_SECONDS = 1  # for one benchmark on each side, once it has had the least rounds
+_SHORTEST_BATCH = 20e-6  # seconds: starting and stopping the clock disturbs a shorter one
+_LEAST_SECONDS = 1e-10  # per run
+_LONG_RUN = 50_000_000  # instructions: as in counting, such a run has warmed itself up
+
+
+class Counted(NamedTuple):
+    """One side: the benchmarks, and the results of those that were counted."""
+
+    benchmarks: Sequence[Benchmark[Any]]
+    results: Mapping[str, CallgrindStats]
+
+
+def add_times(counted: Counted, options: RunOptions) -> Results:
+    """The results, each with its time or the reason why it has none."""
+    names = [name for name, stats in counted.results.items() if stats.error is None]
+    return _time_sides([counted], [(name,) for name in names], options)[0]
+
+
+def add_times_in_turns(
+    base: Counted, head: Counted, pairs: Sequence[tuple[str, str]], options: RunOptions
+) -> list[Results]:
+    """Both sides' results, with times for these pairs of a base's name and a head's."""
+    return _time_sides([base, head], pairs, options)
+
+
+@dataclass
+class _Entrant:
+    """One side's benchmark, and what the clock has said of its wanted results so far."""
+
+    benchmark: Benchmark[Any]
+    results: Results
+    stopwatch: Stopwatch | None = None  # until there is nothing left that it can time
+    scale: int = 1  # how many times the counted runs it makes
+    samples: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    reasons: dict[str, str] = field(default_factory=dict)  # why a result has no time
+
+    def prepare(self, options: RunOptions) -> None:
+        if (make := self.benchmark.target.stopwatch) is None:
+            self._give_up("instrbench can run this kind of benchmark only under Valgrind.")
+            return
+        try:
+            self.stopwatch = make(_native(self.benchmark, self.results), options, self.results)
+        except (InstrbenchError, OSError) as error:
+            self._give_up(str(error))
+        first = self._read()  # It finds the caches cold, so it is no sample.
+        if first and _is_one_batch(self.benchmark):
+            self._lengthen(min(reading.wall for reading in first.values()))
+
+    def sample(self) -> None:
+        for name, reading in self._read().items():
+            runs = (self.results[name].number_per_run or 1) * self.scale
+            self.samples[name].append(float(f"{max(reading.cpu / runs, _LEAST_SECONDS):.4g}"))
+
+    def finished(self, session: str) -> Iterator[tuple[str, CallgrindStats]]:
+        for name, stats in self.results.items():
+            reason = self.reasons.get(name)
+            taken = None if reason else Time(tuple(self.samples[name]), _machine(), session)
+            yield name, replace(stats, extras=replace(stats.extras, time=taken, untimed=reason))
+
+    def _lengthen(self, seconds: float) -> None:
+        """Make more runs than were counted, where those are too short for the clock.
+
+        They need not be the same work, where each changes the data of the next, so this adds as
+        few as it can, and none if the statement cannot run that often.
+        """
+        assert self.stopwatch is not None
+        try:
+            while seconds < _SHORTEST_BATCH and self.scale < _SHORTEST_BATCH / _LEAST_SECONDS:
+                self.scale *= min(math.ceil(_SHORTEST_BATCH / max(seconds, _LEAST_SECONDS)), 30)
+                found = self.stopwatch(self.benchmark.number * self.scale).values()
+                seconds = min(each.wall for each in found)
+        except (InstrbenchError, OSError):
+            self.scale = 1
+
+    def _read(self) -> dict[str, Reading]:
+        if self.stopwatch is None:
+            return {}
+        try:
+            found = self.stopwatch(self.benchmark.number * self.scale)
+        except (InstrbenchError, OSError) as error:
+            self._give_up(f"It failed without Valgrind: {error}")
+            return {}
+        readings = {}
+        for name in self.results.keys() - self.reasons.keys():
+            reading = found.get(name) or Reading(0, 0, "It gave no such result without Valgrind.")
+            if reading.unfit:
+                self.reasons[name] = reading.unfit
+            else:
+                readings[name] = reading
+        if not readings:
+            self.stopwatch = None
+        return readings
+
+    def _give_up(self, reason: str) -> None:
+        self.stopwatch = None
+        sentence = reason.strip().splitlines()[0].partition(". ")[0].rstrip(".:") + "."
+        self.reasons = dict.fromkeys(self.results, sentence) | self.reasons
+
+
+def _time_sides(
+    sides: Sequence[Counted], wanted: Sequence[tuple[str, ...]], options: RunOptions
+) -> list[Results]:
+    """Each of `wanted` names one result on every side."""
+    owners = [_owner_finder(side.benchmarks) for side in sides]
+    groups: dict[tuple[str, ...], list[_Entrant]] = {}
+    for names in wanted:
+        benchmarks = [owner(name) for owner, name in zip(owners, names, strict=True)]
+        key = tuple(benchmark.name for benchmark in benchmarks)
+        entrants = groups.setdefault(key, [_Entrant(benchmark, {}) for benchmark in benchmarks])
+        for entrant, side, name in zip(entrants, sides, names, strict=True):
+            entrant.results[name] = side.results[name]
+
+    if options.announce and wanted:
+        options.announce(f"Timing {plural(len(wanted), 'benchmark')} natively")
+    timed = [dict(side.results) for side in sides]
+    try:
+        for entrants in groups.values():
+            _take_turns(entrants, options)
+            session = uuid.uuid4().hex[:12] if len(sides) > 1 else ""
+            for results, entrant in zip(timed, entrants, strict=True):
+                results.update(entrant.finished(session))
+    finally:
+        pool.close_idle()
+    return timed
+
+
+def _owner_finder(benchmarks: Sequence[Benchmark[Any]]) -> Callable[[str], Benchmark[Any]]:
+    """Which benchmark gave a result. Under `exec`, a region's name does not hold its program's."""
+    by_name = {name: benchmark for benchmark in benchmarks for name in benchmark.names}
+    return lambda name: by_name.get(owner_of(name, by_name) or "", benchmarks[0])
+
+
+def _take_turns(entrants: Sequence[_Entrant], options: RunOptions) -> None:
+    for entrant in entrants:
+        entrant.prepare(options)
+    enough = time.monotonic() + _ENOUGH_SECONDS * len(entrants)
+    for done in range(_MOST_ROUNDS):
+        if done >= LEAST_ROUNDS and time.monotonic() > enough:
+            break
+        # Going first or second may matter, so that alternates too.
+        for entrant in entrants[:: -1 if done % 2 else 1]:
+            entrant.sample()
+
+
+def _is_one_batch(benchmark: Benchmark[Any]) -> bool:
+    made = benchmark.definition
+    return not (made.rerun_setup or made.language == "command" or benchmark.members)
+
+
+def _native(benchmark: Benchmark[Any], results: Results) -> Benchmark[Any]:
+    made = replace(benchmark.definition, simulate=())
+    is_long = all(s.costs.total > _LONG_RUN * (s.number_per_run or 1) for s in results.values())
+    if is_long and not benchmark.exact_warmup:
+        made = replace(made, warmup=min(made.warmup, 2))
+    return replace(benchmark, definition=made, native=True, first_run=False)
+
+
+def _machine() -> str:
+    return hashlib.sha256(repr(platform.uname()).encode()).hexdigest()[:12]
