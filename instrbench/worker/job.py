@@ -94,6 +94,13 @@ def _last(start: int) -> list[str]:
     return [name for index, name in enumerate(sys.modules) if index >= start]
 
 
+def module_files(start: int) -> list[str]:
+    """The files of the modules from this one on. Asking a lazy module itself would load it."""
+    modules = [m for m in list(sys.modules.values())[start:] if issubclass(type(m), type(sys))]
+    files = [object.__getattribute__(module, "__dict__").get("__file__") for module in modules]
+    return [file for file in files if type(file) is str]
+
+
 def _count(job: Job, specs: dict[str, Spec], report: _Report) -> None:
     awaiter: Awaiter = _refuse_coroutine
     if job["awaits"]:
@@ -126,7 +133,7 @@ def _count(job: Job, specs: dict[str, Spec], report: _Report) -> None:
         (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))
         for *edge, code in edges
     ]
-    report.write(edges=named, overflowed=overflowed)
+    report.write(edges=named, overflowed=overflowed, files=module_files(report.imported))
 
 
 def _watched(

@@ -37,6 +37,7 @@ class Report(TypedDict, total=False):
     missing: str | None  # the module that could not be imported
     cold: bool  # something was compiled that was not in the code cache
     modules: list[str]
+    files: list[str]  # of those modules. A job gives them at its end, if it has imported any.
     # From the start:
     compiler: str  # of the extension
     values: dict[str, dict[str, str]]  # of the modules' plain variables

@@ -49,6 +49,7 @@ def main(
         report["values"] = {
             name: suite.settings_of(sys.modules[name]) for name in config["imports"]
         }
+        report["files"] = job.module_files(0)
         if is_dry_run:
             report["watched"] = sorted(watched)
             report["benchmarks"] = suite.describe(specs)
