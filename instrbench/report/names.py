@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 _GAP = "..."
+_CLONE = " [clone "  # f(int) [clone .cold]
 _CLOSING = {"<": ">", "(": ")", "{": "}", "[": "]"}
 # `void std::vector<int>::operator<< <char>(int) const` is `void`, ` `, `std`, `::`, `vector`, ...
 # Brackets in an operator's name, in Rust's `->` and in `void (*f())(int)` enclose nothing.
@@ -63,13 +64,17 @@ def distinct(names: Iterable[str], room: int, shorten: Callable[[str, int], str]
             same = len(os.path.commonprefix(group))  # noqa: RUF071  # These are not paths.
             for number, name in enumerate(group, start=1):
                 marks[name].append(f"#{number}" if last_resort else _word_at(name, same))
-                mark = f" [{', '.join(marks[name])}]"
+                words = ", ".join(filter(None, marks[name]))
+                mark = f" [{words}]" if words else ""
                 short[name] = shorten(name, room - len(mark)) + mark
     return short
 
 
 def _word_at(name: str, position: int) -> str:
     """The word in which a difference begins. At punctuation, the words on both sides of it."""
+    plain, _, clone = name.partition(_CLONE)
+    if position >= len(plain):
+        return clone.replace(_CLONE, "").replace("]", "")
     inside = re.match(r"\w", name[position:])
     # Around the comma of `f(int, long)`, this is `int` and `, long`.
     before = re.findall(r"\w*$" if inside else r"\w*\W*$", name[max(position - 12, 0) : position])
@@ -80,7 +85,7 @@ def _word_at(name: str, position: int) -> str:
 def _forms(name: str) -> Iterator[str]:
     """Ever shorter ways to write a function's name."""
     yield name
-    tokens = _without_return_type(list(_tokens(name.partition(" [clone ")[0])))
+    tokens = _without_return_type(list(_tokens(name.partition(_CLONE)[0])))
     for templates, parameters in ((9, 9), (2, 2), (1, 2), (1, 1), (0, 1), (0, 0)):
         yield _join(tokens, templates, parameters)
     # A lambda or a closure has no name of its own, so it keeps that of the function around it.

@@ -1,19 +1,17 @@
-"""The HTML reports in Chromium. Every test fails on a console error or a network request."""
+"""The HTML pages, in Chromium and in Firefox."""
 
 import itertools
-import shutil
+import statistics
 from dataclasses import replace
 
 import pytest
-from click.testing import CliRunner
-from playwright.sync_api import expect, sync_playwright
-from support import ENVIRONMENT, ROOT, make_stats
+from playwright.sync_api import expect
+from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact, diff
-from instrbench.cli.main import main
 from instrbench.gate.history import history
 from instrbench.model.call_tree import CallTree, Context
-from instrbench.model.costs import Costs, FunctionCost, Line
+from instrbench.model.costs import CallCost, Costs, FunctionCost, Line
 from instrbench.model.definition import Definition
 from instrbench.model.symbols import Symbol
 from instrbench.report.formats import render
@@ -21,61 +19,7 @@ from instrbench.report.view import View
 
 pytestmark = pytest.mark.browser
 
-QUIET = [
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 NAMES = "#benchmarks tbody tr:visible .name button"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "These tests need Chromium on PATH: apt install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    return browser.new_page()
-
-
-@pytest.fixture
-def visit(tab, tmp_path):
-    """Opens HTML text, an artifact or a diff."""
-    problems, numbers = [], itertools.count()
-    listeners = {
-        "console": lambda message: problems.append(message.text),
-        "pageerror": lambda error: problems.append(error.stack),
-        "request": lambda r: r.url.startswith(tmp_path.as_uri()) or problems.append(r.url),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    tab.set_viewport_size({"width": 1280, "height": 900})
-
-    def visit(subject, view=None):
-        path = tmp_path / f"{next(numbers)}.html"
-        text = subject if isinstance(subject, str) else render(subject, "html", view)
-        path.write_text(text, encoding="utf-8")
-        tab.goto(path.as_uri())
-        return tab
-
-    yield visit
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert problems == []
-
-
-@pytest.fixture(scope="module")
-def demo():
-    files = [str(ROOT / "artifacts" / name) for name in ("before.json", "after.json")]
-    result = CliRunner().invoke(main, ["diff", *files, "--format", "html"])
-    assert result.exit_code == 3, result.output
-    return result.stdout
 
 
 def frame(page, name):
@@ -275,3 +219,180 @@ def test_the_history_plot_has_a_shape_for_each_mark(visit):
     assert [row[3] for row in rows(page, "#detail")][3:] == ["1,200", "900", "-", "700"]
     only_failed = history([{"x": results[5]}])
     expect(visit(render(only_failed, "html")).locator(".plot .point")).to_have_count(1)
+
+
+def graph(own, calls, events=("Ir",)):
+    """A result from {function: own cost} and {(caller, callee): (calls, cost)}."""
+    symbols = {name: Symbol("a.c", name) for name in own}
+    functions = {}
+    for name, cost in own.items():
+        below = sum(cost for (caller, _), (_, cost) in calls.items() if caller == name)
+        times = sum(times for (_, callee), (times, _) in calls.items() if callee == name)
+        functions[symbols[name]] = FunctionCost((cost,), (cost + below,), times)
+    edges = {(symbols[a], symbols[b]): CallCost(*call) for (a, b), call in calls.items()}
+    return make_stats(0, costs=Costs(events, functions, edges))
+
+
+def diamond(times, cost):
+    """`left` and `right` both call `leaf`. These are the calls from `left`."""
+    calls = {
+        ("main", "left"): (1, 10 + cost),
+        ("main", "right"): (2, 120),
+        ("left", "leaf"): (times, cost),
+        ("right", "leaf"): (7, 100),
+    }
+    return graph({"main": 5, "left": 10, "right": 20, "leaf": 100 + cost}, calls)
+
+
+def test_a_chosen_function_shows_its_callers_callees_and_frames(visit):
+    page = visit(Artifact({"x": diamond(3, 300)}))
+    page.locator(".functions").get_by_role("button", name="leaf").click()
+    assert rows(page, ".callers") == [["left a.c", "300", "3"], ["right a.c", "100", "7"]]
+    expect(page.locator(".frame.chosen")).to_have_text(["leaf", "leaf"])
+    page.locator(".callers").get_by_role("button", name="right").click()
+    assert rows(page, ".callers") == [["main a.c", "120", "2"]]
+    assert rows(page, ".callees") == [["leaf a.c", "100", "7"]]
+    frame(page, "main").click()
+    assert rows(page, ".callees") == [["left a.c", "310", "1"], ["right a.c", "120", "2"]]
+    expect(page.locator(".functions .chosen")).to_contain_text("main")
+
+    page = visit(diff({"x": diamond(3, 300)}, {"x": diamond(9, 450)}))
+    assert rows(page, ".functions")[0][-1].endswith("cheaper per call (10 → 16 calls)")
+    page.locator(".functions").get_by_role("button", name="leaf").click()
+    assert rows(page, ".callers")[0] == ["left a.c", "+150", "450", "3 → 9"]
+
+
+def test_python_calls_and_calls_that_are_not_stored_add_up(visit):
+    stats = diamond(3, 300)
+    calls = {pair: call for pair, call in stats.costs.calls.items() if pair[0].function != "right"}
+    tree = CallTree((Context(-1, "m.py:outer", 1, 5), Context(0, "m.py:inner", 4, 40)), 45)
+    stats = replace(stats, costs=replace(stats.costs, calls=calls), call_tree=tree)
+    page = visit(Artifact({"x": stats}))
+    frame(page, "inner").click()
+    assert rows(page, ".callers") == [["outer m.py", "40", "4"]]
+    page.get_by_role("button", name="Native functions").click()
+    page.locator(".functions").get_by_role("button", name="leaf").click()
+    assert rows(page, ".callers") == [["left a.c", "300", "3"], ["[other callers]", "100", "7"]]
+
+
+def test_search_counts_its_matches_and_brings_the_largest_into_view(visit):
+    chain = [f"step{n}" for n in range(40)]
+    calls = dict.fromkeys(itertools.pairwise([*chain, "unpack"]), (1, 10000))
+    own = {**dict.fromkeys(chain, 0), "unpack": 10_000, "unpack_tiny": 1}
+    page = visit(Artifact({"x": graph(own, calls)}))
+    expect(frame(page, "unpack")).not_to_be_in_viewport()
+    for query, said, largest in [
+        ("unpack", "2 functions match", "unpack"),
+        ("tiny", "1 function matches", "unpack_tiny"),
+        ("nothing", "No function matches", "all"),
+    ]:
+        page.get_by_label("Search functions").fill(query)
+        expect(page.locator("#found")).to_have_text(said)
+        expect(frame(page, largest)).to_be_in_viewport(ratio=0.9)
+        assert frame(page, largest).bounding_box()["width"] > 20
+
+
+def test_only_the_chosen_function_lists_lines_that_have_no_text(visit):
+    page = visit(Artifact({"x": replace(with_source([("", 4), ("", 6)]), source_text={})}))
+    expect(page.locator("#sources details")).to_have_count(0)
+    page.locator(".functions tbody button").click()
+    assert rows(page, ".source") == [["4", "1", ""], ["6", "2", ""]]
+
+
+def test_long_names_keep_their_own_name_and_are_found_by_all_of_it(visit):
+    argument = "std::pair<int const, std::vector<long, std::allocator<long> > >"
+    names = {f"a.c:std::_Rb_tree<{argument}>::{each}({argument})": 5 for each in ("find", "erase")}
+    page = visit(Artifact({"x": make_stats(names)}))
+    short = [
+        "std::_Rb_tree<...>::erase(std::pair<...>)",
+        "std::_Rb_tree<...>::find(std::pair<...>)",
+    ]
+    expect(page.locator(".functions tbody button")).to_have_text(short)
+    page.get_by_label("Search functions").fill("allocator find")
+    expect(page.locator(".frame.match")).to_have_text(short[1:])
+
+
+def test_links_work_as_typed_and_back_returns(visit):
+    names = ["a", "matmul[n=32]", "über 50% #1", "x%20y"]
+    page = visit(Artifact(dict.fromkeys(names, make_stats(1))))
+    heading, file = page.locator("#detail h2"), page.url.partition("#")[0]
+    assert page.evaluate("location.hash") == "#a"
+    for name in names[1:]:
+        page.evaluate("name => { location.hash = name; }", name)
+        expect(heading).to_have_text(name)
+    page.locator(NAMES).nth(1).click()
+    page.locator(NAMES).first.click()
+    for name in ("matmul[n=32]", "x%20y"):
+        page.evaluate("history.back()")
+        expect(heading).to_have_text(name)
+    page.goto("about:blank")
+    page.goto(f"{file}#matmul[n=33]")
+    expect(page.locator("#detail")).to_contain_text("no benchmark named “matmul[n=33]”")
+    expect(page.locator("[aria-current]")).to_have_count(0)
+
+
+def test_a_diff_draws_the_event_asked_for_and_a_commit_is_no_change_of_environment(visit):
+    def side(reads, commit):
+        cost = FunctionCost((50, reads), (50, reads), 1)
+        environment = replace(ENVIRONMENT, commit=commit * 40, instrbench=commit)
+        costs = Costs(("Ir", "Dr"), {Symbol("a.c", "f"): cost})
+        return {"x": make_stats(0, costs=costs, environment=environment)}
+
+    page = visit(diff(side(10, "a"), side(30, "b"), event="Dr"))
+    expect(page.locator("#benchmarks th").nth(1)).to_have_text("base Dr")
+    assert rows(page, "#benchmarks") == [
+        ["x", "10", "30", "+20", "+200.00%", "-", "unchanged (instructions)"]
+    ]
+    expect(page.locator(".status")).to_contain_text("10 → 30 Dr")
+    assert rows(page, ".functions")[0][:4] == ["f a.c", "+20", "10", "30"]
+    expect(page.locator(".tables summary")).to_have_text(
+        ["Events", "Definition", "Environment", "Origin"]
+    )
+
+
+def test_growth_plots_do_not_mislead(visit):
+    families = {
+        "a[eps={}]": {0.0001: 900, 0.001: 90, 0.01: 9},
+        "b[k={}]": {10: 900, 100: 90, 1000: 9},
+        "c[k={}]": {10: 1000, 100: 1001, 1000: 1000},
+        "d[rows={}]": {n: 5 + 30 * n for n in (0, 10, 20, 40, 80)},
+    }
+    results = {
+        name.format(size): make_stats(total)
+        for name, totals in families.items()
+        for size, total in totals.items()
+    }
+    page = visit(Artifact(results))
+    legends = ["", "falls as k grows", "does not grow", "grows as rows"]
+    expect(page.locator("#growth .legend")).to_have_text(legends)
+    tiny, _, constant, linear = page.locator("#growth figure").all()
+    expect(tiny.locator("text", has_text="0.0001")).to_have_text("0.0001")
+    expect(tiny.locator(".reason")).to_contain_text("at least 1, not 0.0001")
+
+    def places(figure):
+        boxes = [point.bounding_box() for point in figure.locator(".point").all()]
+        return [box["x"] for box in boxes], [box["y"] for box in boxes]
+
+    heights = places(constant)[1]
+    assert max(heights) - min(heights) < 2
+    assert statistics.correlation(*places(linear)) < -0.9999
+
+
+def test_a_step_leads_to_its_run_commit_and_delta_in_a_narrow_window(visit):
+    runs = [
+        {
+            "tests/test_a.py::test_b": make_stats(
+                total, environment=replace(ENVIRONMENT, commit=c * 40)
+            )
+        }
+        for total, c in ((1_000_000, "a"), (1_000_001, "b"), (1_200_001, "c"), (1_200_001, "d"))
+    ]
+    page = visit(history(runs))
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.wait_for_function("document.querySelector('.plot').viewBox.baseVal.width < 400")
+    page.locator(".marker:has(.up)").click()
+    for text in ("Run 3", "commit ccccccc", "+200,000, +20.00% since run 2, bbbbbbb"):
+        expect(page.locator("#point")).to_contain_text(text)
+    expect(page.locator(".runs .chosen")).to_contain_text("ccccccc")
+    overflow = "boxes => Math.max(...boxes.map(box => box.scrollWidth - box.clientWidth))"
+    assert page.locator("html, .scroll").evaluate_all(overflow) == 0

@@ -85,6 +85,15 @@ def test_instances_of_one_template_say_how_they_differ():
     ]
 
 
+def test_a_clone_says_which_it_is():
+    plain = tree("long", "find")
+    short = names.distinct([plain, f"{plain} [clone .cold]"], 40, names.function)
+    assert list(short.values()) == [
+        "std::_Rb_tree<...>::find(...)",
+        "std::_Rb_tree<...>::find(...) [.cold]",
+    ]
+
+
 @settings(max_examples=150)
 @given(st.sets(st.lists(st.sampled_from([*"<>(){}, *", "::", "a", "word"])).map("".join)))
 def test_different_names_stay_different(texts):

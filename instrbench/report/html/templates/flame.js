@@ -3,7 +3,7 @@
 const FRAME_HEIGHT = 22;
 const NARROWEST = 0.001; // of the graph's width
 const UNLABELLED = 0.012;
-const READABLE = 0.03;
+const READABLE = 0.02;
 
 function readFrames(text, isDiff) {
   const frames = unpack(text).map(([parent, number, width, ...costs]) => ({

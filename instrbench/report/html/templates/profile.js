@@ -19,7 +19,7 @@ const deltaCell = (delta, greatest) =>
 
 const nameCell = (owner, choose) => el("td", { class: "name" },
   el("button", { type: "button", class: "link", title: owner.name, click: () => choose(owner) }, owner.short),
-  " ", el("span", { class: "quiet" }, owner.place));
+  " ", el("span", { class: "quiet", title: owner.place }, owner.place.split("/").at(-1)));
 
 function functionTable(view, isDiff, choose) {
   const functions = unpack(view.functions);

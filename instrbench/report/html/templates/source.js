@@ -43,8 +43,7 @@ function sourceList({ sources, moreSources, diff }) {
     const others = blocks.filter((block) => block.hasText && !own.includes(block));
     const notes = [
       chosen && blocks.length && !own.length && `${chosen.short} has no ${diff ? "changed " : ""}lines here.`,
-      !blocks.some((block) => block.hasText)
-        && `There is no source text. Choose a function for the costs of its lines.${diff ? "" : " For a profile, --lines reads the text from disk."}`,
+      !chosen && !others.length && "No text is stored. Choose a function for the costs of its lines.",
       moreSources && "Smaller functions are left out (--all keeps them).",
     ];
     node.hidden = !blocks.length;
