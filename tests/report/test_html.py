@@ -22,6 +22,10 @@ pytestmark = pytest.mark.browser
 NAMES = "#benchmarks tbody tr:visible .name button"
 
 
+def is_chromium(page):
+    return page.context.browser.browser_type.name == "chromium"
+
+
 def frame(page, name):
     return page.locator(".frame").filter(has=page.get_by_text(name, exact=True))
 
@@ -178,7 +182,9 @@ def test_growth_plots_group_by_the_other_parameters(visit):
     expect(page.locator("#detail h2")).to_have_text("sort[n=1000,kind=b]")
 
 
-def test_a_large_report_builds_only_what_is_seen_and_says_what_it_leaves_out(visit):
+def test_a_large_report_builds_only_what_is_seen_and_says_what_it_leaves_out(visit, tab):
+    if not is_chromium(tab):
+        pytest.skip("it takes Firefox ten seconds")
     wide = make_stats({f"a.c:f{n}": n + 1 for n in range(500)})
     results = {f"b{n // 2}[n={n % 2}]": make_stats(n + 1) for n in range(999)}
     page = visit(Artifact({"a": wide, **results}))
@@ -195,7 +201,10 @@ def test_themes_and_a_narrow_window(visit, demo):
     page = visit(demo)
     light, dark = "rgb(244, 245, 247)", "rgb(16, 19, 23)"
     expect(page.locator("body")).to_have_css("background-color", light)
-    page.emulate_media(color_scheme="dark")
+    if is_chromium(page):  # Firefox cannot be told that the system's theme is dark.
+        page.emulate_media(color_scheme="dark")
+    else:
+        page.locator("#theme").click()
     expect(page.locator("body")).to_have_css("background-color", dark)
     page.locator("#theme").click()
     expect(page.locator("body")).to_have_css("background-color", light)
