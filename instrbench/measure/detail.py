@@ -3,7 +3,8 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from itertools import pairwise
 
 from instrbench.host.reading import read_source
@@ -28,7 +29,7 @@ def trim(
     def text_of(file: str) -> list[str]:
         if file in generated:
             return generated[file].split("\n")
-        return read_source(file) if os.path.isabs(file) else []
+        return _source(file) if os.path.isabs(file) else []
 
     lines = {name: each for name, each in costs.lines.items() if full or text_of(name.file)}
     least = 0 if full else costs.total * SMALLEST_CALL
@@ -57,6 +58,19 @@ def _context(lines: Iterable[Line], home: str) -> Iterator[Line]:
         margin = range(0) if file == home else range(-_MARGIN, _MARGIN + 1)
         around = (number + step for number in numbers for step in margin)
         yield from (Line(file, number) for number in {*_span(numbers), *around})
+
+
+def _source(file: str) -> list[str]:
+    with suppress(OSError):
+        found = os.stat(file)
+        return _read_once(file, (found.st_ino, found.st_ctime_ns, found.st_size))
+    return []
+
+
+@lru_cache(maxsize=64)
+def _read_once(file: str, _version: object) -> list[str]:
+    """The benchmarks of one program have most of their sources in common."""
+    return read_source(file)
 
 
 def _span(numbers: Iterable[int]) -> Iterable[int]:

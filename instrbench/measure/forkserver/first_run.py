@@ -54,7 +54,7 @@ def count_first_run(
 
     The counted runs did `total`. The first one `imported` modules, or did not.
     """
-    more = _MORE_IN_PYTHON if benchmark.definition.language == "python" else _MORE_IN_COMPILED
+    more = _least_more(benchmark)
     # Blocks differ in length, so this errs on the side of looking.
     least = max(blocks.counted * _TIMES / 2, blocks.counted + more / _MOST_IN_A_BLOCK)
     if not benchmark.first_run or blocks.first < least:
@@ -67,8 +67,8 @@ def count_first_run(
     except InstrbenchError:
         dumps, again = {}, 0
     parts = (costs for label, costs in dumps.items() if label in ("statement", "garbage"))
-    first, counted = sum(map(_without_binding, parts)), total / benchmark.number
-    if first >= max(_TIMES * counted, counted + more):
+    first, counted = sum(map(without_binding, parts)), total / benchmark.number
+    if dwarfs(benchmark, first, counted):
         return first, [f"The counted run does a small part of the first run's work. {_REMEDY}"]
     if not imported and again < blocks.first / 2 and blocks.first >= _TIMES * blocks.counted:
         return None, [
@@ -76,6 +76,15 @@ def count_first_run(
             f"changed something outside the process, and could not be repeated. {_REMEDY}"
         ]
     return None, []
+
+
+def dwarfs(benchmark: Benchmark[Any], first: int, counted: float) -> bool:
+    """Whether a first run of so many instructions is to be shown beside the counted one."""
+    return first >= max(_TIMES * counted, counted + _least_more(benchmark))
+
+
+def _least_more(benchmark: Benchmark[Any]) -> int:
+    return _MORE_IN_PYTHON if benchmark.definition.language == "python" else _MORE_IN_COMPILED
 
 
 def growth_warning(blocks: Blocks) -> list[str]:
@@ -90,7 +99,7 @@ def growth_warning(blocks: Blocks) -> list[str]:
     ]
 
 
-def _without_binding(costs: Costs) -> int:
+def without_binding(costs: Costs) -> int:
     """The dynamic loader looks a symbol up when it is first called."""
     main, functions = costs.selector(), costs.functions.items()
     return sum(main(cost.self) for name, cost in functions if "/ld-" not in name.object)

@@ -38,6 +38,8 @@ from instrbench.measure.program.regions import RegionTotals
 # before either leaves nothing to copy or to lose.
 _DUMP_BEFORE = ("_Fork", "fork", "vfork", "clone", "execve", "execveat", "fexecve")
 _FILLER = f"--log-file={'_' * 400}"  # The last one holds.
+_OF_FILLER = b"_" * 8
+_MOVING_SECONDS = 0.2
 _MANY_ENTRIES = 5000
 _GRACE_SECONDS = 2  # for children that are still running when the program ends
 _STOPPED = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
@@ -202,7 +204,8 @@ class _Collector:
 
     After an exec, Callgrind starts its process's profile afresh. It first lists its options in the
     log, which is a pipe, and they are made longer than two pipefuls. So it cannot get that far
-    until a whole step has passed here, which has moved the old profile.
+    until a whole step has passed here, which has moved the old profile. Other steps seldom move
+    one, since Callgrind spells out every name again in the file that follows.
     """
 
     def __init__(self, folder: Path, totals: Receiver) -> None:
@@ -210,6 +213,7 @@ class _Collector:
         self.totals = totals
         self._serials = itertools.count()
         self._latest: dict[int, str] = {}  # Each process may still be writing to its latest.
+        self._moved_at = time.monotonic()
         (folder / "moved").mkdir()
         os.mkfifo(log_pipe(folder))
         self.pipe = os.open(log_pipe(folder), os.O_RDWR | os.O_NONBLOCK)
@@ -218,11 +222,20 @@ class _Collector:
     def options(self) -> list[str]:
         # With %p in the path, a forked child announces itself. The detour leads to the one pipe.
         log = f"--log-file=/proc/%p/../..{str(log_pipe(self.folder)).replace('%', '%%')}"
-        return ["-v", *[_FILLER] * (2 * self._capacity // len(_FILLER) + 1), log]
+        return ["-v", *[_FILLER] * (2 * self._capacity // len(_FILLER) + 2), log]
 
     def step(self) -> None:
+        if _OF_FILLER in self._read_log() or time.monotonic() > self._moved_at + _MOVING_SECONDS:
+            self._move_profiles()
+
+    def _read_log(self) -> bytes:
         with suppress(BlockingIOError):
-            self.totals.log.feed(os.read(self.pipe, self._capacity))
+            self.totals.log.feed(chunk := os.read(self.pipe, self._capacity))
+            return chunk
+        return b""
+
+    def _move_profiles(self) -> None:
+        self._moved_at = time.monotonic()
         for name in os.listdir(self.folder):
             if name.startswith("profile."):
                 pid, moved = int(name.partition(".")[2]), f"moved/{next(self._serials)}"
@@ -231,7 +244,8 @@ class _Collector:
                 self._latest[pid] = moved
 
     def finish(self) -> None:
-        self.step()
+        self._read_log()
+        self._move_profiles()
         for pid in list(self._latest):
             self._add_finished_profile(pid)
 
