@@ -16,6 +16,7 @@ from instrbench.errors import MeasurementError
 from instrbench.frameworks.native.binary import Binary, as_program, with_arguments
 from instrbench.frameworks.native.harness import Failed, Harness, Outcome, Skipped, Timed
 from instrbench.frameworks.native.recording import Recording, Transcript
+from instrbench.frameworks.native.timing import stopwatch
 from instrbench.host.processes import DISCARD, Deadline
 from instrbench.host.project import project_roots
 from instrbench.host.scratch import temporary_folder
@@ -79,7 +80,7 @@ def count(benchmark: Benchmark[Binary], options: RunOptions) -> Results:
     return results
 
 
-TARGET = Target(count)
+TARGET = Target(count, stopwatch=stopwatch)
 
 
 def find_loops(benchmark: Benchmark[Binary], options: RunOptions) -> Iterator[Found]:

@@ -39,6 +39,7 @@ _RECORD = re.compile(rb"^    \{\n.*?\n    \}", re.MULTILINE | re.DOTALL)
 # BM_sort/8/min_time:0.300/iterations:7/real_time/threads:2
 _SETTING = re.compile(r"/(min_time|min_warmup_time|iterations|threads):([\d.]+)(?=/|$)")
 _CPU_CLOCKS = ("clock_gettime", "getrusage")
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
 _NO_INLINING = "Link Google Benchmark as a library that is built without link-time optimisation."
 
 Record = dict[str, Any]
@@ -64,9 +65,9 @@ class GoogleBenchmark(Harness):
         return None
 
     def batches(self, names: Sequence[str]) -> Iterator[Sequence[str]]:
-        if single := [name for name in names if _threads(name) == 1]:
+        if single := [name for name in names if threads_of(name) == 1]:
             yield from [single] if tuple(single) == self.listed else super().batches(single)
-        yield from super().batches([name for name in names if _threads(name) > 1])
+        yield from super().batches([name for name in names if threads_of(name) > 1])
 
     def arguments(self, names: Sequence[str], output: Path) -> list[str]:
         wanted = [f"--benchmark_filter={any_of(map(escaped, names))}"]
@@ -81,9 +82,25 @@ class GoogleBenchmark(Harness):
             f"--benchmark_out={output}",
         ]
 
+    def timing_arguments(self, names: Sequence[str], output: Path) -> list[str]:
+        """For a native run, whose loops go on until the clock's own cost is small."""
+        seconds = "0.0002s" if self.takes_iterations else "0.0002"
+        return [*self.arguments(names, output), f"--benchmark_min_time={seconds}"]
+
+    def seconds_per_iteration(self, printed: bytes) -> dict[str, tuple[float, float]]:
+        """Each benchmark's CPU time and wall time, in its last repetition or else their median."""
+        seconds = {}
+        for name, _, records in _reports(printed):
+            runs = [each for each in records if each["run_type"] == "iteration"]
+            runs = runs or [each for each in records if each.get("aggregate_name") == "median"]
+            if runs and not any(run.get("error_occurred") or run.get("skipped") for run in runs):
+                last, unit = runs[-1], _SECONDS[runs[-1]["time_unit"]]
+                seconds[name] = last["cpu_time"] * unit, last["real_time"] * unit
+        return seconds
+
     def options(self, names: Sequence[str]) -> list[str]:
         # Threads that each run the loop pause on their own. A single loop counts its helpers too.
-        apart = ["--separate-threads=yes"] if _threads(names[0]) > 1 else []
+        apart = ["--separate-threads=yes"] if threads_of(names[0]) > 1 else []
         return [*apart, *(f"{marker}*" for marker in (_START, _FINISH, _RESUME, _PAUSE))]
 
     def read(self, names: Sequence[str], printed: bytes, cuts: Sequence[Cut]) -> Report:
@@ -154,7 +171,7 @@ def _settings(name: str) -> dict[str, str]:
     return dict(_SETTING.findall(name))
 
 
-def _threads(name: str) -> int:
+def threads_of(name: str) -> int:
     """An argument may be named `threads` too, which only costs a run of its own."""
     return int(float(_settings(name).get("threads", 1)))
 

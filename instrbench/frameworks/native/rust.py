@@ -31,7 +31,7 @@ def _spellings(option: str, method: str, *types: str) -> tuple[str, ...]:
 
 
 # No optimiser can inline the C library, so the readings are counted there.
-_READING, _READ = "--dump-before=clock_gettime", "--dump-after=clock_gettime"
+READING, READ = "--dump-before=clock_gettime", "--dump-after=clock_gettime"
 # Where these are functions, the work inside them is cut off too.
 _INSTANT, _TIMESPEC = "std::time::Instant", "std::sys::pal::unix::time::Timespec"
 _ELAPSED = _spellings("--dump-before", "elapsed", _INSTANT)
@@ -62,9 +62,9 @@ class _RustHarness(Harness):
 
     def options(self, names: Sequence[str]) -> list[str]:
         """Callgrind loses one of two equal patterns, so those for leaving start with a `?`."""
-        leaving = (marker.partition("=")[2] for marker in (_READ, *_LEFT, _START))
+        leaving = (marker.partition("=")[2] for marker in (READ, *_LEFT, _START))
         return [
-            *(f"{marker}*" for marker in (_READING, *_ENTERED, _END)),
+            *(f"{marker}*" for marker in (READING, *_ENTERED, _END)),
             *(f"--dump-after=?{function[1:]}*" for function in leaving),
         ]
 
@@ -163,7 +163,7 @@ def _criterion_routine(cuts: Sequence[Cut]) -> Outcome:
 
 def _between_readings(cuts: Sequence[Cut], expected: int) -> Outcome:
     """The work between the middle two of the readings, if these are the harness's own."""
-    before, after = _places(cuts, _READING), _places(cuts, _READ)
+    before, after = _places(cuts, READING), _places(cuts, READ)
     if len(after) < expected or len(before) != len(after):
         return Failed(
             "Its routine is not timed with the clock, so it cannot be found. Call `iter`, with "

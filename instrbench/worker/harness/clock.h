@@ -11,7 +11,7 @@ struct instrbench_times {
 };
 
 struct instrbench_clock {
-    int64_t cpu, before, wall;
+    int64_t children, thread, process, before, wall;
 };
 
 static inline int64_t instrbench_read_clock(clockid_t clock)
@@ -21,19 +21,21 @@ static inline int64_t instrbench_read_clock(clockid_t clock)
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-/* Of all threads, and of the children that have been waited for. */
-static inline int64_t instrbench_read_cpu(void)
+/* The CPU time of the children that have been waited for. */
+static inline int64_t instrbench_read_children(void)
 {
-    struct rusage children;
-    getrusage(RUSAGE_CHILDREN, &children);
-    return instrbench_read_clock(CLOCK_PROCESS_CPUTIME_ID) +
-           (children.ru_utime.tv_sec + children.ru_stime.tv_sec) * 1000000000LL +
-           (children.ru_utime.tv_usec + children.ru_stime.tv_usec) * 1000LL;
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000LL +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000LL;
 }
 
+/* Stopping reads the clocks in the opposite order, so each span lies inside the one before. */
 static inline void instrbench_start_clock(struct instrbench_clock *clock)
 {
-    clock->cpu = instrbench_read_cpu();
+    clock->children = instrbench_read_children();
+    clock->thread = instrbench_read_clock(CLOCK_THREAD_CPUTIME_ID);
+    clock->process = instrbench_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     /* The first reading fills the caches. The gap between the other two is a reading's own cost. */
     clock->before = instrbench_read_clock(CLOCK_MONOTONIC);
     clock->before = instrbench_read_clock(CLOCK_MONOTONIC);
@@ -44,16 +46,18 @@ static inline void instrbench_start_clock(struct instrbench_clock *clock)
 static inline void instrbench_stop_clock(const struct instrbench_clock *clock,
                                          struct instrbench_times *total)
 {
-    enum { SYSTEM_CALLS_NS = 20000, SLOWEST_READING_NS = 2000 };
+    enum { SLOWEST_READING_NS = 2000 };
     int64_t wall = instrbench_read_clock(CLOCK_MONOTONIC) - clock->wall;
-    int64_t cpu = instrbench_read_cpu() - clock->cpu, reading = clock->wall - clock->before;
+    int64_t cpu = instrbench_read_clock(CLOCK_PROCESS_CPUTIME_ID) - clock->process;
+    int64_t thread = instrbench_read_clock(CLOCK_THREAD_CPUTIME_ID) - clock->thread;
+    int64_t reading = clock->wall - clock->before;
     if (reading < SLOWEST_READING_NS) /* Else it was interrupted. */
         wall = wall > reading ? wall - reading : 0;
-    /* CPU time includes the system calls that read it, and the wall clock needs none. So where the
-     * two differ by no more than those could, the wall clock is the better measure of both. */
-    if (cpu > wall && cpu < wall + SYSTEM_CALLS_NS)
+    /* CPU time includes the system calls that read it, and the wall clock needs none. Where no
+     * other thread ran, the smaller of the two is nearer the truth. */
+    if (cpu <= thread && wall < cpu)
         cpu = wall;
-    total->cpu += cpu;
+    total->cpu += cpu + instrbench_read_children() - clock->children;
     total->wall += wall;
 }
 
