@@ -36,6 +36,8 @@ class Settings:
     python_functions: bool = False
     time: bool = False
     build: str | None = None  # a shell command
+    rebuild: bool = False
+    pass_environ: tuple[str, ...] = ()  # names, which may have wildcards
     method: int | None = None
     first_run: bool = True  # unless the file turns it off
     strict: bool = False
@@ -218,6 +220,14 @@ def _framework(value: Any) -> str:
     return str(value)
 
 
+def variable_names(value: Any) -> tuple[str, ...]:
+    wanted = 'the names of variables without their values, such as ["LD_LIBRARY_PATH"]'
+    names = " ".join(_texts(value, wanted)).replace(",", " ").split()
+    if any("=" in name for name in names):  # The message must not repeat a value.
+        raise UsageError(f"it holds `=`. Give {wanted}.")
+    return tuple(name.removeprefix("$") for name in names)
+
+
 def command_words(value: Any) -> tuple[str, ...]:
     """A list of arguments, or one string that is split as a shell would."""
     words = _texts(value, 'arguments, such as "-m fast"')
@@ -238,6 +248,8 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "python-functions": _switch,
     "time": _switch,
     "build": _build,
+    "rebuild": _switch,
+    "pass-environ": variable_names,
     "method": _method,
     "first-run": _switch,
     "strict": _switch,

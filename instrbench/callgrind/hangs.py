@@ -40,11 +40,9 @@ def explaining_hangs(folder: Path, announce: Callable[[str], object] | None) -> 
 
 
 def _is_stuck(folder: Path) -> bool:
-    if tuple(map(int, find_valgrind().version.split("."))) >= _KNOWN_GOOD:
-        return False
     for pid in valgrinds_of(folder):
         with suppress(OSError):
             for thread in os.scandir(f"/proc/{pid}/task"):
                 if Path(thread, "syscall").read_text().split()[0] == _IO_URING_ENTER:
-                    return True
+                    return tuple(map(int, find_valgrind().version.split("."))) < _KNOWN_GOOD
     return False

@@ -25,7 +25,13 @@ from instrbench.measure.run import Interrupted, count_all
 from instrbench.model.words import some
 from instrbench.passes import PASSES
 from instrbench.passes.time import Counted, add_times
-from instrbench.settings import FRAMEWORK_NAMES, Settings, command_words, load_settings
+from instrbench.settings import (
+    FRAMEWORK_NAMES,
+    Settings,
+    command_words,
+    load_settings,
+    variable_names,
+)
 from instrbench.store.artifact import Artifact
 
 # The flags that replace the setting of their name.
@@ -38,6 +44,7 @@ _SETTINGS = (
     "method",
     "framework",
     "framework_args",
+    "pass_environ",
 )
 
 
@@ -56,7 +63,9 @@ class Measuring:
         return parse_keywords(self.keywords)
 
     def search(self, cwd: Path) -> Search:
-        return Search(cwd, self.settings, announce=announce)
+        # The list may depend on the number of CPUs, which method 2 fixes.
+        method = self.settings.method or stored_methods(self.baseline)("")
+        return Search(cwd, replace(self.settings, method=method), announce=announce)
 
     def wants(self, benchmark: str) -> bool:
         """Whether -k selects it, or names one of its regions."""
@@ -128,6 +137,12 @@ _COUNTING = [
         "--time/--no-time",
         default=None,
         help="Also run natively and show the CPU time, which never changes a verdict.",
+    ),
+    click.option(
+        "--pass-environ",
+        type=variable_names,
+        metavar="NAMES",
+        help="Pass on these variables of yours, as in HOME,MYAPP_*, without storing their values.",
     ),
     click.option(
         "--full-detail",

@@ -24,7 +24,7 @@ _LANGUAGES = {
 def options(language: str, /, **given: Any) -> Options:
     """A Timer's keywords as plain values. Those that are not given get their defaults."""
     take = given.pop
-    compiler, number = take("compiler", None), take("number", None)
+    number = take("number", None)
     python_functions = take("python_functions", None)
     checked: Options = {
         "label": tag("label", take("label", None)),
@@ -48,11 +48,12 @@ def options(language: str, /, **given: Any) -> Options:
         "global_setup": str(take("global_setup", "")),
         "sources": strings("sources", take("sources", ())),
         "flags": strings("flags", take("flags", ())),
-        "compiler": os.fsdecode(compiler) if compiler else None,
+        "compiler": path("compiler", take("compiler", None)),
+        "compile_commands": path("compile_commands", take("compile_commands", None)),
         "argv": (),
         "function": None,
         "stdin": None,
-        "cwd": None,
+        "cwd": path("cwd", take("cwd", None)),
         "inherit_environ": False,
     }
     for name in given:
@@ -122,9 +123,20 @@ def strings(name: str, value: Any) -> tuple[str, ...]:
             return words
     except TypeError:
         pass
-    raise UsageError(
-        f"`{name}` must be a list of strings, such as [{str(value)!r}], not {value!r}."
-    )
+    example = [str(value)]
+    if isinstance(value, str) and not os.path.exists(value):
+        import shlex
+        from contextlib import suppress
+
+        with suppress(ValueError):
+            example = shlex.split(value)
+    raise UsageError(f"`{name}` must be a list of strings, such as {example!r}, not {value!r}.")
+
+
+def path(name: str, value: Any) -> str | None:
+    if value and not isinstance(value, str | bytes | os.PathLike):
+        raise UsageError(f"`{name}` must be a path, not {value!r}.")
+    return strings(name, [value])[0] if value else None
 
 
 def variables(value: Any) -> dict[str, str]:

@@ -27,6 +27,7 @@ class Options(TypedDict):
     method: int | None  # None leaves it to the settings, else the baseline
     first_run: bool
     params: dict[str, int | float | str]
+    cwd: str | None
     # Python
     heap: str
     python_functions: bool | None  # None is off, except in `instructions.check`
@@ -35,11 +36,11 @@ class Options(TypedDict):
     sources: tuple[str, ...]
     flags: tuple[str, ...]
     compiler: str | None
+    compile_commands: str | None
     # Commands
     argv: tuple[str, ...]
     function: str | None
     stdin: str | bytes | None
-    cwd: str | None
     inherit_environ: bool
 
 

@@ -92,6 +92,8 @@ class Timer:
         timeout: float | None = None,
         method: int | None = None,
         first_run: bool = True,
+        cwd: str | os.PathLike[str] | None = None,
+        compile_commands: str | os.PathLike[str] | None = None,
         **unknown: None,
     ) -> None:
         language = checks.language(language)
@@ -117,6 +119,8 @@ class Timer:
             checks.only_for(
                 "Python", globals=globals, heap=heap != "fresh", python_functions=python_functions
             )
+        if language not in ("c", "c++"):
+            checks.only_for("C and C++", compile_commands=compile_commands)
         if globals is not None and not hasattr(globals, "items"):
             raise UsageError(f"`globals` must be a dict of names and values, not {globals!r}.")
         options = checks.options(
@@ -141,6 +145,8 @@ class Timer:
             timeout=timeout,
             method=method,
             first_run=first_run,
+            cwd=cwd,
+            compile_commands=compile_commands,
             **unknown,
         )
         self._spec = Spec(stmt, setup, options, globals)
@@ -168,10 +174,10 @@ class Timer:
         words = checks.strings("argv", argv)
         if not words:
             raise UsageError("`argv` is empty. Give the program and its arguments.")
-        for name, given in (("function", function), ("cwd", cwd)):
-            checks.strings(name, [given] if given else [])
+        checks.strings("function", [function] if function else [])
         statement_only = ("stmt", "setup", "global_setup", "language", "sources", "flags")
         checks.only_for("statements", **{name: name in options for name in statement_only})
+        checks.only_for("C and C++", compile_commands=options.get("compile_commands"))
         checks.only_for(
             "Python",
             globals=options.pop("globals", None),
@@ -179,11 +185,10 @@ class Timer:
             python_functions=options.get("python_functions"),
         )
         options.pop("timer", None)
-        checked = checks.options("command", number=number, warmup=warmup, **options)
+        checked = checks.options("command", number=number, warmup=warmup, cwd=cwd, **options)
         checked["argv"] = words
         checked["function"] = checks.tag("function", function)
         checked["stdin"] = stdin if isinstance(stdin, bytes | None) else os.fsdecode(stdin)
-        checked["cwd"] = os.fsdecode(cwd) if cwd else None
         checked["inherit_environ"] = bool(inherit_environ)
         timer = cls.__new__(cls)
         timer._spec = Spec("", "", checked)

@@ -87,7 +87,12 @@ def _load_our_own(paths: Sequence[Path], search: Search) -> tuple[list[Benchmark
     while wanted := list(dict.fromkeys(file for each in files.values() for file in each)):
         try:
             loaded = load_suite_files(
-                wanted, search.cwd, search.settings.timeout, search.relocate, search.first
+                wanted,
+                search.cwd,
+                search.settings.timeout,
+                search.relocate,
+                search.first,
+                search.settings,
             )
         except SuiteImportError as error:
             # Another framework's file need not be importable by itself.

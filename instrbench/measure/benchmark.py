@@ -14,6 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.host.processes import Deadline
+from instrbench.measure.variables import passed_variables
 from instrbench.model.definition import Definition, TaskSpec
 from instrbench.model.stats import CallgrindStats
 
@@ -67,6 +68,7 @@ class Benchmark(Generic[Code]):
     first_run: bool = True  # whether to count the first run too, if that does far more
     exact_warmup: bool = False  # Otherwise method 2 warms a very long statement up only twice.
     native: bool = False  # It runs without Valgrind, on a clock.
+    pass_environ: tuple[str, ...] = ()  # patterns of the caller's variables that it gets
     # For a group that is counted in one go, such as a binary of another framework: the names of
     # the results that are wanted. The group's own name is then only for progress.
     members: tuple[str, ...] = ()
@@ -81,7 +83,8 @@ class Benchmark(Generic[Code]):
         """All the variables of the measured process."""
         made = self.definition
         method = 1 if self.native else made.method  # Later ones change how libraries run.
-        return fixed_environment(made.environ, self.task.num_threads, method)
+        environ = {**passed_variables(self.pass_environ), **self.definition.environ}
+        return fixed_environment(environ, self.task.num_threads, method)
 
     def result(self, **fields: Any) -> CallgrindStats:
         """A result that holds this benchmark's definition."""
@@ -102,6 +105,12 @@ class RunOptions:
     full_detail: bool = False  # keep every line and call
     announce: Callable[[str], object] | None = None  # is told what the user should hear at once
     cancelled: threading.Event = field(default_factory=threading.Event)  # the run loop sets it
+    record_files: Callable[[Benchmark[Any], Iterable[str | Path]], object] | None = None
+
+    def record(self, benchmark: Benchmark[Any], files: Iterable[str | Path]) -> None:
+        """Tell `record_files` of files that went into a benchmark's count."""
+        if self.record_files:
+            self.record_files(benchmark, files)
 
     def deadline(self, seconds: float | None, subject: str = "The benchmark") -> Deadline:
         return Deadline(seconds, self.cancelled, subject)

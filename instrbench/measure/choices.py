@@ -69,7 +69,11 @@ def from_description(
         stmt = shlex.join(_portable(word, home) for word in given["argv"])
     else:
         stmt, setup = ("" if text == "pass" else text for text in (stmt, setup))
-        code = CompiledCode(given["sources"], given["flags"], given["compiler"])
+        code = CompiledCode(
+            given["sources"], given["flags"], given["compiler"], given["compile_commands"]
+        )
+    if given["cwd"] and language != "command":
+        cwd = Path(os.path.realpath(home / given["cwd"]))
     if given["limit"] is not None:
         parse_limits(given["limit"])
     task = TaskSpec(
@@ -129,6 +133,7 @@ def with_settings(
         definition=replace(benchmark.definition, simulate=simulate, method=method),
         first_run=benchmark.first_run and settings.first_run,
         timeout=benchmark.timeout or settings.timeout,
+        pass_environ=settings.pass_environ,
         python_functions=benchmark.python_functions or settings.python_functions,
     )
 

@@ -14,9 +14,11 @@ from instrbench.errors import InstrbenchError, MeasurementError
 from instrbench.host.git import checked_out
 from instrbench.host.processes import available_cores
 from instrbench.host.scratch import full_disk_hint, scratch_folder
+from instrbench.measure.advice import with_advice, with_input_warnings
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.repeats import median, with_spread
+from instrbench.measure.variables import passed_variables, without_values
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
 from instrbench.store.runs import now
@@ -70,11 +72,18 @@ def count_repeats(
     benchmark: Benchmark[Any], options: RunOptions
 ) -> dict[str, tuple[CallgrindStats, ...]]:
     """Every repeat of each of a benchmark's results. Raises the reason if it fails."""
+    if not benchmark.cwd.is_dir():
+        raise MeasurementError(
+            f"The working directory {benchmark.cwd} is not a folder. A relative `cwd` starts at "
+            f"{benchmark.home}."
+        )
     repeats = defaultdict(list)
     try:
         for _ in range(options.repeats):
-            for name, stats in benchmark.target.count(benchmark, options).items():
-                repeats[name].append(stats)
+            with with_advice(benchmark):
+                counted = benchmark.target.count(benchmark, options)
+            for name, stats in counted.items():
+                repeats[name].append(with_input_warnings(benchmark, stats))
     except OSError as error:
         hint = full_disk_hint(scratch_folder()) or " Check the path and its permissions."
         raise MeasurementError(f"Counting failed: {error}.{hint}") from error
@@ -83,8 +92,13 @@ def count_repeats(
 
 def add_passes(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
     for add in options.passes:
-        results = add(benchmark, options, results)
-    return results
+        with with_advice(benchmark):
+            results = add(benchmark, options, results)
+    passed = passed_variables(benchmark.pass_environ)
+    return {
+        name: replace(stats, warnings=tuple(without_values(w, passed) for w in stats.warnings))
+        for name, stats in results.items()
+    }
 
 
 def with_commit(stats: CallgrindStats, commit: str | None, dirty: bool | None) -> CallgrindStats:

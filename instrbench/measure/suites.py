@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.callgrind.valgrind import fixed_environment
+from instrbench.define import NEWEST
 from instrbench.errors import SuiteError, UsageError
 from instrbench.host.git import is_ignored
 from instrbench.host.processes import Deadline, TimedOut, available_cores
@@ -18,7 +19,9 @@ from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.choices import from_description
 from instrbench.measure.python import search_path
 from instrbench.measure.python.launch import Launch, dry_run_imports
+from instrbench.measure.variables import dropped_hint, passed_variables, without_values
 from instrbench.model.words import some
+from instrbench.settings import Settings
 
 _NOT_THE_PROJECTS = ("__pycache__", "node_modules", "site-packages")
 _OUTPUT_FOLDERS = {"build", "dist"}
@@ -84,18 +87,19 @@ def load_suite_files(
     timeout: float | None = None,
     relocate: Relocate | None = None,
     first: Sequence[Path] = (),
+    settings: Settings | None = None,
 ) -> dict[Path, list[Benchmark[Any]]]:
     """The benchmarks of each file. Each is imported in a process of its own, in `cwd`.
 
     `relocate` changes each folder that modules are imported from, and `first` holds folders that
-    come before the interpreter's own.
+    come before the interpreter's own. `settings` give the method, and the variables to pass on.
     """
     stopped = threading.Event()
 
     def load(file: Path) -> list[Benchmark[Any]]:
         deadline = Deadline(timeout and max(timeout, _LEAST_IMPORT_SECONDS), stopped)
         try:
-            return _load(file, cwd, relocate or Path, first, deadline)
+            return _load(file, cwd, relocate or Path, first, settings or Settings(), deadline)
         except TimedOut:
             raise SuiteError(
                 f"Importing {file} timed out. Move slow work into its benchmarks' set-ups."
@@ -136,9 +140,16 @@ def _is_build_output(file: Path, searched: Path, files: Iterable[Path]) -> bool:
 
 
 def _load(
-    file: Path, cwd: Path, relocate: Relocate, first: Sequence[Path], deadline: Deadline
+    file: Path,
+    cwd: Path,
+    relocate: Relocate,
+    first: Sequence[Path],
+    settings: Settings,
+    deadline: Deadline,
 ) -> list[Benchmark[Any]]:
     home = file.parent
+    passed, method = passed_variables(settings.pass_environ), settings.method or NEWEST
+    environment = fixed_environment(passed, method=method)
     packages = search_path.editable_packages()
     # The working directory is only searched if it has to be, since its path can move counts.
     for last in ([project_root(home)], [project_root(home), search_path.real(cwd)]):
@@ -149,12 +160,14 @@ def _load(
             packages=tuple((name, relocate(place)) for name, place in packages.items()),
             suite=file,
             run=object(),
+            method=method,
         )
-        report = dry_run_imports(launch, fixed_environment({}), cwd, deadline)
+        report = dry_run_imports(launch, environment, cwd, deadline)
         if "missing" not in report:
             break
     if "error" in report:
-        raise SuiteImportError(file, report["error"], report.get("missing"))
+        cause = without_values(report["error"] + dropped_hint(report["error"], environment), passed)
+        raise SuiteImportError(file, cause, report.get("missing"))
     opened = tuple(name for name in report["watched"] if name.endswith((".py", ".so")))
     launch = replace(launch, holders=tuple(report["holders"]), opened=opened)
     try:

@@ -12,6 +12,13 @@ from instrbench.errors import MeasurementError
 from instrbench.host.tools import run_tool
 from instrbench.toolchain.build_cache import cached_build
 from instrbench.toolchain.compilers import Compiler
+from instrbench.toolchain.flags import (
+    HEADER_VARIABLES,
+    LIBRARY_VARIABLES,
+    all_words,
+    header_folders,
+    library_folders,
+)
 
 WORKER = Path(__file__).resolve().parent.parent / "worker"
 HARNESS = WORKER / "harness"
@@ -21,7 +28,6 @@ INCLUDE = WORKER / "include"
 GENERATED = "/instrbench/generated"
 OWN = "/instrbench/worker"
 
-_SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _MOST_LINES = 40
 # .../harness/statement.c:57:9: error: expected ...      (and the lines that quote the code)
 _HARNESS_MESSAGE = re.compile(
@@ -33,6 +39,10 @@ _HARNESS_MESSAGE = re.compile(
 _NOISE = re.compile(
     r"(?:In file included| +) from |.*: In (?:lambda function|function .instrbench_)"
 )
+
+
+class DoesNotBuild(MeasurementError):
+    """The compiler or the linker refused."""
 
 
 def compile_object(
@@ -71,7 +81,7 @@ def compile_object(
         listed = read_dependencies(work / "inputs") if (work / "inputs").exists() else [source]
         return [home / name for name in (*listed, *_response_files(flags))]
 
-    searched = [home, (home / source).parent, *folders(flags, home, "-I", "-isystem", "-iquote")]
+    searched = [home, (home / source).parent, *header_folders([*flags, *compiler.added], home)]
     key = [_context(compiler, flags, home), source, files, second_try, WORKER]
     return cached_build(key, ".o", searched, produce, compiler.on_read)
 
@@ -86,7 +96,8 @@ def link(compiler: Compiler, inputs: Sequence[Path], flags: Sequence[str], home:
         return [*inputs, *(home / name for name in sorted(names) if (home / name).is_file())]
 
     key = [_context(compiler, flags, home), inputs]
-    return cached_build(key, ".bin", folders(flags, home, "-L"), produce, compiler.on_read)
+    searched = library_folders([*flags, *compiler.added], home)
+    return cached_build(key, ".bin", searched, produce, compiler.on_read)
 
 
 def run_compiler(
@@ -103,17 +114,7 @@ def run_compiler(
     lines = [line for line in said.splitlines() if not _NOISE.match(line)]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"({len(lines) - _MOST_LINES} more lines)"]
-    raise MeasurementError("\n".join(["It does not build:", *lines]))
-
-
-def folders(flags: Sequence[str], home: Path, *options: str) -> list[Path]:
-    """The folders that `flags` give to any of `options`, as `-Idir` or `-I dir`."""
-    return [
-        home / (flag.removeprefix(option) or following)
-        for flag, following in zip(flags, [*flags[1:], ""], strict=False)
-        for option in options
-        if flag.startswith(option)
-    ]
+    raise DoesNotBuild("\n".join(["It does not build:", *lines]))
 
 
 def read_dependencies(path: Path) -> list[str]:
@@ -143,5 +144,7 @@ def _response_files(flags: Sequence[str]) -> list[str]:
 
 
 def _context(compiler: Compiler, flags: Sequence[str], home: Path) -> list[object]:
-    host = platform.node() if any(flag.endswith("=native") for flag in flags) else None
-    return [compiler.identity, flags, home, host, [os.getenv(name) for name in _SEARCH_VARIABLES]]
+    words = all_words([*flags, *compiler.added], home)
+    host = platform.node() if any(word.endswith("=native") for word in words) else None
+    variables = [os.getenv(name) for name in (*HEADER_VARIABLES, *LIBRARY_VARIABLES)]
+    return [compiler.identity, flags, words, home, host, variables]

@@ -4,8 +4,10 @@ import os
 import re
 import shlex
 import shutil
+import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +20,10 @@ _KNOWN = {
     "c++": ("CXX", ("c++", "g++", "clang++"), "g++"),
     "rust": ("RUSTC", ("rustc",), "rustc"),
 }
+# x86_64-linux-gnu-gcc-12      clang++      but not ccache or mpicc
+_DRIVER = re.compile(r"(?:.*-)?(?:gcc|g\+\+|c\+\+|clang(?:\+\+)?)(?:-[\d.]+)?")
+# /tmp/ccA1b2C3.o      /tmp/null-1a2b3c.o
+_TEMPORARY = re.compile(r"/(?:cc|null-)\w{6}\.")
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Compiler:
     identity: str  # changes whenever the compiler may have
     # Is told the files that went into each of its products.
     on_read: Callable[[Iterable[Path]], object] | None = field(default=None, compare=False)
+    added: tuple[str, ...] = ()  # for a wrapper, the words of the commands that it really runs
 
 
 def find_compiler(language: str, chosen: str | None = None, home: Path = Path()) -> Compiler:
@@ -46,7 +53,30 @@ def find_compiler(language: str, chosen: str | None = None, home: Path = Path())
             f"or name it with `compiler=` or ${variable}."
         )
     stat = os.stat(path)
-    return _ask((os.path.abspath(path), *rest), f"{stat.st_size} {stat.st_mtime_ns}")
+    compiler = _ask((os.path.abspath(path), *rest), f"{stat.st_size} {stat.st_mtime_ns}")
+    has_script = any(_is_script(home / word) for word in compiler.command)
+    if language == "rust":
+        # rustc cannot be asked what it was given, so nothing that a script built is used again.
+        return replace(compiler, identity=uuid.uuid4().hex) if has_script else compiler
+    if has_script or rest or not _DRIVER.fullmatch(Path(path).resolve().name):
+        return replace(compiler, added=_real_commands(compiler.command, home))
+    return compiler
+
+
+def _is_script(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(4) != b"\x7fELF"
+    return False
+
+
+def _real_commands(wrapper: tuple[str, ...], home: Path) -> tuple[str, ...]:
+    """What it would do to compile, and to link. Any file or variable may change that."""
+    printed = (
+        run_tool(*wrapper, "-###", *step, "-xc", os.devnull, "-o", os.devnull, cwd=home).errors
+        for step in (["-c"], [])
+    )
+    lines = _TEMPORARY.sub("/", "".join(printed)).splitlines()
+    return tuple(word for line in lines if line.startswith(" ") for word in _words(line))
 
 
 def _words(command: str) -> list[str]:

@@ -20,7 +20,9 @@ def project(tmp_path):
     (tmp_path / "k.c").write_text("#include <outer.h>\nint main(void) { return VALUE; }")
     (tmp_path / "second dir/outer.h").write_text("#include <inner.h>")
     (tmp_path / "second dir/inner.h").write_text("#define VALUE 1")
-    (tmp_path / "cc").write_text(f'#!/bin/sh\necho >> "{tmp_path}/uses"\nexec cc "$@"\n')
+    (tmp_path / "cc").write_text(
+        f'#!/bin/sh\ncase "$1" in -###) ;; *) echo >> "{tmp_path}/uses";; esac\nexec cc "$@"\n'
+    )
     (tmp_path / "cc").chmod(0o755)
     return tmp_path
 

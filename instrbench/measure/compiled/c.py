@@ -17,7 +17,8 @@ from instrbench.errors import MeasurementError
 from instrbench.host.processes import available_cores
 from instrbench.host.tools import run_tool
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
-from instrbench.measure.compiled.code import CompiledCode
+from instrbench.measure.compiled.code import LANGUAGES, CompiledCode, language_of
+from instrbench.measure.compiled.database import flag_facts, with_compile_commands
 from instrbench.measure.compiled.declarations import declared_names
 from instrbench.measure.compiled.harness import (
     DEFAULT_FLAGS,
@@ -34,12 +35,11 @@ from instrbench.measure.forkserver.stopwatch import job_stopwatch
 from instrbench.measure.results import STATEMENT
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
-from instrbench.toolchain.build import HARNESS, compile_object, folders, link
+from instrbench.toolchain.build import HARNESS, compile_object, link
 from instrbench.toolchain.compilers import Compiler, find_compiler
+from instrbench.toolchain.flags import folders
 from instrbench.toolchain.libtorch import with_torch
 
-_LANGUAGES = {".c": "c", ".s": "assembler", ".S": "assembler-with-cpp"}
-_LANGUAGES |= dict.fromkeys((".cpp", ".cc", ".cxx", ".c++", ".C"), "c++")
 _LINK_ONLY = re.compile(r"-(?:l|L|Wl,|Xlinker|rdynamic|fuse-ld)")
 # -O3  -DNDEBUG  -std=c++20  -fno-math-errno: these mean the same for a library as for a program
 _ONLY_COMPILES = re.compile(
@@ -52,6 +52,7 @@ _STATEMENT = re.compile(r"(?:void )?instrbench_statement\b")
 
 
 def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
+    benchmark = with_compile_commands(benchmark)
     run, compiler = _build(benchmark, options), _compiler(benchmark)
     language, roots = benchmark.definition.language, benchmark.code.roots(benchmark.home)
     environment = replace(machine_environment(), compiler=compiler.name)
@@ -60,11 +61,11 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
         result = job_result(
             benchmark, options, outcome, environment, roots, tidy=tidy, run_again=run
         )
-    return {benchmark.name: result}
+    return {benchmark.name: replace(result, facts={**result.facts, **flag_facts(benchmark.code)})}
 
 
 def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
-    return job_stopwatch(benchmark, _build(benchmark, options))
+    return job_stopwatch(benchmark, _build(with_compile_commands(benchmark), options))
 
 
 def _build(
@@ -72,6 +73,7 @@ def _build(
 ) -> Callable[[Benchmark[CompiledCode]], AbstractContextManager[Outcome]]:
     """Compile and link it, and return a function that runs it as a job."""
     compiler, language, task = _compiler(benchmark), benchmark.definition.language, benchmark.task
+    compiler = replace(compiler, on_read=partial(options.record, benchmark))
     prelude = None
     if language == "c++":
         flags, prelude = with_torch(
@@ -80,7 +82,7 @@ def _build(
         benchmark = replace(benchmark, code=replace(benchmark.code, flags=flags))
     sources = benchmark.code.find_sources(benchmark.home)
     roots = benchmark.code.roots(benchmark.home)
-    is_cpp = language == "c++" or any(map(_is_cpp, sources))
+    is_cpp = language == "c++" or "c++" in map(language_of, sources)
     libraries = ["-lstdc++"] if is_cpp and language == "c" else []
 
     with ThreadPoolExecutor(available_cores()) as threads:
@@ -115,8 +117,8 @@ def _compile_steps(
     relative += [(root, f"root{index}") for index, root in enumerate(roots[1:])]
     maps = [f"-fmacro-prefix-map={root}={name}" for root, name in relative if "=" not in str(root)]
 
-    def flags(of: str) -> list[str]:
-        return [*DEFAULT_FLAGS, *maps, *_compile_flags(benchmark.code.flags, of), "-x", of]
+    def flags(of: str, given: Sequence[str] = benchmark.code.flags) -> list[str]:
+        return [*DEFAULT_FLAGS, *maps, *_compile_flags(given, of), "-x", of]
 
     generated = {
         "<global_setup>": f"{benchmark.task.global_setup}\n",
@@ -134,12 +136,13 @@ def _compile_steps(
     for source in sources:
         if PREBUILT.fullmatch(source.name):
             continue
-        if source.suffix not in _LANGUAGES:
+        if not (of := language_of(source)):
             raise MeasurementError(
-                f"{source.name} cannot be a source: those end in {' '.join(_LANGUAGES)} .o .a or "
+                f"{source.name} cannot be a source: those end in {' '.join(LANGUAGES)} .o .a or "
                 ".so. Include a header from `global_setup`."
             )
-        yield partial(compile_object, compiler, source, flags(_LANGUAGES[source.suffix]), home)
+        given = benchmark.code.source_flags.get(source, benchmark.code.flags)
+        yield partial(compile_object, compiler, source, flags(of, given), home)
 
 
 def _compile_flags(flags: Sequence[str], language: str) -> Iterator[str]:
@@ -159,10 +162,6 @@ def _terminated(code: str) -> str:
     """With a semicolon at the end, where an error about it points at the user's last line."""
     complete = code.endswith(";") or "//" in code.rpartition("\n")[2] or "#" in code
     return f"{code}\n;\n" if complete else f"{code};\n"
-
-
-def _is_cpp(source: Path) -> bool:
-    return _LANGUAGES.get(source.suffix) == "c++"
 
 
 def _link_library(

@@ -25,12 +25,12 @@ from instrbench.toolchain.build import (
     HARNESS,
     OWN,
     compile_object,
-    folders,
     read_dependencies,
     run_compiler,
 )
-from instrbench.toolchain.build_cache import cached_build
+from instrbench.toolchain.build_cache import cached_build, digest
 from instrbench.toolchain.compilers import Compiler, find_compiler
+from instrbench.toolchain.flags import expanded, folders, named_libraries
 
 # Each is left out where one of the user's flags begins as its key does.
 _DEFAULTS = {
@@ -64,6 +64,7 @@ def check(benchmark: Benchmark[CompiledCode]) -> None:
 def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
     code, home = benchmark.code, benchmark.home
     compiler = find_compiler("rust", code.compiler, home)
+    compiler = replace(compiler, on_read=partial(options.record, benchmark))
     sources, roots = code.find_sources(home), code.roots(home)
     library = _build(benchmark, compiler, sources, roots)
     environment = replace(machine_environment(), compiler=compiler.name)
@@ -120,7 +121,8 @@ def _build(
         *(flag for source in sources for flag in _source_flags(source, home)),
         *given,
     ]
-    searched = [home / str(folder).rpartition("=")[2] for folder in folders(flags, Path(), "-L")]
+    words = list(expanded(flags, home))
+    searched = [home / str(folder).rpartition("=")[2] for folder in folders(words, Path(), "-L")]
     flags += (f"-Clink-arg=-Wl,-rpath={folder}" for folder in searched)
 
     def produce(output: Path) -> Iterable[Path]:
@@ -141,12 +143,14 @@ def _build(
             # env!() may read another value next time. An input that is new prevents caching.
             inputs.append(new_folder() / "environment")
             inputs[-1].touch()
-        named = (home / re.sub(r"^.*=|^@", "", flag) for flag in flags)
+        named = (home / re.sub(r"^.*=|^@", "", flag) for flag in (*flags, *words))
         libraries = (file for folder in searched for file in sorted(folder.glob("lib*")))
         return [*inputs, *filter(os.path.isfile, (*named, *libraries))]
 
-    host = platform.node() if any(flag.endswith("=native") for flag in flags) else None
-    return cached_build([compiler.identity, flags, files, home, host], ".bin", searched, produce)
+    host = platform.node() if any(flag.endswith("=native") for flag in words) else None
+    linked = [(library, digest(library)) for library in named_libraries(words, home)]
+    key = [compiler.identity, flags, files, home, host, linked]
+    return cached_build(key, ".bin", searched, produce, compiler.on_read)
 
 
 def _generate(benchmark: Benchmark[CompiledCode], sources: Sequence[Path]) -> dict[str, str]:

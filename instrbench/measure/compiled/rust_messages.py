@@ -35,6 +35,8 @@ def tidy_errors(said: str) -> str:
     said = _FIRST_LINE.sub(without_brace, _shift_columns(_HARNESS_LINES.sub("", said))).rstrip()
     if "captured variable in an `FnMut` closure" in said:
         return f"Pass a reference, as in keep(&xs), or set `rerun_setup=True`.\n{said}"
+    if "requires panic strategy `abort`" in said:
+        return f'A crate was built with panic=abort. Add `flags=["-Cpanic=abort"]`.\n{said}'
     return said
 
 

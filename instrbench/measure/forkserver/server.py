@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from instrbench.callgrind.failures import explain
+from instrbench.callgrind.failures import explain, is_valgrinds_doing
+from instrbench.callgrind.hangs import explaining_hangs
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import (
@@ -93,8 +94,10 @@ class Server:
     ) -> None:
         self.folder = folder
         self._ids = itertools.count(1)
-        self._is_native, simulate = benchmark.native, benchmark.definition.simulate
-        valgrind = [] if self._is_native else find_valgrind().command(folder, simulate)
+        self._is_native, made = benchmark.native, benchmark.definition
+        valgrind = (
+            [] if self._is_native else find_valgrind().command(folder, made.simulate, made.method)
+        )
         channel = _Channel(folder / f"{0:08x}")
         try:
             with open(DISCARD, "wb") as stdout, open(channel.folder / "stderr", "wb") as stderr:
@@ -149,7 +152,10 @@ class Server:
                     (channel.folder / name).symlink_to(content)
                 else:
                     (channel.folder / name).write_bytes(content)
-            with self._helpers.watching() as used_helper:
+            with (
+                self._helpers.watching() as used_helper,
+                explaining_hangs(self.folder, options.announce),
+            ):
                 deadline = options.deadline(benchmark.timeout)
                 self._request(job, benchmark)
                 self._wait(channel, deadline, "status", "unforked")
@@ -232,7 +238,7 @@ def raise_if_unfinished(outcome: Outcome, reported: bool = True) -> None:
     if "empty" in outcome.events and outcome.status == 0 and reported:
         return
     reason = explain(outcome.status, outcome.log, outcome.stderr)
-    if outcome.status >= 0:
+    if outcome.status >= 0 and not is_valgrinds_doing(outcome.log):
         first, _, rest = reason.partition("\n")
         remedy = "It must return to be counted, so it cannot call exit()."
         reason = f"{first} {remedy}\n{rest}".rstrip()

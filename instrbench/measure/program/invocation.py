@@ -14,12 +14,12 @@ from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
 from instrbench.host.project import project_root
 from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.variables import passed_variables, without_values
 
 PADDING = "INSTRBENCH_PADDING"
 
 _PAGE = 4096
 _FOLDER_LENGTH = 256
-_SHORTEST_SECRET = 6
 
 
 class Regions(Enum):
@@ -60,9 +60,7 @@ class Invocation:
     def storable(self, printed: str) -> str:
         """What the program printed, without padding or the values of inherited variables."""
         printed = printed.replace(self.argv[0], re.sub("/+", "/", self.argv[0]))
-        names = {v: name for name, v in self.inherited.items() if len(v) >= _SHORTEST_SECRET}
-        values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        return re.sub(values, lambda found: f"${names[found[0]]}", printed) if names else printed
+        return without_values(printed, self.inherited)
 
 
 def prepare(benchmark: Benchmark[Command], folder: Path) -> Invocation:
@@ -76,7 +74,8 @@ def prepare(benchmark: Benchmark[Command], folder: Path) -> Invocation:
     program = _find_program(command.argv[0], home)
     argv = (_steady_path(command.argv[0], program, cwd, home), *command.argv[1:])
 
-    given, environment, inherited = benchmark.definition.environ, benchmark.process_environment, {}
+    given, environment = benchmark.definition.environ, benchmark.process_environment
+    inherited = passed_variables(benchmark.pass_environ)
     if command.inherit_environ:
         inherited = {name: value for name, value in os.environ.items() if name not in given}
         both = {**inherited, **given}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from instrbench.callgrind.failures import explain
+from instrbench.define import NEWEST
 from instrbench.errors import ToolError
 from instrbench.host.cache import cache_folder
 from instrbench.host.processes import Deadline, Guarded
@@ -39,6 +40,7 @@ class Launch:
     holders: tuple[str, ...] | None = None  # the suite's variables that hold Timers, once known
     # A suite's worker serves the run that listed its benchmarks, and no other.
     run: object = None
+    method: int = NEWEST
     # The code that importing the suite read or looked for, whether or not it became a module.
     opened: tuple[str, ...] = field(default=(), compare=False)
 
@@ -59,7 +61,7 @@ class Launch:
 
 
 def check_extension() -> None:
-    if not all(find_spec(f"instrbench.worker.{name}") for name in ("_native", "_pause")):
+    if not all(find_spec(f"instrbench.worker.{name}") for name in ("_native", "_pause", "_opened")):
         raise ToolError(
             "Counting Python needs instrbench's C extension, which was not built when it was "
             "installed. Install a C compiler and Python's headers (`apt install gcc python3-dev`), "
@@ -113,7 +115,7 @@ def configure(
         "path": [seen(entry) for entry in launch.path],
         "packages": {name: seen(place) for name, place in launch.packages}
         | {"instrbench": f"{folder}/instrbench"},
-        "pth_lines": [(seen(place), line) for place, line in search_path.pth_lines()],
+        "pth_lines": [(seen(place), line) for place, line in search_path.pth_lines(launch.method)],
         "installed": (f"{folder}/", *(seen(place) + "/" for place in installed)),
         "prefix": seen(prefix),
         "executable": seen(executable),

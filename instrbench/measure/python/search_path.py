@@ -13,6 +13,7 @@ from types import ModuleType
 
 from instrbench.host.project import project_root
 from instrbench.measure.python import under_pytest
+from instrbench.measure.python.startup import startup_lines
 
 
 def real(path: str | Path) -> Path:
@@ -94,19 +95,9 @@ def editable_packages() -> dict[str, Path]:
     }
 
 
-def pth_lines() -> list[tuple[Path, str]]:
-    """The code in .pth files that the worker has to run, each line with its folder."""
-    replaced = tuple(f"import {name};" for name in _table_finders())
-    lines = []
-    for folder in site_folders():
-        for file in sorted(folder.glob("[!.]*.pth")):
-            with suppress(OSError, UnicodeDecodeError):
-                lines += [
-                    (folder, line)
-                    for line in file.read_text(encoding="utf-8-sig").splitlines()
-                    if line.startswith(("import ", "import\t")) and not line.startswith(replaced)
-                ]
-    return lines
+def pth_lines(method: int) -> list[tuple[Path, str]]:
+    """The start-up code that the worker has to run, each line with its folder."""
+    return startup_lines(site_folders(), _table_finders(), method)
 
 
 def is_table_finder(finder: object) -> bool:

@@ -1,15 +1,16 @@
 """Starting Python workers under Valgrind, and knowing when one has gone stale."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError
-from instrbench.host.scratch import full_disk_hint, new_folder
+from instrbench.host.scratch import full_disk_hint, new_folder, temporary_folder
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.forkserver import pool
 from instrbench.measure.forkserver.server import Server
@@ -25,6 +26,7 @@ from instrbench.measure.python.launch import (
 def borrow_worker(
     launch: Launch, benchmark: Benchmark[Any], options: RunOptions
 ) -> AbstractContextManager[Server]:
+    launch = replace(launch, method=benchmark.definition.method)
     start = partial(_start, launch, benchmark, options)
     return pool.borrow(launch, benchmark, start, start_once=launch.run is not None)
 
@@ -35,14 +37,36 @@ def _start(
     """A worker, and a test of whether what it imported is still as it was."""
     if launch.run is not None:
         return _start_with_filled_cache(launch, benchmark, options), None
-    deadline = options.deadline(None)
-    report = dry_run_imports(launch, benchmark.process_environment, benchmark.cwd, deadline)
+    read, opened = _files_of_imports(launch, benchmark, options)
+    watched = _stamps(read)
+    server = _start_with_filled_cache(launch, benchmark, options)
+    # The start may itself write to a database that it opens.
+    watched = _stamps(opened | _libraries(server.pid)) | watched
+    return server, lambda: _stamps(watched) == watched
+
+
+def _files_of_imports(
+    launch: Launch, benchmark: Benchmark[Any], options: RunOptions
+) -> tuple[set[str], set[str]]:
+    """By a dry run: what Python read or looked for, and all that was opened through libc."""
+    environment, cwd = benchmark.process_environment, benchmark.cwd
+    with temporary_folder() as folder:
+        (folder / "opened").touch()
+        environment["INSTRBENCH_OPENED"] = str(folder / "opened")
+        environment["LD_PRELOAD"] = _preloading("opened", folder, environment)
+        report = dry_run_imports(launch, environment, cwd, options.deadline(None))
+        opened = os.fsdecode((folder / "opened").read_bytes()).split("\0")[:-1]
     if "error" in report:
         raise MeasurementError(report["error"])
-    watched = _stamps(report["watched"])
-    server = _start_with_filled_cache(launch, benchmark, options)
-    watched |= _stamps(_libraries(server.pid))
-    return server, lambda: _stamps(watched) == watched
+    return {os.path.join(cwd, p) for p in report["watched"]}, {os.path.join(cwd, p) for p in opened}
+
+
+def _preloading(name: str, folder: Path, environment: Mapping[str, str]) -> str:
+    """LD_PRELOAD with one of the worker's libraries in front, by a link in `folder`."""
+    library = find_spec(f"instrbench.worker._{name}")
+    assert library is not None and library.origin is not None
+    (folder / f"{name}.so").symlink_to(library.origin)
+    return f"{folder}/{name}.so {environment.get('LD_PRELOAD', '')}".strip()
 
 
 def _start_with_filled_cache(
@@ -59,10 +83,7 @@ def _start_with_filled_cache(
 def _start_once(launch: Launch, benchmark: Benchmark[Any], options: RunOptions) -> Server:
     environment, aliases, folder = benchmark.process_environment, launch.aliases, new_folder()
     aliases.create()
-    pause = find_spec("instrbench.worker._pause")
-    assert pause is not None and pause.origin is not None
-    (folder / "pause.so").symlink_to(pause.origin)
-    preload = f"{folder}/pause.so {environment.get('LD_PRELOAD', '')}".strip()
+    preload = _preloading("pause", folder, environment)
     env = interpreter_environment(environment) | {"LD_PRELOAD": preload}
     command = [*configure(launch, folder, environment, aliases), "serve"]
     server = Server(command, env, folder, benchmark, options)

@@ -1,0 +1,90 @@
+"""Reading a `compile_commands.json`, in which a build system says how it compiles each file."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from instrbench.errors import MeasurementError, ReadError
+from instrbench.host.reading import read_whole
+from instrbench.toolchain.flags import expanded
+
+_WRITE_IT = (
+    "Have the build write it first: `cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON`, `meson setup` or "
+    "`bear -- make`."
+)
+# Each is followed by a path, in the same word or the next.
+PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "--sysroot")
+# -Iinclude      --sysroot=/opt/sdk      but not clang's -include-pch
+_PATH_OPTION = re.compile(rf"({'|'.join(PATH_OPTIONS)})(?!-)=?(.*)", re.DOTALL)
+_DROPPED_WITH_VALUE = {"-o", "-x", "-MF", "-MT", "-MQ", "-MJ", "--serialize-diagnostics"}
+# Outputs, warnings and debug information are ours to choose, and change no instruction.
+# -c  -MD  -oa.o  -Wall  -Wp,-MMD,a.d  -pedantic  -g3  -fdiagnostics-color=always
+_DROPPED = re.compile(
+    r"-(?:c$|-$|M|o|x|W(?![ap],)|Wp,-M|pedantic|g(?:\d|gdb|dwarf|split|line|z|$)|save-temps"
+    r"|f(?:color-)?diagnostics)"
+)
+
+
+class Entry(NamedTuple):
+    """How one source is compiled. The paths in it are absolute."""
+
+    compiler: str  # a command, which may have several words
+    flags: tuple[str, ...]
+
+
+def read_entries(path: Path, sources: Sequence[Path]) -> dict[Path, Entry]:
+    """The first entry of each of `sources` that has one. `path` is the file, or its folder."""
+    file = path / "compile_commands.json" if path.is_dir() else path
+    if not file.is_file():
+        raise MeasurementError(f"{file} was not found. {_WRITE_IT}")
+    wanted = {os.path.realpath(source): source for source in sources}
+    found: dict[Path, Entry] = {}
+    try:
+        for listed in json.loads(read_whole(file)):
+            folder = file.parent / listed["directory"]
+            source = wanted.get(os.path.realpath(folder / listed["file"]))
+            if source and source not in found:
+                found[source] = _entry(listed, folder, source)
+    except (ReadError, ValueError, TypeError, KeyError, IndexError) as error:
+        raise MeasurementError(
+            f"{file} is not a list of commands, each with its `directory` and `file` "
+            f"({type(error).__name__}: {error}). {_WRITE_IT}"
+        ) from None
+    if not found:
+        raise MeasurementError(
+            f"{file} has no command for any of the `sources`. Name files that this build compiles; "
+            "if the project has moved, have the build write it again."
+        )
+    return {source: found[source] for source in sources if source in found}
+
+
+def _entry(listed: Any, folder: Path, source: Path) -> Entry:
+    given = listed.get("arguments") or shlex.split(listed["command"])
+    real = os.path.realpath(source)
+    words = [word for word in expanded(given, folder) if os.path.realpath(folder / word) != real]
+    start = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
+    compiler = [str(folder / word) if os.sep in word else word for word in words[:start]]
+    return Entry(shlex.join(compiler), tuple(_flags(words[start:], folder)))
+
+
+def _flags(words: Sequence[str], folder: Path) -> Iterator[str]:
+    remaining = iter(words)
+    for word in remaining:
+        if word in _DROPPED_WITH_VALUE:
+            next(remaining, None)
+        elif word in ("-Xclang", "-mllvm", "-Xpreprocessor", "-Xassembler"):
+            yield from (word, next(remaining, ""))
+        elif word in ("-D", "-U"):
+            yield word + next(remaining, "")
+        elif found := _PATH_OPTION.fullmatch(word):
+            option, name = found[1], found[2] or next(remaining, "")
+            # A file to include first is looked for in the include folders too.
+            is_searched = option in ("-include", "-imacros") and not (folder / name).exists()
+            joint = "=" if option == "--sysroot" else ""
+            yield f"{option}{joint}{name if is_searched else os.path.normpath(folder / name)}"
+        elif not _DROPPED.match(word):
+            yield word
