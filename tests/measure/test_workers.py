@@ -85,7 +85,7 @@ def test_a_worker_with_threads_is_not_forked(project):
 
 
 def test_the_interpreter_looks_as_it_does_outside(project):
-    facts = "(os.path.realpath(sys.prefix), os.getcwd(), 'LD_PRELOAD' in os.environ)"
+    facts = "(os.path.realpath(sys.prefix), os.getcwd(), 'pause' in os.getenv('LD_PRELOAD', ''))"
     assert eval(result_of(facts, project, "import sys")) == (
         os.path.realpath(sys.prefix),
         str(project),
