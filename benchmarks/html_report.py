@@ -30,7 +30,7 @@ QUIET = [
 
 
 def result(seed, growth):
-    """A random call tree, in which every function is up to `growth` dearer."""
+    """A random call tree, in which every function is up to `growth` more expensive."""
     rng = random.Random(seed)
     names = rng.sample(SYMBOLS, FUNCTIONS)
     own = [int(1000 * rng.paretovariate(0.7) * (1 + growth * rng.random())) for _ in names]

@@ -9,7 +9,7 @@ from instrbench.cli.revisions import Revisions, revision_options, with_notes
 from instrbench.gate.result import Diff, Verdict
 from instrbench.host.files import check_writable
 from instrbench.host.git import WORKING_TREE, Repository, Revision
-from instrbench.report import cells
+from instrbench.model.words import plural
 
 
 @click.command("compare", short_help="Count two git revisions, and say what changed.")
@@ -57,7 +57,7 @@ def _history(repository: Repository, base: Revision, head: Revision, result: Dif
     elif behind := repository.distance(new, old):
         if fork := repository.merge_base(old, new):
             yield (
-                f"The base has {cells.plural(behind, 'commit')} that the head lacks, and the diff "
+                f"The base has {plural(behind, 'commit')} that the head lacks, and the diff "
                 f"undoes that work. `instrbench compare {fork[:7]}` starts where the two forked."
             )
     elif regressed and (ahead := repository.distance(old, new)) > 1:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.symbols import UNKNOWN
-from instrbench.model.words import plural as plural
 from instrbench.report import layout, names
 
 NOTHING = "-"
