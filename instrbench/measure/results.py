@@ -37,6 +37,7 @@ def make_result(
     **fields: Any,
 ) -> CallgrindStats:
     """`generated` holds the text of sources that are no files. `fields` are CallgrindStats's."""
+    options.record(benchmark, (file for s in costs.functions for file in (s.file, s.object)))
     kept, source_text = trim(costs, generated or {}, options.full_detail)
     named = sum(cost.self[0] for name, cost in costs.functions.items() if name.file != UNKNOWN)
     return benchmark.result(

@@ -110,6 +110,7 @@ class Runner:
                     f"Callgrind did not write a whole profile.{full_disk_hint(folder)} {error}"
                 ) from None
             self._raise_if_failed(process, totals.log, printed, full_disk_hint(folder))
+        self.options.record(self.benchmark, totals.log.objects)
         return tuple(_warnings(totals, process.pid, stopped))
 
     def _start(
