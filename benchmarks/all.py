@@ -5,7 +5,7 @@ from importlib import import_module
 
 from tabulate import tabulate
 
-BENCHMARKS = ("speed", "repeatability", "reader", "diffing", "html_report", "inductor")
+BENCHMARKS = ("speed", "repeatability", "fidelity", "reader", "diffing", "html_report", "inductor")
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
@@ -15,6 +15,9 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:
         rows = import_module(name).measure()
         words = {True: "met", False: "**missed**", None: ""}
-        cells = [(row["work"], row["figure"], row["target"], words[row.get("met")]) for row in rows]
+        cells = [
+            (row["work"], row["figure"], row.get("target", ""), words[row.get("met")])
+            for row in rows
+        ]
         table = tabulate(cells, ("work", "measured", "target", ""), "github", disable_numparse=True)
         print(f"\n## {name}\n\n{table}", flush=True)

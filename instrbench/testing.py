@@ -130,7 +130,7 @@ def _culprits(
     if not rows:
         return []
     lines = cells.table(rows[:FUNCTIONS], "rlfp")
-    if growth.is_copying(rows[0][2]):
+    if growth.is_copying(rows[0][2]) and results[max(results)].method == 1:
         lines.append(
             "Copies count an instruction a byte above a few KB: keep all sizes on one side."
         )

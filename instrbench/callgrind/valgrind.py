@@ -67,6 +67,7 @@ class Valgrind:
             *limits_command(method),
             self.path,
             *_OPTIONS,
+            *["--dump-instr=yes"] * (method >= 2),  # It shows what `rep` instructions count.
             *(option for name in simulate for option in SIMULATIONS[name]),
             f"--callgrind-out-file={escaped}/profile.%p",
             f"--log-file={escaped}/log.%p",

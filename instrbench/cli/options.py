@@ -90,6 +90,7 @@ def gate_options(*output_flags: str) -> Callable[[Command], Command]:
             is_flag=True,
             help="Fail on an improvement over the limit too, until it is accepted.",
         )
+        @click.option("--strict", is_flag=True, help="Fail on any warning about a result.")
         @functools.wraps(command)
         def wrapper(
             report: Report,
@@ -97,6 +98,7 @@ def gate_options(*output_flags: str) -> Callable[[Command], Command]:
             rename: Sequence[str],
             ignore_environment: bool,
             fail_on_improvement: bool,
+            strict: bool,
             **rest: Any,
         ) -> Any:
             limits = joined_limits(limit)
@@ -104,6 +106,8 @@ def gate_options(*output_flags: str) -> Callable[[Command], Command]:
             settings = load_settings()
             if fail_on_improvement:
                 settings = replace(settings, fail_on_improvement=True)
+            if strict:
+                settings = replace(settings, strict=True)
             gate = Gate(settings, report, limits, renames, ignore_environment)
             return command(gate=gate, **rest)
 
@@ -159,10 +163,12 @@ def baseline_options(command: Command) -> Command:
                 raise UsageError("There is no baseline to accept into. Add --baseline FILE.")
             return command(baseline=None, **rest)
         _check_distinct(baseline, rest)
-        checked = Baseline(baseline, accept)
+        measuring = rest.get("measuring")
+        sets_method = measuring is not None and measuring.settings.method is None
+        checked = Baseline(baseline, accept, sets_method)
         checked.check()
-        if "measuring" in rest:
-            rest["measuring"] = replace(rest["measuring"], baseline=checked.artifact)
+        if measuring:
+            rest["measuring"] = replace(measuring, baseline=checked.artifact)
         return command(baseline=checked, **rest)
 
     return wrapper

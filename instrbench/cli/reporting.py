@@ -9,9 +9,18 @@ from pathlib import Path
 
 import click
 
-from instrbench.errors import ReadError, UsageError, WriteError
+from instrbench.define import NEWEST
+from instrbench.errors import (
+    EXIT_ERROR,
+    EXIT_GATE_FAILED,
+    EXIT_PASSED,
+    ReadError,
+    UsageError,
+    WriteError,
+)
 from instrbench.gate.accept import accept
 from instrbench.gate.diff import Diff, diff
+from instrbench.gate.methods import upgrade_note
 from instrbench.gate.selection import Selection
 from instrbench.host.files import check_writable, write_atomically
 from instrbench.model.limit import Limits
@@ -58,6 +67,7 @@ class Baseline:
 
     path: Path
     accept: tuple[str, ...] = ()  # name patterns
+    sets_method: bool = False  # The run counts by this baseline's method, as no other is given.
 
     @functools.cached_property
     def artifact(self) -> Artifact | None:
@@ -116,9 +126,12 @@ class Gate:
                 click.echo("warning: Nothing is gated: --limit needs --baseline FILE.", err=True)
             brief = not (self.report.view.all or self.report.view.lines)
             replace(self.report, view=replace(self.report.view, brief=brief)).write(head)
-            return int(head.partial or any(stats.error is not None for stats in head.values()))
+            return self._status_without_baseline(head)
         base = Artifact({}) if baseline.artifact is None else baseline.artifact
         result = self.compare(base, head, selected)
+        if baseline.sets_method and base:
+            upgrade = upgrade_note(head.values(), f"run with `--method {NEWEST} --accept`")
+            result = replace(result, notes=result.notes + upgrade)
         if not baseline.accept or head.partial:
             self.report.write(result)
             return result.exit_status
@@ -131,6 +144,14 @@ class Gate:
         amount = plural(len(accepted.names), "benchmark")
         click.echo(f"Accepted {amount} into {baseline.path}. Now {after.summary}", err=True)
         return after.exit_status
+
+    def _status_without_baseline(self, head: Artifact) -> int:
+        if head.partial or any(stats.error is not None for stats in head.values()):
+            return EXIT_ERROR
+        if self.settings.strict and (warned := sum(bool(s.warnings) for s in head.values())):
+            click.echo(f"FAILED: {warned:,} suspicious. A warning fails under `strict`.", err=True)
+            return EXIT_GATE_FAILED
+        return EXIT_PASSED
 
 
 def _wants_colour() -> bool:

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from difflib import get_close_matches
 from functools import partial
 
 from instrbench.errors import NotFoundError, UsageError
-from instrbench.gate import clock, differences
+from instrbench.gate import clock, differences, methods, simulation
 from instrbench.gate.matching import Pair, likely_renames, pair_up
 from instrbench.gate.patterns import matches, specificity
-from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
+from instrbench.gate.result import BenchmarkDiff, Change, Diff, Figure, Verdict
 from instrbench.model.costs import INSTRUCTIONS
-from instrbench.model.limit import DEFAULT_LIMIT, Limits, parse_limits
+from instrbench.model.limit import DEFAULT_LIMIT, Limit, Limits, parse_limits
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import plural
 from instrbench.settings import Settings
@@ -20,6 +21,8 @@ from instrbench.store.artifact import Artifact
 __all__ = ["BenchmarkDiff", "Change", "Diff", "Verdict", "diff", "limits_for", "require_event"]
 
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
+# A first run also holds one-off work, which moves more with unrelated edits.
+_FIRST_RUN_LIMIT = Limit(Decimal(10), percent=True)
 
 
 def diff(
@@ -56,7 +59,8 @@ def diff(
     suggestions = likely_renames(present)
     judge = partial(_judge, settings=settings, event=event, ignore_environment=ignore_environment)
     judged = [judge(pair, suggestions.get(pair.name)) for pair in present]
-    notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
+    notes = methods.mismatch_note(present)
+    notes += _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
     if head.shard is None and len(wanted) == len(pairs):
         notes += _unused(settings, renames or {}, [*base, *head])
     if any(found.other_environment for _, found in judged):
@@ -117,6 +121,8 @@ def _judge(
         for name, limit in {event or main: None, **by_event}.items()
     }
 
+    figures = _first_run(base, head, main, limits)
+
     found = differences.between(base, head, by_event, ignore_environment)
     notes = list(found.notes)
     if not found.reasons and (against := clock.disagreement(base, head)):
@@ -128,10 +134,17 @@ def _judge(
     elif base is None or base.error is not None:
         verdict = Verdict.NEW
     else:
-        verdict = Verdict.INCOMPARABLE if found.reasons else _verdict(changes, main)
+        judged = [*changes.values(), *figures]
+        verdict = Verdict.INCOMPARABLE if found.reasons else _verdict(judged, changes[main])
+        notes += simulation.contradictions(base.events, head.events)
 
     if verdict is Verdict.SUSPICIOUS:
         notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
+    if settings.strict and head and head.warnings and _RANKS[verdict] >= _RANKS[Verdict.IMPROVED]:
+        verdict = Verdict.SUSPICIOUS
+        notes.append("It has a warning, which fails under `strict`.")
+    if figures and figures[0].direction > 0:
+        notes.append("Its first run grew. Count both sides with `warmup=0` to see where.")
     if verdict is Verdict.IMPROVED and settings.fail_on_improvement and pair.decided_by is None:
         notes.append("It fails because of `fail-on-improvement`. Accept it, to keep the gain.")
     if verdict is Verdict.MISSING and pair.decided_by is None:
@@ -159,14 +172,27 @@ def _judge(
         reasons=found.reasons,
         warnings=found.warnings,
         notes=tuple(notes),
+        figures=figures,
         improvement_fails=settings.fail_on_improvement,
     )
     return row, found
 
 
-def _verdict(changes: Mapping[str, Change], main: str) -> Verdict:
-    directions = {change.direction for change in changes.values()}
-    if 10 * (changes[main].head or 0) < (changes[main].base or 0):
+def _first_run(
+    base: CallgrindStats | None, head: CallgrindStats | None, event: str, limits: Limits
+) -> tuple[Figure, ...]:
+    old, new = (side.first_run if side else None for side in (base, head))
+    if old is None and new is None:
+        return ()
+    if old is None or new is None:
+        return (Figure(event, old, new, None, "first_run"),)
+    looser = max(limits.main or DEFAULT_LIMIT, _FIRST_RUN_LIMIT, key=lambda it: it.allowance(old))
+    return (Figure(event, old, new, looser, "first_run"),)
+
+
+def _verdict(changes: Iterable[Change], main: Change) -> Verdict:
+    directions = {change.direction for change in changes}
+    if 10 * (main.head or 0) < (main.base or 0):
         return Verdict.SUSPICIOUS
     if 1 in directions:
         return Verdict.REGRESSED

@@ -18,6 +18,7 @@ from instrbench.errors import (
 )
 from instrbench.gate.explain import causes, culprits, functions, lines
 from instrbench.gate.explain.functions import FunctionDelta
+from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.dataframes import dataframe
 from instrbench.model.limit import Limit
 from instrbench.model.stats import CallgrindStats
@@ -82,12 +83,31 @@ class Change:
             return 0
         return 1 if self.delta > 0 else -1
 
+    @property
+    def name_of_figure(self) -> str:
+        """What is compared: the event, unless this is a Figure."""
+        return self.event
+
     def record(self) -> dict[str, Any]:
         """Its values under the names that JSON, CSV and DataFrames give them."""
         names = "event", "base", "head", "delta", "percent"
         return {name: getattr(self, name) for name in names} | {
             "limit": self.limit and str(self.limit)
         }
+
+
+@dataclass(frozen=True)
+class Figure(Change):
+    """A change in something that is gated but is no event of Callgrind's, such as `first_run`.
+
+    Its `event` is the one in which the counted run is explained.
+    """
+
+    name: str
+
+    @property
+    def name_of_figure(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,6 +125,17 @@ class BenchmarkDiff(Change):
     warnings: tuple[str, ...] = ()  # why a count may mislead
     notes: tuple[str, ...] = ()  # what else changed
     improvement_fails: bool = False  # so that a baseline cannot go slack
+    figures: tuple[Figure, ...] = ()
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """The event that is shown, and all else that has a limit."""
+        return self, *self.other_events, *(figure for figure in self.figures if figure.limit)
+
+    @property
+    def first_run(self) -> Figure | None:
+        """The first runs' instructions, where a side's counted run is a small part of them."""
+        return next((figure for figure in self.figures if figure.name == "first_run"), None)
 
     @property
     def error(self) -> str | None:
@@ -121,7 +152,7 @@ class BenchmarkDiff(Change):
     def deciding(self) -> Change:
         """The event that the verdict is about: the first with a limit, or the one that crossed."""
         wanted = {Verdict.REGRESSED: 1, Verdict.IMPROVED: -1}.get(self.verdict)
-        limited = [change for change in (self, *self.other_events) if change.limit] or [self]
+        limited = [change for change in self.changes if change.limit] or [self]
         return next((change for change in limited if change.direction == wanted), limited[0])
 
     @property
@@ -181,10 +212,11 @@ class BenchmarkDiff(Change):
 
     @cached_property
     def hints(self) -> tuple[str, ...]:
-        """Sentences on a delta that lies in allocator or hash-lookup functions."""
-        if not self.functions:
+        """Sentences on a delta that lies in the allocator, in hash lookups or in `rep`."""
+        if not self.functions or self._sides is None:
             return ()
-        return causes.hints(self.functions, bool(self.allocator_calls))
+        found = causes.hints(self.functions, bool(self.allocator_calls))
+        return found + causes.rep_hint(*self._sides, self.functions) * (self.event == INSTRUCTIONS)
 
     def __repr__(self) -> str:
         shown = ("name", "verdict", *(field.name for field in fields(Change)))

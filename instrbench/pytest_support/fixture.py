@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from instrbench.define import NEWEST
 from instrbench.define.spec import Spec
 from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import (
@@ -19,6 +20,8 @@ from instrbench.errors import (
     UsageError,
 )
 from instrbench.gate.diff import diff
+from instrbench.gate.methods import upgrade_note
+from instrbench.gate.result import Verdict
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.choices import from_spec, with_settings
 from instrbench.measure.program.invocation import Regions, with_regions
@@ -95,8 +98,10 @@ class Instructions:
         label = spec.name("")
         name = node_name(self._item) + (f"::{label}" if label else "")
         made = from_spec(spec, name, self._home(spec.options["sources"]))
+        stored = self._baselines.methods(name).values() if checking else ()
+        settings = load_settings(self._config.rootpath)
         made = with_settings(
-            with_regions(made, Regions.IGNORED), load_settings(self._config.rootpath)
+            with_regions(made, Regions.IGNORED), settings, max(stored, default=None)
         )
         if (by_function := spec.options["python_functions"]) is None:
             by_function = checking or made.python_functions
@@ -114,6 +119,11 @@ class Instructions:
             name = f"{benchmark.name}#{number}" if name in taken else name
         try:
             stats = count_all([benchmark], RunOptions(passes=PASSES))[benchmark.name]
+            if baseline and (method := self._stored_method(benchmark, stats)) != stats.method:
+                benchmark = replace(
+                    benchmark, definition=replace(benchmark.definition, method=method)
+                )
+                stats = count_all([benchmark], RunOptions(passes=PASSES))[benchmark.name]
         except ToolError as error:
             if _under_ci():
                 raise ToolError(f"{error} Under CI this fails the test.") from None
@@ -122,7 +132,24 @@ class Instructions:
         if stats.error is not None:
             self._amend(outcome="failed", passed=False)
             raise MeasurementError(stats.error)
+        settings = load_settings(self._config.rootpath)
+        if baseline and not (benchmark.keeps_method or settings.method):
+            how = f"set `method = {NEWEST}` in the settings and run {_UPDATE}"
+            self._amend(notes=upgrade_note([stats], how))
+        if settings.strict and stats.warnings:
+            self._amend(outcome=Verdict.SUSPICIOUS, passed=False)
+            raise CountAssertionError(
+                "\n".join(["A warning fails under `strict`:", *stats.warnings])
+            )
         return stats
+
+    def _stored_method(self, benchmark: Benchmark[Any], stats: CallgrindStats) -> int:
+        """Which environment's baseline applies is only known after counting."""
+        chosen = benchmark.keeps_method or load_settings(self._config.rootpath).method
+        if chosen or stats.environment is None:
+            return stats.method
+        methods = self._baselines.methods(benchmark.name)
+        return methods.get(environment_name(stats.environment), stats.method)
 
     def _record(self, name: str, baseline: str | None, stats: CallgrindStats) -> None:
         total = stats.counts() if stats.error is None else None

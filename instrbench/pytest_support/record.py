@@ -15,6 +15,7 @@ class Record:
     passed: bool = True
     written: str | None = None  # the file
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     artifact: str | None = None  # the whole result, if the run is to be saved
 
     def encode(self) -> str:

@@ -65,6 +65,7 @@ class Session:
         table = _table(records, self.config.get_verbosity() > 0)
         warnings = ((record.name, text) for record in records for text in record.warnings)
         notes = remarks.flat(remarks.grouped("warning", warnings, len(records)))
+        notes += dict.fromkeys(f"note: {note}" for record in records for note in record.notes)
         terminalreporter.write_sep("=", "instrbench")
         screen = cells.screen([table, [*notes, *_advice(records), *self.closing]])
         for line in screen.splitlines():

@@ -25,7 +25,12 @@ def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[li
             each = f"{total / number:,.1f}" if total % number else cells.count(total // number)
         text = cells.count(total) if stats.error is None else "FAILED"
         rows.append([name, text, cells.count(number), each])
-    return ["benchmark", cells.units(events), "number", "per run"], "lrrr", rows
+    headers = ["benchmark", cells.units(events), "number", "per run"]
+    if any(stats.first_run for stats in artifact.values()):
+        headers.append("first run")
+        for row, stats in zip(rows, artifact.values(), strict=True):
+            row.append(cells.count(stats.first_run))
+    return headers, "l".ljust(len(headers), "r"), rows
 
 
 def with_times(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
@@ -69,18 +74,18 @@ def headline(row: BenchmarkDiff) -> str:
         return f"{row.verdict}: {cells.printable_lines(causes[0])[0]}"
     if change.delta is None:
         return row.verdict.value
-    event = cells.printable(cells.unit(change.event))
+    event = cells.printable(cells.unit(change.name_of_figure))
     share = "" if change.percent is None else f" ({cells.percent(change.percent)})"
     return f"{row.verdict}: {cells.signed(change.delta)} {event}{share}, limit {change.limit}"
 
 
 def row_cells(row: BenchmarkDiff) -> list[list[str]]:
-    """A benchmark's line of the table, and a line for each other event that has a limit."""
+    """A benchmark's line of the table, and a line for each other figure that has a limit."""
 
     def line(change: Change, verdict: str) -> list[str]:
-        named = row.other_events or change.event != INSTRUCTIONS
+        named = len(row.changes) > 1 or change.event != INSTRUCTIONS
         return [
-            f"{row.name} ({cells.unit(change.event)})" if named else row.name,
+            f"{row.name} ({cells.unit(change.name_of_figure)})" if named else row.name,
             cells.count(change.base),
             cells.count(change.head),
             *change_cells(change),
@@ -90,8 +95,7 @@ def row_cells(row: BenchmarkDiff) -> list[list[str]]:
     word = row.verdict.value if row.passed else row.verdict.upper()
     if row.passed and not row.gated:
         word += ", not gated"
-    changes = (row, *row.other_events)
-    return [line(change, word if change is row.deciding else "") for change in changes]
+    return [line(change, word if change is row.deciding else "") for change in row.changes]
 
 
 def change_cells(change: Change) -> list[str]:

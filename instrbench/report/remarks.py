@@ -59,8 +59,8 @@ def of_diff(result: Diff, view: View) -> list[Remark]:
         *grouped("warning", ((r.name, t) for r in rows for t in r.warnings), size),
         *_cut_short(times, view),
         *grouped("not timed", ((r.name, timing.untimed(r)) for r in rows), size),
-        *_cut_short(notes, view),
         *(Remark("note", printable(note)) for note in result.notes),
+        *_cut_short(notes, view),
     ]
 
 

@@ -39,6 +39,17 @@ class Baselines:
         folders = sorted((self.root / FOLDER).glob("*"))
         return [folder.name for folder in folders if (folder / _relative_path(name)).exists()]
 
+    def methods(self, name: str) -> dict[str, int]:
+        """The method of this name's baseline, in each environment where it has a readable one."""
+        found = {}
+        for environment in self.environments(name):
+            with suppress(ReadError):
+                for stats in Artifact.load(
+                    self.root / FOLDER / environment / _relative_path(name)
+                ).values():
+                    found[environment] = stats.method
+        return found
+
     def read(self, name: str, environment: Environment) -> CallgrindStats | None:
         path = self.path(name, environment)
         if not os.path.lexists(path):

@@ -16,6 +16,11 @@ _START = b"\npart: "
 _DESCRIPTION = re.compile(rb"\ndesc: Timerange: Basic block (\d+) - (\d+)\ndesc: Trigger: (.*)")
 # totals: 5678
 _LAST_LINE = re.compile(rb"\ntotals: [\d ]+\n+\Z")
+# Valgrind runs each further turn of a `rep` instruction as a block of its own. With --dump-instr
+# that is a second line for one address, and then the instruction 2 or 3 bytes on:
+# * * 5000
+# +3 * 10
+_REP = re.compile(rb"\n\* \S+ (\d+).*(?=\n(?:f[ie]=.*\n)?\+[23] \S+ (\d+))")
 
 
 class Dump(NamedTuple):
@@ -25,6 +30,17 @@ class Dump(NamedTuple):
     start: int  # the process's clock, in blocks run
     end: int
     text: bytes
+
+    def rep_turns(self) -> int:
+        """How many of its instructions are turns of `rep movs`, `rep stos` and their like."""
+        return sum(
+            int(found[1])
+            for found in _REP.finditer(self.text)
+            if int(found[1]) > 4 * int(found[2]) and not self._is_a_call(found.start())
+        )
+
+    def _is_a_call(self, line_start: int) -> bool:
+        return self.text.startswith(b"\ncalls=", self.text.rfind(b"\n", 0, line_start))
 
 
 def split_dumps(profile: bytes) -> tuple[bytes, list[Dump]]:

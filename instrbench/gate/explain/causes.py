@@ -1,4 +1,4 @@
-"""Deltas that lie in the allocator or in hash lookups, which move for reasons of their own."""
+"""Deltas that lie in the allocator, in hash lookups or in `rep`, which a count shows poorly."""
 
 import re
 from collections import Counter
@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.model.costs import Costs
+from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import is_noisy
 
 # `malloc`, `operator new(unsigned long)`, `__rust_alloc`, `PyMem_RawMalloc`
@@ -64,22 +65,39 @@ def _requests(costs: Costs) -> Counter[str]:
 def hints(rows: Sequence[FunctionDelta], calls_changed: bool) -> tuple[str, ...]:
     """A sentence for each of the two kinds of function that holds a quarter of the delta."""
     delta = sum(row.delta for row in rows)
-
-    def share(part: int) -> str | None:
-        if part * delta <= 0 or 4 * abs(part) < abs(delta):
-            return None
-        return "All" if abs(part) >= abs(delta) else f"{100 * part // delta}%"
-
     found = []
-    if amount := share(sum(row.delta for row in rows if _in_allocator(row.function))):
+    if amount := _share(sum(row.delta for row in rows if _in_allocator(row.function)), delta):
         why = "" if calls_changed else ", whose cost also moves with the heap's layout"
         found.append(f"{amount} of the delta lies in the allocator{why}.")
-    if amount := share(sum(row.delta for row in rows if _is_lookup(row.function))):
+    if amount := _share(sum(row.delta for row in rows if _is_lookup(row.function)), delta):
         found.append(
             f"{amount} of the delta lies in hash lookups, whose collisions an unrelated edit "
             "can move."
         )
     return tuple(found)
+
+
+def rep_hint(
+    base: CallgrindStats, head: CallgrindStats, rows: Sequence[FunctionDelta]
+) -> tuple[str, ...]:
+    """A sentence if `rep movs`, `rep stos` and their like hold a quarter of the delta."""
+    delta = sum(row.delta for row in rows)
+    why = "which count once per byte or word, and cost far less than that"
+    if min(base.method, head.method) >= 2:
+        amount = _share((head.extras.repeated or 0) - (base.extras.repeated or 0), delta)
+        return (f"{amount} of the delta lies in `rep` instructions, {why}.",) if amount else ()
+    # Method 1 does not measure it. glibc's routines of these names use `rep` from 2 KiB on.
+    copying = (row for row in rows if _bare(row.function).endswith("_erms"))
+    large = (r for r in copying if max(r.base, r.head) > 2048 * max(r.base_calls, r.head_calls))
+    if amount := _share(sum(row.delta for row in large), delta):
+        return (f"{amount} of the delta lies in glibc's `rep` instructions, {why}.",)
+    return ()
+
+
+def _share(part: int, delta: int) -> str | None:
+    if part * delta <= 0 or 4 * abs(part) < abs(delta):
+        return None
+    return "All" if abs(part) >= abs(delta) else f"{100 * part // delta}%"
 
 
 @lru_cache(maxsize=1 << 16)

@@ -38,6 +38,7 @@ def history(
     if event is not None:
         require_event(event, (stats for run in runs for stats in run.values()))
     tracks: dict[str, _Track] = {}
+    settings = settings and replace(settings, strict=False)  # A warning is no step.
     for index, run in enumerate(runs, start=1):
         head = run if event is None else _counting(run, event)
         base = Artifact({name: track.latest for name, track in tracks.items()})
@@ -110,6 +111,8 @@ def _marks(row: BenchmarkDiff, first_run: bool) -> tuple[tuple[Mark, ...], tuple
     assert row.base_stats is not None and row.head_stats is not None
     old, new = row.base_stats, row.head_stats
     changes = [each.sentence for each in environment.differences(old.environment, new.environment)]
+    if old.definition and new.definition and old.method != new.method:
+        changes.append(f"The method differs: {old.method} -> {new.method}.")
     limited = (change.event for change in (row, *row.other_events) if change.limit)
     problems = [problem for problem, _ in differences.mismatches(old, new, limited)]
     found = {
@@ -118,8 +121,8 @@ def _marks(row: BenchmarkDiff, first_run: bool) -> tuple[tuple[Mark, ...], tuple
         Mark.INCOMPARABLE: bool(problems),
     }
     notes = changes + problems
-    if (deciding := row.deciding).event != row.event:
-        notes.append(f"The step is in {deciding.event}: {deciding.base:,} -> {deciding.head:,}.")
+    if (what := (deciding := row.deciding).name_of_figure) != row.event:
+        notes.append(f"The step is in {what}: {deciding.base:,} -> {deciding.head:,}.")
     if row.base_name != row.name:
         notes.append(f"It was named {row.base_name} before.")
     return tuple(mark for mark in found if found[mark]), tuple(notes)

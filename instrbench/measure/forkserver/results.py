@@ -1,12 +1,13 @@
 """From the profiles that a finished job left to its result."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from instrbench.callgrind.failures import log_warnings
 from instrbench.callgrind.reader import read_dumps
-from instrbench.callgrind.reader.parts import dump_label, join_dumps, split_dumps
+from instrbench.callgrind.reader.parts import Dump, dump_label, join_dumps, split_dumps
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import Benchmark, RunOptions
@@ -62,6 +63,7 @@ def job_result(
     first_run, used_up = count_first_run(
         benchmark, blocks, sum(each.total for each in counted), run_again, first_run_imported
     )
+    kept = list(_counted_dumps(outcome, children))
     task = benchmark.task
     stmt = getattr(benchmark.code, "stmt", task.stmt)  # None for a callable, which has a name
     return make_result(
@@ -81,9 +83,9 @@ def job_result(
             *log_warnings(outcome.log),
         ],
         generated={"<stmt>": task.stmt, "<setup>": task.setup, "<global_setup>": task.global_setup},
-        profile=_counted_dumps(outcome, children) if options.keep_profile else None,
+        profile=b"".join(starmap(join_dumps, kept)) if options.keep_profile else None,
         baseline=Costs(empty.events, empty.functions) if options.count_empty_loop else None,
-        extras=Extras(first_run=first_run),
+        extras=Extras(first_run, sum(d.rep_turns() for _, dumps in kept for d in dumps) or None),
     )
 
 
@@ -145,11 +147,11 @@ def _read_children(profiles: Mapping[Path, bool]) -> dict[Path, Costs]:
     return counted
 
 
-def _counted_dumps(outcome: Outcome, children: Iterable[Path]) -> bytes:
-    """The profiles of the job and its children, with only the dumps that were counted."""
-    kept = []
+def _counted_dumps(
+    outcome: Outcome, children: Iterable[Path]
+) -> Iterator[tuple[bytes, list[Dump]]]:
+    """The preamble and the counted dumps of the job's profile, and of each child's."""
     for profile in (outcome.profile, *children):
         preamble, dumps = split_dumps(profile.read_bytes())
         labels = _COUNTED if profile == outcome.profile else (None,)
-        kept.append(join_dumps(preamble, [d for d in dumps if dump_label(d.trigger) in labels]))
-    return b"".join(kept)
+        yield preamble, [dump for dump in dumps if dump_label(dump.trigger) in labels]

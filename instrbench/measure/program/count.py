@@ -21,6 +21,7 @@ from instrbench.measure.program.stopwatch import stopwatch
 from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
 from instrbench.model.costs import Costs
 from instrbench.model.environment import Environment
+from instrbench.model.extras import Extras
 from instrbench.model.stats import CallgrindStats
 
 
@@ -85,6 +86,7 @@ def _result(
         roots=project_roots(benchmark.home, invocation.program.resolve().parent),
         warnings=[*warnings, *_shared_region_warning(runs)],
         profile=b"".join(run.profile for run in runs),
+        extras=Extras(repeated=sum(run.rep_turns for run in runs) or None),
         facts=invocation.facts | ({"entries": entries} if entries else {}),
     )
 

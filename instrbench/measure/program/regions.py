@@ -49,6 +49,7 @@ class RegionCost:
     profile: bytes  # empty unless it is kept
     entries: int = 0
     threads: int = 0  # how many of one process's threads entered it, at most
+    rep_turns: int = 0
 
 
 class RegionTotals:
@@ -68,6 +69,7 @@ class RegionTotals:
         self._entries: Counter[str] = Counter()
         self._threads: dict[int, set[str]] = defaultdict(set)
         self._entered_by: dict[str, set[int]] = defaultdict(set)
+        self._rep_turns: Counter[_Place] = Counter()
         self._preamble = b""
         self._places = iter(list[_Place]())
         self._parser = Parser(
@@ -81,9 +83,10 @@ class RegionTotals:
         places = [self._advance(pid, dump) for dump in dumps]
         self._places = iter(places)
         self._parser.parse(Lines("its profile", [join_dumps(preamble, dumps)]))
-        if self._keep_profile:
-            self._preamble = self._preamble or preamble
-            for place, dump in zip(places, dumps, strict=True):
+        self._preamble = self._preamble or preamble
+        for place, dump in zip(places, dumps, strict=True):
+            self._rep_turns[place] += dump.rep_turns()
+            if self._keep_profile:
                 self._dumps.append((place, dump))
 
     def whole(self) -> RegionCost:
@@ -115,6 +118,7 @@ class RegionTotals:
             join_dumps(self._preamble, [dump for place, dump in self._dumps if place in wanted]),
             self._entries[name],
             max((len(self._threads[pid]) for pid in self._entered_by[name]), default=0),
+            sum(self._rep_turns[place] for place in places),
         )
 
     def _advance(self, pid: int, dump: Dump) -> _Place:

@@ -57,8 +57,8 @@ def diff(result: Diff, view: View) -> str:
     for row in result.benchmarks:
         percent = None if row.percent is None else round(row.percent, 4)
         others = (
-            f"{c.event} changed by {cells.signed(c.delta)}, with a limit of {c.limit}."
-            for c in row.other_events
+            f"{c.name_of_figure} changed by {cells.signed(c.delta)}, with a limit of {c.limit}."
+            for c in row.changes[1:]
             if c.direction
         )
         notes = " ".join(

@@ -9,7 +9,7 @@ from typing import Any
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.history import History
-from instrbench.gate.result import BenchmarkDiff, Diff
+from instrbench.gate.result import BenchmarkDiff, Diff, Figure
 from instrbench.model.stats import CallgrindStats
 from instrbench.report import listing, timing
 from instrbench.report.explanation import FUNCTIONS
@@ -69,6 +69,8 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
     if stats.error is not None:
         record["error"] = stats.error
     optional = {
+        "method": stats.definition and stats.method,
+        "first_run": stats.first_run,
         "limit": stats.limit,
         "repeats": stats.repeats,
         "whole": stats.part and stats.part.whole,
@@ -103,6 +105,7 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "whole": row.whole,
         "reasons": row.reasons,
         "other_events": [change.record() for change in row.other_events],
+        "first_run": row.first_run and figure_record(row.first_run),
         **timing.row_record(row),
         "hints": row.hints,
         "allocator_calls": [
@@ -127,6 +130,10 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         if not culprit.python:
             record["culprit"]["lines"] = _lines(row.lines(culprit.own, row.deciding.event))
     return record
+
+
+def figure_record(figure: Figure) -> dict[str, int | None]:
+    return {"base": figure.base, "head": figure.head, "delta": figure.delta}
 
 
 def _lines(lines: Iterable[LineDelta]) -> list[dict[str, Any]]:

@@ -1,0 +1,109 @@
+"""Method 2 counts copying, large blocks and cyclic garbage as they really cost."""
+
+from itertools import pairwise
+
+import pytest
+
+from instrbench import Timer, diff
+
+NODES = """
+class Node:
+    def __init__(self, cyclic):
+        self.owner, self.cells = self if cyclic else None, [[n] for n in range(9)]
+"""
+WORDS = "static unsigned long a[2048], b[2048]; unsigned long n = 2048;"
+
+
+def count(*args, number=1, **options):
+    return Timer(*args, **options).collect_callgrind(number)
+
+
+def in_c(stmt, setup=WORDS, **options):
+    return count(stmt, setup, "#include <string.h>", language="c", **options)
+
+
+def test_memset_and_memcpy_beat_a_loop():
+    loop = "for (unsigned long i = 0; i < n; i++) ((volatile unsigned long *)a)[i] = b[i];"
+    both = "memset(b, 0, n * 8); keep(b); memcpy(a, b, n * 8); keep(a);"
+    assert in_c(both).counts() < in_c(loop).counts() / 3
+    found = diff({"a": in_c(loop, method=1)}, {"a": in_c(both, method=1)})["a"]
+    assert found.verdict == "regressed"
+    assert "glibc's `rep` instructions" in found.hints[0]
+
+
+def test_a_users_own_tunables_are_kept_and_come_last():
+    stmt = "memset(a, 0, n * 8); keep(a);"
+    other = in_c(stmt, environ={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=3"})
+    theirs = in_c(stmt, environ={"GLIBC_TUNABLES": "glibc.cpu.x86_rep_stosb_threshold=2048"})
+    assert (other.extras.repeated, theirs.extras.repeated) == (None, 2048 * 8)
+
+
+def test_a_command_copies_by_vectors_too():
+    def turns(**options):
+        timer = Timer.command(["sort"], stdin=b"x" * 100_000 + b"\n", **options)
+        return timer.collect_callgrind().stats().filter(lambda row: "_erms" in row).sum()
+
+    assert max(turns(), turns(inherit_environ=True)) < turns(method=1) / 4
+
+
+def test_the_diff_says_when_a_compiler_has_put_rep_inline():
+    fill = 'void *p = a; __asm__ volatile("rep stosq" : "+D"(p), "+c"(n) : "a"(0) : "memory");'
+    base, head = (in_c(f"long n = {words}; {fill}") for words in (100, 2000))
+    assert (base.extras.repeated, head.extras.repeated) == (100, 2000)
+    assert "All of the delta lies in `rep`" in diff({"a": base}, {"a": head})["a"].hints[0]
+
+
+def test_the_diff_says_when_mispredictions_fell_as_instructions_rose():
+    setup = "static int v[9999], o[9999]; for (int i = 0; i < 9999; i++) v[i] = rand() % 4;"
+    bodies = "if (!v[i]) o[k++] = i;", "{ o[k] = i; k += !v[i]; }"
+    base, head = (
+        in_c(f"int k = 0; for (int i = 0; i < 9999; i++) {b} keep(o);", setup, simulate="branch")
+        for b in bodies
+    )
+    assert "rose, but mispredicted branches fell" in repr(diff({"a": base}, {"a": head}))
+
+
+def test_a_growing_buffer_costs_what_it_does_on_cpythons_heap():
+    stmt = "out = bytearray()\nfor _ in range(300): out += chunk"
+    fresh, native = (count(stmt, "chunk = bytes(500)", heap=heap) for heap in ("fresh", "native"))
+    assert fresh.counts() == pytest.approx(native.counts(), rel=0.1)
+    assert count(stmt, "chunk = bytes(500)", method=1).counts() > 3 * native.counts()
+
+
+@pytest.mark.parametrize(
+    ("stmt", "rerun_setup"),
+    [
+        ("for _ in range(50): Node(cyclic)", False),
+        ("kept = [Node(cyclic) for _ in range(50)]", False),  # The next run drops them.
+        ("made.clear()", True),  # The set-up's objects become garbage.
+    ],
+)
+def test_a_run_pays_for_its_cyclic_garbage(stmt, rerun_setup):
+    setup = f"{NODES}made = [Node(cyclic) for _ in range(50)]"
+    tree, cycles = (
+        count(stmt, setup, globals={"cyclic": cyclic}, rerun_setup=rerun_setup).counts()
+        for cyclic in (False, True)
+    )
+    assert cycles > 1.2 * tree
+
+
+def test_garbage_does_not_pile_up_and_runs_add_up():
+    setup = f"{NODES}import weakref; alive = weakref.WeakSet()"
+    stmt = "assert not alive; alive.add(Node(True))"
+    one, twenty = count(stmt, setup), count(stmt, setup, number=20, python_functions=True)
+    assert twenty.counts() == pytest.approx(20 * one.counts(), rel=0.05)
+    assert twenty.python_stats().filter(lambda row: "garbage" in row).sum() > 20 * 1000
+
+
+def test_a_statement_without_garbage_pays_nothing():
+    setup = f"{NODES}kept = []\nfor _ in range(50): Node(True)"
+    stats = count("kept.append([Node(False) for _ in range(300)])", setup, rerun_setup=True)
+    assert not stats.stats().filter(lambda row: "gc_collect" in row or "traverse" in row)
+    assert count("pass").counts() == count("pass", method=1).counts()
+
+
+def test_a_count_has_no_step_where_the_collector_would_start():
+    stmt = "for _ in sizes:\n    item = []\n    item.append(item)"
+    totals = [count(stmt, f"sizes = (0,) * {n}").counts() for n in range(698, 703)]
+    steps = [after - before for before, after in pairwise(totals)]
+    assert 0 < max(steps) <= 1.1 * min(steps)
