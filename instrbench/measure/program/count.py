@@ -17,6 +17,7 @@ from instrbench.measure.program.function import count_inside
 from instrbench.measure.program.invocation import Command, Regions, prepare
 from instrbench.measure.program.regions import RegionCost
 from instrbench.measure.program.run import Run, Runner
+from instrbench.measure.program.scripts import record_scripts
 from instrbench.measure.program.stopwatch import stopwatch
 from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
 from instrbench.model.costs import Costs
@@ -30,6 +31,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
         deadline = options.deadline(benchmark.timeout, "The program")
         runner = Runner(benchmark, options, prepare(benchmark, folder), deadline)
         runs = _make_runs(runner)
+        record_scripts(runner)
     warnings = [warning for run in runs for warning in run.warnings]
     environment = program_environment([run.totals.log for run in runs])
     is_beside = benchmark.code.regions is Regions.BESIDE_WHOLE
