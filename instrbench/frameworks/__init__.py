@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import SuiteError
-from instrbench.frameworks import cargo, google_benchmark
+from instrbench.frameworks import asv, cargo, google_benchmark, pytest
 from instrbench.frameworks.search import Framework, Search
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.suites import (
@@ -22,6 +22,8 @@ from instrbench.measure.suites import (
 from instrbench.model.words import some
 
 FRAMEWORKS: dict[str, Framework] = {
+    "pytest": pytest.FRAMEWORK,
+    "asv": asv.FRAMEWORK,
     "google-benchmark": google_benchmark.FRAMEWORK,
     "cargo": cargo.FRAMEWORK,
 }

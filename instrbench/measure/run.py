@@ -18,6 +18,7 @@ from instrbench.measure.advice import with_advice, with_input_warnings
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.repeats import median, with_spread
+from instrbench.measure.skips import Skipped, skip_lines
 from instrbench.measure.variables import passed_variables, without_values
 from instrbench.model.stats import CallgrindStats
 from instrbench.store.artifact import Artifact
@@ -42,9 +43,10 @@ def count_all(
     checkouts = cache(checked_out)
     names = {name for benchmark in benchmarks for name in benchmark.names}
     results: Results = {}
+    skipped: dict[str, str] = {}
     with ThreadPoolExecutor(options.jobs or available_cores()) as threads:
         try:
-            futures = {threads.submit(_count, each, options): each for each in benchmarks}
+            futures = {threads.submit(_count, b, options, skipped): b for b in benchmarks}
             for future in as_completed(futures):
                 benchmark = futures[future]
                 counted = _without_clashes(benchmark, future.result(), names)
@@ -57,6 +59,9 @@ def count_all(
         finally:
             options.cancelled.set()
             threads.shutdown(cancel_futures=True)
+    if options.announce:
+        for line in skip_lines(skipped):
+            options.announce(line)
     return Artifact(results, created=now())
 
 
@@ -106,10 +111,13 @@ def with_commit(stats: CallgrindStats, commit: str | None, dirty: bool | None) -
     return replace(stats, environment=known and replace(known, commit=commit, dirty=dirty))
 
 
-def _count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
+def _count(benchmark: Benchmark[Any], options: RunOptions, skipped: dict[str, str]) -> Results:
     try:
         repeats = count_repeats(benchmark, options)
         return add_passes(benchmark, options, {name: median(r) for name, r in repeats.items()})
+    except Skipped as reason:
+        skipped[benchmark.name] = str(reason)
+        return {}
     except InstrbenchError as error:
         return _failed(benchmark, str(error))
     except Exception:

@@ -32,7 +32,7 @@ def add(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Res
     try:
         with run_job(benchmark, options, hooked=True) as finished:
             tree = _read_call_tree(finished)
-        warnings = _warnings(tree, benchmark.number, finished.report["overflowed"])
+        warnings = _warnings(tree, finished.benchmark.number, finished.report["overflowed"])
     except InstrbenchError as error:
         tree = None
         warnings = [
@@ -55,6 +55,8 @@ def _read_call_tree(finished: Finished) -> CallTree:
             calls[callee] += cost.calls
             own[callee] += cost.inclusive
             own[caller] -= cost.inclusive
+    if not calls[0]:  # A block of a test has no stub around it. The rest is its own.
+        calls[0], own[0] = 1, total + own[-1]
 
     places = [*launch.projects, *search_path.site_folders(), Path(sysconfig.get_path("stdlib"))]
     roots = tuple(str(search_path.real(place)) for place in places)

@@ -25,6 +25,15 @@ def count(
     at iterators here. Without `news` it always returns, and may then be called again.
     """
 
+def enter_block(hooked: bool, value: object, /) -> object:
+    """Start counting whatever runs next, as one run, and return `value`."""
+
+def leave_block(then: Callable[..., object], empty: Callable[[], object], /, *args: object) -> Any:
+    """End what `enter_block` began, run `empty` as `count` does, and return `then(*args)`."""
+
+def keeping(function: Callable[..., object], kept: list[Any], /) -> Callable[..., object]:
+    """`function`, which now also stores what it returns in `kept[0]`."""
+
 def set_runs(number: int, warmup: int, rerun_setup: bool, /) -> None:
     """Make these runs in the next `count`, in place of those that the job asked for."""
 

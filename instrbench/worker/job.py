@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
     from instrbench.define.spec import Spec
-    from instrbench.worker.messages import Job
+    from instrbench.worker.messages import Job, Report
 
     Call = tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]
     Awaiter = Callable[[Awaitable[Any]], Any]
+    Prepare = Callable[[], Call]  # runs the set-up, and returns the call to count
+    Run = Callable[[Job, "Reporter"], None]  # a runner's way to do a job
 
 _Function: Any = type(lambda: None)
 _ALLOW_TOP_LEVEL_AWAIT = 0x2000
@@ -29,11 +31,11 @@ _ALLOW_TOP_LEVEL_AWAIT = 0x2000
 _NEED_NATIVE_HEAP = ("_interpreters", "_xxsubinterpreters")
 
 
-class _Again(BaseException):
+class Again(BaseException):
     """Asks for the job to be run again, with these changes."""
 
 
-def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool) -> NoReturn:
+def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool, run: Run | None) -> NoReturn:
     """Fork for each job, run it in the child, and leave its report in the job's folder."""
     random = sys.modules.get("random")
     # A fork reseeds `random`.
@@ -51,14 +53,18 @@ def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool) -> NoRetu
         job = marshal.loads(file.read())
     if job["method"] >= 2:
         _native.reopen_files()
-    _Report.method = job["method"]
+    Reporter.method = job["method"]
     gc.collect()  # Empties the interpreter's free lists, which hold blocks of the old heap.
     fresh = job["heap"] == "fresh" and heap_is_free and _native.use_fresh_heap(job["method"] >= 2)
-    report = _Report(folder + b"report", "fresh" if fresh else "native", compiled, imported)
+    report = Reporter(folder + b"report", "fresh" if fresh else "native", compiled, imported)
     process = os.getpid()
     try:
-        _count(job, specs, report)
-    except _Again as again:
+        if run:
+            run(job, report)
+        else:
+            found = count_timer(job, specs, report)
+            report.write(**found)
+    except Again as again:
         report.write(again=again.args[0])
     except BaseException as error:
         if os.getpid() != process:
@@ -70,7 +76,7 @@ def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool) -> NoRetu
     os._exit(0)
 
 
-class _Report:
+class Reporter:
     """What the host reads when the job has ended."""
 
     method = 1
@@ -101,7 +107,13 @@ def module_files(start: int) -> list[str]:
     return [file for file in files if type(file) is str]
 
 
-def _count(job: Job, specs: dict[str, Spec], report: _Report) -> None:
+def count_timer(
+    job: Job,
+    specs: dict[str, Spec],
+    report: Reporter,
+    in_place: tuple[dict[str, Any], Callable[[Prepare], Prepare]] | None = None,
+) -> Report:
+    """A runner gives the Timer's live objects, and a function that adds arguments to its call."""
     awaiter: Awaiter = _refuse_coroutine
     if job["awaits"]:
         import asyncio
@@ -114,41 +126,54 @@ def _count(job: Job, specs: dict[str, Spec], report: _Report) -> None:
         sys.setrecursionlimit(job["recursion_limit"])
     namespace: dict[str, Any] = {"__name__": "__instrbench__"}
     exec(job["prologue"], namespace)
-    prepare = _preparer(job, _live_objects(job, specs), namespace, awaiter, report.warnings)
+    objects = in_place[0] if in_place else _live_objects(job, specs)
+    prepare = _preparer(job, objects, namespace, awaiter, report.warnings)
+    if in_place:
+        prepare = in_place[1](prepare)
+    del objects
     empty: Callable[[], object] = _nothing if job["awaits"] else lambda: None
     if job["stmt"] is not None and not job["awaits"]:
         empty = _compile("pass", "<stmt>", namespace)
+    return count_call(job, prepare, report, awaiter, namespace, empty)
 
-    report.write()
+
+def count_call(
+    job: Job,
+    prepare: Prepare,
+    report: Reporter,
+    awaiter: Awaiter,
+    namespace: dict[str, Any],
+    empty: Callable[[], object],
+) -> Report:
+    """Returns what is left to report. Where that is nothing, a Timer's process ends here."""
+    if job["probe"]:
+        from instrbench.worker.iterators import leaves_an_iterator
+
+        return {"unconsumed": leaves_an_iterator(prepare(), awaiter, namespace, job["unread"])}
+    if not job["request"]:
+        report.write()
     if job["method"] >= 2:
-        prepare = _watched(job, prepare, namespace, awaiter, report)
-    news = sys.modules, report.warnings, report.compiled
+        prepare = _watched(job, prepare, namespace, report)
+    news = None if job["request"] else (sys.modules, report.warnings, report.compiled)
     if _native.count(prepare, empty, awaiter, job["hooked"], news):
         report.warnings.append(
             "The statement returned a generator or another lazy iterator and did not run it, so "
             "that work is left out. Consume it: `list(generate())`."
         )
+    return finish_count(report)
+
+
+def finish_count(report: Reporter) -> Report:
     edges, overflowed = _native.frame_edges()
-    named = [
+    named: Any = [
         (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))
         for *edge, code in edges
     ]
-    report.write(edges=named, overflowed=overflowed, files=module_files(report.imported))
+    return {"edges": named, "overflowed": overflowed, "files": module_files(report.imported)}
 
 
-def _watched(
-    job: Job,
-    prepare: Callable[[], Call],
-    namespace: dict[str, Any],
-    awaiter: Awaiter,
-    report: _Report,
-) -> Callable[[], Call]:
+def _watched(job: Job, prepare: Prepare, namespace: dict[str, Any], report: Reporter) -> Prepare:
     """`prepare`, for method 2. What the first run imports and leaves behind is written down."""
-    if job["probe"]:
-        from instrbench.worker.iterators import leaves_an_iterator
-
-        report.write(unconsumed=leaves_an_iterator(prepare(), awaiter, namespace, job["unread"]))
-        os._exit(0)
     imported = 0
 
     def watched_prepare() -> Call:
@@ -235,10 +260,10 @@ def _preparer(
         runs += 1
         if captures and runs == 2:
             used_up, found = captures.review(has_setup)
-            if _Report.method >= 2:  # It measures the first run, and has no need to guess.
+            if Reporter.method >= 2:  # It measures the first run, and has no need to guess.
                 found = []
             if not used_up and captures.has_touched_objects:
-                raise _Again({"restores": False, "warnings": found})
+                raise Again({"restores": False, "warnings": found})
             warnings.extend(found)
             captures = captures if used_up else None
         if captures and runs > 1:
@@ -285,7 +310,7 @@ def _compile(source: str, file: str, namespace: dict[str, Any]) -> Callable[[], 
 
 def _refuse_coroutine(_: Awaitable[Any]) -> NoReturn:
     """An event loop has to exist before counting starts."""
-    raise _Again({"awaits": True})
+    raise Again({"awaits": True})
 
 
 async def _nothing() -> None:

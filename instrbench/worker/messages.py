@@ -28,6 +28,11 @@ class Job(TypedDict):
     imports: list[str]  # to import after the set-up, so that a counted first run need not
     unread: list[str]  # the variables that the statement assigns and never reads
     probe: bool  # whether only to find out if an iterator is left unconsumed
+    is_extra: bool  # whether it follows the count, so that a test need not go on to its end
+    # For a runner:
+    request: dict[str, Any] | None  # which benchmark, in the runner's own terms
+    once: bool  # whether to make the call only once
+    inputs_stay: bool  # whether a run is known to leave its arguments as they were
 
 
 class Report(TypedDict, total=False):
@@ -44,6 +49,7 @@ class Report(TypedDict, total=False):
     watched: list[str]  # the files that importing read or looked for
     benchmarks: list[tuple[str, Description]]
     holders: list[str]  # the suite's variables that hold Timers
+    found: dict[str, Any]  # by a runner's dry run
     # From a job:
     heap: str
     warnings: list[str]
@@ -51,5 +57,12 @@ class Report(TypedDict, total=False):
     edges: list[tuple[int, int, int, str, str]]  # a stub's address, caller, callee, file and name
     overflowed: bool
     unconsumed: bool
+    # From a runner's job:
+    runs: dict[str, Any]  # `number`, `warmup` and `rerun_setup`, where the test has chosen them
+    skipped: str  # the reason
+    uncounted: Any  # Nothing was counted. It holds the count's description, if that was asked for.
+    outline: dict[str, str]  # of the arguments
+    asserted: bool  # the error is a failed assert
+    may_run_once: bool  # the error may come from repeating a call that is not meant for it
     # From after the first run, with the modules that it imported:
     iterator: bool  # it left one behind

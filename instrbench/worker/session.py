@@ -12,14 +12,17 @@ from instrbench.worker import suite
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any, NoReturn
 
+    from instrbench.define.spec import Spec
+    from instrbench.worker.job import Run
     from instrbench.worker.messages import Report
 
     Locate = Callable[[str, str], ModuleSpec | None]
+    Specs = Sequence[tuple[str, Spec]]
 
 
 def main(
@@ -39,11 +42,8 @@ def main(
 
     if not is_dry_run:
         _native.open_server(os.fsencode(folder))
-    try:
-        _adopt_environment(config)
-        for name in config["imports"]:
-            __import__(name)
-        specs, holders = suite.load(locate, *config["suite"]) if config["suite"] else ([], [])
+
+    def serve(run: Run | None, specs: Specs = (), found: Report | None = None) -> NoReturn:
         report: Report = {"cold": bool(compiled), "modules": list(sys.modules)}
         report["compiler"] = _native.COMPILER
         report["values"] = {
@@ -52,26 +52,52 @@ def main(
         report["files"] = job.module_files(0)
         if is_dry_run:
             report["watched"] = sorted(watched)
-            report["benchmarks"] = suite.describe(specs)
-            report["holders"] = holders
+            report["benchmarks"] = suite.describe(list(specs))
+            _end(folder, report | (found or {}))
+        # A child would hang on a lock that another thread held when it was forked.
+        may_fork = len(os.listdir("/proc/self/task")) == 1
+        _write(folder, report)
+        _steady_type_versions(users_modules)
+        job.serve(dict(specs), compiled, may_fork, run)
+
+    try:
+        _adopt_environment(config)
+        for name in config["imports"]:
+            __import__(name)
+        if config["runner"]:
+            from instrbench.worker.runners.starting import start
+
+            name, options = config["runner"]
+            serve(None, (), {"found": start(name, options, folder, None if is_dry_run else serve)})
+        specs, holders = suite.load(locate, *config["suite"]) if config["suite"] else ([], [])
+        serve(None, specs, {"holders": holders})
     except BaseException as error:
         from instrbench.worker.tracebacks import describe
 
-        report = {"error": describe(error, {})}
+        failure: Report = {"error": describe(error, {})}
         if isinstance(error, ImportError):
-            report["missing"] = error.name
-    # A child would hang on a lock that another thread held when it was forked.
-    may_fork = len(os.listdir("/proc/self/task")) == 1
+            failure["missing"] = error.name
+        _end(folder, failure)
+
+
+def _write(folder: str, report: Report) -> None:
     with open(folder + "/report", "wb", buffering=0) as file:
         file.write(marshal.dumps(report))  # type: ignore[arg-type]
-    if is_dry_run or "error" in report:
-        os._exit(0)
+
+
+def _end(folder: str, report: Report) -> NoReturn:
+    _write(folder, report)
+    os._exit(0)
+
+
+def _steady_type_versions(users_modules: list[ModuleType]) -> None:
+    from instrbench.worker import _native
+
     for module in users_modules:
         for value in list(vars(module).values()):
             if issubclass(type(value), type) and vars(value).get("__module__") == module.__name__:
                 _native.forget_type_version(value)
     _native.round_type_versions()
-    job.serve(dict(specs), compiled, may_fork)
 
 
 def _adopt_environment(config: dict[str, Any]) -> None:

@@ -20,3 +20,6 @@ class PythonCode:
     test: RunningTest | None = None  # the test that they come from
     # Modules with these prefixes are imported for each job, so that more Timers share a worker.
     imported_late: tuple[str, ...] = ()
+    # Where the suite's worker has a runner: which benchmark it is to run, and files for that.
+    request: dict[str, Any] | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)

@@ -4,11 +4,12 @@ import ast
 import marshal
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from instrbench.errors import MeasurementError
+from instrbench.host.processes import TimedOut
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.environment import machine_environment, python_name
 from instrbench.measure.forkserver.results import job_result
@@ -23,6 +24,8 @@ from instrbench.measure.python.imports import (
 )
 from instrbench.measure.python.launch import Launch, check_extension, read_report
 from instrbench.measure.python.packages import package_versions
+from instrbench.measure.python.requests import FailedAssertion, raise_if_uncounted
+from instrbench.measure.python.turns import turn
 from instrbench.measure.python.workers import borrow_worker
 
 if TYPE_CHECKING:
@@ -43,11 +46,13 @@ class Finished(NamedTuple):
     report: "Report"
     at_start: "Report"  # the worker's
     job: "Job"  # with what the worker has learnt about the statement
+    benchmark: Benchmark[PythonCode]  # with the runs that were made, which a test may choose
 
 
 def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
     with run_job(benchmark, options) as finished:
-        launch, outcome, report, at_start, job = finished
+        launch, outcome, report, at_start, job, benchmark = finished
+        options.record(benchmark, [*at_start["files"], *report.get("files", ()), *launch.opened])
         after_first = read_report(outcome.folder / "first")
         environment = replace(
             machine_environment(),
@@ -64,7 +69,8 @@ def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
 
         @contextmanager
         def run_again(other: Benchmark[PythonCode]) -> Iterator[Outcome]:
-            with _run_to_end(other, options, launch, {**job, "imports": imports}) as again:
+            extra: Job = {**job, "imports": imports, "is_extra": True}
+            with _run_to_end(other, options, launch, extra) as again:
                 yield again.outcome
 
         result = job_result(
@@ -108,25 +114,58 @@ def _run_to_end(
 ) -> Iterator[Finished]:
     """Run the job in a worker, and again where the worker finds that it must."""
     sent: Any = job
-    was_cold = False
+    was_cold = alone = False
     while True:
-        with (
-            borrow_worker(launch, benchmark, options) as server,
-            server.run(benchmark, options, {"job": marshal.dumps(sent, 2)}) as outcome,
-        ):
+        with borrow_worker(launch, benchmark, options) as server, ExitStack() as running:
+            files = {**benchmark.code.files, "job": marshal.dumps(sent, 2)}
+            with turn(alone=alone) as had_company:
+                try:
+                    outcome = running.enter_context(server.run(benchmark, options, files))
+                except TimedOut:
+                    if alone := bool(job["request"]) and had_company():
+                        continue
+                    raise
+                may_conflict = bool(job["request"]) and had_company()
             report = read_report(outcome.folder)
             if (changed := sent | report.get("again", {})) != sent:
                 sent = changed
                 continue
+            if may_conflict and (not report or "error" in report):
+                alone = True
+                continue
+            if "error" in report and report.get("may_run_once") and _was_repeated(outcome, sent):
+                sent = sent | {"once": True}
+                continue
             if "error" in report:
-                raise failure(outcome, launch.aliases.to_real_paths(report["error"]))
+                raise _failure(outcome, report, launch)
+            raise_if_uncounted(report)
             if "unconsumed" not in report:
                 raise_if_unfinished(outcome, reported=bool(report))
             if report["cold"] and not was_cold:
                 was_cold = True
                 continue
-            yield Finished(launch, outcome, report, read_report(server.folder), sent)
+            ran = _with_runs(benchmark, report["runs"]) if "runs" in report else benchmark
+            yield Finished(launch, outcome, report, read_report(server.folder), sent, ran)
             return
+
+
+def _was_repeated(outcome: Outcome, job: "Job") -> bool:
+    has_run = "first batch" in outcome.events or "statement" in outcome.events
+    return has_run and not job["once"]
+
+
+def _failure(outcome: Outcome, report: "Report", launch: Launch) -> MeasurementError:
+    reason = launch.aliases.to_real_paths(report["error"])
+    if report.get("asserted") and "outline" not in report:
+        return FailedAssertion(reason)
+    if "may_run_once" not in report:  # Its advice is for a Timer.
+        return failure(outcome, reason)
+    return MeasurementError(reason)
+
+
+def _with_runs(benchmark: Benchmark[PythonCode], runs: dict[str, Any]) -> Benchmark[PythonCode]:
+    made = replace(benchmark.definition, warmup=runs["warmup"], rerun_setup=runs["rerun_setup"])
+    return replace(benchmark, number=runs["number"], definition=made)
 
 
 def _leaves_an_iterator(
@@ -135,7 +174,8 @@ def _leaves_an_iterator(
     # Asking for an item may wait for ever, and then there is work left too.
     limited = replace(benchmark, timeout=2 * first.outcome.seconds + _PROBE_SECONDS)
     try:
-        with _run_to_end(limited, options, first.launch, {**first.job, "probe": True}) as probe:
+        job: Job = {**first.job, "probe": True, "is_extra": True}
+        with _run_to_end(limited, options, first.launch, job) as probe:
             return probe.report["unconsumed"]
     except MeasurementError:
         return True
@@ -149,7 +189,7 @@ def _make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "
         (code.suite, None, ()) if code.suite else choose_worker(code, benchmark.home)
     )
     return launch, {
-        "name": benchmark.name if code.suite else None,
+        "name": benchmark.name if launch.suite else None,
         "stmt": code.stmt,
         "setup": code.setup,
         "prologue": code.prologue,
@@ -166,6 +206,10 @@ def _make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "
         "imports": [],
         "unread": _unread_variables(code.stmt or ""),
         "probe": False,
+        "is_extra": False,
+        "request": code.request,
+        "once": False,
+        "inputs_stay": False,
     }
 
 

@@ -4,13 +4,13 @@ import marshal
 import os
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from instrbench.callgrind.failures import explain
 from instrbench.define import NEWEST
@@ -28,6 +28,28 @@ if TYPE_CHECKING:
 PACKAGE = search_path.real(__file__).parents[2]
 
 
+class Runner(NamedTuple):
+    """A module of worker/runners/, which runs another tool's benchmarks, with its options."""
+
+    name: str
+    options: tuple[tuple[str, object], ...]  # plain values, paths, and tuples of those
+
+    @classmethod
+    def of(cls, name: str, **options: object) -> "Runner":
+        return cls(name, tuple(options.items()))
+
+    def adding(self, **options: object) -> "Runner":
+        return Runner(self.name, (*self.options, *options.items()))
+
+    def for_worker(self, seen: Callable[[Path], str]) -> tuple[str, dict[str, object]]:
+        def plain(value: object) -> object:
+            if isinstance(value, tuple):
+                return tuple(map(plain, value))
+            return seen(value) if isinstance(value, Path) else value
+
+        return self.name, {key: plain(value) for key, value in self.options}
+
+
 @dataclass(frozen=True)
 class Launch:
     """What a worker imports before it forks, and from where. Equal launches share a worker."""
@@ -37,6 +59,7 @@ class Launch:
     packages: tuple[tuple[str, Path], ...]  # found by name, not on the path
     imports: tuple[str, ...] = ()
     suite: Path | None = None
+    runner: Runner | None = None  # in place of a suite
     holders: tuple[str, ...] | None = None  # the suite's variables that hold Timers, once known
     # A suite's worker serves the run that listed its benchmarks, and no other.
     run: object = None
@@ -123,6 +146,7 @@ def configure(
         "environ": {name: value for name, value in environment.items() if name == "LD_PRELOAD"},
         "imports": launch.imports,
         "suite": suite,
+        "runner": launch.runner and launch.runner.for_worker(seen),
     }
     # Version 2 writes the same bytes whatever else refers to these objects.
     (folder / "config").write_bytes(marshal.dumps(config, 2))

@@ -108,6 +108,17 @@ static int run(const char *label, struct count *count)
     return count->failed;
 }
 
+/* What follows the statement's runs: a moment for its threads, and the empty loop. */
+static int run_afterwards(struct count *empty)
+{
+    if (instrbench_has_threads()) {
+        Py_BEGIN_ALLOW_THREADS
+        instrbench_dump_afterwards();
+        Py_END_ALLOW_THREADS
+    }
+    return run("empty", empty);
+}
+
 static Py_ssize_t total_size(PyObject *containers)
 {
     Py_ssize_t total = 0;
@@ -153,13 +164,7 @@ static PyObject *count(PyObject *module, PyObject *args)
     empty.awaiter = statement.awaiter;
     empty.args = PyTuple_New(0);
     Py_ssize_t known = news == Py_None ? 0 : total_size(news);
-    int failed = run("statement", &statement);
-    if (!failed && instrbench_has_threads()) {
-        Py_BEGIN_ALLOW_THREADS
-        instrbench_dump_afterwards();
-        Py_END_ALLOW_THREADS
-    }
-    failed = failed || run("empty", &empty);
+    int failed = run("statement", &statement) || run_afterwards(&empty);
     Py_DECREF(empty.args);
     PyTypeObject *lazy[] = {&PyGen_Type,    &PyAsyncGen_Type, &PyMap_Type,
                             &PyFilter_Type, &PyZip_Type,      &PyEnum_Type};
@@ -174,10 +179,48 @@ static PyObject *count(PyObject *module, PyObject *args)
     return failed ? NULL : PyBool_FromLong(generator);
 }
 
+static void do_nothing(void) {}
+
+/* A block of a test is one run, whose statement is whatever Python does between these two calls. */
+static PyObject *instrbench_enter_block(PyObject *module, PyObject *args)
+{
+    static const struct instrbench_hooks hooks = {instrbench_find_garbage, instrbench_free_garbage,
+                                                  do_nothing};
+    int hooked;
+    PyObject *value;
+    if (!PyArg_ParseTuple(args, "pO", &hooked, &value) || instrbench_prepare_garbage() < 0 ||
+        (hooked && instrbench_prepare_frames() < 0))
+        return NULL;
+    instrbench_hooks = &hooks;
+    instrbench_begin(&job, "statement");
+    instrbench_wants_setup();
+    if (hooked)
+        instrbench_hook_frames(1);
+    instrbench_next_batch();
+    return Py_NewRef(value);
+}
+
+static PyObject *instrbench_leave_block(PyObject *module, PyObject *const *args, Py_ssize_t given)
+{
+    instrbench_next_batch();
+    instrbench_hook_frames(0);
+    instrbench_wants_setup();
+    if (given < 2)
+        return PyErr_Format(PyExc_TypeError, "leave_block() needs `then` and `empty`");
+    struct count empty = {.callable = args[1], .args = PyTuple_New(0)};
+    int failed = run_afterwards(&empty);
+    Py_DECREF(empty.args);
+    instrbench_end();
+    return failed ? NULL : PyObject_Vectorcall(args[0], args + 2, (size_t)given - 2, NULL);
+}
+
 static PyMethodDef methods[] = {
     {"open_server", open_server, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
     {"count", count, METH_VARARGS, NULL},
+    {"enter_block", instrbench_enter_block, METH_VARARGS, NULL},
+    {"leave_block", (PyCFunction)(void (*)(void))instrbench_leave_block, METH_FASTCALL, NULL},
+    {"keeping", instrbench_keeping, METH_VARARGS, NULL},
     {"use_fresh_heap", instrbench_use_fresh_heap, METH_O, NULL},
     {"reopen_files", instrbench_reopen_files, METH_NOARGS, NULL},
     {"watch", watch, METH_O, NULL},

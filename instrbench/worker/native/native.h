@@ -16,6 +16,9 @@ int instrbench_prepare_garbage(void);
 int instrbench_find_garbage(void);
 void instrbench_free_garbage(void);
 
+/* keeping.c */
+PyObject *instrbench_keeping(PyObject *module, PyObject *pair);
+
 /* type_cache.c */
 PyObject *instrbench_place_names(PyObject *module, PyObject *names);
 PyObject *instrbench_forget_type_version(PyObject *module, PyObject *type);

@@ -1,0 +1,125 @@
+"""What a runner counts with, in the process of one job. Unlike a Timer's, that process goes on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from instrbench.worker import _native, job
+from instrbench.worker.runners.arguments import with_fresh_arguments
+
+if TYPE_CHECKING:
+    from instrbench.define.spec import Spec
+    from instrbench.worker.messages import Job, Report
+
+    Call = job.Call
+    Serve = Callable[[Callable[["Counting"], Report]], NoReturn]
+
+_ONCE = {"number": 1, "warmup": 0, "rerun_setup": False}
+_COUNTED_ONCE = (
+    "The test fails when its call is repeated, so the first call was counted, with no warm-up. "
+    "That includes whatever happens only on first use."
+)
+
+
+class Stop(BaseException):
+    """The job has what it came for. The runner only has to tear down."""
+
+
+class Counting:
+    def __init__(self, given: Job, report: job.Reporter) -> None:
+        assert given["request"] is not None
+        self.request = given["request"]
+        self.folder = os.fsdecode(os.path.dirname(report.path))
+        self.warnings = report.warnings
+        self.found: Report = {"uncounted": None}
+        self.has_stopped = False
+        self._job, self._report = given, report
+
+    def call(self, prepare: Callable[[], Call], runs: Mapping[str, Any] | None = None) -> Any:
+        """Count the call that `prepare` gives before each run, and return what the first returned.
+
+        With `runs`, which replace the benchmark's, it returns what the last returned.
+        """
+        if self._job["once"]:
+            self.warnings.append(_COUNTED_ONCE)
+        self.found["may_run_once"] = runs is None
+        keeps_last = runs is not None
+        self._set_runs(_ONCE if self._job["once"] else runs)
+        kept, is_first = [None], True
+
+        def keeping() -> Call:
+            nonlocal is_first
+            function, args, kwargs = prepare()
+            if is_first or keeps_last:
+                function = _native.keeping(function, kept)
+            is_first = False
+            return function, args, kwargs
+
+        self._count(partial(job.count_call, self._job, keeping, self._report, _same, {}, _empty))
+        return kept[0]
+
+    def timer(self, spec: Spec) -> None:
+        """Count a Python Timer, or a call with its arguments, as a suite's would be."""
+        objects = spec.live_objects()
+        args, kwargs = objects.pop("args", ()), objects.pop("kwargs", {})
+        fresh = partial(with_fresh_arguments, self._job, objects, args, kwargs, self.warnings)
+        uncopied: Job = {**self._job, "rerun_setup": False}
+        self._count(partial(job.count_timer, uncopied, {}, self._report, (objects, fresh)))
+
+    def block(self, value: object) -> object:
+        """A context manager that gives `value`, counts its block, and then stops the job.
+
+        Its two methods are C functions, so that next to nothing but the block is counted.
+        """
+
+        def left(kind: object, error: object, traceback: object) -> None:
+            if error is None:
+                self._count(partial(job.finish_count, self._report))
+                self.stop()
+
+        self._set_runs(_ONCE)
+        methods = {
+            "__enter__": staticmethod(partial(_native.enter_block, self._job["hooked"], value)),
+            "__exit__": staticmethod(partial(_native.leave_block, left, _empty)),
+        }
+        return type("Block", (), methods)()
+
+    def stop(self, **found: Any) -> NoReturn:
+        self.found.update(found)  # type: ignore[typeddict-item]
+        self.has_stopped = True
+        raise Stop
+
+    def _set_runs(self, runs: Mapping[str, Any] | None) -> None:
+        if runs and not self._job["is_extra"]:
+            _native.set_runs(runs["number"], runs["warmup"], runs["rerun_setup"])
+            self.found["runs"] = dict(runs)
+
+    def _count(self, count: Callable[[], Report]) -> None:
+        try:
+            self.found.update(count())
+        except job.Again as again:
+            self.stop(again=again.args[0])
+        del self.found["uncounted"]
+        if self._job["is_extra"]:
+            self.stop()
+
+
+def run_job(run: Callable[[Counting], Report], given: Job, report: job.Reporter) -> None:
+    counting = Counting(given, report)
+    try:
+        outcome = run(counting)
+    except Stop:
+        outcome = {}
+    report.write(**(counting.found if counting.has_stopped else counting.found | outcome))
+
+
+def _empty() -> None:
+    pass
+
+
+def _same(awaitable: object) -> object:
+    """The other tools await nothing that a call returns."""
+    return awaitable

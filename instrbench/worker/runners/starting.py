@@ -1,0 +1,24 @@
+"""The worker's start, where a runner takes the place of a suite."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from instrbench.worker.runners.counting import run_job
+
+if TYPE_CHECKING:
+    from instrbench.worker.job import Run
+
+
+def start(
+    name: str, options: dict[str, Any], folder: str, serve: Callable[[Run], NoReturn] | None
+) -> dict[str, Any]:
+    """With `serve`, this returns only by raising. Without, it is a dry run."""
+    runner = import_module(f"instrbench.worker.runners.{name}")
+    if serve:
+        runner.start(options, folder, lambda run: serve(partial(run_job, run)))
+    found: dict[str, Any] = runner.look(options, folder)
+    return found
