@@ -28,6 +28,11 @@ class Time:
         return high - low
 
     @property
+    def spread(self) -> float:
+        """The interquartile range as a share of the median."""
+        return self.iqr / self.median
+
+    @property
     def amount(self) -> str:
         """The median, such as `12.3 us`."""
         unit = unit_for(self.median)
@@ -35,4 +40,4 @@ class Time:
         return f"{value:,.{(value < 100) + (value < 10)}f} {unit.symbol}"
 
     def __str__(self) -> str:
-        return f"{self.amount} (spread {self.iqr / self.median:.0%})"
+        return f"{self.amount} (spread {self.spread:.0%})"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.model.stats import CallgrindStats
-from instrbench.report import cells, listing, names, overview, remarks
+from instrbench.report import cells, listing, names, overview, remarks, timing
 from instrbench.report.explanation import allocator_calls
 from instrbench.report.html.page import Data, paragraph
 from instrbench.report.html.profile import Profiles
@@ -42,6 +42,8 @@ def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
         "incomparable": row.reasons,
         "warning": row.warnings,
         "not counted": [", ".join(row.head_stats.uncounted if row.head_stats else ())],
+        "time": [timing.of_row(row)],
+        "not timed": [timing.untimed(row)],
         "note": notes,
     }
     limits = {change.event: change for change in (row, *row.other_events)}

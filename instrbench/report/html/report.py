@@ -18,11 +18,13 @@ _LEAST_ROWS = 50
 
 def show(artifact: Artifact, view: View) -> str:
     profiles = _profiles(len(artifact), view)
-    headers, align, table = overview.of_artifact(artifact, view)
+    headers, align, table = overview.with_times(artifact, view)
     rows = []
     for (name, stats), texts in zip(artifact.items(), table, strict=True):
         total, number = listing.total(stats, view.event), stats.number_per_run
-        values = total, number, total / number if total is not None and number else None
+        values = [total, number, total / number if total is not None and number else None]
+        if len(texts) > len(values) + 1:
+            values += [stats.time.median, stats.time.spread] if stats.time else [None, None]
         row = [Cell(text, value) for text, value in zip(texts[1:], values, strict=True)]
         if stats.error is not None:
             row[0] = row[0]._replace(style="badge failed")
