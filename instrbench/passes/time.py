@@ -66,7 +66,8 @@ class _Entrant:
             self._give_up("instrbench can run this kind of benchmark only under Valgrind.")
             return
         try:
-            self.stopwatch = make(_native(self.benchmark, self.results), options, self.results)
+            self.benchmark = _native(self.benchmark, self.results)
+            self.stopwatch = make(self.benchmark, options, self.results)
         except (InstrbenchError, OSError) as error:
             self._give_up(str(error))
         first = self._read()  # It finds the caches cold, so it is no sample.
@@ -175,6 +176,9 @@ def _is_one_batch(benchmark: Benchmark[Any]) -> bool:
 
 
 def _native(benchmark: Benchmark[Any], results: Results) -> Benchmark[Any]:
+    if not benchmark.members:  # A test may have chosen its own number.
+        number = next(iter(results.values())).number_per_run
+        benchmark = replace(benchmark, number=number or benchmark.number)
     made = replace(benchmark.definition, simulate=())
     is_long = all(s.costs.total > _LONG_RUN * (s.number_per_run or 1) for s in results.values())
     if is_long and not benchmark.exact_warmup:

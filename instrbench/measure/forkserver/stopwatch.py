@@ -16,12 +16,13 @@ def job_stopwatch(
 ) -> Stopwatch:
     def read(number: int) -> dict[str, Reading]:
         with run(replace(benchmark, number=number)) as outcome:
-            return {benchmark.name: reading_of(outcome)}
+            return {benchmark.name: _reading(outcome, number)}
 
     return read
 
 
-def reading_of(outcome: Outcome) -> Reading:
-    cpu, wall = outcome.events["time"]
-    has_children = outcome.events["statement"][1]
-    return Reading(cpu / 1e9, wall / 1e9, _ELSEWHERE if has_children or outcome.used_helper else "")
+def _reading(outcome: Outcome, number: int) -> Reading:
+    """For `number` runs, also where the code chose another number itself, as a test may."""
+    made, has_children = outcome.events["timed runs"][0], outcome.events["statement"][1]
+    cpu, wall = (nanoseconds / 1e9 * number / made for nanoseconds in outcome.events["time"])
+    return Reading(cpu, wall, _ELSEWHERE if has_children or outcome.used_helper else "")

@@ -77,8 +77,10 @@ int instrbench_wants_setup(void)
             instrbench_report("late blocks", progress.blocks[MIDDLE], progress.blocks[COUNTED]);
             instrbench_report("dumps", progress.dumps, 0);
         }
-        if (left.timed)
+        if (left.timed) {
             instrbench_report("time", progress.times.cpu, progress.times.wall);
+            instrbench_report("timed runs", progress.number, 0);
+        }
         instrbench_report(dump_label, repeated_setup_ns, has_children());
         return 0;
     }
