@@ -17,10 +17,10 @@ from instrbench.frameworks.native.binary import (
     Binary,
     as_command,
     ask,
+    files_under,
     is_program_with,
     listing,
     named_apart,
-    walk,
 )
 from instrbench.frameworks.native.harness import Harness
 from instrbench.frameworks.native.rust import Criterion, Libtest
@@ -80,12 +80,7 @@ FRAMEWORK = Framework("a Cargo package with criterion or #[bench] benchmarks", f
 
 def _manifests(path: Path) -> list[Path]:
     """Those under a folder, the outermost first; or else that of the package around the path."""
-    found = []
-    for folder, folders, names in walk(path):
-        if "CACHEDIR.TAG" in names or ".cargo-checksum.json" in names:  # built, or vendored
-            folders.clear()
-        elif _MANIFEST in names:
-            found.append(folder / _MANIFEST)
+    found = [file for file in files_under(path) if file.name == _MANIFEST]
     if found or not (path.suffix == ".rs" or path.name in (_MANIFEST, "benches")):
         return found
     around = (folder / _MANIFEST for folder in path.absolute().parents)
@@ -101,9 +96,11 @@ def _table(manifest: Path) -> dict[str, Any]:
 
 def _sources(manifest: Path) -> list[Path]:
     folder, table = manifest.parent, _table(manifest)
-    named = [folder / each["path"] for each in table.get("bench", []) if "path" in each]
-    marked = [file for file in folder.glob("src/**/*.rs") if b"#[bench]" in file.read_bytes()]
-    own = sorted(file for file in {*folder.glob("benches/**/*.rs"), *named} if file.is_file())
+    targets = (each for each in table.get("bench", ()) if isinstance(each, dict))
+    named = {folder / str(each["path"]) for each in targets if "path" in each}
+    own = sorted(filter(Path.is_file, {*folder.glob("benches/**/*.rs"), *named}))
+    inner = filter(Path.is_file, folder.glob("src/**/*.rs"))
+    marked = [file for file in inner if b"#[bench]" in file.read_bytes()]
     members = _manifests(folder)[1:] if "workspace" in table else []
     return [*own, *sorted(marked), *(file for member in members for file in _sources(member))]
 

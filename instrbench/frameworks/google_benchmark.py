@@ -11,10 +11,10 @@ from instrbench.frameworks.native.binary import (
     Binary,
     as_command,
     ask,
+    files_under,
     is_program_with,
     listing,
     named_apart,
-    walk,
 )
 from instrbench.frameworks.native.google_benchmark import GoogleBenchmark
 from instrbench.frameworks.search import Framework, Search
@@ -30,11 +30,10 @@ def files(path: Path) -> list[Path]:
     if path.is_file():
         return [path] if is_program_with(path, *_SIGNS) else []
     found: dict[Path, Path] = {}
-    for folder, _, names in walk(path):
-        for file in (folder / name for name in names):
-            is_program = os.access(file, os.X_OK) and ".so" not in file.suffixes and file.is_file()
-            if is_program and is_program_with(file, *_SIGNS):
-                found.setdefault(file.resolve(), file)
+    for file in files_under(path):
+        is_program = os.access(file, os.X_OK) and ".so" not in file.suffixes and file.is_file()
+        if is_program and is_program_with(file, *_SIGNS):
+            found.setdefault(file.resolve(), file)
     return list(found.values())
 
 

@@ -26,6 +26,7 @@ from instrbench.model.words import some
 
 _LEAST_LISTING_SECONDS = 30
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__", "CMakeFiles", "_deps")
+_FOREIGN_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", ".cargo-checksum.json", "conda-meta")
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,16 @@ class Binary:
     compiler: str | None = None
 
 
-def walk(folder: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """As os.walk, in order, and without hidden folders and other people's code."""
+def files_under(folder: Path) -> Iterator[Path]:
+    """The outermost first, and none in hidden folders, caches or other people's code."""
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(
             name
             for name in folders
             if not (name.startswith(".") or name in _NOT_THE_PROJECTS)
-            and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
+            and not any(os.path.exists(Path(parent, name, mark)) for mark in _FOREIGN_MARKS)
         )
-        yield Path(parent), folders, sorted(files)
+        yield from (Path(parent, name) for name in sorted(files))
 
 
 def is_program_with(path: Path, *texts: bytes) -> bool:

@@ -10,8 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from instrbench.callgrind.reader import read_parts
+from instrbench.callgrind.reader.header import Header
+from instrbench.callgrind.reader.parser import Parser
 from instrbench.callgrind.reader.source import Lines
+from instrbench.callgrind.reader.tally import Tally
 from instrbench.errors import MeasurementError
 from instrbench.frameworks.native.binary import Binary, as_program, with_arguments
 from instrbench.frameworks.native.harness import Failed, Harness, Outcome, Skipped, Timed
@@ -21,15 +23,22 @@ from instrbench.host.processes import DISCARD, Deadline
 from instrbench.host.project import project_roots
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
+from instrbench.measure.forkserver.first_run import dwarfs, without_binding
 from instrbench.measure.program.count import program_environment
 from instrbench.measure.program.invocation import prepare
 from instrbench.measure.program.run import Runner, log_pipe
 from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
 from instrbench.model.costs import Costs
 from instrbench.model.definition import TaskSpec
+from instrbench.model.extras import Extras
 from instrbench.model.stats import CallgrindStats
 
 _TWICE = "The binary has two benchmarks of this name. Give each a name of its own."
+_ZEROED = "Its timed loop zeroes Callgrind's counts with a client request of its own. Remove that."
+_USED_UP = (
+    "The counted run does a small part of the first run's work. If the warm-up uses up its input "
+    "or fills a cache, renew that before the loop. To count the warm path, set `first-run = false`."
+)
 _NOT_RUN = (
     "The binary lists it, but did not report on it. Its main() must pass its arguments on to the "
     "framework, and leave the filter and the reporters to them."
@@ -71,10 +80,13 @@ def group(
 def count(benchmark: Benchmark[Binary], options: RunOptions) -> Results:
     names = {benchmark.code.printed_as[name]: name for name in benchmark.members}
     results: Results = {}
+    reader = _Reader()
     for found in find_loops(benchmark, options):
         name = names[found.name]
         if not isinstance(found.outcome, Skipped):
-            results[name] = _result(replace(benchmark, task=TaskSpec(name, "")), options, found)
+            results[name] = _result(
+                replace(benchmark, task=TaskSpec(name, "")), options, found, reader
+            )
         elif options.announce:
             options.announce(f"{name} is skipped: {found.outcome.reason}")
     return results
@@ -117,6 +129,7 @@ def _run(
             if options.cancelled.is_set():
                 raise
             failure = str(error)
+    options.record(benchmark, [runner.invocation.program, *recording.log.objects])
     report = harness.read(names, recording.log.printed, recording.cuts)
     outcomes = {
         name: report.outcomes[name]
@@ -130,15 +143,37 @@ def _run(
     return {name: Found(name, outcome, recording, warnings) for name, outcome in outcomes.items()}
 
 
-def _result(benchmark: Benchmark[Binary], options: RunOptions, found: Found) -> CallgrindStats:
+class _Reader:
+    """Reads many small profiles of one program, which have most of their lines in common."""
+
+    def __init__(self) -> None:
+        self._tally: Tally | None = None
+        self._parser = Parser(self._choose)
+
+    def _choose(self, header: Header) -> Tally:
+        self._tally = self._tally or Tally(header.events)
+        return self._tally
+
+    def costs(self, profile: bytes) -> Costs:
+        self._tally = None
+        self._parser.parse(Lines("its profile", [profile]))
+        assert self._tally is not None
+        return without_callers(self._tally.costs()).renamed(plain_symbol, plain_file)
+
+
+def _result(
+    benchmark: Benchmark[Binary], options: RunOptions, found: Found, reader: _Reader
+) -> CallgrindStats:
     binary, timed = benchmark.code, found.outcome
     environment = replace(program_environment([found.recording.log]), compiler=binary.compiler)
     if not isinstance(timed, Timed):
         return benchmark.result(error=timed.reason, environment=environment)
     profile = found.recording.profile(timed.cuts)
-    costs = _costs(profile)
-    if doubt := binary.harness.doubt(costs):
+    costs = reader.costs(profile)
+    is_zeroed = any(cut.is_zeroed for cut in timed.cuts)
+    if doubt := _ZEROED if is_zeroed else binary.harness.doubt(costs):
         return benchmark.result(error=doubt, environment=environment)
+    first_run = _first_run(benchmark, found.recording, timed, costs.total, reader)
     definition = replace(benchmark.definition, warmup=timed.warmup)
     return make_result(
         replace(benchmark, number=timed.iterations, definition=definition),
@@ -146,11 +181,24 @@ def _result(benchmark: Benchmark[Binary], options: RunOptions, found: Found) -> 
         costs,
         environment,
         roots=project_roots(benchmark.home, Path(binary.command.argv[0]).resolve().parent),
-        warnings=[*found.warnings, *binary.harness.warnings(costs)],
+        warnings=[*found.warnings, *binary.harness.warnings(costs), *[_USED_UP] * bool(first_run)],
         profile=profile,
+        extras=Extras(first_run=first_run),
     )
 
 
-def _costs(profile: bytes) -> Costs:
-    costs = read_parts([Lines("its profile", [profile])], lambda header: "")[""]
-    return without_callers(costs).renamed(plain_symbol, plain_file)
+def _first_run(
+    benchmark: Benchmark[Binary], recording: Recording, timed: Timed, total: int, reader: _Reader
+) -> int | None:
+    """What the warm-up did beyond the later runs of its loop, with one run's own work."""
+    counted = total / timed.iterations
+
+    def first(whole_loop: int) -> int:
+        return round(whole_loop - total + counted)
+
+    if not benchmark.first_run or not timed.first_cuts:
+        return None
+    if not dwarfs(benchmark, first(recording.instructions(timed.first_cuts)), counted):
+        return None
+    found = first(without_binding(reader.costs(recording.profile(timed.first_cuts))))
+    return found if dwarfs(benchmark, found, counted) else None

@@ -8,6 +8,7 @@ import json
 import os
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -32,6 +33,10 @@ _START = "--dump-after=benchmark::State::StartKeepRunning()"
 _FINISH = "--dump-before=benchmark::State::FinishKeepRunning()"
 _RESUME = "--dump-after=benchmark::State::ResumeTiming()"
 _PAUSE = "--dump-before=benchmark::State::PauseTiming()"
+
+# Nothing before a loop is wanted, and to drop it is far quicker than to write it out. Callgrind
+# loses one of two equal patterns, hence the `?`.
+_DROP_SET_UP = "--zero-before=?enchmark::State::StartKeepRunning()*"
 
 _BEGUN = b'"benchmarks": ['
 #     {\n      "name": "BM_sort/8",\n      ...\n    }
@@ -65,17 +70,22 @@ class GoogleBenchmark(Harness):
         return None
 
     def batches(self, names: Sequence[str]) -> Iterator[Sequence[str]]:
-        if single := [name for name in names if threads_of(name) == 1]:
-            yield from [single] if tuple(single) == self.listed else super().batches(single)
-        yield from super().batches([name for name in names if threads_of(name) > 1])
+        kinds = defaultdict(list)
+        for name in names:
+            kinds[threads_of(name) > 1, _is_timed_by_hand(name)].append(name)
+        for alike in kinds.values():
+            yield from [alike] if tuple(alike) == self.listed else super().batches(alike)
 
     def arguments(self, names: Sequence[str], output: Path) -> list[str]:
         wanted = [f"--benchmark_filter={any_of(map(escaped, names))}"]
+        by_hand = _is_timed_by_hand(names[0])
         return [
             *self.given,
             *(() if tuple(names) == self.listed else wanted),
             f"--benchmark_min_time={'1x' if self.takes_iterations else '0'}",
-            "--benchmark_repetitions=2",  # The first is the warm-up.
+            # The shortest warm-up is one run. A time that is set by hand may stay 0 for ever.
+            f"--benchmark_min_warmup_time={'0' if by_hand else '1e-12'}",
+            f"--benchmark_repetitions={2 if by_hand else 1}",
             "--benchmark_enable_random_interleaving=false",
             "--benchmark_report_aggregates_only=false",
             "--benchmark_out_format=json",
@@ -101,7 +111,11 @@ class GoogleBenchmark(Harness):
     def options(self, names: Sequence[str]) -> list[str]:
         # Threads that each run the loop pause on their own. A single loop counts its helpers too.
         apart = ["--separate-threads=yes"] if threads_of(names[0]) > 1 else []
-        return [*apart, *(f"{marker}*" for marker in (_START, _FINISH, _RESUME, _PAUSE))]
+        return [
+            *apart,
+            _DROP_SET_UP,
+            *(f"{marker}*" for marker in (_START, _FINISH, _RESUME, _PAUSE)),
+        ]
 
     def read(self, names: Sequence[str], printed: bytes, cuts: Sequence[Cut]) -> Report:
         report, first = Report(), 0
@@ -139,14 +153,14 @@ class GoogleBenchmark(Harness):
         iterations = runs[-1]["iterations"] if runs else asked
         # A memory manager and a profiler manager each run the loop again after a repetition.
         again = int(any("allocs_per_iter" in run for run in runs))
-        each = threads + again
+        each, warm = threads + again, 0 if _is_timed_by_hand(name) else threads
         if "min_warmup_time" in _settings(name):
-            loops = loops[-each * repetitions :]
-        elif iterations == asked and len(loops) == (each + 1) * repetitions:
+            warm = max(len(loops) - each * repetitions, warm)
+        elif iterations == asked and len(loops) == warm + (each + 1) * repetitions:
             each += 1
-        if len(loops) != each * repetitions:
+        if len(loops) != (expected := warm + each * repetitions):
             return Failed(
-                f"Its loop ran {len(loops)} times, where {each * repetitions} were asked for: its "
+                f"Its loop ran {len(loops)} times, where {expected} were asked for: its "
                 "iterations follow the clock, or the library's functions are partly inlined. "
                 f"Give it Iterations(), and let main() pass on its arguments. {_NO_INLINING}"
             )
@@ -154,8 +168,8 @@ class GoogleBenchmark(Harness):
             [cut for loop in loops[start : start + threads] for cut in loop]
             for start in (len(loops) - each, 0)
         )
-        warmup = repetitions - 1
-        return Timed(counted, iterations, warmup, first if warmup else (), threads)
+        warmup = repetitions - 1 + bool(warm)
+        return Timed(counted, iterations, warmup, first if warmup else ())
 
     def _why_no_loop(self) -> str:
         start = "Its timed loop cannot be found"
@@ -174,6 +188,10 @@ def _settings(name: str) -> dict[str, str]:
 def threads_of(name: str) -> int:
     """An argument may be named `threads` too, which only costs a run of its own."""
     return int(float(_settings(name).get("threads", 1)))
+
+
+def _is_timed_by_hand(name: str) -> bool:
+    return "manual_time" in name.split("/")
 
 
 def _reports(printed: bytes) -> Iterator[tuple[str, int, list[Record]]]:

@@ -25,7 +25,6 @@ class Timed:
     iterations: int = 1
     warmup: int = 0  # how often the loop had run before
     first_cuts: Sequence[Cut] = ()  # of the loop's first run, if that was a warm-up
-    threads: int = 1
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,9 @@ from instrbench.callgrind.log import Log
 from instrbench.callgrind.reader.parts import Dump, join_dumps, split_dumps
 
 # --1234-- Start dumping at BB 5678 (--dump-after=clock_gettime)...
-_LOG_LINE = re.compile(rb"(==|--)(\d+)\1 (Start dumping at BB )?")
+_LOG_LINE = re.compile(
+    rb"(==|--)(\d+)\1 (?:(Start dumping at BB )|( *Zeroing costs| *\.\.\.done))?"
+)
 # thread: 2
 _THREAD = re.compile(rb"\nthread: (\d+)\n")
 # cfn=(12) malloc
@@ -33,6 +35,7 @@ class Cut(NamedTuple):
     trigger: str  # --dump-after=benchmark::State::ResumeTiming()
     thread: int  # 0 unless the threads are counted apart
     printed: int  # how many bytes the binary had printed
+    is_zeroed: bool = False  # The counts were dropped at some time since the cut before.
 
 
 @dataclass
@@ -42,6 +45,7 @@ class Transcript(Log):
     boundary: bytes = b""  # what the binary prints between two benchmarks
     progressed: float = field(default_factory=time.monotonic)  # when it last did
     dumps: dict[int, list[int]] = field(default_factory=dict)  # by process: `Cut.printed` of each
+    zeroed: set[tuple[int, int]] = field(default_factory=set)  # processes, and their dumps' numbers
     _printed: bytearray = field(default_factory=bytearray)
     _rest: bytes = b""
 
@@ -59,7 +63,10 @@ class Transcript(Log):
                 self.progressed = time.monotonic()
             if signed and signed[3]:
                 self.dumps.setdefault(int(signed[2]), []).append(len(self._printed))
-            super().feed(line[signed.start() if signed else 0 :] + b"\n")
+            if signed and signed[4]:
+                self.zeroed.add((int(signed[2]), len(self.dumps.get(int(signed[2]), ()))))
+            else:
+                super().feed(line[signed.start() if signed else 0 :] + b"\n")
 
 
 @dataclass(frozen=True)
@@ -74,8 +81,13 @@ class _File:
         return {(_table(kind), key): name for kind, key, name in _DEFINED.findall(self.text)}
 
     def with_names(self, dump: Dump) -> Dump:
+        defined = set()
+
         def define(found: re.Match[bytes]) -> bytes:
-            return found[0] + b" " + self._names[_table(found[1]), found[2]]
+            if (key := (_table(found[1]), found[2])) in defined:
+                return found[0]
+            defined.add(key)
+            return found[0] + b" " + self._names[key]
 
         return dump._replace(text=_MENTIONED.sub(define, dump.text))
 
@@ -109,7 +121,13 @@ class Recording:
         """A run that was stopped may lack the dumps of its last cuts: see `is_whole`."""
         logged, written = self.log.dumps.get(self._root, []), self._dumps[self._root]
         return [
-            Cut(number, dump.trigger, _thread(dump), printed)
+            Cut(
+                number,
+                dump.trigger,
+                _thread(dump),
+                printed,
+                (self._root, number) in self.log.zeroed,
+            )
             for number, (printed, (_, dump)) in enumerate(zip(logged, written, strict=False))
         ]
 
@@ -118,12 +136,21 @@ class Recording:
         lost = self.log.dumps.get(self._root, [])[len(self.cuts) :]
         return not lost or lost[0] > printed
 
+    def instructions(self, cuts: Sequence[Cut]) -> int:
+        """The total of `profile`, which is known without reading it."""
+        return sum(
+            int(dump.text.rpartition(b"\ntotals:")[2].split()[0]) for _, dump in self._of(cuts)
+        )
+
     def profile(self, cuts: Sequence[Cut]) -> bytes:
         """A profile of the work before each of these cuts, and of the processes started in it."""
-        dumps = [self._dumps[self._root][cut.number] for cut in cuts]
-        for cut in cuts:
-            dumps += (each for pid in self._children[cut.number] for each in self._dumps[pid])
+        dumps = self._of(cuts)
         return join_dumps(dumps[0][0].preamble, [file.with_names(dump) for file, dump in dumps])
+
+    def _of(self, cuts: Sequence[Cut]) -> list[tuple[_File, Dump]]:
+        children = (pid for cut in cuts for pid in self._children[cut.number])
+        own = (self._dumps[self._root][cut.number] for cut in cuts)
+        return [*own, *(each for pid in children for each in self._dumps[pid])]
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
