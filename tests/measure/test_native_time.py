@@ -62,8 +62,9 @@ WORK = "import ctypes; work = ctypes.CDLL(None).work; work(5000)"
 statement = Timer("work(30)", WORK, number=4, **clock)
 too_short = Timer("work(1)", WORK, **clock)
 used_up = Timer("xs.pop(); work(2)", WORK + "; xs = [0] * 11", **clock)
-counted_runs = Timer("work(next(costs))", WORK + "; costs = iter([999] * 10 + [20, 40])", number=2, **clock)
-leaves_a_child = Timer("pass", "import subprocess; child = subprocess.Popen(['sleep', '9'])", **clock)
+COSTS = "; costs = iter([999] * 10 + [20, 40])"
+counted_runs = Timer("work(next(costs))", WORK + COSTS, number=2, **clock)
+leaves_a_child = Timer("pass", "import subprocess; child = subprocess.Popen('true')", **clock)
 broken = Timer("1 / 0", **clock)
 
 @benchmark(number=3, **clock)
