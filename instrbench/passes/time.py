@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from instrbench.errors import InstrbenchError
 from instrbench.gate.clock import LEAST_ROUNDS
-from instrbench.gate.selection import owner_of
 from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
+from instrbench.measure.clock.native import as_native
 from instrbench.measure.forkserver import pool
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.time import Time
@@ -27,7 +27,6 @@ _MOST_ROUNDS = 21
 _ENOUGH_SECONDS = 1  # for one benchmark on each side, once it has had the least rounds
 _SHORTEST_BATCH = 20e-6  # seconds: starting and stopping the clock disturbs a shorter one
 _LEAST_SECONDS = 1e-10  # per run
-_LONG_RUN = 50_000_000  # instructions: as in counting, such a run has warmed itself up
 
 
 class Counted(NamedTuple):
@@ -66,12 +65,12 @@ class _Entrant:
             self._give_up("instrbench can run this kind of benchmark only under Valgrind.")
             return
         try:
-            self.benchmark = _native(self.benchmark, self.results)
+            self.benchmark = as_native(self.benchmark, self.results)
             self.stopwatch = make(self.benchmark, options, self.results)
         except (InstrbenchError, OSError) as error:
             self._give_up(str(error))
         first = self._read()  # It finds the caches cold, so it is no sample.
-        if first and _is_one_batch(self.benchmark):
+        if first and all(map(_may_run_more, self.results.values())):
             self._lengthen(min(reading.wall for reading in first.values()))
 
     def sample(self) -> None:
@@ -153,9 +152,17 @@ def _time_sides(
 
 
 def _owner_finder(benchmarks: Sequence[Benchmark[Any]]) -> Callable[[str], Benchmark[Any]]:
-    """Which benchmark gave a result. Under `exec`, a region's name does not hold its program's."""
+    """Which benchmark gave a result, such as `program/region` or `test::label`.
+
+    Under `exec` a region's name does not hold its program's, but there is only one.
+    """
     by_name = {name: benchmark for benchmark in benchmarks for name in benchmark.names}
-    return lambda name: by_name.get(owner_of(name, by_name) or "", benchmarks[0])
+
+    def owner(result: str) -> Benchmark[Any]:
+        starts = (result[:end] for end in range(len(result), 0, -1))
+        return next((by_name[start] for start in starts if start in by_name), benchmarks[0])
+
+    return owner
 
 
 def _take_turns(entrants: Sequence[_Entrant], options: RunOptions) -> None:
@@ -170,20 +177,10 @@ def _take_turns(entrants: Sequence[_Entrant], options: RunOptions) -> None:
             entrant.sample()
 
 
-def _is_one_batch(benchmark: Benchmark[Any]) -> bool:
-    made = benchmark.definition
-    return not (made.rerun_setup or made.language == "command" or benchmark.members)
-
-
-def _native(benchmark: Benchmark[Any], results: Results) -> Benchmark[Any]:
-    if not benchmark.members:  # A test may have chosen its own number.
-        number = next(iter(results.values())).number_per_run
-        benchmark = replace(benchmark, number=number or benchmark.number)
-    made = replace(benchmark.definition, simulate=())
-    is_long = all(s.costs.total > _LONG_RUN * (s.number_per_run or 1) for s in results.values())
-    if is_long and not benchmark.exact_warmup:
-        made = replace(made, warmup=min(made.warmup, 2))
-    return replace(benchmark, definition=made, native=True, first_run=False)
+def _may_run_more(stats: CallgrindStats) -> bool:
+    """Whether its runs are one loop. Without a warm-up, it is the first run that is wanted."""
+    made = stats.definition
+    return bool(made and made.warmup and not made.rerun_setup and made.language != "command")
 
 
 def _machine() -> str:

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import os
 import pickle
 import subprocess
 import sys
@@ -183,3 +184,9 @@ def test_a_set_up_imports_from_main_in_a_script_and_in_a_suite(tmp_path):
         "from instrbench import Timer\ndef f(): pass\ncall = Timer('f()', 'from __main__ import f')"
     )
     assert "call" in run("-m", "instrbench", "run", "-o", "run.json")
+
+
+def test_a_statement_runs_in_its_cwd(tmp_path):
+    seen, before = set(), os.getcwd()
+    Timer(lambda: seen.add(os.getcwd()), cwd=tmp_path).timeit(1)
+    assert seen == {str(tmp_path)} and os.getcwd() == before

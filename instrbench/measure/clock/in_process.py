@@ -8,7 +8,7 @@ import sys
 import time
 import timeit
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from functools import partial
 from importlib import import_module
 from types import FunctionType
@@ -34,6 +34,8 @@ def open_blocks(spec: Spec, benchmark: Benchmark[PythonCode]) -> Iterator[Callab
     if uses_torch_unbound(PythonCode(code.stmt, code.setup, variables=code.variables)):
         namespace["torch"] = import_module("torch")
     with ExitStack() as cleanup:
+        if spec.options["cwd"]:
+            cleanup.enter_context(chdir(benchmark.cwd))
         torch = _Torch(benchmark.task.num_threads, cleanup)
         run = _as_timeit(benchmark, namespace) or _Calls(spec, code, namespace, cleanup).run
 

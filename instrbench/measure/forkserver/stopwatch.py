@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+from instrbench.host.processes import TimedOut
 from instrbench.measure.benchmark import Benchmark, Reading, Stopwatch
 from instrbench.measure.forkserver.server import Outcome
 
@@ -15,8 +16,13 @@ def job_stopwatch(
     benchmark: Benchmark[Any], run: Callable[[Benchmark[Any]], AbstractContextManager[Outcome]]
 ) -> Stopwatch:
     def read(number: int) -> dict[str, Reading]:
-        with run(replace(benchmark, number=number)) as outcome:
-            return {benchmark.name: _reading(outcome, number)}
+        try:
+            with run(replace(benchmark, number=number)) as outcome:
+                return {benchmark.name: _reading(outcome, number)}
+        except TimedOut:  # Its message is about Callgrind.
+            raise TimedOut(
+                f"It timed out after {benchmark.timeout:g} s. Raise `timeout`, or time fewer runs."
+            ) from None
 
     return read
 
