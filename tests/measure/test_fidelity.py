@@ -1,5 +1,6 @@
 """Method 2 counts copying, large blocks and cyclic garbage as they really cost."""
 
+import subprocess
 from itertools import pairwise
 
 import pytest
@@ -38,12 +39,17 @@ def test_a_users_own_tunables_are_kept_and_come_last():
     assert (other.extras.repeated, theirs.extras.repeated) == (None, 2048 * 8)
 
 
-def test_a_command_copies_by_vectors_too():
-    def turns(**options):
-        timer = Timer.command(["sort"], stdin=b"x" * 100_000 + b"\n", **options)
-        return timer.collect_callgrind().stats().filter(lambda row: "_erms" in row).sum()
+@pytest.mark.parametrize("linking", ["-pie", "-static"])
+def test_a_command_copies_by_vectors_too(tmp_path, linking):
+    source = "#include <string.h>\nchar a[99999];\nint main(int n) { memset(a, 1, 99999 * n); }"
+    build = ["gcc", "-w", linking, "-xc", "-", "-o", tmp_path / "fill"]
+    subprocess.run(build, input=source, text=True, check=True)
 
-    assert max(turns(), turns(inherit_environ=True)) < turns(method=1) / 4
+    def fills(**options):
+        rows = Timer.command([tmp_path / "fill"], **options).collect_callgrind().stats()
+        return rows.filter(lambda row: "memset" in row).sum()
+
+    assert max(fills(), fills(inherit_environ=True)) < 10_000 < 99_999 < fills(method=1)
 
 
 def test_the_diff_says_when_a_compiler_has_put_rep_inline():

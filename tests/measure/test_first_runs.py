@@ -37,7 +37,7 @@ def test_used_up_input_fails_the_gate_when_its_work_triples(benchmarks, base):
     head = count(narrowed(benchmarks, lambda name: name.startswith("used_up")), WORK="3")
     found = diff(base, head, selected=head.__contains__)
     assert [row.verdict for row in found.benchmarks] == ["regressed"] * 9
-    assert all(row.first_run.head > 2 * row.first_run.base for row in found.benchmarks)
+    assert all(row.first_run.delta > 2 * 100 * 1000 for row in found.benchmarks)
     assert all("`first_run=False`" in said for said in warnings_of(base, "used_up").values())
 
 

@@ -4,10 +4,12 @@ Each figure holds for one compiler, and its test skips under any other.
 """
 
 import sys
+from collections import Counter
 
 import pytest
 
 from instrbench import Timer
+from instrbench.define import METHODS
 from instrbench.worker import _native
 
 MOVED = (
@@ -15,6 +17,8 @@ MOVED = (
     "Undo it, or make it part of a new method."
 )
 SETUP = "sizes = (1, 100, 500, 600, 70_000, 3_000_000)\nasync def nothing(): pass"
+BYTES = "[bytes(n) for n in sizes]"
+GROWING = "b = bytearray()\nfor n in sizes: b += b'x' * n"
 
 
 @pytest.mark.parametrize(
@@ -32,13 +36,12 @@ def test_compiled_loops(
     monkeypatch, language, command, compiler, rerun_setup, statement, empty_loop
 ):
     monkeypatch.setenv("CC", "gcc")  # It builds the server that loads Rust.
-    timer = Timer(
-        "keep(1);", language=language, compiler=command, rerun_setup=rerun_setup, method=1
-    )
-    stats = timer.collect_callgrind(10)
-    if stats.environment.compiler != compiler:
-        pytest.skip(f"the figures are for {compiler}")
-    assert (stats.counts(), stats.baseline.total) == (statement, empty_loop), MOVED
+    for method in METHODS:
+        options = {"compiler": command, "rerun_setup": rerun_setup, "method": method}
+        stats = Timer("keep(1);", language=language, **options).collect_callgrind(10)
+        if stats.environment.compiler != compiler:
+            pytest.skip(f"the figures are for {compiler}")
+        assert (stats.counts(), stats.baseline.total) == (statement, empty_loop), MOVED
 
 
 @pytest.mark.skipif(
@@ -46,24 +49,27 @@ def test_compiled_loops(
     reason="the figures are for CPython 3.11, with the extension built by gcc 12.2.0",
 )
 @pytest.mark.parametrize(
-    ("stmt", "expected"),
+    ("method", "stmt", "expected"),
     [
-        ("pass", {"loop": 191}),
-        (
-            "[bytes(n) for n in sizes]",
-            {"loop": 231, "malloc": 1740, "free": 1460, "calloc": 1190, "realloc": 620},
-        ),
-        (
-            "b = bytearray()\nfor n in sizes: b += b'x' * n",
-            {"loop": 191, "malloc": 2500, "free": 1870, "realloc": 2460},
-        ),
+        (1, "pass", {"loop": 191}),
+        (1, BYTES, {"loop": 231, "malloc": 1740, "free": 1460, "calloc": 1190, "realloc": 620}),
+        (1, GROWING, {"loop": 191, "malloc": 2500, "free": 1870, "realloc": 2460}),
+        (2, "pass", {"loop": 191}),
+        (2, BYTES, {"calloc": 1120, "free": 1340, "loop": 231, "malloc": 1020, "realloc": 920}),
+        (2, GROWING, {"free": 1300, "loop": 191, "malloc": 1130, "realloc": 1980}),
     ],
 )
-def test_the_python_loop_and_the_fresh_heap(stmt, expected):
-    functions = Timer(stmt, SETUP, method=1).collect_callgrind(10).costs.functions
-    own = {
-        name.function.rpartition("_")[2]: cost.self[0]
-        for name, cost in functions.items()
-        if name.object == "instrbench"
-    }
-    assert own == expected, MOVED
+def test_the_python_loop_and_the_fresh_heap(method, stmt, expected):
+    own = Counter()
+    for name, cost in (
+        Timer(stmt, SETUP, method=method).collect_callgrind(10).costs.functions.items()
+    ):
+        if name.object == "instrbench":
+            own[name.function.rpartition("_")[2]] += cost.self[0]
+    assert dict(own) == expected, MOVED
+
+
+def test_the_worker_starts_with_as_many_modules_as_ever():
+    """Method 1 copies the list of modules onto the fresh heap, so its length moves addresses."""
+    stmt = "import sys; assert sum(name.startswith('instrbench') for name in sys.modules) == 10"
+    assert Timer(stmt, method=1).collect_callgrind(1).counts() > 0
