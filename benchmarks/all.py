@@ -5,7 +5,16 @@ from importlib import import_module
 
 from tabulate import tabulate
 
-BENCHMARKS = ("speed", "repeatability", "fidelity", "reader", "diffing", "html_report", "inductor")
+BENCHMARKS = (
+    "speed",
+    "repeatability",
+    "fidelity",
+    "reader",
+    "diffing",
+    "html_report",
+    "inductor",
+    "inductor_model",
+)
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -23,12 +23,18 @@ from instrbench.inductor.read.inputs import read_graphs
     metavar="N",
     help="Build N kernels at a time.  [default: the available cores]",
 )
+@click.option(
+    "--library-calls",
+    is_flag=True,
+    help="Also count matrix products, convolutions and attention. It imports torch under Valgrind.",
+)
 @measuring_options(suites=False)
 @baseline_options
 @gate_options("--report")
 def command(
     files: tuple[Path, ...],
     output: Path | None,
+    library_calls: bool,
     measuring: Measuring,
     baseline: Baseline | None,
     gate: Gate,
@@ -40,7 +46,7 @@ def command(
     --timeout is for each kernel, and is 600 s unless it is given.
     """
     path = destination(output, files)
-    with graph_benchmarks(read_graphs(files), measuring.options.jobs) as benchmarks:
+    with graph_benchmarks(read_graphs(files), measuring.options.jobs, library_calls) as benchmarks:
         artifact = measuring.count(benchmarks)
     store(artifact, path)
     sys.exit(gate.conclude(artifact, baseline))

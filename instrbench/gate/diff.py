@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import partial
 
 from instrbench.errors import NotFoundError, UsageError
-from instrbench.gate import clock, differences, methods, simulation
+from instrbench.gate import clock, differences, graph_breaks, methods, simulation
 from instrbench.gate.matching import Pair, likely_renames, pair_up
 from instrbench.gate.patterns import matches, specificity
 from instrbench.gate.result import BenchmarkDiff, Change, Diff, Figure, Verdict
@@ -58,7 +58,8 @@ def diff(
     present = [pair for pair in wanted if pair.head is not None or head.shard is None]
     suggestions = likely_renames(present)
     judge = partial(_judge, settings=settings, event=event, ignore_environment=ignore_environment)
-    judged = [judge(pair, suggestions.get(pair.name)) for pair in present]
+    breaks = graph_breaks.causes(present)
+    judged = [judge(pair, suggestions.get(pair.name), breaks) for pair in present]
     notes = methods.mismatch_note(present)
     notes += _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
     if head.shard is None and len(wanted) == len(pairs):
@@ -105,6 +106,7 @@ def _totals(stats: CallgrindStats | None) -> Mapping[str, int]:
 def _judge(
     pair: Pair,
     likely_name: str | None,
+    breaks: Mapping[str, str],
     settings: Settings,
     event: str | None,
     ignore_environment: bool,
@@ -123,7 +125,15 @@ def _judge(
 
     figures = _first_run(base, head, main, limits)
 
-    found = differences.between(base, head, by_event, ignore_environment)
+    cause, explained_above = breaks.get(pair.name), pair.decided_by in breaks
+    found = differences.between(
+        base,
+        head,
+        by_event,
+        ignore_environment,
+        facts=not (cause or explained_above),
+        uncounted=not explained_above,
+    )
     notes = list(found.notes)
     if not found.reasons and (against := clock.disagreement(base, head)):
         notes.insert(0, against)
@@ -138,7 +148,7 @@ def _judge(
         verdict = Verdict.INCOMPARABLE if found.reasons else _verdict(judged, changes[main])
         notes += simulation.contradictions(base.events, head.events)
 
-    if verdict is Verdict.SUSPICIOUS:
+    if verdict is Verdict.SUSPICIOUS and not explained_above:
         notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
     if settings.strict and head and head.warnings and _RANKS[verdict] >= _RANKS[Verdict.IMPROVED]:
         verdict = Verdict.SUSPICIOUS
@@ -170,7 +180,7 @@ def _judge(
         other_events=tuple(changes.values()),
         gated=pair.decided_by is None,
         reasons=found.reasons,
-        warnings=found.warnings,
+        warnings=(cause, *found.warnings) if cause else found.warnings,
         notes=tuple(notes),
         figures=figures,
         improvement_fails=settings.fail_on_improvement,

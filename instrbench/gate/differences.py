@@ -3,12 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from instrbench.model import environment
+from instrbench.model.environment import Environment
 from instrbench.model.facts import flatten, recompile_reason
 from instrbench.model.stats import CallgrindStats
+from instrbench.model.words import some
 
 _SHORT_VALUE = 60
 
@@ -25,24 +27,31 @@ def between(
     head: CallgrindStats | None,
     limited: Iterable[str],
     ignore_environment: bool,
+    *,
+    facts: bool = True,
+    uncounted: bool = True,
 ) -> Differences:
-    """What a reader of these two results must know. The `limited` events have a limit."""
+    """What a reader of these two results must know. The `limited` events have a limit.
+
+    Changes in `facts` and in what is `uncounted` can be left out, where their cause is known.
+    """
     if head is None or head.error is not None:
         return Differences()
     warnings = list(head.warnings)
     if base is None:
         if reason := recompile_reason(head):
             warnings.append(f"It is a new recompile: {reason}")
-        return Differences(warnings=(*warnings, *_uncounted((), head.uncounted)))
+        warnings += _uncounted((), head.uncounted) if uncounted else ()
+        return Differences(warnings=tuple(warnings))
     if base.error is not None:
         warnings.append("It failed in the base, so there is no count to hold it against.")
         return Differences(warnings=tuple(warnings))
 
     warnings += [f"In the base: {text}" for text in base.warnings if text not in warnings]
-    warnings += _uncounted(base.uncounted, head.uncounted)
+    warnings += _uncounted(base.uncounted, head.uncounted) if uncounted else ()
     reasons = [f"{problem} {remedy}" for problem, remedy in mismatches(base, head, limited)]
     notes, other_environment = [], False
-    for sentence, blocks in environment.differences(base.environment, head.environment):
+    for sentence, blocks in environment.differences(*_environments(base, head)):
         if not blocks:
             notes.append(sentence)
         elif ignore_environment:
@@ -59,6 +68,7 @@ def between(
     notes += (
         f"{name} changed: {old} -> {new}."
         for name, old, new in _changed(flatten(base.facts), flatten(head.facts))
+        if facts
     )
     if (base.call_tree is None) != (head.call_tree is None):
         side = "base" if base.call_tree is None else "head"
@@ -86,6 +96,19 @@ def mismatches(
             )
 
 
+def _environments(
+    base: CallgrindStats, head: CallgrindStats
+) -> tuple[Environment | None, Environment | None]:
+    """A graph records torch and Python only where a call of its needs them, so one side's
+    lack of them is no change of environment."""
+    old, new = base.environment, head.environment
+    if not (old and new and head.definition and head.definition.language == "inductor"):
+        return old, new
+    optional = {name: getattr(old, name) for name in ("packages", "python", "heap")}
+    unused = {name: value for name, value in optional.items() if not (value and getattr(new, name))}
+    return old, replace(new, **unused)
+
+
 def _definitions(base: CallgrindStats, head: CallgrindStats) -> Iterator[str]:
     if base.definition is None or head.definition is None:
         return
@@ -106,9 +129,9 @@ def _definition(stats: CallgrindStats) -> dict[str, Any]:
 
 def _uncounted(base: tuple[str, ...], head: tuple[str, ...]) -> Iterator[str]:
     if added := list((Counter(head) - Counter(base)).elements()):
-        yield f"Work that is not counted appeared, and may hide a cost: {', '.join(added)}."
+        yield f"Work that is not counted appeared, and may hide a cost: {some(added)}."
     if gone := list((Counter(base) - Counter(head)).elements()):
-        yield f"Work that was not counted is gone, or is counted now: {', '.join(gone)}."
+        yield f"Work that was not counted is gone, or is counted now: {some(gone)}."
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:

@@ -52,8 +52,16 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
         or any(name not in origins for name in new_parts.get(whole, ()))
     }
 
-    def decider(whole: str | None) -> str | None:
-        return whole if whole in reshaped else None
+    outer = {part: whole for whole, parts in new_parts.items() for part in parts}
+    outer |= {current(part): whole for whole, parts in old_parts.items() for part in parts}
+
+    def decider(whole: str | None, is_matched: bool) -> str | None:
+        """The outermost whole whose parts came or went: a model before its graph."""
+        above = outer.get(whole or "")
+        # A whole that one side lacks is held against nothing, so it cannot decide for a match.
+        if above in reshaped and above in origins:
+            return above
+        return whole if whole in reshaped and (whole in origins or not is_matched) else None
 
     pairs = []
     for name, stats in head.items():
@@ -61,7 +69,9 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
         before = None if origin is None else base[origin]
         renamed = origin not in (None, name) and name not in by_key
         whole_name = stats.part.whole if stats.part else None
-        pairs.append(Pair(name, origin, before, stats, renamed, decider(whole_name)))
+        pairs.append(
+            Pair(name, origin, before, stats, renamed, decider(whole_name, origin is not None))
+        )
     used = set(head)
     for old, stats in base.items():
         if old not in taken:
@@ -71,7 +81,9 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
             used.add(name)
             whole_name = current(stats.part.whole) if stats.part else None
             pairs.append(
-                Pair(name, old, stats, None, name == current(old) != old, decider(whole_name))
+                Pair(
+                    name, old, stats, None, name == current(old) != old, decider(whole_name, False)
+                )
             )
     return pairs
 

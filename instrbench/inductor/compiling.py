@@ -1,10 +1,12 @@
 """count_kernels: compile a function in a process of its own, and count what Inductor made of it."""
 
-import json
 import os
+import pickle
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,19 @@ from instrbench.errors import MeasurementError, ReadError, UsageError
 from instrbench.host.cache import cache_folder
 from instrbench.host.processes import Guarded
 from instrbench.host.scratch import temporary_folder
-from instrbench.inductor.counting import count_graphs, run_choices
+from instrbench.inductor.counting import graph_benchmarks, run_choices
 from instrbench.inductor.read.graphs import Graph, name_graphs
 from instrbench.inductor.read.inputs import read_folder
+from instrbench.inductor.read.module import Module, read_module
 from instrbench.inductor.read.trace import digest
+from instrbench.inductor.read.values import DTYPES, allocate
+from instrbench.inductor.replay import model
 from instrbench.inductor.replay.toolchain import MARCH, Toolchain
 from instrbench.inductor.sending import require_picklable, require_torch
+from instrbench.inductor.watched import Watched, WatchedGraph
+from instrbench.measure.choices import with_settings
 from instrbench.measure.python import shipping
+from instrbench.measure.run import count_all
 from instrbench.store.artifact import Artifact
 
 _COUNTERS = (
@@ -30,7 +38,13 @@ _COUNTERS = (
     "num_bytes_accessed",
 )
 
-_CONFIGS = ("torch._dynamo.config", "torch._functorch.config", "torch._inductor.config")
+_CONFIGS = (
+    "torch._dynamo.config",
+    "torch._functorch.config",
+    "torch._inductor.config",
+    "torch.compiler.config",
+    "torch.fx.experimental._config",
+)
 PINNED_CONFIG = {
     "cpp.march": MARCH,
     "cpp.simdlen": None,
@@ -53,14 +67,15 @@ def count_kernels(
     timeout: float | None = None,
     repeats: int = 1,
     method: int | None = None,
+    library_calls: bool = False,
 ) -> Artifact:
-    """Count the kernels and graphs that `torch.compile(fn)(*inputs)` generates.
+    """Count the kernels and graphs that `torch.compile(fn)(*inputs)` generates, and their total.
 
     It is compiled in another process, for AVX2 and one thread, with this process's torch settings.
     `backward` also takes the gradient of every output, and `compiled_autograd` has compiled
-    autograd do that. The graphs are called `name`, whatever `fn` is called, so that two versions
-    match in a diff. `dynamic` and `options` are torch.compile's. A kernel that runs for `timeout`
-    seconds fails. Each result is the median of `repeats` counts. `method` is a Timer's.
+    autograd do that. The total and the graphs are called `name`, whatever `fn` is called, so that
+    two versions match in a diff. `dynamic` and `options` are torch.compile's. The other keywords
+    are those of `count_files`.
     """
     if not callable(fn):
         raise UsageError(f"`fn` must be a function or a module, not a {type(fn).__name__}.")
@@ -69,7 +84,7 @@ def count_kernels(
             "`fn` is compiled already. Pass the plain function or module, and give what you gave "
             "torch.compile as `dynamic` and `options`."
         )
-    choices = run_choices(None, timeout, repeats, method)
+    settings, run_options = run_choices(None, timeout, repeats, method)
     require_torch("count_kernels")
     Toolchain.find()  # A host that cannot count is refused before the slow compile.
     options = {key.replace("-", "_"): value for key, value in (options or {}).items()}
@@ -78,8 +93,12 @@ def count_kernels(
             f"The option {fixed[0]} is fixed, so that counts are the same on any machine. "
             "Leave it out of `options`."
         )
+    from instrbench.inductor import torch_state
+
+    state, configs = torch_state.capture("count_kernels"), _configs()
     remedy = "Pass plain tensors and modules, or record a TORCH_TRACE and use count_files."
-    require_picklable({"Something that `fn` uses": fn, "An option": options}, inputs, remedy)
+    custom = {key: value for _, unsaved in configs.values() for key, value in unsaved.items()}
+    require_picklable({"fn": fn, "options": options, "config": custom}, inputs, remedy)
     job = {
         "fn": fn,
         "args": inputs,
@@ -87,17 +106,26 @@ def count_kernels(
         "compiled_autograd": compiled_autograd,
         "dynamic": dynamic,
         "options": options or None,
-        **_settings(),
+        "configs": configs,
+        "pinned": PINNED_CONFIG,
+        "state": state,
     }
     with temporary_folder() as folder:
-        counters = _compile(job, folder)
-        graphs = [_with_counters(graph, counters) for graph in read_folder(folder / "trace")]
-    if not any(graph.code for graph in graphs):
+        watched = _compile(job, folder)
+        graphs = name_graphs(read_folder(folder / "trace"), name)
+    if not any(graph.code for graph in graphs.values()):
         raise ReadError(
             "torch.compile generated no code, so no CPU kernel. Give a function that computes "
             "with its tensors, and check that Dynamo is not disabled."
         )
-    return count_graphs(name_graphs(graphs, name), *choices)
+    # A compile that gave no code has no kind in its name, which would then be the total's.
+    graphs = {f"{n}.uncompiled" if n == name else n: graph for n, graph in graphs.items()}
+    runs = {n: _runs(graph, watched, library_calls) for n, graph in graphs.items()}
+    graphs = {n: _with_counters(graph, watched) for n, graph in graphs.items()}
+    facts = {"graph_breaks": watched.graph_breaks, "library_calls": library_calls}
+    with graph_benchmarks(graphs, None, library_calls, torch_state.of_libraries(state)) as each:
+        code = model.ModelCode(each, runs, watched.eager, facts)
+        return count_all([with_settings(model.benchmark_of(name, code), settings)], run_options)
 
 
 def pinned_environment() -> dict[str, str]:
@@ -113,21 +141,25 @@ def pinned_environment() -> dict[str, str]:
     }
 
 
-def _settings() -> dict[str, Any]:
-    """What of this process's state decides the code that torch.compile would generate."""
-    import torch
+def _configs() -> dict[str, tuple[bytes, dict[str, Any]]]:
+    """The compiler's settings, and apart those that torch does not save, such as custom passes."""
+    dynamo = sys.modules.get("torch._dynamo.eval_frame")
+    if dynamo and (dynamo._stance.stance != "default" or dynamo._stance.backend):
+        raise UsageError(
+            "torch.compiler.set_stance is active, and count_kernels cannot carry it to the "
+            "process that compiles. Call count_kernels outside it."
+        )
+    configs = {}
+    for name in filter(sys.modules.__contains__, _CONFIGS):
+        config = sys.modules[name]
+        keys = [key for key in getattr(config, "_save_config_ignore", ()) if key in config._config]
+        values = {key: reduce(getattr, key.split("."), config) for key in sorted(keys)}
+        unsaved = {k: v for k, v in values.items() if v != config._config[k].default}
+        configs[name] = config.save_config(), unsaved
+    return configs
 
-    return {
-        "configs": {n: sys.modules[n].save_config() for n in _CONFIGS if n in sys.modules},
-        "pinned": PINNED_CONFIG,
-        "grad_enabled": torch.is_grad_enabled(),
-        "default_dtype": torch.get_default_dtype(),
-        "autocast": torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None,
-    }
 
-
-def _compile(job: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
-    """Run the worker, and return Inductor's counters by the hash of each graph's code."""
+def _compile(job: Mapping[str, Any], folder: Path) -> Watched:
     references = shipping.find_references(job)
     (folder / "job").write_bytes(shipping.pack(job, references, os.fspath))
     environ = os.environ | pinned_environment()
@@ -140,20 +172,29 @@ def _compile(job: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
         status, said = guarded.wait()
     if status or not (folder / "report").exists():
         raise MeasurementError(explain(status, "", said, "The process that compiles"))
-    report = json.loads((folder / "report").read_text())
-    if "usage" in report:
-        raise UsageError(report["usage"])
-    if "error" in report:
-        raise MeasurementError(
-            f"The compiled function raised {report['error']}\n"
-            "Check that torch.compile(fn)(*inputs) works without instrbench."
-        )
-    counters: dict[str, dict[str, Any]] = report["counters"]
-    return counters
+    report: Watched | Exception = pickle.loads((folder / "report").read_bytes())
+    if isinstance(report, Exception):
+        raise report
+    return report
 
 
-def _with_counters(graph: Graph, counters: Mapping[str, Mapping[str, Any]]) -> Graph:
-    known = counters.get(digest(graph.code), {})
+def _watched_graph(graph: Graph, watched: Watched) -> WatchedGraph:
+    assert isinstance(graph.frame.key, tuple)
+    key = graph.frame.key[-1], graph.recompile, digest(graph.code)
+    return watched.graphs[key] if graph.code else WatchedGraph()
+
+
+def _runs(graph: Graph, watched: Watched, library_calls: bool) -> Counter[Module]:
+    """What the graph did on each of the inputs that it was given, and how often."""
+    runs: Counter[Module] = Counter()
+    for given, times in _watched_graph(graph, watched).runs.items():
+        inputs = (allocate(x[0], x[1], DTYPES.get(x[2])) if type(x) is tuple else x for x in given)
+        runs[read_module(graph.code, graph.origin, library_calls, tuple(inputs))] += times
+    return runs
+
+
+def _with_counters(graph: Graph, watched: Watched) -> Graph:
+    known = _watched_graph(graph, watched).counters
     facts = {name: known.get(name) for name in _COUNTERS}
     # Inductor leaves this at 0 where it did not add the bytes up.
     facts["num_bytes_accessed"] = facts["num_bytes_accessed"] or None

@@ -30,16 +30,20 @@ def count_files(
     timeout: float | None = None,
     repeats: int = 1,
     method: int | None = None,
+    library_calls: bool = False,
 ) -> Artifact:
     """Count the kernels in output_code.py files, TORCH_LOGS logs and TORCH_TRACE files or folders.
 
     This builds and runs the C++ in them. `jobs` kernels are built at a time, and one that runs for
     `timeout` seconds fails. Each result is the median of `repeats` counts. `method` is a Timer's.
+    `library_calls` also counts matrix products, convolutions and attention.
     """
     if not paths:
         raise UsageError("No file was given. Name an output_code.py, a log or a trace.")
     graphs = read_graphs(map(Path, checks.strings("paths", paths)))
-    return count_graphs(graphs, *run_choices(jobs, timeout, repeats, method))
+    settings, options = run_choices(jobs, timeout, repeats, method)
+    with graph_benchmarks(graphs, options.jobs, library_calls) as benchmarks:
+        return count_all([with_settings(each, settings) for each in benchmarks], options)
 
 
 def run_choices(
@@ -51,21 +55,19 @@ def run_choices(
     return settings, RunOptions(jobs, checks.whole_number("repeats", repeats, 1))
 
 
-def count_graphs(graphs: Mapping[str, Graph], settings: Settings, options: RunOptions) -> Artifact:
-    with graph_benchmarks(graphs, options.jobs) as benchmarks:
-        return count_all([with_settings(each, settings) for each in benchmarks], options)
-
-
 @contextmanager
 def graph_benchmarks(
-    graphs: Mapping[str, Graph], jobs: int | None
+    graphs: Mapping[str, Graph],
+    jobs: int | None,
+    library_calls: bool = False,
+    torch_state: Mapping[str, object] | None = None,
 ) -> Iterator[list[Benchmark[GraphCode]]]:
     """A benchmark for each graph. They share builds and processes until the block ends."""
-    modules = {name: read_module(graph.code, graph.origin) for name, graph in graphs.items()}
+    modules = {name: read_module(g.code, g.origin, library_calls) for name, g in graphs.items()}
     _require_kernels(modules)
     toolchain = Toolchain.find()
     definition, here = Definition("inductor", warmup=1, flags=toolchain.flags), Path.cwd()
-    with closing(Replayer(toolchain, jobs)) as replayer:
+    with closing(Replayer(toolchain, jobs, torch_state or {})) as replayer:
         codes = {name: GraphCode(graphs[name], modules[name], replayer) for name in graphs}
         yield [
             Benchmark(name, TARGET, code, here, here, _TASK, definition)
@@ -74,11 +76,11 @@ def graph_benchmarks(
 
 
 def _require_kernels(modules: Mapping[str, Module]) -> None:
-    if any(module.kernels for module in modules.values()):
+    if any(module.kernels or module.library_calls for module in modules.values()):
         return
     calls = {call.partition("(")[0] for module in modules.values() for call in module.uncounted}
     found = f", only calls of {some(sorted(calls), 8)}" if calls else ""
     raise ReadError(
         f"Inductor generated no CPU kernel here{found}. Compile the model with its tensors on the "
-        "CPU; to count library calls such as `mm`, use count_nodes or a Timer."
+        "CPU. --library-calls counts calls such as `mm`; for others, use count_nodes or a Timer."
     )

@@ -6,6 +6,8 @@ from functools import partial, reduce
 
 import torch
 
+from instrbench.inductor import torch_state
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -29,7 +31,7 @@ class Operator:
 def prepare(job: dict[str, Any], index: int | None) -> Callable[[], object]:
     """The call of the node at `index` with its arguments ready, or else of the whole module."""
     torch.manual_seed(0)
-    torch.set_grad_enabled(job["grad_enabled"])
+    torch_state.apply(job["state"])
     if index is None:
         if "module" not in job:
             job["module"] = _assemble(*job["pieces"])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from instrbench.define.timer import Timer
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 REMAINDER = "<interpreter>"
 _WARMUP = 3
+_GUARDS = "_guards_fn"
 
 
 class NodeCount(NamedTuple):
@@ -77,7 +80,7 @@ class NodeCounts(FunctionCounts):
 def count_nodes(
     graph_module: Any, *inputs: object, timeout: float | None = None, method: int | None = None
 ) -> NodeCounts:
-    """Count one eager call of a torch.fx.GraphModule, node by node.
+    """Count one eager call of a torch.fx.GraphModule or an ExportedProgram, node by node.
 
     A node's count is its target's alone, called on arguments that are ready. The remainder is what
     the module's own call costs beyond that. A node that takes `timeout` seconds is an error.
@@ -85,22 +88,29 @@ def count_nodes(
     require_torch("count_nodes")
     import torch
 
+    from instrbench.inductor import torch_state
     from instrbench.inductor.node_worker import prepare
 
+    state = torch_state.capture("count_nodes")
+    if isinstance(graph_module, torch.export.ExportedProgram):
+        graph_module = graph_module.module()
     if not isinstance(graph_module, torch.fx.GraphModule):
         raise UsageError(
-            f"count_nodes takes a torch.fx.GraphModule, not a {type(graph_module).__name__}. "
-            "Make one with torch.fx.symbolic_trace(model)."
+            "count_nodes takes a torch.fx.GraphModule or an ExportedProgram, not a "
+            f"{type(graph_module).__name__}. Make one with torch.fx.symbolic_trace(model) or "
+            "torch.export.export(model, inputs)."
         )
+    graph_module = _without_guards(graph_module, inputs)
     nodes = list(graph_module.graph.nodes)
-    job = {
+    job: dict[str, Any] = {
         "steps": list(_steps(graph_module, inputs)),
         "pieces": _pieces(graph_module),
         "inputs": inputs,
-        "grad_enabled": torch.is_grad_enabled(),
+        "state": state,
     }
-    remedy = "Use plain tensors and modules, or an exported `program.module(check_guards=False)`."
-    require_picklable({"Something in the graph": job}, inputs, remedy)
+    _, names, attributes = job["pieces"]
+    held = {"module": SimpleNamespace(**attributes), **names, "graph": job["steps"]}
+    require_picklable(held, inputs, "Use plain tensors and modules.")
     calls = {node.name: n for n, node in enumerate(nodes) if node.op.startswith("call_")}
     setups = {name: partial(prepare, job, n) for name, n in {**calls, REMAINDER: None}.items()}
     timer = partial(Timer, operator.call, warmup=_WARMUP, timeout=timeout, method=method)
@@ -120,6 +130,35 @@ def count_nodes(
     assert whole.environment is not None
     stats = make_result(module_call, RunOptions(), costs, whole.environment)
     return NodeCounts(tuple(by_name), False, nodes=tuple(rows), stats=stats)
+
+
+def _flat_inputs(module: Any, inputs: tuple[object, ...]) -> list[Any]:
+    """The values of the graph's placeholders."""
+    try:
+        _ = module.code  # A lazy module has no `forward` before this.
+        inspect.signature(module.forward).bind(*inputs)
+        flat = list(module.graph.process_inputs(*inputs))
+        if hasattr(module, _GUARDS):
+            getattr(module, _GUARDS)(*flat)
+    except (TypeError, AssertionError, RuntimeError) as error:
+        raise UsageError(
+            f"The inputs do not fit the graph: {error}. Pass what you would pass to the module."
+        ) from None
+    return flat
+
+
+def _without_guards(module: Any, inputs: tuple[object, ...]) -> Any:
+    """An exported module begins by checking its inputs, with code that cannot be pickled."""
+    import torch
+
+    if not hasattr(module, _GUARDS):
+        return module
+    _flat_inputs(module, inputs)
+    graph = copy.deepcopy(module.graph)
+    for node in list(graph.nodes):
+        if node.op == "call_module" and node.target == _GUARDS:
+            graph.erase_node(node)
+    return torch.fx.GraphModule(module, graph)
 
 
 def _pieces(module: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
@@ -149,14 +188,7 @@ def _steps(module: Any, inputs: tuple[object, ...]) -> Iterator[tuple[Any, ...]]
             return Operator(f"higher_order.{value.name()}")
         return value
 
-    try:
-        _ = module.code  # A lazy module has no `forward` before this.
-        inspect.signature(module.forward).bind(*inputs)
-        waiting = list(module.graph.process_inputs(*inputs))
-    except (TypeError, AssertionError) as error:
-        raise UsageError(
-            f"The inputs do not fit the graph: {error}. Pass what you would pass to the module."
-        ) from None
+    waiting = _flat_inputs(module, inputs)
     places = {node: index for index, node in enumerate(module.graph.nodes)}
     for node in places:
         target = portable(node.target)

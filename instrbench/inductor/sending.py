@@ -1,16 +1,20 @@
 """Sending a model to another process, as count_kernels and count_nodes do."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
 from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import MeasurementError, ToolError, UsageError
-from instrbench.inductor.replay.toolchain import INSTALL_TORCH
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.choices import from_spec
 from instrbench.measure.python import shipping
 from instrbench.toolchain.libtorch import torch_folder
+
+INSTALL_TORCH = "`pip install torch`"
 
 
 def require_torch(caller: str) -> None:
@@ -25,13 +29,57 @@ def torch_benchmark(name: str, timer: Timer) -> Benchmark[Any]:
     return replace(made, code=replace(made.code, prologue="import torch", imported_late=late))
 
 
-def require_picklable(model: Mapping[str, object], inputs: tuple[object, ...], remedy: str) -> None:
-    """Raise a UsageError that names what cannot be sent. `model` holds its pieces by name."""
-    arguments = {f"Argument {n}, a {type(x).__name__},": x for n, x in enumerate(inputs, 1)}
-    for name, value in {**arguments, **model}.items():
-        try:
-            shipping.find_references({"value": value})
-        except MeasurementError:
+def require_picklable(named: Mapping[str, object], inputs: tuple[object, ...], remedy: str) -> None:
+    """Raise a UsageError that gives the way to the object that cannot be sent."""
+    arguments = {f"Argument {number}": value for number, value in enumerate(inputs, 1)}
+    for name, value in {**arguments, **named}.items():
+        if not _is_picklable(value):
+            path, culprit = _culprit(value, set()) or ("", value)
+            where = f"{name}{path}" if name in arguments else f"`{name}{path}`"
             raise UsageError(
-                f"{name} cannot be pickled, so it cannot be sent to another process. {remedy}"
-            ) from None
+                f"{where}, a {type(culprit).__name__}, cannot be pickled, so it cannot be sent to "
+                f"another process. {remedy}"
+            )
+
+
+def _is_picklable(value: object) -> bool:
+    try:
+        shipping.find_references({"value": value})
+    except MeasurementError:
+        return False
+    return True
+
+
+def _culprit(value: object, seen: set[int]) -> tuple[str, object] | None:
+    """The innermost object in `value` that cannot be pickled. None if it only leads back out."""
+    seen.add(id(value))
+    leads_back = False
+    for step, member in _members(value):
+        if _is_picklable(member):
+            continue
+        if id(member) not in seen and (found := _culprit(member, seen)):
+            return step + found[0], found[1]
+        leads_back = True
+    return None if leads_back else ("", value)
+
+
+def _members(value: Any) -> Iterator[tuple[str, object]]:
+    """What an object holds, each with the Python that leads to it."""
+    if isinstance(value, Mapping):
+        yield from ((f"[{key!r}]", item) for key, item in value.items())
+    elif isinstance(value, list | tuple):
+        yield from ((f"[{index}]", item) for index, item in enumerate(value))
+    elif isinstance(value, FunctionType):
+        used = inspect.getclosurevars(value)
+        yield from ((f" -> {name}", x) for name, x in {**used.globals, **used.nonlocals}.items())
+        yield ".__defaults__", value.__defaults__
+    elif isinstance(value, MethodType):
+        yield from ((".__self__", value.__self__), (".__func__", value.__func__))
+    elif isinstance(value, partial):
+        yield from ((f".{name}", getattr(value, name)) for name in ("func", "args", "keywords"))
+    else:
+        attributes = dict(getattr(value, "__dict__", {}))
+        attributes |= attributes.pop("_modules", {})  # a torch module's layers
+        yield from ((f".{name}", item) for name, item in attributes.items())
+        methods = vars(type(value)).items()  # A class that cannot be imported is pickled too.
+        yield from ((f".{name}", item) for name, item in methods if isinstance(item, FunctionType))

@@ -59,7 +59,8 @@ def explained(rows: Sequence[BenchmarkDiff], view: View) -> list[BenchmarkDiff]:
     """The rows whose functions are shown: those that fail, or else those that moved."""
     compared = [row for row in rows if row.delta is not None]
     failing = [row for row in compared if not row.passed and row.deciding.delta]
-    return compared if view.all else failing or [row for row in compared if row.deciding.delta]
+    moved = [row for row in compared if row.deciding.delta and row.gated]
+    return compared if view.all else failing or moved
 
 
 def hidden(result: Diff, rows: Sequence[BenchmarkDiff]) -> list[str]:

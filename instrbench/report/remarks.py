@@ -52,11 +52,12 @@ def of_diff(result: Diff, view: View) -> list[Remark]:
     """Errors, reasons, warnings and notes. Only times and notes are ever cut short."""
     rows, size = result.benchmarks, len(result)
     notes = grouped("note", ((r.name, t) for r in rows for t in r.notes), size)
+    deciding_first = sorted(rows, key=lambda row: not row.gated)
     times = grouped("time", ((r.name, timing.of_row(r)) for r in rows), size)
     return [
         *grouped("error", ((r.name, r.error) for r in rows), size),
         *grouped("incomparable", ((r.name, t) for r in rows for t in r.reasons), size),
-        *grouped("warning", ((r.name, t) for r in rows for t in r.warnings), size),
+        *grouped("warning", ((r.name, t) for r in deciding_first for t in r.warnings), size),
         *_cut_short(times, view),
         *grouped("not timed", ((r.name, timing.untimed(r)) for r in rows), size),
         *(Remark("note", printable(note)) for note in result.notes),

@@ -227,6 +227,7 @@ def test_the_total_decides_when_fusion_changes_the_kernels(record, cli):
         ("avx512_mocked_isa", "generated for AVX-512", "ATEN_CPU_CAPABILITY=avx2"),
         ("cpp_wrapper", "generated with cpp_wrapper", "TORCHINDUCTOR_CPP_WRAPPER=0"),
         ("only_mm", "no CPU kernel here, only calls of extern_kernels.mm", "count_nodes"),
+        ("only_mm", "no CPU kernel here", "--library-calls"),
         ("pointwise", "needs torch's headers", "pip install torch"),
     ],
 )

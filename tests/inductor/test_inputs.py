@@ -49,6 +49,7 @@ def test_a_trace_names_graphs_after_their_functions(samples):
     assert graphs["inner.backward"].code == (samples / "mlp_backward_output_code.py").read_text()
     assert graphs["inner.backward"].torch_version == "2.13.0+cpu"
     assert graphs["broken.recompile1.inference"].facts == {
+        "calls_per_model": None,
         "function": "broken",
         "recompile_reason": "tensor 'x' size mismatch at index 0. expected 8, actual 12",
         "restart_reasons": "Call to `torch._dynamo.graph_break()`",
@@ -136,6 +137,16 @@ def test_a_damaged_trace_is_refused(samples, read, damage, cause):
 
 def test_windows_line_endings_are_no_damage(samples, read):
     assert list(read((samples / TRACE).read_text().replace("\n", "\r\n"))) == TRACE_NAMES
+
+
+def test_a_file_with_several_graphs_says_that_their_calls_are_unknown(samples):
+    def may_repeat(*files):
+        return {graph.may_repeat for graph in read_graphs(samples / f for f in files).values()}
+
+    assert may_repeat("torch_trace_mlp_break_recompile_filtered.log") == {True}
+    assert may_repeat("torch_logs_output_code.log") == {True}
+    assert may_repeat("torch_trace_pointwise_cache_hit.log") == {False}
+    assert may_repeat("mlp_forward_output_code.py", "norm_output_code.py") == {False}
 
 
 def test_a_text_log_gives_each_module_once(samples):

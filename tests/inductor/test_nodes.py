@@ -88,10 +88,25 @@ def test_a_difference_lands_on_the_nodes_that_do_more(small, large):
     assert diff({"m": small.stats}, {"m": large.stats})["m"].verdict == "regressed"
 
 
+def test_an_exported_program_is_counted_under_the_callers_autocast(torch):
+    x = torch.ones(4, 8)
+    program = torch.export.export(torch.nn.Linear(8, 8), (x,))
+    with torch.autocast("cpu", torch.bfloat16):
+        counts = count_nodes(program, x)
+    plain = count_nodes(program.module(), x)
+    for each in counts, plain:
+        assert [n.target for n in each.nodes if n.opcode.startswith("call")] == [
+            "aten.linear.default"
+        ]
+    assert {name: n for n, name in counts - plain}["linear"] > 5000  # for the casts
+    with pytest.raises(UsageError, match="inputs do not fit the graph"):
+        count_nodes(program, torch.ones(5, 8))
+
+
 def test_wrong_arguments(torch, module):
     with pytest.raises(UsageError, match=r"not a ReLU.*symbolic_trace"):
         count_nodes(torch.nn.ReLU(), torch.ones(1))
     with pytest.raises(UsageError, match="inputs do not fit the graph"):
         count_nodes(module)
-    with pytest.raises(UsageError, match="cannot be pickled"):
+    with pytest.raises(UsageError, match="Argument 1, a lock, cannot be pickled"):
         count_nodes(module, threading.Lock())

@@ -6,10 +6,10 @@ import pytest
 
 from instrbench import diff
 from instrbench.inductor import count_files
-from instrbench.inductor.counting import count_graphs
+from instrbench.inductor.counting import graph_benchmarks
 from instrbench.inductor.read.inputs import read_graphs
 from instrbench.measure.benchmark import RunOptions
-from instrbench.settings import Settings
+from instrbench.measure.run import count_all
 
 pytestmark = [
     pytest.mark.torch,
@@ -26,7 +26,8 @@ def counted(samples):
     graphs = {}
     for name in (*FILES, "two_threads"):
         (graphs[name],) = read_graphs([samples / f"{name}_output_code.py"]).values()
-    return count_graphs(graphs, Settings(method=1), RunOptions())
+    with graph_benchmarks(graphs, None) as benchmarks:  # Their method is 1.
+        return count_all(benchmarks, RunOptions())
 
 
 def test_known_counts(counted):

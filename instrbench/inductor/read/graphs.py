@@ -24,6 +24,11 @@ class Frame:
     rank: int | None = None
     compiled_autograd: bool = False
 
+    @property
+    def resumes(self) -> bool:
+        """Whether it is the rest of a function, after a graph break."""
+        return bool(_RESUME.fullmatch(self.function or ""))
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -35,6 +40,7 @@ class Graph:
     recompile: int = 0
     facts: Mapping[str, Any] = field(default_factory=dict)
     torch_version: str | None = None
+    may_repeat: bool = False  # Its file shows a graph break, but not how often a graph runs.
 
     @property
     def kind(self) -> str | None:

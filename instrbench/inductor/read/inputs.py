@@ -1,6 +1,7 @@
 """Opens files and folders, and tells the three kinds of input apart by content."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, count
@@ -30,8 +31,20 @@ def read_graphs(paths: Iterable[Path]) -> dict[str, Graph]:
             raise ReadError(
                 f"{path} holds no code that Inductor generated, so no CPU kernel. {_HOW_TO_RECORD}"
             )
-        graphs += found
+        graphs += _with_unknown_calls(found)
     return name_graphs(_pair_files(graphs))
+
+
+def _with_unknown_calls(graphs: list[Graph]) -> list[Graph]:
+    """No file says how often a graph ran, which matters once a model is cut into several."""
+    has_break = any(g.frame.resumes or "restart_reasons" in g.facts for g in graphs)
+    # A text log has no names and no reasons: there, a second frame is the only sign.
+    logged = {g.frame for g in graphs if g.frame.key and not g.frame.function}
+    ranks = Counter(frame.rank for frame in logged if not frame.compiled_autograd)
+    is_cut = has_break or max(ranks.values(), default=0) > 1
+    return [
+        replace(g, facts={**g.facts, "calls_per_model": None}, may_repeat=is_cut) for g in graphs
+    ]
 
 
 def read_folder(folder: Path) -> list[Graph]:

@@ -6,10 +6,12 @@ import ast
 import re
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from instrbench.errors import ReadError
+from instrbench.inductor.read.library import LibraryCall
 from instrbench.inductor.read.values import CPP_DTYPES, DType, Storage, Tensor, Unknown
 from instrbench.inductor.read.vector_width import check_vector_width
 from instrbench.inductor.read.walk import TooLongError, Walk, without_suffix
@@ -67,16 +69,28 @@ class Kernel:
 @dataclass(frozen=True)
 class Module:
     kernels: tuple[Kernel, ...]
-    uncounted: tuple[str, ...]
+    library_calls: tuple[LibraryCall, ...]  # those to count, each as often as it is made
+    other_calls: tuple[str, ...]  # likewise
     has_control_flow: bool
+
+    @property
+    def uncounted(self) -> tuple[str, ...]:
+        return tally(Counter(self.other_calls))
+
+
+def tally(calls: Mapping[str, int]) -> tuple[str, ...]:
+    """A result's `uncounted`: each call once, with how often it is made."""
+    return tuple(call + f" x{n}" * (n > 1) for call, n in sorted(calls.items()) if n)
 
 
 class _UnknownArgumentError(Exception):
     pass
 
 
-def read_module(code: str, origin: str) -> Module:
-    """Work out what `call` does with the example inputs. None of the code is executed."""
+def read_module(
+    code: str, origin: str, library_calls: bool = False, inputs: tuple[Any, ...] = ()
+) -> Module:
+    """Work out what `call` does with `inputs`, or else its examples. None of it is executed."""
     if _CPP_WRAPPER.search(code):
         raise ReadError(
             f"{origin} was generated with cpp_wrapper, which calls its kernels from C++ where "
@@ -87,8 +101,8 @@ def read_module(code: str, origin: str) -> Module:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code)
         definitions, others = _definitions(tree, origin)
-        walk = Walk(definitions, others)
-        walk.call_graph(tree)
+        walk = Walk(definitions, others, library_calls)
+        walk.call_graph(tree, inputs)
     except (SyntaxError, ValueError) as error:
         raise _damaged(origin, f"it is not valid Python ({error})") from None
     except (RecursionError, MemoryError, TooLongError):
@@ -100,8 +114,9 @@ def read_module(code: str, origin: str) -> Module:
         check_vector_width(source, f"{name} in {origin}")
         calls = [arguments for called, arguments in walk.calls if called == name]
         kernels.append(_kernel(name, types, source, calls))
-    uncounted = (call + f" x{n}" * (n > 1) for call, n in sorted(Counter(walk.uncounted).items()))
-    return Module(tuple(kernels), tuple(uncounted), walk.has_control_flow)
+    return Module(
+        tuple(kernels), tuple(walk.library_calls), tuple(walk.uncounted), walk.has_control_flow
+    )
 
 
 def _definitions(

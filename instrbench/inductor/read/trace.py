@@ -123,11 +123,11 @@ def _graphs(name: str, frame: Frame, recompile: int, compile_: _Compile) -> list
     reason = compile_.recompile_reason or metrics.get("recompile_reason")
     shared = {"function": frame.function}
     if recompile:
-        shared["recompile_reason"] = _steady(reason) if reason else None
+        shared["recompile_reason"] = steady(reason) if reason else None
     facts = shared | {key: metrics[key] for key in _STEADY_METRICS if metrics.get(key) is not None}
     if isinstance(restarts := metrics.get("restart_reasons"), list) and restarts:
         first_lines = (str(text).strip().partition("\n")[0] for text in restarts)
-        facts["restart_reasons"] = _steady("\n".join(sorted(first_lines)))
+        facts["restart_reasons"] = steady("\n".join(sorted(first_lines)))
     if not compile_.modules:
         matters = recompile or metrics.get("fail_type") or metrics.get("graph_op_count")
         return [Graph("", f"{name}:{compile_.line}", frame, recompile, facts)] if matters else []
@@ -143,7 +143,7 @@ def _graphs(name: str, frame: Frame, recompile: int, compile_: _Compile) -> list
     return [g for kind in (forward, backward) for g in next(filter(None, reversed(kind)), [])]
 
 
-def _steady(text: object) -> str:
+def steady(text: object) -> str:
     """A reason, on one line, without what changes from run to run."""
     lines = []
     for line in str(text).splitlines():

@@ -54,6 +54,7 @@ class Unknown:
     """A value that only running the graph would give. `why` completes "it comes from ..."."""
 
     why: str
+    dtype: DType | None = None  # if it is a library call's result
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +103,7 @@ def view(base: Any, sizes: Any, strides: Any, offset: Any = 0) -> Tensor | Unkno
     if type(offset) is not int:
         return Unknown("an offset that is not an integer")
     if not isinstance(base, Tensor):
-        base = Tensor(Storage(), (), ())
+        base = Tensor(Storage(), (), (), base.dtype if isinstance(base, Unknown) else None)
     return Tensor(base.storage, sizes, strides, base.dtype, base.offset + offset, base.pool_offset)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from instrbench.inductor.read import values
+from instrbench.inductor.read.library import LibraryCall, floating_type, library_call
 from instrbench.inductor.read.values import DTYPES, DType, Tensor, Unknown
 
 _MAX_STEPS = 5_000_000
@@ -40,14 +41,16 @@ class Walk:
 
     kernels: Collection[str]
     other_kernels: Collection[str]  # Triton's and the like
+    counts_library_calls: bool = False  # or else they are among the uncounted
     calls: list[tuple[str, tuple[Any, ...]]] = field(default_factory=list)
+    library_calls: list[LibraryCall] = field(default_factory=list)
     uncounted: list[str] = field(default_factory=list)
     has_control_flow: bool = False
     names: Scope = field(default_factory=dict)
     _steps: int = 0
 
-    def call_graph(self, module: ast.Module) -> None:
-        """Follow `call` on the module's example inputs."""
+    def call_graph(self, module: ast.Module, given: tuple[Any, ...] = ()) -> None:
+        """Follow `call` on the `given` inputs, and the module's examples where those are None."""
         for node in module.body:
             for member in node.body if isinstance(node, ast.ClassDef) else [node]:
                 if isinstance(member, ast.FunctionDef):
@@ -59,6 +62,8 @@ class Walk:
                     self.names[name] = Unknown(f"the constant {name}, which has no example")
         if isinstance(entry := self.names.get("call"), ast.FunctionDef):
             inputs = self._example_inputs()
+            if given and type(inputs) is tuple and len(given) == len(inputs):
+                inputs = tuple(b if a is None else a for a, b in zip(given, inputs, strict=True))
             self.uncounted.clear()
             self._invoke(entry, (inputs,), self.names)
 
@@ -120,9 +125,9 @@ class Walk:
 
     @contextmanager
     def _conditional(self) -> Iterator[None]:
-        before = len(self.calls)
+        before = len(self.calls) + len(self.library_calls)
         yield
-        self.has_control_flow |= len(self.calls) > before
+        self.has_control_flow |= len(self.calls) + len(self.library_calls) > before
 
     def _assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         match target:
@@ -218,10 +223,13 @@ class Walk:
             case "assert_size_stride", (value, sizes, strides, *_):
                 self._assign(node.args[0], _asserted(value, sizes, strides), scope)
                 return None
-        if not _HARMLESS.fullmatch(name):
+        if self.counts_library_calls and (call := library_call(name, arguments, keywords)):
+            self.library_calls.append(call)
+        elif not _HARMLESS.fullmatch(name):
             shapes = ", ".join(value.shape for value in arguments if isinstance(value, Tensor))
             self.uncounted.append(f"{name}({shapes})")
-        return Unknown(f"{name}, whose result is known only when the graph runs")
+        why = f"{name}, whose result is known only when the graph runs"
+        return Unknown(why, floating_type(name, arguments))
 
     def _callee(self, node: ast.expr, scope: Scope) -> tuple[Any, tuple[Any, ...]]:
         """A function of the module or a name for what is called, and a method's receiver."""
@@ -249,7 +257,7 @@ def _root(node: ast.expr) -> str | None:
 
 def _asserted(value: Any, sizes: Any, strides: Any) -> Any:
     """The only place where the layout of a fallback's result is written down."""
-    stated = values.allocate(sizes, strides)
+    stated = values.view(value, sizes, strides)
     if not isinstance(value, Tensor):
         return stated
     if isinstance(stated, Tensor) and stated.sizes != value.sizes:

@@ -5,10 +5,10 @@ import signal
 import struct
 import subprocess
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,15 @@ from instrbench.errors import MeasurementError
 from instrbench.host.processes import Deadline, Guarded, Tail, available_cores, wait
 from instrbench.host.reading import read_source
 from instrbench.host.scratch import full_disk_hint, temporary_folder
+from instrbench.inductor.read.library import LibraryCall
 from instrbench.inductor.read.module import Buffer, Call
 from instrbench.inductor.read.values import DType
-from instrbench.inductor.replay.toolchain import INSTALL_TORCH, Built, Toolchain
+from instrbench.inductor.replay.library import count_library_call
+from instrbench.inductor.replay.toolchain import Built, Toolchain
+from instrbench.inductor.sending import INSTALL_TORCH
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.model.costs import Costs
+from instrbench.model.stats import CallgrindStats
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -50,27 +54,44 @@ class Replayed:
 
     costs: Costs
     profile: bytes
-    integers: int  # what the integer buffers held
-    used_torch: bool  # its headers or its library
+    integers: int = 0  # what the integer buffers held
+    used_torch: bool = True  # its headers or its library
+    in_python: CallgrindStats | None = None  # a library call's whole result
 
 
 class Replayer:
-    """What the graphs of one run share: the threads that build, and the processes that replay."""
+    """What the graphs of one run share: threads, the processes that replay, and library calls."""
 
-    def __init__(self, toolchain: Toolchain, jobs: int | None) -> None:
-        self.toolchain = toolchain
-        self._builders = ThreadPoolExecutor(jobs or available_cores())
+    def __init__(
+        self, toolchain: Toolchain, jobs: int | None, torch_state: Mapping[str, Any]
+    ) -> None:
+        self.toolchain, self._torch_state = toolchain, torch_state
+        self._threads = ThreadPoolExecutor(jobs or available_cores())
+        self._library_calls: dict[Hashable, Future[CallgrindStats]] = {}
         self._servers: dict[Hashable, _Server] = {}
         self._lock = threading.Lock()
         self._open = ExitStack()
 
     def close(self) -> None:
         self._open.close()
-        self._builders.shutdown(cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)
 
     def start_build(self, source: str, options: RunOptions) -> Future[Built]:
         """The build cache sees to it that a kernel which graphs share is built once."""
-        return self._builders.submit(self.toolchain.build, source, options.deadline(None))
+        return self._threads.submit(self.toolchain.build, source, options.deadline(None))
+
+    def start_library_call(
+        self, call: LibraryCall, repeat: int, benchmark: Benchmark[Any], options: RunOptions
+    ) -> Future[CallgrindStats]:
+        """A call that graphs share is counted once in each repeat."""
+        key = call, repeat, benchmark.definition.method
+        graph = replace(benchmark, timeout=benchmark.timeout or DEFAULT_TIMEOUT)
+        with self._lock:
+            if key not in self._library_calls:
+                self._library_calls[key] = self._threads.submit(
+                    count_library_call, call, self._torch_state, graph, options
+                )
+            return self._library_calls[key]
 
     def replay(
         self, built: Built, calls: Sequence[Call], benchmark: Benchmark[Any], options: RunOptions

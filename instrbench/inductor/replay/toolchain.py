@@ -13,6 +13,7 @@ from pathlib import Path
 from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError, ToolError
 from instrbench.host.processes import Deadline
+from instrbench.inductor.sending import INSTALL_TORCH
 from instrbench.toolchain import build
 from instrbench.toolchain.build_cache import cached_build
 from instrbench.toolchain.compilers import Compiler, find_compiler
@@ -20,7 +21,6 @@ from instrbench.toolchain.libtorch import torch_folder
 
 MARCH = "x86-64-v3"
 SOURCE_FILE = "kernel.cpp"
-INSTALL_TORCH = "`pip install torch`"
 
 _FLAGS = (
     *("-O3", "-DNDEBUG", "-fno-omit-frame-pointer", "-g1", "-std=c++20", "-fPIC", "-fopenmp"),
