@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -68,6 +69,13 @@ class Repo:
         command = ["git", "-c", "protocol.file.allow=always", *map(str, args)]
         env = os.environ | GIT_VARIABLES
         return subprocess.check_output(command, cwd=self.top, env=env, text=True).strip()
+
+    def follow(self, message, start):
+        """Run the command that a message gives in backticks, and that begins with `start`."""
+        command = re.search(f"`({re.escape(start)}[^`]*)`", message)
+        assert command, message
+        env = os.environ | GIT_VARIABLES
+        subprocess.run(command[1], shell=True, cwd=self.top, env=env, check=True)
 
     def write(self, files):
         for name, text in files.items():

@@ -21,19 +21,30 @@ def test_the_workflows_pass_actionlint(tmp_path):
         pytest.skip("actionlint is not on PATH")
     workflows = [job for job in JOBS if "runs-on" in job]
     assert len(workflows) == 3
+    # As a local action, ours is checked too, and so are the inputs that a workflow gives it.
+    inputs = "\n        with: {comment: true, args: --limit 2%}"
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".github/workflows").mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", tmp_path)
     for index, text in enumerate(workflows):
-        (tmp_path / f"{index}.yml").write_text(text)
-    command = ["actionlint", *sorted(os.listdir(tmp_path))]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        local = text.replace("uses: OWNER/instrbench@REF", f"uses: ./{inputs}")
+        (tmp_path / f".github/workflows/{index}.yml").write_text(local)
+    done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_jobs_commands_parse():
     text = re.sub(r"\$\{\{.*?\}\}", "1", "".join(JOBS))
     lines = re.findall(r"- (?:run: )?instrbench ([^>\n]*)", text)
-    assert [line.split()[0] for line in lines] == ["compare", "compare", "run", "merge", "diff"]
+    assert [line.split()[0] for line in lines] == ["compare", "run", "merge", "diff"]
     for name, *args in map(shlex.split, lines):
         main.get_command(click.Context(main), name).make_context(name, args)
+
+
+def test_every_job_installs_instrbench_from_its_repository():
+    jobs = [job for text in JOBS for job in text.split("runs-on") if "pip install" in job]
+    assert len(jobs) == 5
+    assert all("OWNER/instrbench@REF" in job for job in jobs)
 
 
 def test_the_pytest_page_quotes_its_example():

@@ -81,6 +81,15 @@ def test_from_a_wheel_built_from_the_sdist(from_wheel):
     assert [path for path in shipped if not (site / path).exists()] == []
 
 
+def test_an_index_would_accept_the_sdist_and_the_wheel(from_wheel):
+    folder, _ = from_wheel
+    packages = *folder.glob("*.whl"), *folder.glob("*.tar.gz")
+    said = run(
+        sys.executable, "-m", "twine", "--no-color", "check", "--strict", *packages, cwd=folder
+    )
+    assert said.count("PASSED") == 2
+
+
 def test_from_a_git_url(source, tmp_path):
     commit = (
         "git init -q && git add . && git -c user.name=test -c user.email=test@test commit -qm one"

@@ -137,7 +137,8 @@ def _ask(path: str, _modified: int) -> Valgrind:
     if version and (int(version[2]), int(version[3])) < OLDEST:
         raise ToolError(
             f"Valgrind {version[1]} is too old: instrbench needs {OLDEST[0]}.{OLDEST[1]} or newer. "
-            f"Install a newer one: {INSTALL}."
+            "Your distribution's package may be that one, as on Ubuntu 22.04. Use Ubuntu 24.04 or "
+            "Debian 12, or `conda install -c conda-forge valgrind`, or build it from valgrind.org."
         )
     features = re.search(r"Arch and hwcaps: .*, (\S+)", said)
     if not version or not features:

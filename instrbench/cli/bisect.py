@@ -1,6 +1,7 @@
 """`instrbench bisect`: the commit that crossed the limit."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import click
 
@@ -12,37 +13,46 @@ from instrbench.host.git import Repository, Revision
 from instrbench.model.words import some
 from instrbench.report import cells
 from instrbench.revisions.bisection import Crossing, bisect
-from instrbench.revisions.project import BuildError, Side
+from instrbench.revisions.build import BuildError
+from instrbench.revisions.side import Side
 from instrbench.revisions.suite import Suite
 
-_CROSSED = (Verdict.REGRESSED, Verdict.SUSPICIOUS)
 _UNJUDGED = (Verdict.FAILED, Verdict.INCOMPARABLE, Verdict.MISSING, Verdict.NEW)
 
 
 @click.command("bisect", short_help="Find the commit that crossed the limit.")
 @click.argument("good")
 @click.argument("bad")
+@click.option("--improved", is_flag=True, help="Find the commit that gained more than the limit.")
 @revision_options
-def command(good: str, bad: str, revisions: Revisions) -> None:
+def command(good: str, bad: str, improved: bool, revisions: Revisions) -> None:
     """Find the first commit after GOOD, up to BAD, that is over the limit, and show its diff.
 
     BAD's suite is counted in each commit, and commits that do not build are skipped. The exit
-    status is 3 when a commit is found.
+    status is that of the diff: 3 when a regression is found.
     """
+    # A warning is no step in a count, so `strict` would blame whichever commit comes first.
+    settings = replace(revisions.gate.settings, strict=False)
+    revisions = replace(revisions, gate=replace(revisions.gate, settings=settings))
     repository, report = revisions.repository, revisions.gate.report
     first, last = repository.resolve(good), repository.resolve(bad)
     assert first.commit is not None and last.commit is not None
     _check_order(repository, first.commit, last.commit)
     suite = revisions.suite_of(last)
-    new = revisions.count(last, suite)
-    old = revisions.count(first, suite, revisions.measuring.wants)
+    old, new = revisions.count_pair(first, last, suite)
     result = revisions.diff(old, new)
-    if names := _crossed(result):
-        search = _Search(revisions, suite, names, {first.commit: old, last.commit: new})
+    if names := _crossed(result, improved):
+        ends = {first.commit: old, last.commit: new}
+        search = _Search(revisions.explaining_all(), suite, names, improved, ends)
         found = bisect(repository, first.commit, last.commit, search.is_over)
-        answer, result = list(_answer(repository, found)), search.explain(found)
+        answer, result = list(_answer(repository, found, improved)), search.explain(found)
     else:
-        answer = [f"No benchmark crossed its limit from {good} to {bad}: there is nothing to find."]
+        change = "improved by more than" if improved else "crossed"
+        answer = [
+            f"No benchmark {change} its limit from {good} to {bad}: there is nothing to find."
+        ]
+        if gains := [] if improved else _crossed(result, improved=True):
+            answer.append(f"--improved finds the commit that made {some(gains)} cheaper.")
 
     answer = list(map(cells.printable, answer))
     on_screen = report.format == "text" and report.output is None
@@ -55,9 +65,15 @@ class _Search:
     """Counts the results `names` in the commits that the search asks about, each once."""
 
     def __init__(
-        self, revisions: Revisions, suite: Suite, names: list[str], ends: dict[str, Side]
+        self,
+        revisions: Revisions,
+        suite: Suite,
+        names: list[str],
+        improved: bool,
+        ends: dict[str, Side],
     ) -> None:
         self.revisions, self.suite, self.names = revisions, suite, names
+        self.improved = improved
         self.sides: dict[str, Side | None] = dict(ends)
         known = {name for side in ends.values() for name in side.benchmarks}
         self.owners = {owner_of(name, known) for name in names}
@@ -66,7 +82,7 @@ class _Search:
         result = self._diff(reference, commit)
         if result is None:
             return None
-        if _crossed(result):
+        if _crossed(result, self.improved):
             return True
         for name in self.names:
             if name not in result or result[name].verdict in _UNJUDGED:
@@ -78,8 +94,9 @@ class _Search:
         """The commit's own diff, unless it only added the last step to those before it."""
         own, whole = self._diff(found.before, found.after), self._diff(found.reference, found.after)
         assert own is not None and whole is not None
-        crossed, notes = _crossed(whole), []
-        if not _crossed(own):
+        crossed, notes = _crossed(whole, self.improved), []
+        is_one_step = bool(_crossed(own, self.improved))
+        if not is_one_step:
             steps = ", ".join(f"{name} by {cells.percent(own[name].percent)}" for name in crossed)
             notes.append(
                 f"The count crept over the limit, so this is the diff from {found.reference[:7]}. "
@@ -87,7 +104,7 @@ class _Search:
             )
         if later := [name for name in self.names if name not in crossed]:
             notes.append(f"Other commits took {some(later)} over the limit; -k finds those.")
-        return with_notes(own if _crossed(own) else whole, *notes)
+        return with_notes(own if is_one_step else whole, *notes)
 
     def _diff(self, old: str, new: str) -> Diff | None:
         base, head = self._side(old), self._side(new)
@@ -107,8 +124,10 @@ class _Search:
         return self.sides[commit]
 
 
-def _crossed(result: Diff) -> list[str]:
-    return [row.name for row in result.benchmarks if row.verdict in _CROSSED and row.gated]
+def _crossed(result: Diff, improved: bool) -> list[str]:
+    """A count that falls by more than 90% is suspicious: a gain, and a reason to fail the gate."""
+    wanted = Verdict.IMPROVED if improved else Verdict.REGRESSED, Verdict.SUSPICIOUS
+    return [row.name for row in result.benchmarks if row.verdict in wanted and row.gated]
 
 
 def _say_skipped(commit: str, reason: str) -> None:
@@ -127,14 +146,14 @@ def _check_order(repository: Repository, good: str, bad: str) -> None:
         raise UsageError(f"GOOD, {good[:7]}, is not an ancestor of BAD, {bad[:7]}. {remedy}")
 
 
-def _answer(repository: Repository, found: Crossing) -> Iterator[str]:
+def _answer(repository: Repository, found: Crossing, improved: bool) -> Iterator[str]:
     if found.skipped:
         yield (
             f"The limit was crossed by one of these {len(found.skipped) + 1} commits. All but the "
             "last were skipped, because they do not build or cannot be counted:"
         )
     else:
-        yield "The first commit over the limit:"
+        yield f"The first commit {'that gains more than' if improved else 'over'} the limit:"
     for commit in (*found.skipped, found.after):
         yield f"  {commit} {repository.title(commit).partition(' ')[2]}"
     for merge in found.merges:

@@ -6,10 +6,12 @@ from pathlib import Path
 import click
 
 from instrbench.cli.revisions import Revisions, revision_options, with_notes
+from instrbench.errors import UsageError
 from instrbench.gate.result import Diff, Verdict
-from instrbench.host.files import check_writable
+from instrbench.host.files import check_not_an_input, check_writable, write_atomically
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.model.words import plural
+from instrbench.report.formats import FORMATS, render
 
 
 @click.command("compare", short_help="Count two git revisions, and say what changed.")
@@ -21,8 +23,20 @@ from instrbench.model.words import plural
     metavar="DIR",
     help="Store the two sides as base.json and head.json in DIR.",
 )
+@click.option(
+    "--also",
+    multiple=True,
+    metavar="FORMAT=FILE",
+    help="Write the report to FILE in FORMAT too, as in html=diff.html. Repeatable.",
+)
 @revision_options
-def command(base_ref: str, head_ref: str | None, save: Path | None, revisions: Revisions) -> None:
+def command(
+    base_ref: str,
+    head_ref: str | None,
+    save: Path | None,
+    also: tuple[str, ...],
+    revisions: Revisions,
+) -> None:
     """Count the head's suite in BASE_REF and in HEAD_REF, and gate the change.
 
     The default head is the working tree, with uncommitted and untracked work. Each side is built in
@@ -32,16 +46,29 @@ def command(base_ref: str, head_ref: str | None, save: Path | None, revisions: R
     base = repository.resolve(base_ref)
     head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
     files = [save / "base.json", save / "head.json"] if save else []
-    for file in files:
+    report, others = revisions.gate.report, list(map(_format_and_file, also))
+    written = [*files, *(file for _, file in others)]
+    for index, file in enumerate(written):
+        check_not_an_input(file, [report.output, *written[:index]])
         check_writable(file)
-    suite = revisions.suite_of(head)
-    new = revisions.count(head, suite)
-    old = revisions.count(base, suite, revisions.measuring.wants)
+    if save:
+        revisions = revisions.explaining_all()
+    old, new = revisions.count_pair(base, head, revisions.suite_of(head))
     for side, file in zip((old, new), files, strict=False):
         side.artifact.save(file)
     result = revisions.diff(old, new)
-    revisions.gate.report.write(with_notes(result, *_history(repository, base, head, result)))
+    result = with_notes(result, *_history(repository, base, head, result))
+    for format, file in others:
+        write_atomically(file, render(result, format, report.view))
+    report.write(result)
     raise SystemExit(result.exit_status)
+
+
+def _format_and_file(text: str) -> tuple[str, Path]:
+    format, _, file = text.partition("=")
+    if format not in FORMATS or not file:
+        raise UsageError(f"--also {text!r} is not FORMAT=FILE. The formats: {', '.join(FORMATS)}.")
+    return format, Path(file).expanduser()
 
 
 def _history(repository: Repository, base: Revision, head: Revision, result: Diff) -> Iterator[str]:

@@ -1,11 +1,14 @@
 """Reading a git repository. Nothing here writes to it."""
 
 import os
+import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.errors import InstrbenchError, ReadError, ToolError
+from instrbench.host.scratch import scratch_folder
 from instrbench.host.tools import NOT_STARTED, run_tool
 
 # Git sets these for hooks, where they would lead every command back to the user's repository.
@@ -13,9 +16,16 @@ _LOCATIONS = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"),
     *("GIT_OBJECT_DIRECTORY", "GIT_PREFIX"),
 )
+_ALL_BRANCHES = "--tags origin '+refs/heads/*:refs/remotes/origin/*'"
 _DEEPEN = (
-    "This clone is shallow: fetch the rest with `git fetch --unshallow`, or in CI set "
+    "This clone is shallow, and may lack other branches too. Fetch the rest with "
+    f"`git fetch --unshallow {_ALL_BRANCHES}`, or in CI set "
     "`fetch-depth: 0` (GitHub) or `GIT_DEPTH: 0` (GitLab)."
+)
+_READ_ONLY = (
+    *("--no-optional-locks", "-c", "core.fsmonitor=false"),
+    # Whenever Git LFS runs as a filter, it would install hooks and write a setting.
+    *("-c", "core.hooksPath=/dev/null", "-c", "lfs.repositoryformatversion=0"),
 )
 
 
@@ -26,9 +36,8 @@ def neutral_environment() -> dict[str, str]:
 
 def git(folder: Path, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
     """What git prints when it is run in `folder`, without the last line's end."""
-    options = "--no-optional-locks", "-c", "core.fsmonitor=false"
     env = neutral_environment() | dict(variables or {})
-    status, output, errors = run_tool("git", *options, *arguments, cwd=folder, env=env)
+    status, output, errors = run_tool("git", *_READ_ONLY, *arguments, cwd=folder, env=env)
     if status == NOT_STARTED:
         raise ToolError("git was not found on PATH. Install it: `apt install git`.")
     if status:
@@ -36,10 +45,26 @@ def git(folder: Path, *arguments: str, variables: Mapping[str, str] | None = Non
     return output.removesuffix("\n")
 
 
+def lfs_in_scratch() -> tuple[str, str]:
+    """Options with which Git LFS keeps what it stores out of the repository."""
+    return "-c", f"lfs.storage={scratch_folder() / 'lfs'}"
+
+
+def has_object(git_folder: Path, name: str) -> bool:
+    with suppress(ReadError):
+        git(git_folder, "--git-dir=.", "--work-tree=.", "cat-file", "-e", name)
+        return True
+    return False
+
+
+def _status(folder: Path, *options: str) -> list[str]:
+    return git(folder, *lfs_in_scratch(), "status", "--porcelain=v2", *options).splitlines()
+
+
 def checked_out(folder: Path) -> tuple[str, bool] | tuple[None, None]:
     """The commit that `folder` is a checkout of, and whether tracked files differ from it."""
     try:
-        lines = git(folder, "status", "--porcelain=v2", "--branch", "-uno").splitlines()
+        lines = _status(folder, "--branch", "-uno")
     except InstrbenchError:
         return None, None
     commit = lines[0].removeprefix("# branch.oid ")
@@ -58,6 +83,16 @@ def is_ignored(file: Path) -> bool:
 def listed(folder: Path, command: str, *arguments: str) -> list[str]:
     """The entries that a command of git lists, whatever characters they hold."""
     return git(folder, command, "-z", *arguments).split("\0")[:-1]
+
+
+def _owned_by_another(top: Path) -> str:
+    """git's own advice names one folder, but each submodule has to be trusted too."""
+    folders = sorted(shlex.quote(str(mark.parent)) for mark in top.rglob(".git"))
+    trust = " && ".join(f"git config --global --add safe.directory {each}" for each in folders)
+    return (
+        f"{top} belongs to another user, so git will not read it. Run this as that user. Or, if "
+        f"you trust the checkout: `{trust}`."
+    )
 
 
 @dataclass(frozen=True)
@@ -80,17 +115,23 @@ class Repository:
         try:
             return cls(Path(git(folder, "rev-parse", "--show-toplevel")).resolve())
         except ReadError as error:
+            marks = (above / ".git" for above in (folder, *folder.parents))
+            mark = next(filter(os.path.exists, marks), None)
+            if mark and {mark.stat().st_uid, mark.parent.stat().st_uid} != {os.geteuid()}:
+                raise ReadError(_owned_by_another(mark.parent)) from None
             raise ReadError(
                 f"{error}\nRun this inside a git checkout, or hold two artifacts against each "
                 "other with `instrbench diff`."
             ) from None
 
     def resolve(self, ref: str) -> Revision:
-        if commit := self.find(ref):
-            return Revision(ref, commit)
+        """A branch that only the remote has, as in CI, is found by its plain name too."""
+        for name in (ref, f"refs/remotes/origin/{ref}"):
+            if commit := self.find(name):
+                return Revision(name.removeprefix("refs/remotes/"), commit)
         raise ReadError(
-            f"{ref!r} is not a commit, branch or tag in {self.top}. Check the name, or fetch it; "
-            f"a remote's branch is `origin/NAME`. {self.shallow_hint()}".rstrip()
+            f"{ref!r} is not a commit, branch or tag in {self.top}. Check the name. "
+            + (self.shallow_hint() or f"To fetch every branch: `git fetch {_ALL_BRANCHES}`.")
         )
 
     def find(self, ref: str) -> str | None:
@@ -113,7 +154,7 @@ class Repository:
 
     def is_dirty(self) -> bool:
         """Whether the working tree holds uncommitted or untracked work."""
-        return bool(git(self.top, "status", "--porcelain", "--untracked-files=normal"))
+        return bool(_status(self.top, "--untracked-files=normal"))
 
     def distance(self, old: str, new: str) -> int:
         """How many commits `new` has and `old` has not."""

@@ -72,15 +72,6 @@ def find_suites(
     return list(dict.fromkeys(search_path.real(file.parent) / file.name for file in found))
 
 
-def load_suites(
-    files: Sequence[Path], cwd: Path, timeout: float | None = None, relocate: Relocate | None = None
-) -> list[Benchmark[Any]]:
-    loaded = load_suite_files(files, cwd, timeout, relocate)
-    if not any(loaded.values()):
-        raise NoBenchmarkError(f"No benchmark was found in {some(map(str, files))}.")
-    return [benchmark for each in loaded.values() for benchmark in each]
-
-
 def load_suite_files(
     files: Sequence[Path],
     cwd: Path,

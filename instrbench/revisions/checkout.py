@@ -1,22 +1,24 @@
 """Scratch copies of a commit or of the working tree, which leave no trace in the repository."""
 
 import os
+import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.errors import ReadError
-from instrbench.host.git import Repository, Revision, git, listed
+from instrbench.host.git import Repository, Revision, git, has_object, listed
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.python.search_path import is_installed, is_standard, real
+from instrbench.revisions import lfs
 
 # The user's settings for these would leave files out, or write beside their own index.
 _WHOLE = (
     *("-c", "core.sparseCheckout=false", "-c", "index.sparse=false"),
-    *("-c", "core.splitIndex=false", "-c", "core.hooksPath=/dev/null"),
+    *("-c", "core.splitIndex=false"),
 )
 _SUBMODULE = "160000"
 
@@ -28,6 +30,7 @@ class Checkout:
     top: Path
     tree: Path
     revision: Revision
+    files: Sequence[Path]  # those that git knows of, from the top, before anything is built
 
     def is_users(self, path: str | Path) -> bool:
         """Whether this is in the user's tree. A virtual environment inside it is not."""
@@ -41,6 +44,12 @@ class Checkout:
     def relocate(self, path: Path) -> Path:
         """`path`, in the copy if it is in the user's tree."""
         return self.tree / real(path).relative_to(self.top) if self.is_users(path) else path
+
+    def empty_submodules(self) -> list[Path]:
+        """Those that the user has never checked out."""
+        rows = (entry.partition("\t") for entry in listed(self.tree, "ls-files", "--stage"))
+        names = [Path(name) for details, _, name in rows if details.startswith(_SUBMODULE)]
+        return [name for name in names if not os.path.exists(self.tree / name / ".git")]
 
     def shorten(self, text: object) -> str:
         """A message without the scratch folder, which is gone when the user reads it."""
@@ -57,7 +66,21 @@ def checkout(repository: Repository, revision: Revision) -> Iterator[Checkout]:
         else:
             _extract(_git_folder(repository.top), revision.commit, tree, repository.top)
         _turn_links_inward(tree, repository.top)
-        yield Checkout(repository.top, tree, revision)
+        files = [file.relative_to(tree) for file in files_under(tree)]
+        yield Checkout(repository.top, tree, revision, files)
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """The files and links, without git's own and those of virtual environments."""
+    for parent, folders, files in os.walk(folder):
+        links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
+        yield from (Path(parent, name) for name in sorted(files + links))
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name not in (".git", "__pycache__")
+            and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
+        )
 
 
 def make_folder(tree: Path, name: Path) -> Path:
@@ -80,11 +103,16 @@ def make_folder(tree: Path, name: Path) -> Path:
 
 def put_file(source: Path, tree: Path, name: Path) -> None:
     """Copy a file or a link to `tree / name`, in place of whatever is there."""
+    remove_file(tree, name)
+    shutil.copy2(source, tree / name, follow_symlinks=False)
+
+
+def remove_file(tree: Path, name: Path) -> None:
+    """Leave nothing at `tree / name`, and real folders above it."""
     target = make_folder(tree, name.parent) / name.name
     if target.is_dir() and not target.is_symlink():
         shutil.rmtree(target)
     target.unlink(missing_ok=True)
-    shutil.copy2(source, target, follow_symlinks=False)
 
 
 def _git_folder(tree: Path) -> Path:
@@ -94,21 +122,26 @@ def _git_folder(tree: Path) -> Path:
 def _extract(origin: Path, commit: str, tree: Path, original: Path) -> None:
     """Check out `commit` of the git folder `origin`, whose own working tree is `original`."""
     _borrow_history(origin, commit, tree)
-    # Through the user's repository, whose filters (Git LFS) and partial clone's remote apply.
+    # Through the user's repository, whose filters and partial clone's remote apply.
     where = f"--git-dir={origin}", f"--work-tree={tree}"
     index = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
     reading = "read-tree", "--reset", "-u", "--no-recurse-submodules", commit
-    git(tree, *_WHOLE, *where, *reading, variables=index)
+    git(tree, *_WHOLE, *lfs.POINTERS_ONLY, *where, *reading, variables=index)
+    lfs.replace_pointers(tree, origin, original, commit)
     for entry in listed(tree, "ls-files", "--stage"):
         details, _, path = entry.partition("\t")
         mode, wanted, _ = details.split()
         if mode == _SUBMODULE and (inner := _submodule(origin, tree, original, path)):
             try:
                 _extract(inner, wanted, tree / path, original / path)
-            except ReadError as error:
+            except ReadError:
+                if has_object(inner, wanted):
+                    raise
+                # Only a commit that is asked for by name reaches a shallow submodule.
+                place = f"--git-dir={shlex.quote(str(inner))} --work-tree=."
                 raise ReadError(
-                    f"The submodule {path} could not be checked out at {wanted[:7]}, which "
-                    f"{commit[:7]} needs. Fetch that: `git -C {path} fetch`. {error}"
+                    f"The submodule {path} lacks the commit {wanted[:7]}, which {commit[:7]} "
+                    f"needs. Fetch that: `git {place} fetch origin {wanted}`."
                 ) from None
 
 
@@ -167,7 +200,8 @@ def _copy_working_tree(top: Path, tree: Path) -> None:
     absent = [row[2:] for row in listed(top, "ls-files", "-t") if row.startswith("S ")]
     absent = [name for name in absent if not os.path.lexists(top / name)]
     for start in range(0, len(absent), 500):
-        git(tree, "checkout-index", "--", *absent[start : start + 500])
+        git(tree, *lfs.POINTERS_ONLY, "checkout-index", "--", *absent[start : start + 500])
+    lfs.replace_pointers(tree, _git_folder(top), top, "HEAD")
 
 
 def _turn_links_inward(tree: Path, top: Path) -> None:

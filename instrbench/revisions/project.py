@@ -1,137 +1,132 @@
-"""Counting one suite against several revisions of the code, each built in a scratch copy."""
+"""Making one revision ready to count: checked out, given the suite, built and loaded."""
 
-import os
-import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from instrbench.errors import MeasurementError, SuiteError
-from instrbench.host.git import Repository, Revision, listed, neutral_environment
-from instrbench.host.processes import Guarded
-from instrbench.host.scratch import new_folder
+from instrbench.errors import SuiteError
+from instrbench.frameworks import find_benchmarks, on_disk
+from instrbench.frameworks.search import Search
+from instrbench.host.git import Repository, Revision
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.run import with_commit
-from instrbench.measure.suites import NoBenchmarkError, SuiteImportError, load_suites
-from instrbench.revisions import isolation
+from instrbench.measure.suites import NoBenchmarkError, SuiteImportError
+from instrbench.model.words import some
+from instrbench.revisions import generated, metadata, packages
+from instrbench.revisions.build import BuildError, build
 from instrbench.revisions.checkout import Checkout, checkout, make_folder
 from instrbench.revisions.suite import Overlay, Suite
-from instrbench.store.artifact import Artifact
-
-_LOG_LINES = 20
-
-Count = Callable[[Sequence[Benchmark[Any]]], Artifact]
-
-
-class BuildError(MeasurementError):
-    """One revision does not build, or its benchmarks cannot be loaded."""
 
 
 @dataclass(frozen=True)
-class Side:
-    """One revision's results, and what a reader must know of how they were counted."""
+class Built:
+    """A revision whose benchmarks can be counted, for as long as its checkout exists."""
 
-    artifact: Artifact
-    benchmarks: frozenset[str]  # the names of all that it has, counted or not
-    notes: tuple[str, ...]
+    copy: Checkout
+    benchmarks: Sequence[Benchmark[Any]]
+    installed: packages.Installed
+    lacking: Mapping[Path, Path]  # generated files that a head lacks, and where the user's are
+    needed: Mapping[Path, Path]  # those of them that it must not do without, if it has a use
+    lent: Sequence[Path]  # generated files that it was given
+    pins: Mapping[str, object] | None  # None where the build has installed its dependencies
+    notes: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Project:
     repository: Repository
-    cwd: Path
+    search: Search  # in the user's tree
     build: str | None  # a shell command...
     build_folder: Path  # ...and where it runs, as a folder of the user's tree
-    timeout: float | None
 
-    def count(self, revision: Revision, suite: Suite, count: Count, *, is_head: bool) -> Side:
-        """Build `revision` and count `suite` in it."""
+    @contextmanager
+    def built(self, revision: Revision, suite: Suite, *, is_head: bool) -> Iterator[Built]:
+        """Outside the head, what does not work of the suite gives way to the revision's own."""
         with checkout(self.repository, revision) as copy:
-            overlay = Overlay(copy, suite)
-            self._build(copy)
+            overlay, pins = Overlay(copy, suite), metadata.pins(copy)
             notes: list[str] = []
-            benchmarks = self._load_head(overlay) if is_head else self._load_base(overlay, notes)
-            shadowing = isolation.check_before(copy, benchmarks)
-            artifact = count(benchmarks)
-            if artifact.partial:
-                raise KeyboardInterrupt
-            notes += isolation.check_after(copy, artifact, shadowing)
-            notes += () if is_head else overlay.notes()
-            names = frozenset(benchmark.name for benchmark in benchmarks)
-            return Side(self._stamped(artifact, copy), names, tuple(notes))
+            self._build(overlay, None if is_head else notes)
+            environment = list(packages.built_environment(copy, copy.relocate(self.build_folder)))
+            installed = packages.find_installed(copy, self.search.cwd)
+            lacking = generated.find_lacking(copy, installed)
+            lent = generated.copy_constants(copy, lacking)
+            lacking = {name: lacking[name] for name in lacking if name not in lent}
+            search = replace(
+                self.search,
+                cwd=make_folder(copy.tree, self.search.cwd.relative_to(copy.top)),
+                relocate=copy.relocate,
+                first=packages.own_folders(copy, installed, environment),
+                announce=self.search.announce if is_head else None,
+            )
+            if is_head:
+                benchmarks = _load_head(overlay, search, lacking)
+            else:
+                benchmarks = _load_base(overlay, search, notes)
+                notes += overlay.notes()
+            benchmarks = [packages.with_own_folders(copy, search.first, b) for b in benchmarks]
+            # What a build does not make may be left over, and an older revision may not need it.
+            from_wheels = {n: file for n, file in lacking.items() if not copy.is_users(file)}
+            needed = (from_wheels if self.build else lacking) if is_head else {}
+            shared = None if environment else pins
+            lacking = lacking if is_head else {}
+            yield Built(copy, benchmarks, installed, lacking, needed, lent, shared, notes)
 
-    def unbuilt(self) -> list[str]:
-        """Ignored libraries and objects of the user's tree, which no build command makes again."""
-        if self.build:
-            return []
-        ignored = "--others", "--ignored", "--exclude-standard", "--directory"
-        names = listed(self.repository.top, "ls-files", *ignored)
-        return [name for name in names if name.endswith((".so", ".a"))]
-
-    def _build(self, copy: Checkout) -> None:
+    def _build(self, overlay: Overlay, notes: list[str] | None) -> None:
         if not self.build:
             return
-        folder, problem = copy.relocate(self.build_folder), f"{copy.revision.name} does not build"
-        if not folder.is_dir() or not folder.resolve().is_relative_to(copy.tree):
-            raise BuildError(f"{problem}: it has no folder {self.build_folder} of its own.")
-        env = neutral_environment() | {"PWD": str(folder), "TMPDIR": str(new_folder())}
-        if entries := env.get("PYTHONPATH"):
-            places = (copy.relocate(self.cwd / entry) for entry in entries.split(os.pathsep))
-            env["PYTHONPATH"] = os.pathsep.join(map(str, places))
-        command = ["/bin/sh", "-c", self.build]
-        with Guarded(
-            command, env=env, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        ) as build:
-            status, printed = build.wait()
-        if status:
-            headline = (
-                f"{problem}: `{self.build}` exited with status {status}. It runs in a copy without "
-                "ignored files; fix the command, or name another revision."
-            )
-            last_lines = copy.shorten(printed).splitlines()[-_LOG_LINES:]
-            raise BuildError("\n  ".join([headline, *last_lines]))
-
-    def _load(self, overlay: Overlay) -> list[Benchmark[Any]]:
-        copy = overlay.copy
-        cwd = make_folder(copy.tree, self.cwd.relative_to(copy.top))
-        return load_suites(overlay.files, cwd, self.timeout, copy.relocate)
-
-    def _load_head(self, overlay: Overlay) -> list[Benchmark[Any]]:
         try:
-            return self._load(overlay)
+            build(overlay.copy, self.build, self.build_folder)
+        except BuildError:
+            if notes is None or not (instead := overlay.withdraw(None)):
+                raise
+            build(overlay.copy, self.build, self.build_folder)
+            name = overlay.copy.revision.name
+            notes.append(f"{name} does not build with the head's suite, so {instead}.")
+
+
+def lacking_hint(copy: Checkout, lacking: Mapping[Path, Path]) -> Iterator[str]:
+    """What a revision does not have, that a benchmark which fails there may have needed."""
+    if code := [str(name) for name in lacking if name.suffix in (".py", ".so", ".a", ".h", ".c")]:
+        yield (
+            f"The copies lack {some(code, 3)}, which git ignores. If the benchmarks need such "
+            "files, give the command that makes them: --build, or the `build` setting."
+        )
+    if empty := some(map(str, copy.empty_submodules())):
+        yield (
+            f"The submodule {empty} is not checked out. If the benchmarks need it, run "
+            "`git submodule update --init --recursive`."
+        )
+
+
+def _load_head(
+    overlay: Overlay, search: Search, lacking: Mapping[Path, Path]
+) -> list[Benchmark[Any]]:
+    copy = overlay.copy
+    try:
+        return find_benchmarks([copy.relocate(path) for path in overlay.suite.paths], search)
+    except SuiteError as error:
+        lines = [f"In {copy.revision.name}: {copy.shorten(error)}", *lacking_hint(copy, lacking)]
+        is_absent = isinstance(error, SuiteImportError) and error.missing
+        if is_absent or not all(on_disk(copy.relocate(p)).exists() for p in overlay.suite.paths):
+            lines.append("Ignored files are not copied: if it needs any, make them with --build.")
+        raise SuiteError("\n".join(lines)) from None
+
+
+def _load_base(overlay: Overlay, search: Search, notes: list[str]) -> list[Benchmark[Any]]:
+    copy = overlay.copy
+    while paths := [p for p in map(copy.relocate, overlay.suite.paths) if on_disk(p).exists()]:
+        try:
+            return find_benchmarks(paths, search)
+        except NoBenchmarkError:
+            break
+        except SuiteImportError as error:
+            file, cause = error.file, error.cause
         except SuiteError as error:
-            message = f"In {overlay.copy.revision.name}: {overlay.copy.shorten(error)}"
-            if isinstance(error, SuiteImportError) and error.missing:
-                message += (
-                    "\nIgnored files are not copied: if it needs any, make them with --build."
-                )
-            raise SuiteError(message) from None
-
-    def _load_base(self, overlay: Overlay, notes: list[str]) -> list[Benchmark[Any]]:
-        """What cannot be loaded of the suite gives way to the revision's own version."""
-        copy = overlay.copy
-        while True:
-            try:
-                return self._load(overlay)
-            except NoBenchmarkError:
-                return []
-            except SuiteImportError as error:
-                file, cause = error.file, error.cause
-            except SuiteError as error:
-                file, cause = None, str(error)
-            problem = f"{file or 'The suite'} cannot be imported in {copy.revision.name}"
-            problem = copy.shorten(f"{problem} ({cause.splitlines()[0]})")
-            if not (instead := overlay.withdraw(file)):
-                raise BuildError(f"{problem}. Name another revision, or other suites with --suite.")
-            notes.append(f"{problem}, so {instead}.")
-
-    def _stamped(self, artifact: Artifact, copy: Checkout) -> Artifact:
-        """With the revision's name and commit, and errors that name no scratch folder."""
-        commit = copy.revision.commit or self.repository.find("HEAD")
-        dirty = copy.revision.commit is None and self.repository.is_dirty()
-        results = {
-            name: replace(with_commit(s, commit, dirty), error=s.error and copy.shorten(s.error))
-            for name, s in artifact.items()
-        }
-        return artifact._with(results, path=Path(copy.revision.name))  # Reports name a side so.
+            file, cause = None, str(error)
+        problem = f"{file or 'The suite'} cannot be loaded in {copy.revision.name}"
+        problem = copy.shorten(f"{problem} ({cause.splitlines()[0]})")
+        if not (instead := overlay.withdraw(file)):
+            raise BuildError(f"{problem}. Name another revision, or other suites with --suite.")
+        notes.append(f"{problem}, so {instead}.")
+    return []

@@ -8,47 +8,54 @@ import filecmp
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from instrbench.errors import SuiteError
+from instrbench.frameworks import defining_files, on_disk
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
 from instrbench.host.scratch import new_folder
-from instrbench.measure.suites import find_suites
 from instrbench.model.words import some
-from instrbench.revisions.checkout import Checkout, checkout, put_file
+from instrbench.revisions.checkout import Checkout, checkout, files_under, put_file, remove_file
 
-# benchmarks      benches      asv_bench      perf
-_SUITE_FOLDER = re.compile(r"(?:.*[-_])?bench(?:es|marks?|marking)?|perf(?:ormance)?", re.I)
+# benchmarks      benches      asv_bench      perf      tests
+_SUITE_FOLDER = re.compile(r"(?:.*[-_])?bench(?:es|marks?|marking)?|perf(?:ormance)?|tests?", re.I)
+# Any other file that defines benchmarks may be the product: a binary, or a crate's src/lib.rs.
+_SUITE_SUFFIXES = (".py", ".json", ".jsonc")
 
 
 @dataclass(frozen=True)
 class Suite:
     """A copy of the suite that outlasts its checkout."""
 
-    searched: Sequence[Path]  # in the user's tree
-    files: Sequence[Path]  # that define benchmarks: from the repository's top, or outside it
+    paths: Sequence[Path]  # where to find the benchmarks, in the user's tree
+    framework: str | None
+    files: Sequence[Path]  # that define them, from the repository's top
     store: Path  # holds those files and their helpers, as the repository does
 
 
 def find_suite(
-    repository: Repository, revision: Revision, searches: Sequence[Sequence[Path]]
+    repository: Repository,
+    revision: Revision,
+    searches: Sequence[Sequence[Path]],
+    framework: str | None,
 ) -> Suite:
-    """The suite of the first search that has one: in the revision, or else in the working tree."""
+    """The suite of the first search that has one: in the revision, or else in the working tree.
+
+    Paths may hold nothing until they are built, so it is no error here if none has one.
+    """
     with checkout(repository, revision) as copy:
         for paths in searches:
-            places = [copy.relocate(path) for path in paths]
-            if revision is WORKING_TREE:  # An ignored suite is in the user's tree alone.
-                places = [p if p.exists() else q for p, q in zip(places, paths, strict=True)]
-            try:
-                return _keep(copy, paths, find_suites(places))
-            except SuiteError as error:
-                problem = copy.shorten(error)
-    if revision is WORKING_TREE:
-        raise SuiteError(problem)
-    return find_suite(repository, WORKING_TREE, searches)
+            found = [_defining_files(copy, path, framework) for path in paths]
+            if any(found):
+                break
+        files = [file for each in found for file in each]
+        folders = {folder for file in files if (folder := _suite_folder(copy, file))}
+        if not all(found):
+            folders |= _benchmark_folders(copy)
+        if files or folders or revision is WORKING_TREE:
+            return Suite(paths, framework, *_keep(copy, files, folders))
+    return find_suite(repository, WORKING_TREE, searches, framework)
 
 
 class Overlay:
@@ -56,15 +63,19 @@ class Overlay:
 
     def __init__(self, copy: Checkout, suite: Suite) -> None:
         self.copy, self.suite = copy, suite
-        self.files = [copy.tree / name for name in suite.files]
         self._own = new_folder()
         self._laid: list[Path] = []
-        for kept in _files_under(suite.store):
+        found = (file for p in suite.paths for file in _in_copy(copy, p, suite.framework))
+        names = sorted({file.relative_to(copy.tree) for file in found})
+        self._removed = [name for name in names if not (suite.store / name).exists()]
+        for name in self._removed:
+            self._set_aside(name)
+        for kept in files_under(suite.store):
             name = kept.relative_to(suite.store)
             if (copy.tree / name).is_file():
                 if kept.is_symlink() or filecmp.cmp(kept, copy.tree / name, shallow=False):
                     continue
-                put_file((copy.tree / name).resolve(), self._own, name)
+                self._set_aside(name)
             put_file(kept, copy.tree, name)
             self._laid.append(name)
 
@@ -76,60 +87,85 @@ class Overlay:
         alone = [name for name in self._laid if self.copy.tree / name == file]
         if not (names := alone or self._laid):
             return None
-        for name in names:
-            (self.copy.tree / name).unlink()
+        for name in names if alone else [*names, *self._removed]:
+            remove_file(self.copy.tree, name)
             if (self._own / name).exists():
                 put_file(self._own / name, self.copy.tree, name)
                 (self.copy.tree / name).touch()  # A build may have made something of the other.
         self._laid = [name for name in self._laid if name not in names]
-        self.files = [file for file in self.files if file.exists()]
         if not alone:
+            self._removed = []
             return "that revision's own suite was counted, whose inputs may differ"
-        if file in self.files:
+        if (self.copy.tree / alone[0]).exists():
             return "that revision's own version of it was counted"
         return "its benchmarks are new"
 
     def notes(self) -> Iterator[str]:
         """What one suite on both sides cannot see: changes to the suite itself."""
-        if changed := [str(name) for name in self._laid if (self._own / name).exists()]:
+        changed = [
+            str(name)
+            for name in self._laid
+            if (self._own / name).exists()
+            and (name in self.suite.files or not name.match("test_*.py"))
+        ]
+        if changed:
             yield (
                 f"The head changed {some(changed)}, and its version was counted on both sides. "
                 "Benchmarks that it removed, and code written there, are not gated."
             )
-        for folder in map(self.copy.relocate, self.suite.searched):
-            with suppress(SuiteError):
-                if gone := sorted({*find_suites([folder])} - {*self.files}):
-                    names = some(map(self.copy.shorten, gone))
-                    yield f"The head has no {names}, so those benchmarks are no longer gated."
+        if gone := some(map(str, self._removed)):
+            yield f"The head has no {gone}, so those benchmarks are no longer gated."
+
+    def _set_aside(self, name: Path) -> None:
+        put_file((self.copy.tree / name).resolve(), self._own, name)
+        remove_file(self.copy.tree, name)
 
 
-def _keep(copy: Checkout, searched: Sequence[Path], files: Sequence[Path]) -> Suite:
-    store, names, folders = new_folder(), [], set()
-    for file in files:
-        top = copy.top if copy.is_users(file.parent) else copy.tree
-        names.append(file.relative_to(top) if file.is_relative_to(top) else file)
-        if file.is_relative_to(top) and (folder := _suite_folder(file, top)):
-            folders.add((top, folder))
-    for top, folder in folders:
-        for helper in _files_under(folder):
-            put_file(helper, store, helper.relative_to(top))
-    for file, name in zip(files, names, strict=True):
-        if not name.is_absolute():
-            put_file(file.resolve(), store, name)
-    return Suite(searched, names, store)
+def _in_copy(copy: Checkout, path: Path, framework: str | None) -> list[Path]:
+    files = defining_files(copy.relocate(path), framework)
+    return [file for file in files if file.is_relative_to(copy.tree) and _is_suites(copy, file)]
 
 
-def _suite_folder(file: Path, top: Path) -> Path | None:
+def _defining_files(copy: Checkout, path: Path, framework: str | None) -> list[Path]:
+    if not copy.is_users(path):
+        return defining_files(path, framework)
+    if copy.revision is WORKING_TREE and not on_disk(copy.relocate(path)).exists():
+        # An ignored suite is in the user's tree alone.
+        return [file for file in defining_files(path, framework) if file.suffix == ".py"]
+    return _in_copy(copy, path, framework)
+
+
+def _is_suites(copy: Checkout, file: Path) -> bool:
+    return file.suffix in _SUITE_SUFFIXES or _suite_folder(copy, file) is not None
+
+
+def _benchmark_folders(copy: Checkout) -> set[Path]:
+    """Where the sources of a binary's benchmarks are taken to be: benchmarks/ at the top."""
+    named = (f for f in copy.tree.iterdir() if _SUITE_FOLDER.fullmatch(f.name))
+    return {f for f in named if "bench" in f.name.lower() and f.is_dir() and not f.is_symlink()}
+
+
+def _keep(copy: Checkout, files: Sequence[Path], folders: set[Path]) -> tuple[list[Path], Path]:
+    store = new_folder()
+    for folder in folders:
+        for helper in files_under(folder):
+            # A submodule is code that each side has at its own commit.
+            inner = (f for f in helper.parents if f.is_relative_to(folder))
+            if not any(os.path.exists(f / ".git") for f in inner):
+                put_file(helper, store, helper.relative_to(_top_of(copy, helper)))
+    inside = [file for file in files if file.is_relative_to(_top_of(copy, file))]
+    names = [file.relative_to(_top_of(copy, file)) for file in inside]
+    for file, name in zip(inside, names, strict=True):
+        put_file(file.resolve(), store, name)
+    return names, store
+
+
+def _top_of(copy: Checkout, file: Path) -> Path:
+    return copy.tree if file.is_relative_to(copy.tree) else copy.top
+
+
+def _suite_folder(copy: Checkout, file: Path) -> Path | None:
     """The outermost folder around `file`, in its project, that is there for the benchmarks."""
-    root = project_root(file.parent)
+    top, root = _top_of(copy, file), project_root(file.parent)
     around = [f for f in file.parents if top in f.parents and f.is_relative_to(root)]
     return next((f for f in reversed(around) if _SUITE_FOLDER.fullmatch(f.name)), None)
-
-
-def _files_under(folder: Path) -> Iterator[Path]:
-    """Files and links, without submodules, which are code that each side has at its own commit."""
-    for entry in sorted(folder.iterdir()):
-        if entry.is_symlink() or entry.is_file():
-            yield entry
-        elif entry.name != "__pycache__" and not os.path.exists(entry / ".git"):
-            yield from _files_under(entry)

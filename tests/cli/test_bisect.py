@@ -1,7 +1,10 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 from git_projects import C_SUITE, Repo, kernel, program_with_regions
+
+from instrbench.cli.main import main
 
 PYTHON_SUITE = """
     import shop
@@ -123,3 +126,42 @@ def test_ends_in_the_wrong_order_are_wrong_usage(repo, refs, message):
     done = repo.run("bisect", *refs)
     assert done.returncode == 2
     assert message in done.err
+
+
+def test_a_gain_is_found_and_a_range_is_followed_with_one_build_each(repo, tmp_path):
+    start = repo.git("rev-parse", "HEAD")
+    gain = repo.commit({"kernel.c": kernel(800)}, "Spin less")
+    broken = repo.commit({"broken": ""})
+    (repo.top / "broken").unlink()
+    last = repo.commit({})
+    done = repo.run("bisect", start, "HEAD", "--improved")
+    assert done.returncode == 0
+    assert f"gains more than the limit:\n  {gain} Spin less\n" in done.out
+
+    builds, saved = tmp_path / "builds", tmp_path / "runs"
+    options = "--build", f"git rev-parse HEAD >> {builds}; test ! -e broken", "--save", saved
+    done = repo.run("history", "--commits", f"{start}..", *options, "--format", "json")
+    assert done.returncode == 0, done.err
+    assert sorted(builds.read_text().split()) == sorted([start, gain, broken, last])
+    report = json.loads(done.out)
+    steps = [(point["commit"], point["step"]) for point in report["points"]]
+    assert steps == [(start, False), (gain, True), (last, False)]
+    assert any(broken[:7] in note for note in report["notes"])
+    again = json.loads(repo.run("history", saved, "--format", "json").out)
+    assert [(point["commit"], point["step"]) for point in again["points"]] == steps
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ([], "Name either artifacts, or commits"),
+        (["--commits", "main"], "is not a range"),
+        (["--commits", "main..main"], "No commits lead from main to main"),
+        (["a.json", "--build", "make"], "Add --commits"),
+    ],
+)
+def test_a_history_of_no_range_is_wrong_usage(repo, monkeypatch, args, message):
+    monkeypatch.chdir(repo.top)
+    done = CliRunner().invoke(main, ["history", *args])
+    assert done.exit_code == 2
+    assert message in done.output

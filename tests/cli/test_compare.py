@@ -1,5 +1,4 @@
 import re
-import shutil
 import signal
 import subprocess
 import textwrap
@@ -12,11 +11,7 @@ from git_projects import C_SUITE, Repo, kernel, program_with_regions
 from instrbench import Artifact
 
 PYTHON_SUITE = "from instrbench import Timer\n\nwork = Timer('shop.work()', '{}', warmup=1)\n"
-LAZY, EAGER = (
-    PYTHON_SUITE.format("import shop"),
-    "import shop\n" + PYTHON_SUITE.format("import shop"),
-)
-SHOP = "def work():\n    return sum(range(1000))\n"
+LAZY = PYTHON_SUITE.format("import shop")
 
 
 @pytest.fixture
@@ -181,64 +176,6 @@ def test_an_editable_install_with_an_extension_leads_to_each_sides_own_code(tmp_
     assert row["functions"][0]["function"] == "spin"
 
 
-@pytest.mark.parametrize(
-    "suite",
-    [LAZY, PYTHON_SUITE.format('shop = __import__("shop")')],
-    ids=["seen before counting", "seen afterwards"],
-)
-def test_an_installed_copy_is_refused(tmp_path, suite):
-    repo = Repo.create(tmp_path / "repo", {"shop/__init__.py": SHOP, "perf/bench_it.py": suite})
-    site = repo.add_environment()
-    shutil.copytree(repo.top / "shop", site / "shop")
-    (site / "shop-1.0.dist-info").mkdir()
-    (site / "shop-1.0.dist-info" / "RECORD").write_text("shop/__init__.py,,\n")
-    done = repo.run("compare", "HEAD", "--no-python-functions")
-    assert done.returncode == 1
-    assert "`shop` is imported from an installed copy" in done.err
-
-
-def test_an_editable_install_of_another_checkout_is_refused(tmp_path):
-    files = {"src/shop.py": SHOP, "bench_it.py": EAGER}
-    repo, other = (Repo.create(tmp_path / name, files) for name in ("repo", "other"))
-    done = repo.run("compare", "HEAD", PYTHONPATH=str(other.top / "src"))
-    assert done.returncode == 1
-    assert f"an installed copy ({other.top}/src/shop.py)" in done.err
-
-
-def test_an_import_hook_that_leads_to_the_working_tree_is_refused(tmp_path):
-    repo = Repo.create(tmp_path / "repo", {"src/shop.py": SHOP, "bench_it.py": LAZY})
-    site = repo.add_environment()
-    (site / "hook.pth").write_text("import hook\n")
-    (site / "hook.py").write_text(
-        "import sys, importlib.machinery as m\n"
-        "class Hook:\n"
-        "    def find_spec(name, path=None, target=None):\n"
-        f"        return m.PathFinder.find_spec(name, [{str(repo.top / 'src')!r}])\n"
-        "sys.meta_path.insert(0, Hook)\n"
-    )
-    done = repo.run("compare", "HEAD")
-    assert done.returncode == 1
-    assert "An import hook leads `shop` to your working tree" in done.err
-
-
-@pytest.mark.parametrize(
-    "suite",
-    [
-        "import sys\nsys.path.insert(0, 'TOP')\n" + EAGER,
-        C_SUITE.replace("../kernel.c", "TOP/kernel.c"),
-        C_SUITE.replace(', sources=["../kernel.c"]', "").replace(
-            '"void spin(void);"', "'#include \"TOP/kernel.c\"'"
-        ),
-    ],
-    ids=["sys.path", "sources", "include"],
-)
-def test_an_absolute_path_into_the_working_tree_is_refused(repo, suite):
-    repo.commit({"shop.py": SHOP, "benchmarks/bench_c.py": suite.replace("TOP", str(repo.top))})
-    done = repo.run("compare", "HEAD", "--no-python-functions")
-    assert done.returncode == 1
-    assert "from your working tree and not from each revision" in done.err
-
-
 def test_submodules_are_at_each_sides_commit(tmp_path):
     library = Repo.create(tmp_path / "library", {"kernel.c": kernel(1000)})
     suite = C_SUITE.replace("../kernel.c", "lib/kernel.c")
@@ -253,15 +190,17 @@ def test_submodules_are_at_each_sides_commit(tmp_path):
 
 
 def test_a_shallow_clone_works_as_far_as_it_reaches(repo, tmp_path):
+    repo.git("branch", "old")
     repo.commit({})
     repo.commit({"kernel.c": kernel(1100)})
     repo.git("tag", "v2")
     repo.git("clone", "-q", "--depth=2", repo.top.as_uri(), tmp_path / "clone")
     clone = Repo(tmp_path / "clone")
     assert clone.rows("compare", "HEAD~1", "--build", "git describe --tags --always", status=3)
-    done = clone.run("compare", "HEAD~2")
+    done = clone.run("compare", "old")
     assert done.returncode == 1
-    assert "git fetch --unshallow" in done.err
+    clone.follow(done.err, "git fetch --unshallow")
+    assert clone.rows("compare", "old", status=3)
 
 
 def test_a_linked_worktree_works_from_a_hook(repo, tmp_path):

@@ -1,8 +1,15 @@
+import os
+import re
+import shutil
+import subprocess
+
 import pytest
 from git_projects import Repo
 
+from instrbench.errors import ReadError
 from instrbench.host.git import WORKING_TREE, Repository, git
 from instrbench.revisions.checkout import checkout
+from instrbench.revisions.lfs import POINTERS_ONLY
 from instrbench.revisions.suite import Overlay, find_suite
 
 
@@ -66,7 +73,7 @@ def test_the_suite_is_never_written_through_a_link_of_the_base(repo, tmp_path, l
     (repo.top / link).unlink()
     repo.write(dict.fromkeys(suite, "new"))
     repository, before = Repository(repo.top), outside.state()
-    kept = find_suite(repository, WORKING_TREE, [[repo.top]])
+    kept = find_suite(repository, WORKING_TREE, [[repo.top]], None)
     with checkout(repository, repository.resolve("HEAD")) as copy:
         overlay = Overlay(copy, kept)
         assert [(copy.tree / name).read_text() for name in suite] == ["new", "new"]
@@ -81,3 +88,68 @@ def test_a_folder_that_has_become_a_link_is_copied_as_one(repo, tmp_path):
     with checkout(Repository(repo.top), WORKING_TREE) as copy:
         assert (copy.tree / "a").readlink() == tmp_path / "moved"
     assert files(tmp_path / "moved") == {"one": "1"}
+
+
+def test_the_remedy_for_a_shallow_submodule_works(repo, tmp_path):
+    library = Repo.create(tmp_path / "library", {"inner": "old"})
+    repo.git("submodule", "add", "-q", library.top.as_uri(), "my lib")
+    repo.commit({})
+    library.commit({"inner": "new"})
+    repo.git("submodule", "update", "-q", "--remote")
+    repo.commit({})
+    shallow = "--recurse-submodules", "--shallow-submodules"
+    repo.git("clone", "-q", *shallow, repo.top.as_uri(), tmp_path / "clone")
+    repository = Repository(tmp_path / "clone")
+    with pytest.raises(ReadError) as error, checkout(repository, repository.resolve("HEAD~1")):
+        pass
+    Repo(repository.top).follow(str(error.value), "git ")
+    with checkout(repository, repository.resolve("HEAD~1")) as copy:
+        assert files(copy.tree)["my lib/inner"] == "old"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder away")
+def test_the_remedy_for_another_users_checkout_works(repo, tmp_path, monkeypatch):
+    library = Repo.create(tmp_path / "library", {"inner": "i"})
+    repo.git("submodule", "add", "-q", library.top, "lib")
+    repo.commit({})
+    for path in (repo.top, *repo.top.rglob("*")):
+        os.lchown(path, 12345, 12345)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "settings"))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    with pytest.raises(ReadError) as error:
+        Repository.around(repo.top / "a")
+    assert "inside a git checkout" not in str(error.value)
+    subprocess.run(re.search("`(git config.*)`", str(error.value))[1], shell=True, check=True)
+    repository = Repository.around(repo.top / "a")
+    for revision in (WORKING_TREE, repository.resolve("HEAD")):
+        with checkout(repository, revision) as copy:
+            assert files(copy.tree)["lib/inner"] == "i"
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs") and not os.getenv("CI"), reason="needs git-lfs")
+def test_lfs_files_are_real_on_both_sides_and_git_is_only_read(repo, tmp_path):
+    repo.git("lfs", "install", "--local", "--skip-repo")
+    repo.commit({".gitattributes": "*.bin filter=lfs -text\n", "data.bin": "old"})
+    repo.commit({"data.bin": "new"})
+    repo.git(*POINTERS_ONLY, "clone", "-q", repo.top.as_uri(), tmp_path / "clone")
+    clone = Repo(tmp_path / "clone")
+    clone.git("lfs", "install", "--local", "--skip-repo")
+    assert "oid sha256" in (clone.top / "data.bin").read_text()
+
+    def content(where, ref):
+        repository, before = Repository(where.top), where.state()
+        with checkout(repository, repository.resolve(ref) if ref else WORKING_TREE) as copy:
+            assert not repository.is_dirty()
+            assert where.state() == before
+            return (copy.tree / "data.bin").read_text()
+
+    os.utime(repo.top / "data.bin", (0, 0))  # `git status` has to run the filter now.
+    assert [content(repo, ref) for ref in ("HEAD~1", None)] == ["old", "new"]
+    assert content(clone, None) == "new"
+
+    repo.top.rename(tmp_path / "unreachable")
+    with pytest.raises(ReadError, match=r"Git LFS has not downloaded data\.bin") as error:
+        content(clone, "HEAD~1")
+    (tmp_path / "unreachable").rename(repo.top)
+    clone.follow(str(error.value), "git ")
+    assert content(clone, "HEAD~1") == "old"

@@ -1,0 +1,102 @@
+"""One side of a comparison: a revision's results, checked, with what a reader must know of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from os.path import isabs
+from pathlib import Path
+from typing import Any
+
+from instrbench.errors import ToolError
+from instrbench.host.git import Repository
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.python.search_path import real
+from instrbench.measure.run import with_commit
+from instrbench.model.words import some
+from instrbench.revisions import generated, isolation
+from instrbench.revisions.project import Built, lacking_hint
+from instrbench.store.artifact import Artifact
+
+
+@dataclass(frozen=True)
+class Side:
+    artifact: Artifact
+    benchmarks: frozenset[str]  # the names of all that it has, counted or not
+    pins: Mapping[str, object] | None  # None where it did not use the installed packages
+    notes: tuple[str, ...]
+
+
+class Recorder:
+    """Collects the files that each benchmark uses, as the run's `record_files`."""
+
+    def __init__(self) -> None:
+        self.used: dict[str, set[Path]] = defaultdict(set)
+        self._real = cache(real)
+
+    def __call__(self, benchmark: Benchmark[Any], files: Iterable[str | Path]) -> None:
+        self.used[benchmark.name].update(map(self._real, filter(isabs, files)))
+
+
+def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
+    """Raise ToolError if these results are not the revision's own."""
+    copy = built.copy
+    isolation.check(copy, built.installed, used)
+    files = {file for each in used.values() for file in each}
+    notes = [*built.notes, *_notes(built, artifact, used, files)]
+    if missed := some(map(str, generated.missed_extensions(copy, built.needed, files))):
+        raise ToolError(
+            f"You have the extension {missed}, but {copy.revision.name} has not built it, so a "
+            "fallback would be counted in its place. Give the command that builds it in place, "
+            'with --build or the `build` setting: build = "python setup.py build_ext --inplace". '
+            "To count the fallback, delete the extension."
+        )
+    names = frozenset(name for benchmark in built.benchmarks for name in benchmark.names)
+    is_python = any(file.suffix in (".py", ".pyc") for file in files)
+    return Side(_stamped(artifact, built), names, built.pins if is_python else None, tuple(notes))
+
+
+def pin_notes(base: Side, head: Side) -> Iterator[str]:
+    if base.pins is None or head.pins is None:
+        return
+    names = sorted({*base.pins, *head.pins})
+    if changed := [name for name in names if base.pins.get(name) != head.pins.get(name)]:
+        yield (
+            f"The dependencies in {some(changed)} differ, but both sides used the installed "
+            "versions. To count that change, let `build` install each side's own into .venv."
+        )
+
+
+def _notes(
+    built: Built, artifact: Artifact, used: isolation.Used, files: set[Path]
+) -> Iterator[str]:
+    copy = built.copy
+    if any(stats.error is not None for stats in artifact.values()):
+        yield from lacking_hint(copy, built.lacking)
+    elif libraries := [str(name) for name in built.lacking if name.suffix in (".so", ".a")]:
+        yield (
+            f"The copies lack {some(libraries, 3)}, which git ignores. If the benchmarks should "
+            "use it, give the command that builds it with --build."
+        )
+    lent = [str(name) for name in built.lent if copy.tree / name in files]
+    if lent := [name for name in lent if "version" not in Path(name).name.lower()]:
+        yield f"Both sides used your {some(lent)}, which git ignores. --build can make their own."
+    for benchmark in built.benchmarks:
+        own = [file for file in used.get(benchmark.name, ()) if file.is_relative_to(copy.tree)]
+        if benchmark.definition.language == "command" and benchmark.name in used and not own:
+            yield (
+                f"{benchmark.name} ran no code from the checkout. If its program is the project's "
+                "own, both sides ran one installed copy: name it by a relative path."
+            )
+
+
+def _stamped(artifact: Artifact, built: Built) -> Artifact:
+    """With the revision's name and commit, and errors that name no scratch folder."""
+    copy, repository = built.copy, Repository(built.copy.top)
+    commit = copy.revision.commit or repository.find("HEAD")
+    dirty = copy.revision.commit is None and repository.is_dirty()
+    results = {
+        name: replace(with_commit(s, commit, dirty), error=s.error and copy.shorten(s.error))
+        for name, s in artifact.items()
+    }
+    return artifact._with(results, path=Path(copy.revision.name))  # Reports name a side by that.

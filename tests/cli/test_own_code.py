@@ -1,0 +1,184 @@
+"""`compare` counts each side's own code, or stops with a remedy that leads to a true verdict."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from git_projects import C_SUITE, Repo, kernel
+
+from instrbench import Artifact
+
+QUICK = "--no-python-functions"
+PROJECT = '[project]\nname = "acme-shop"\nversion = "1"\n'
+
+
+def shop(steps):
+    return f"def work():\n    return sum(range({steps}))\n"
+
+
+def suite(setup, before=""):
+    return f"{before}\nfrom instrbench import Timer\nwork = Timer('work()', {setup!r}, warmup=1)\n"
+
+
+def install(site, folder, *names):
+    """Leave in `site` what installing a wheel of these files would."""
+    for name in names:
+        (site / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(folder / name, site / name)
+    (site / "acme_shop-1.dist-info").mkdir()
+    (site / "acme_shop-1.dist-info/RECORD").write_text("".join(f"{name},,\n" for name in names))
+
+
+def refusal(repo, *args, **variables):
+    done = repo.run("compare", "HEAD", QUICK, *args, **variables)
+    assert (done.returncode, done.out) == (1, ""), done.err
+    return done.err
+
+
+def test_installed_wheels_give_way_and_what_else_differs_is_said(tmp_path):
+    setup = "from acme.shop import work as a; from deep import work as b; work = lambda: (a(), b())"
+    versioned = "from ._version import version\n"
+    files = {
+        "pyproject.toml": PROJECT + 'dependencies = ["six==1.15"]',
+        "src/acme/shop/__init__.py": versioned + shop(1000),
+        "packages/core/deep/__init__.py": shop(1000),
+        "benchmarks/bench_it.py": suite(setup),
+        ".gitignore": "_version.py\n",
+    }
+    repo = Repo.create(tmp_path / "repo", files)
+    repo.write({"src/acme/shop/__init__.py": versioned + shop(2000)})
+    repo.write({"packages/core/deep/__init__.py": shop(2000)})
+    repo.write({"pyproject.toml": PROJECT + 'dependencies = ["six==1.16"]'})
+    site = repo.add_environment()
+    install(site, repo.top / "src", "acme/shop/__init__.py")
+    (site / "acme/shop/_version.py").write_text("version = '1'")
+    shutil.copytree(repo.top / "packages/core/deep", site / "deep")
+    # With the head's wheel installed, the base has no file that equals one of `deep`.
+    done = repo.run("compare", "HEAD", QUICK, "--format", "json")
+    assert done.returncode == 3, done.err
+    report = json.loads(done.out)
+    [row] = report["benchmarks"]
+    assert row["head"] / row["base"] > 1.9
+    assert [note[:90] for note in report["notes"]] == [
+        "The dependencies in pyproject.toml differ, but both sides used the installed versions. To "
+    ]
+
+
+def test_two_folders_that_could_be_the_installed_package_are_the_users_choice(tmp_path):
+    files = {"pyproject.toml": PROJECT, "old/shop.py": shop(1), "new/shop.py": shop(1000)}
+    repo = Repo.create(tmp_path / "repo", files | {"bench_it.py": suite("from shop import work")})
+    install(repo.add_environment(), repo.top / "new", "shop.py")
+    repo.write({"new/shop.py": shop(2000)})
+    assert "`PYTHONPATH=new`, `PYTHONPATH=old`" in refusal(repo)
+    assert repo.rows("compare", "HEAD", QUICK, status=3, PYTHONPATH="new")
+
+
+def test_a_build_can_install_each_sides_own_dependencies(tmp_path):
+    files = {"requirements.txt": "1000", "bench_it.py": suite("from library import work")}
+    files["install.py"] = """
+        import pathlib, venv
+        venv.create(".venv")
+        code = f"def work(): return sum(range({open('requirements.txt').read()}))"
+        (next(pathlib.Path().glob(".venv/lib/*/site-packages")) / "library.py").write_text(code)
+    """
+    repo = Repo.create(tmp_path / "repo", files)
+    (repo.add_environment() / "library.py").write_text(shop(1))
+    repo.write({"requirements.txt": "2000"})
+    done = repo.run("compare", "HEAD", QUICK, "--build", f"{sys.executable} install.py")
+    assert done.returncode == 3, done.err
+    assert "installed versions" not in done.out
+
+
+def test_python_functions_are_counted_for_what_changed_and_all_are_saved(tmp_path):
+    two = suite("from shop import work") + "same = Timer('sum(range(99))', warmup=1)\n"
+    files = {"src/shop.py": shop(1000), "bench_it.py": two}
+    repo, other = (Repo.create(tmp_path / name, files) for name in ("repo", "other"))
+    repo.write({"src/shop.py": shop(2000)})
+    # An editable install of another checkout, as in a linked worktree.
+    path = {"PYTHONPATH": str(other.top / "src")}
+    page = tmp_path / "page.html"
+    rows = repo.rows("compare", "HEAD", "--also", f"html={page}", status=3, **path)
+    assert rows["work"]["python_functions"][0]["function"] == "work"
+    assert (rows["same"]["delta"], rows["same"]["notes"]) == (0, [])
+    assert "FAILED: 1 regressed" in page.read_text()
+    assert "Python functions" not in repo.run("compare", "HEAD", "-k", "same", **path).err
+    repo.run("compare", "HEAD", "-k", "same", "--save", tmp_path / "sides", **path)
+    assert Artifact.load(tmp_path / "sides/base.json")["same"].call_tree
+
+
+HOOK = """import sys, importlib.machinery as m
+class Hook:
+    def find_spec(name, path=None, target=None):
+        return m.PathFinder.find_spec(name, ["TOP/code"])
+sys.meta_path.insert(0, Hook)
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        suite("import sys; sys.path.insert(0, 'TOP/code'); from shop import work"),
+        suite("work = int", "import runpy; runpy.run_path('TOP/code/shop.py')"),
+        suite("from shop import work", HOOK),
+    ],
+    ids=["sys.path in the set-up", "no module", "import hook"],
+)
+def test_python_from_the_working_tree_is_refused(tmp_path, text):
+    top = tmp_path / "repo"
+    files = {"code/shop.py": shop(1), "bench_it.py": text.replace("TOP", str(top))}
+    assert f"uses {top}/code/shop.py from your working tree" in refusal(Repo.create(top, files))
+
+
+@pytest.mark.parametrize(("variable", "start"), [("CPATH", ""), ("CC", "cc -I")])
+def test_a_header_of_the_working_tree_is_refused_though_it_holds_no_code(tmp_path, variable, start):
+    files = {"kernel.c": "#include <steps.h>\n" + kernel("STEPS"), "benchmarks/bench_c.py": C_SUITE}
+    repo = Repo.create(tmp_path / "repo", files | {"include/steps.h": "#define STEPS 1000"})
+    repo.write({"include/steps.h": "#define STEPS 2000"})
+    said = refusal(repo, **{variable: f"{start}{repo.top}/include"})
+    assert f"uses {repo.top}/include/steps.h from your working tree" in said
+    assert "flags=['-I../include']" in said
+    repo.write(
+        {"benchmarks/bench_c.py": C_SUITE.replace("sources", "flags=['-I../include'], sources")}
+    )
+    assert repo.rows("compare", "HEAD", status=3)
+
+
+def test_an_installed_header_or_program_of_the_project_is_refused(tmp_path):
+    files = {"kernel.c": "#include <steps.h>\n" + kernel("STEPS"), "benchmarks/bench_c.py": C_SUITE}
+    files |= {"include/steps.h": "#define STEPS 1000", "main.c": "int main(void) {}"}
+    repo = Repo.create(tmp_path / "repo", files)
+    shutil.copytree(repo.top / "include", tmp_path / "usr")
+    assert "not the revision's own include/steps.h" in refusal(repo, CPATH=str(tmp_path / "usr"))
+
+    subprocess.run(["cc", repo.top / "main.c", "-o", tmp_path / "usr/tool"], check=True)
+    command = f"from instrbench import Timer\ntool = Timer.command(['{tmp_path}/usr/tool'])"
+    repo.write({"benchmarks/bench_c.py": command})
+    assert "not the revision's own tool" in refusal(repo, "--build", "cc -O2 main.c -o tool")
+
+
+def test_a_script_of_the_working_tree_is_refused_whoever_reads_it(tmp_path):
+    top = tmp_path / "repo"
+    command = f"from instrbench import Timer\ntool = Timer.command(['sh', '-c', '. {top}/tool.sh'])"
+    repo = Repo.create(top, {"tool.sh": "true", "bench_it.py": command})
+    assert f"uses {top}/tool.sh from your working tree" in refusal(repo)
+
+
+def test_a_command_that_starts_python_imports_each_sides_package(tmp_path):
+    command = "[sys.executable, '-S', '-c', 'import shop; shop.work()']"
+    text = f"import sys\nfrom instrbench import Timer\ntool = Timer.command({command})"
+    repo = Repo.create(tmp_path / "repo", {"src/shop.py": shop(1), "perf/bench_it.py": text})
+    (repo.add_environment() / "shop.pth").write_text(str(repo.top / "src"))
+    repo.write({"src/shop.py": shop(50_000)})
+    assert repo.rows("compare", "HEAD", status=3)["tool"]["notes"] == []
+
+
+def test_an_extension_that_no_side_builds_is_an_error_that_names_build(tmp_path):
+    fallback = "try:\n    from .fast import work\nexcept ImportError:\n    work = int\n"
+    files = {"shop/__init__.py": fallback, "bench_it.py": suite("from shop import work")}
+    repo = Repo.create(tmp_path / "repo", files | {".gitignore": "*.so\n"})
+    repo.write({"shop/fast.abi3.so": ""})
+    said = refusal(repo)
+    assert "You have the extension shop/fast.abi3.so" in said
+    assert "the `build` setting" in said
