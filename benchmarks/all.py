@@ -11,6 +11,7 @@ BENCHMARKS = (
     "fidelity",
     "reader",
     "diffing",
+    "comparing",
     "html_report",
     "inductor",
     "inductor_model",
