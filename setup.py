@@ -1,14 +1,18 @@
 """The worker's C. It is optional: without it everything works but counting Python."""
 
 import sys
+from collections.abc import Sequence
 from glob import glob
 
 from setuptools import Extension, setup
 
 WORKER = "instrbench/worker"
+PYTHON_TRACKER = f"{WORKER}/memory/python.c"
 
 
-def extension(name: str, sources: list[str], libraries: list[str] | None = None) -> Extension:
+def extension(
+    name: str, sources: list[str], libraries: list[str] | None = None, linking: Sequence[str] = ()
+) -> Extension:
     return Extension(
         f"instrbench.worker.{name}",
         sources=sources,
@@ -18,17 +22,21 @@ def extension(name: str, sources: list[str], libraries: list[str] | None = None)
         # The heap's instructions are part of every Python count, so the optimisation is fixed.
         # Valgrind 3.19 cannot read the DWARF 5 that clang writes.
         extra_compile_args=["-O2", "-gdwarf-4", "-fvisibility=hidden"],
-        extra_link_args=["-Wl,-z,now"],
+        extra_link_args=["-Wl,-z,now", *linking],
         optional=True,
     )
 
 
 shared = [f"{WORKER}/harness/server.c", f"{WORKER}/harness/region.c"]
+tracker = sorted(set(glob(f"{WORKER}/memory/*.c")) - {PYTHON_TRACKER})
 extensions = [
     extension("_native", [*sorted(glob(f"{WORKER}/native/*.c")), *shared]),
+    extension("_python_tracker", [PYTHON_TRACKER]),
     # Not modules, but libraries that are preloaded.
     extension("_pause", [f"{WORKER}/harness/pause.c"]),
     extension("_steady", [f"{WORKER}/preload/steady.c"]),
     extension("_opened", [f"{WORKER}/preload/opened.c"], libraries=["dl"]),
+    # With the unwinder inside it, so that it brings no further library into a program.
+    extension("_tracker", tracker, libraries=["dl", "pthread"], linking=["-static-libgcc"]),
 ]
 setup(ext_modules=extensions if sys.platform == "linux" else [])

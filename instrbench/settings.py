@@ -34,6 +34,7 @@ class Settings:
     timeout: float | None = None
     simulate: tuple[str, ...] = ()
     python_functions: bool = False
+    memory: bool = False
     time: bool = False
     build: str | None = None  # a shell command
     rebuild: bool = False
@@ -246,6 +247,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "timeout": _timeout,
     "simulate": _simulate,
     "python-functions": _switch,
+    "memory": _switch,
     "time": _switch,
     "build": _build,
     "rebuild": _switch,

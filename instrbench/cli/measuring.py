@@ -40,6 +40,7 @@ _SETTINGS = (
     "timeout",
     "simulate",
     "python_functions",
+    "memory",
     "time",
     "method",
     "framework",
@@ -132,6 +133,11 @@ _COUNTING = [
         type=click.IntRange(METHODS[0], METHODS[-1]),
         metavar="N",
         help=f"The way of counting.  [default: the baseline's, else {METHODS[-1]}]",
+    ),
+    click.option(
+        "--memory/--no-memory",
+        default=None,
+        help="Also count and gate allocations, bytes allocated, peak bytes and retained bytes.",
     ),
     click.option(
         "--time/--no-time",

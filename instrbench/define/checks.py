@@ -42,6 +42,7 @@ def options(language: str, /, **given: Any) -> Options:
         "timeout": seconds(take("timeout", None)),
         "method": method(take("method", None)),
         "first_run": bool(take("first_run", True)),
+        "memory": bool(take("memory", False)),
         "params": {},
         "heap": one_of("heap", take("heap", "fresh"), "fresh", "native"),
         "python_functions": None if python_functions is None else bool(python_functions),

@@ -26,6 +26,7 @@ class Options(TypedDict):
     timeout: float | None
     method: int | None  # None leaves it to the settings, else the baseline
     first_run: bool
+    memory: bool
     params: dict[str, int | float | str]
     cwd: str | None
     # Python

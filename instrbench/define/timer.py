@@ -94,6 +94,7 @@ class Timer:
         first_run: bool = True,
         cwd: str | os.PathLike[str] | None = None,
         compile_commands: str | os.PathLike[str] | None = None,
+        memory: bool = False,
         **unknown: None,
     ) -> None:
         language = checks.language(language)
@@ -147,6 +148,7 @@ class Timer:
             first_run=first_run,
             cwd=cwd,
             compile_commands=compile_commands,
+            memory=memory,
             **unknown,
         )
         self._spec = Spec(stmt, setup, options, globals)

@@ -64,10 +64,11 @@ class Benchmark(Generic[Code]):
     limit: str | None = None
     timeout: float | None = None
     python_functions: bool = False
+    memory: bool = False
     keeps_method: bool = False  # It chose `definition.method` itself, so no setting changes that.
     first_run: bool = True  # whether to count the first run too, if that does far more
     exact_warmup: bool = False  # Otherwise method 2 warms a very long statement up only twice.
-    native: bool = False  # It runs without Valgrind, on a clock.
+    native: bool = False  # It runs without Valgrind: on a clock, or to count its heap.
     pass_environ: tuple[str, ...] = ()  # patterns of the caller's variables that it gets
     # For a group that is counted in one go, such as a binary of another framework: the names of
     # the results that are wanted. The group's own name is then only for progress.

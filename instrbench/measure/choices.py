@@ -111,6 +111,7 @@ def from_description(
         limit=given["limit"],
         timeout=given["timeout"],
         python_functions=bool(given["python_functions"]),
+        memory=given["memory"],
         keeps_method=given["method"] is not None,
         first_run=given["first_run"],
         exact_warmup=given["exact_warmup"],
@@ -135,6 +136,7 @@ def with_settings(
         timeout=benchmark.timeout or settings.timeout,
         pass_environ=settings.pass_environ,
         python_functions=benchmark.python_functions or settings.python_functions,
+        memory=benchmark.memory or settings.memory,
     )
 
 

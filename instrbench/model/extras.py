@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from instrbench.model.memory import Memory
 from instrbench.model.time import Time
 
 
@@ -11,6 +12,7 @@ class Extras:
 
     first_run: int | None = None  # its instructions, where the counted run is a small part of them
     repeated: int | None = None  # how many of the instructions are the turns of a `rep` prefix
+    memory: Memory | None = None
     time: Time | None = None
     untimed: str | None = None  # why there is no time, though one was asked for
 

@@ -13,6 +13,7 @@ from instrbench.model.counts import FunctionCounts
 from instrbench.model.definition import Definition, Part, TaskSpec
 from instrbench.model.environment import Environment
 from instrbench.model.extras import NO_EXTRAS, Extras
+from instrbench.model.memory import Memory
 from instrbench.model.symbols import Symbol, standard_file, standardize
 from instrbench.model.time import Time
 from instrbench.model.words import plural
@@ -145,6 +146,11 @@ class CallgrindStats:
     def time(self) -> Time | None:
         """The native CPU time per run, from `--time`."""
         return self.extras.time
+
+    @property
+    def memory(self) -> Memory | None:
+        """What the counted runs allocated, where `memory=True` or `--memory` could count it."""
+        return self.extras.memory
 
     @property
     def events(self) -> dict[str, int]:

@@ -3,6 +3,6 @@
 A pass is a module here with a function of the type `measure.benchmark.Pass`, listed below.
 """
 
-from instrbench.passes import python_functions
+from instrbench.passes import memory, python_functions
 
-PASSES = (python_functions.add,)
+PASSES = (python_functions.add, memory.add)

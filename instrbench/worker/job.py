@@ -59,6 +59,10 @@ def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool, run: Run 
     report = Reporter(folder + b"report", "fresh" if fresh else "native", compiled, imported)
     process = os.getpid()
     try:
+        if "tracked" in job:
+            from instrbench.worker import tracking
+
+            tracking.start(folder)
         if run:
             run(job, report)
         else:

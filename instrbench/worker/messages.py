@@ -3,7 +3,7 @@
 They travel by `marshal`, which knows no classes. Nothing imports this at run time.
 """
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from instrbench.define.shapes import Description
 
@@ -23,6 +23,7 @@ class Job(TypedDict):
     heap: str
     awaits: bool  # whether it needs an event loop
     hooked: bool  # whether this is the pass that finds Python functions
+    tracked: NotRequired[bool]  # only in the pass that counts the heap
     method: int
     first_run: bool  # False where the user means to count the warm path
     imports: list[str]  # to import after the set-up, so that a counted first run need not

@@ -54,7 +54,9 @@ def home_of(sources: Sequence[str], *folders: Path) -> Path:
 
 
 @dataclass(frozen=True)
-class _Test:
+class CountingTest:
+    """The `code` of a test, each of whose counts becomes a benchmark and makes its own passes."""
+
     code: PythonCode
     settings: Settings
 
@@ -62,10 +64,10 @@ class _Test:
 def as_benchmark(test: Benchmark[PythonCode], settings: Settings) -> Benchmark[Any]:
     """For `instrbench run`: one benchmark that gives a result for each count of the test."""
     made: Benchmark[Any] = test
-    return replace(made, target=_TARGET, code=_Test(test.code, settings))
+    return replace(made, target=_TARGET, code=CountingTest(test.code, settings))
 
 
-def _count_each(test: Benchmark[_Test], options: RunOptions) -> Results:
+def _count_each(test: Benchmark[CountingTest], options: RunOptions) -> Results:
     results: Results = {}
     earlier: list[CallgrindStats | InstrbenchError] = []
     while benchmark := _next_count(test, options, results, earlier):
@@ -81,7 +83,7 @@ def _count_each(test: Benchmark[_Test], options: RunOptions) -> Results:
 
 
 def _next_count(
-    test: Benchmark[_Test], options: RunOptions, results: Results, earlier: Earlier
+    test: Benchmark[CountingTest], options: RunOptions, results: Results, earlier: Earlier
 ) -> Benchmark[Any] | None:
     """Run the test to the count that it makes next. None at its end, which is noted if it fails."""
     launch = test.code.code.suite
@@ -104,7 +106,7 @@ def _next_count(
 
 
 def _described(
-    test: Benchmark[_Test], launch: Launch, asked: Any, results: Results, earlier: Earlier
+    test: Benchmark[CountingTest], launch: Launch, asked: Any, results: Results, earlier: Earlier
 ) -> Benchmark[Any]:
     name = distinct(test.name + (f"::{asked['label']}" if asked["label"] else ""), results)
     home = home_of(asked["given"]["sources"], test.cwd, test.home, launch.home)
@@ -117,4 +119,4 @@ def _described(
     return in_place(made, launch, test.name, earlier)
 
 
-_TARGET: Target[_Test] = Target(_count_each, check=python.TARGET.check)  # type: ignore[arg-type]
+_TARGET: Target[CountingTest] = Target(_count_each, check=python.TARGET.check)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from instrbench.measure.compiled.declarations import declared_names
 from instrbench.measure.compiled.harness import (
     DEFAULT_FLAGS,
     PREBUILT,
+    RunJob,
     build_loader,
     compile_harness,
     run_library,
@@ -30,7 +31,6 @@ from instrbench.measure.compiled.harness import (
 )
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.forkserver.results import job_result
-from instrbench.measure.forkserver.server import Outcome
 from instrbench.measure.forkserver.stopwatch import job_stopwatch
 from instrbench.measure.results import STATEMENT
 from instrbench.model.costs import Costs
@@ -65,12 +65,14 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
 
 
 def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
-    return job_stopwatch(benchmark, _build(with_compile_commands(benchmark), options))
+    return job_stopwatch(benchmark, build_job(benchmark, options))
 
 
-def _build(
-    benchmark: Benchmark[CompiledCode], options: RunOptions
-) -> Callable[[Benchmark[CompiledCode]], AbstractContextManager[Outcome]]:
+def build_job(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
+    return _build(with_compile_commands(benchmark), options)
+
+
+def _build(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
     """Compile and link it, and return a function that runs it as a job."""
     compiler, language, task = _compiler(benchmark), benchmark.definition.language, benchmark.task
     compiler = replace(compiler, on_read=partial(options.record, benchmark))

@@ -3,7 +3,7 @@
 import os
 import platform
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,13 @@ from instrbench.errors import MeasurementError
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.compiled.code import CompiledCode
-from instrbench.measure.compiled.harness import DEFAULT_FLAGS, PREBUILT, build_loader, run_library
+from instrbench.measure.compiled.harness import (
+    DEFAULT_FLAGS,
+    PREBUILT,
+    RunJob,
+    build_loader,
+    run_library,
+)
 from instrbench.measure.compiled.rust_messages import explain_panic, tidy_errors
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.forkserver.results import job_result
@@ -70,11 +76,8 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
     environment = replace(machine_environment(), compiler=compiler.name)
     real = partial(_with_real_paths, roots)
 
-    def rename(symbol: Symbol) -> Symbol:
-        return _rename(sources, plain_symbol(symbol._replace(file=real(symbol.file))))
-
     def tidy(costs: Costs) -> Costs:
-        return costs.renamed(rename, real)
+        return costs.renamed(renamer(benchmark), real)
 
     loader = build_loader(find_compiler("c"))
     run = partial(run_library, options=options, loader=loader, library=library)
@@ -89,12 +92,22 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
 
 
 def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
+    return job_stopwatch(benchmark, build_job(benchmark, options))
+
+
+def build_job(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
     code, home = benchmark.code, benchmark.home
     compiler = find_compiler("rust", code.compiler, home)
     library = _build(benchmark, compiler, code.find_sources(home), code.roots(home))
     loader = build_loader(find_compiler("c"))
-    run = partial(run_library, options=options, loader=loader, library=library)
-    return job_stopwatch(benchmark, run)
+    return partial(run_library, options=options, loader=loader, library=library)
+
+
+def renamer(benchmark: Benchmark[CompiledCode]) -> Callable[[Symbol], Symbol]:
+    """From the names in the built library to those of the user's source."""
+    code, home = benchmark.code, benchmark.home
+    sources, real = code.find_sources(home), partial(_with_real_paths, code.roots(home))
+    return lambda symbol: _rename(sources, plain_symbol(symbol._replace(file=real(symbol.file))))
 
 
 TARGET = Target(count, check, stopwatch)

@@ -22,6 +22,7 @@ Start = Callable[[], tuple[Server, Callable[[], bool] | None]]
 @dataclass(eq=False)
 class _Entry:
     key: Hashable
+    native: bool
     server: Server | None = None
     is_current: Callable[[], bool] | None = None
     failure: MeasurementError | None = None
@@ -43,7 +44,7 @@ def borrow(
     """
     key = program, _circumstances(benchmark)
     while True:
-        entry = _enter(key)
+        entry = _enter(key, benchmark.native)
         try:
             with entry.starting:
                 if entry.failure:
@@ -76,12 +77,12 @@ def _circumstances(benchmark: Benchmark[Any]) -> Hashable:
     return folder, variables, benchmark.definition.simulate, benchmark.native
 
 
-def _enter(key: Hashable) -> _Entry:
+def _enter(key: Hashable, native: bool) -> _Entry:
     with _lock:
         entry = next((entry for entry in _entries if entry.key == key), None)
         if entry:
             _entries.remove(entry)
-        entry = entry or _Entry(key)
+        entry = entry or _Entry(key, native)
         entry.users += 1
         _entries.append(entry)
         return entry
@@ -95,11 +96,14 @@ def _leave(entry: _Entry) -> None:
 
 @atexit.register
 def close_idle(keep: int = 0) -> None:
-    """Stop the servers that nothing is using, but for the `keep` last used."""
+    """Stop the servers that nothing is using, but for the `keep` last used of each kind."""
     with _lock:
         idle = [entry for entry in _entries if not entry.users]
         reusable = [entry for entry in idle if entry.key and (entry.server or entry.failure)]
-        closing = [entry for entry in idle if entry not in reusable[::-1][:keep]]
+        # A native server starts at once, and must not push out one that is slow to start.
+        kinds = ([e for e in reversed(reusable) if e.native is native] for native in (True, False))
+        kept = [entry for kind in kinds for entry in kind[:keep]]
+        closing = [entry for entry in idle if entry not in kept]
         _entries[:] = [entry for entry in _entries if entry not in closing]
     for entry in closing:
         if entry.server:

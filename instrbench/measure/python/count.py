@@ -103,9 +103,16 @@ TARGET = Target(count, lambda benchmark: check_extension(), stopwatch)
 
 
 def run_job(
-    benchmark: Benchmark[PythonCode], options: RunOptions, *, hooked: bool = False
+    benchmark: Benchmark[PythonCode],
+    options: RunOptions,
+    *,
+    hooked: bool = False,
+    tracked: bool = False,
 ) -> AbstractContextManager[Finished]:
-    return _run_to_end(benchmark, options, *_make_job(benchmark, hooked))
+    launch, job = _make_job(benchmark, hooked)
+    if tracked:
+        job["tracked"] = True
+    return _run_to_end(benchmark, options, launch, job)
 
 
 @contextmanager

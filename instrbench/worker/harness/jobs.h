@@ -56,6 +56,18 @@ struct instrbench_hooks {
 };
 extern const struct instrbench_hooks *instrbench_hooks;
 
+/* The memory pass preloads a library that has this function. Otherwise it is null. */
+enum instrbench_moment {
+    INSTRBENCH_BEFORE_SETUP,
+    INSTRBENCH_BEFORE_WARMUP,
+    INSTRBENCH_AFTER_WARMUP,
+    INSTRBENCH_BEFORE_COUNTED,
+    INSTRBENCH_AFTER_COUNTED,
+    INSTRBENCH_AFTER_GARBAGE, /* that the counted runs left */
+};
+__attribute__((weak, visibility("default"))) void instrbench_track(enum instrbench_moment,
+                                                                   const char *job_folder);
+
 /* Threads that go on working when the statement has returned are left out of its count. This lets
  * them run for a moment, and dumps what they did. */
 int instrbench_has_threads(void);

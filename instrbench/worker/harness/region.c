@@ -11,7 +11,7 @@
 
 static struct instrbench_job left; /* The runs that remain. */
 static const char *dump_label;
-static int instrumented, counting, forked, input_used, setups;
+static int instrumented, counting, tracked, forked, input_used, setups;
 static int64_t setup_started, repeated_setup_ns;
 
 const struct instrbench_hooks *instrbench_hooks;
@@ -49,6 +49,12 @@ static int has_children(void)
     return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
+static void track(enum instrbench_moment moment)
+{
+    if (tracked)
+        instrbench_track(moment, instrbench_job_file(""));
+}
+
 void instrbench_begin(const struct instrbench_job *job, const char *label)
 {
     if (!dump_label)
@@ -58,7 +64,11 @@ void instrbench_begin(const struct instrbench_job *job, const char *label)
     setups = 0;
     repeated_setup_ns = 0;
     progress = (struct progress){.warmup = job->warmup, .number = job->number};
-    left.watched &= label[0] == 's'; /* "statement", and not "empty" */
+    int is_statement = label[0] == 's'; /* and not "empty" */
+    tracked = is_statement && instrbench_track;
+    /* Garbage that is freed between counted runs must not pile up into a peak of the heap. */
+    left.watched = is_statement && (left.watched || (tracked && instrbench_hooks));
+    track(INSTRBENCH_BEFORE_SETUP);
     if (left.timed && label[0] != 's')
         left.number = left.timed = 0;
 }
@@ -115,6 +125,7 @@ static void start_batch(int64_t *runs, int64_t spare)
     *runs -= progress.batch = batch_size(is_counted, *runs - spare);
     if (left.watched && (progress.sample = sample_of_batch(is_counted)))
         progress.blocks_before = instrbench_blocks_run();
+    track(is_counted ? INSTRBENCH_BEFORE_COUNTED : INSTRBENCH_BEFORE_WARMUP);
 }
 
 /* Garbage is looked for outside the count, so that a run pays for freeing its own and no more. */
@@ -165,8 +176,12 @@ __attribute__((noinline)) static long plan_batch(void)
     if (setup_started)
         repeated_setup_ns += instrbench_read_clock(CLOCK_MONOTONIC) - setup_started;
     setup_started = 0;
+    if (progress.batch)
+        track(was_counted ? INSTRBENCH_AFTER_COUNTED : INSTRBENCH_AFTER_WARMUP);
     if (progress.batch && left.watched)
         review_batch(was_counted);
+    if (was_counted)
+        track(INSTRBENCH_AFTER_GARBAGE);
     progress.batch = 0;
     if (left.number == 0 || (left.rerun_setup && input_used))
         return 0;

@@ -37,6 +37,8 @@ class Counting:
         self.found: Report = {"uncounted": None}
         self.has_stopped = False
         self._job, self._report = given, report
+        # A result that was kept for the test would count as retained, so the test ends early.
+        self._is_tracked = "tracked" in given
 
     def call(self, prepare: Callable[[], Call], runs: Mapping[str, Any] | None = None) -> Any:
         """Count the call that `prepare` gives before each run, and return what the first returned.
@@ -53,7 +55,7 @@ class Counting:
         def keeping() -> Call:
             nonlocal is_first
             function, args, kwargs = prepare()
-            if is_first or keeps_last:
+            if (is_first or keeps_last) and not self._is_tracked:
                 function = _native.keeping(function, kept)
             is_first = False
             return function, args, kwargs
@@ -103,7 +105,7 @@ class Counting:
         except job.Again as again:
             self.stop(again=again.args[0])
         del self.found["uncounted"]
-        if self._job["is_extra"]:
+        if self._job["is_extra"] or self._is_tracked:
             self.stop()
 
 

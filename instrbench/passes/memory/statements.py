@@ -1,0 +1,56 @@
+"""Tracking a statement in Python, C, C++ or Rust, as a job of a native server."""
+
+from dataclasses import replace
+from typing import Any
+
+from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.compiled import c, rust
+from instrbench.measure.compiled.code import CompiledCode
+from instrbench.measure.forkserver.server import Outcome
+from instrbench.measure.python.code import PythonCode
+from instrbench.measure.python.count import run_job
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.symbols import Symbol
+from instrbench.passes.memory.record import Record, read_records
+from instrbench.passes.memory.tracker import Tracked, Unseen, preloading
+
+
+def track_python(
+    benchmark: Benchmark[PythonCode], options: RunOptions, counted: CallgrindStats
+) -> Tracked:
+    # A test may have turned out to bear only one run.
+    made = counted.definition or benchmark.definition
+    same = replace(benchmark, number=counted.number_per_run or 1, definition=made)
+    with run_job(_with_tracker(same), options, tracked=True) as finished:
+        records, real = _read_job(finished.outcome), finished.launch.aliases.to_real_paths
+
+    def rename(symbol: Symbol) -> Symbol:
+        return symbol._replace(file=real(symbol.file))
+
+    return Tracked([records], rename=rename)
+
+
+def track_compiled(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Tracked:
+    is_rust = benchmark.definition.language == "rust"
+    run = (rust if is_rust else c).build_job(benchmark, options)
+    with run(_with_tracker(benchmark)) as outcome:
+        tracked = Tracked([_read_job(outcome)])
+    return replace(tracked, rename=rust.renamer(benchmark)) if is_rust else tracked
+
+
+def _with_tracker(benchmark: Benchmark[Any]) -> Benchmark[Any]:
+    """It keeps the variables that it was counted with, which also fix the size of thread pools."""
+    environ = benchmark.process_environment
+    definition = replace(benchmark.definition, environ=environ | preloading(environ), simulate=())
+    return replace(benchmark, definition=definition, native=True, first_run=False)
+
+
+def _read_job(outcome: Outcome) -> list[Record]:
+    """What a child process has not freed goes when it ends, so the statement does not retain it."""
+    records, own = read_records(outcome.folder), outcome.events["pid"][0]
+    if not any(record.pid == own for record in records):
+        raise Unseen("the tracker could not be loaded into it. Build it without `-static`.")
+    for record in records:
+        for scope in record.scopes.values() if record.pid != own else ():
+            scope.tallies[:] = (tally._replace(retained_bytes=0) for tally in scope.tallies)
+    return records

@@ -1,0 +1,48 @@
+"""Loading the tracker, and what each kind of benchmark brings back from a run with it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from instrbench.errors import MeasurementError
+from instrbench.host.scratch import scratch_folder
+from instrbench.passes.memory.functions import Rename
+from instrbench.passes.memory.record import WHOLE, Record, Scope
+
+
+class Unseen(MeasurementError):
+    """The heap cannot be counted. The message ends the sentence "Memory is not counted: ..."."""
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """What the tracker recorded for one result."""
+
+    runs: Sequence[Sequence[Record]]  # for each time that a process was started, with its children
+    scope: str = WHOLE
+    rename: Rename = lambda symbol: symbol
+
+    def scopes(self) -> list[Scope]:
+        """Of every process. A region's name may have spaces around it, which a result's lacks."""
+        return [
+            scope
+            for run in self.runs
+            for record in run
+            for name, scope in record.scopes.items()
+            if name.strip() == self.scope
+        ]
+
+
+def preloading(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variable that puts the tracker before what `environ` preloads."""
+    spec = find_spec("instrbench.worker._tracker")
+    if spec is None or spec.origin is None:
+        raise Unseen(
+            "instrbench's tracker was not built when it was installed. Install a C compiler, and "
+            "then instrbench again with `--force-reinstall --no-cache-dir`."
+        )
+    link = scratch_folder() / "tracker.so"  # LD_PRELOAD cannot hold a space.
+    with suppress(FileExistsError):
+        link.symlink_to(spec.origin)
+    return {"LD_PRELOAD": f"{link} {environ.get('LD_PRELOAD', '')}".strip()}

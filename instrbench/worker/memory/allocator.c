@@ -1,0 +1,120 @@
+/* Stands in front of libc's allocator, or whichever library provides malloc.
+ *
+ * The lock is held across the real call, so that no other thread gets an address before it has been
+ * noted as free, and so that an allocator that calls another counts once. */
+#include "tracker.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Runtimes map smaller pieces for their own needs, as Python does for its frames. */
+enum { SMALLEST_MAPPING = 64 << 10 };
+
+/* The function of this name that the program would have called. */
+#define NEXT(name)                                                                                \
+    ({                                                                                            \
+        static __typeof__(name) *next;                                                            \
+        next ? next : (next = dlsym(RTLD_NEXT, #name));                                           \
+    })
+
+static void *noted(int entered, void *block, size_t size)
+{
+    if (entered) {
+        int saved_errno = errno;
+        instrbench_allocated(block, size);
+        instrbench_leave();
+        errno = saved_errno;
+    }
+    return block;
+}
+
+EXPORTED void *malloc(size_t size)
+{
+    int entered = instrbench_enter();
+    return noted(entered, NEXT(malloc)(size), size);
+}
+
+EXPORTED void *calloc(size_t count, size_t each)
+{
+    /* Before glibc 2.34 dlsym calls calloc, and does without if that fails. */
+    static __typeof__(calloc) *next;
+    static volatile int finding;
+    if (!next && !finding) {
+        finding = 1;
+        next = dlsym(RTLD_NEXT, "calloc");
+    }
+    if (!next)
+        return NULL;
+    int entered = instrbench_enter();
+    return noted(entered, next(count, each), count * each);
+}
+
+EXPORTED void *realloc(void *old, size_t size)
+{
+    int entered = instrbench_enter();
+    void *block = NEXT(realloc)(old, size);
+    if (entered && (block || size == 0))
+        instrbench_freed(old);
+    return noted(entered, block, size);
+}
+
+EXPORTED void free(void *block)
+{
+    if (!block)
+        return;
+    int entered = instrbench_enter();
+    NEXT(free)(block);
+    if (entered) {
+        instrbench_freed(block);
+        instrbench_leave();
+    }
+}
+
+EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    int entered = instrbench_enter(), error = NEXT(posix_memalign)(block, alignment, size);
+    noted(entered, error ? NULL : *block, size);
+    return error;
+}
+
+EXPORTED void *aligned_alloc(size_t alignment, size_t size)
+{
+    int entered = instrbench_enter();
+    return noted(entered, NEXT(aligned_alloc)(alignment, size), size);
+}
+
+EXPORTED void *memalign(size_t alignment, size_t size)
+{
+    int entered = instrbench_enter();
+    return noted(entered, NEXT(memalign)(alignment, size), size);
+}
+
+EXPORTED void *valloc(size_t size)
+{
+    int entered = instrbench_enter();
+    return noted(entered, NEXT(valloc)(size), size);
+}
+
+EXPORTED void *pvalloc(size_t size)
+{
+    int entered = instrbench_enter();
+    return noted(entered, NEXT(pvalloc)(size), size);
+}
+
+/* Memory that the program maps for itself is no allocation, but the sign of an unseen allocator. */
+EXPORTED void *mmap(void *at, size_t size, int protection, int flags, int file, off_t offset)
+{
+    int is_heap = (flags & (MAP_ANONYMOUS | MAP_STACK)) == MAP_ANONYMOUS && protection & PROT_WRITE;
+    if (is_heap && size >= SMALLEST_MAPPING && instrbench_enter()) {
+        note_mapping(size);
+        instrbench_leave();
+    }
+    return (void *)syscall(SYS_mmap, at, size, protection, flags, file, offset);
+}
+
+EXPORTED __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
