@@ -7,5 +7,7 @@ Suites import this under Valgrind, where imports are slow, so it loads no other 
 METHODS = (1, 2)
 NEWEST = METHODS[-1]
 
-# The module-level name under which `@benchmark` lists its Timers.
+# The Timers that `@benchmark` has made. The worker's loader moves them to the module that it was
+# importing, under the name DECORATED: also when a helper of another module made them.
+decorated: list[object] = []
 DECORATED = "__instrbench_timers__"

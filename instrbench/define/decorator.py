@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-
-from instrbench.define import DECORATED
+from instrbench.define import decorated
 from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import UsageError
 
@@ -21,11 +19,6 @@ def benchmark(
 
     The function is the set-up, and returns the callable to count. `options` are Timer's keywords.
     """
-    # The module that is being imported, also when a helper of another module makes the benchmark.
-    frame = sys._getframe(1)
-    while frame.f_code.co_name != "<module>" and frame.f_back:
-        frame = frame.f_back
-    suite = frame.f_globals
     for name in options.keys() & {"stmt", "setup"}:
         raise UsageError(f"@benchmark takes no `{name}`: the function is the set-up.")
 
@@ -33,7 +26,7 @@ def benchmark(
         if not callable(function):
             raise UsageError("@benchmark takes only keywords, such as `@benchmark(label=...)`.")
         for case in _cases(params or {}):
-            suite.setdefault(DECORATED, []).append(_timer(function, case, options))
+            decorated.append(_timer(function, case, options))
         return function
 
     return register if function is None else register(function)

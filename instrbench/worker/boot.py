@@ -33,6 +33,7 @@ with open(sys.argv[1] + "/config", "rb", buffering=0) as _file:
 # The modules that were not in the code cache. A count taken after compiling one is taken again.
 compiled: list[str] = []
 users_modules: "list[ModuleType]" = []
+decorated: list[object] = []  # It gives way to define's list as soon as that can be imported.
 
 # The code cache's format, and the options that change what a source compiles to.
 _FORMAT = 2 << 8 | sys.flags.optimize << 1 | bool(os.environ.get("PYTHONNODEBUGRANGES"))
@@ -83,7 +84,11 @@ class Loader(SourceFileLoader):
         elif Loader.follows_the_users:
             Loader.follows_the_users = False
             _native.round_type_versions()
+        earlier = len(decorated)
         super().exec_module(module)
+        if len(decorated) > earlier:
+            vars(module)[DECORATED] = decorated[earlier:]
+            del decorated[earlier:]
         Loader.follows_the_users |= self._is_the_users()
         if self.name in _SEEDS and hasattr(module, _SEEDS[self.name]):
             getattr(module, _SEEDS[self.name])(0)
@@ -161,6 +166,7 @@ if __name__ == "__main__":
 
     # A folder named instrbench may well be on the path, and be another version or no package.
     sys.meta_path.insert(0, PlacedPackages)
+    from instrbench.define import DECORATED, decorated
     from instrbench.worker import session
 
     del sys.meta_path[0]

@@ -63,3 +63,11 @@ def test_what_a_timer_writes_out_comes_before_a_marker(timer, expected):
 
 def test_a_variable_that_is_defined_elsewhere_is_not_the_setups():
     assert declared_names("extern int x; int y = 1; const extern char *z;") == ["y"]
+
+
+def test_a_decorated_benchmark_belongs_to_the_module_that_was_being_imported(tmp_path):
+    helper = "from instrbench import benchmark\nmake = lambda n: benchmark(label=n)(lambda: dict)\n"
+    suite = "import helper\nhelper.make('made')\n"
+    write(tmp_path, {"helper.py": f"{helper}make('the helpers own')", "bench_a.py": suite})
+    (benchmarks,) = load_suite_files([tmp_path / "bench_a.py"], tmp_path).values()
+    assert [each.name for each in benchmarks] == ["made"]
