@@ -39,7 +39,7 @@ def command(good: str, bad: str, improved: bool, revisions: Revisions) -> None:
     assert first.commit is not None and last.commit is not None
     _check_order(repository, first.commit, last.commit)
     suite = revisions.suite_of(last)
-    old, new = revisions.count_pair(first, last, suite)
+    old, new = replace(revisions, times=False).count_pair(first, last, suite)
     result = revisions.diff(old, new)
     if names := _crossed(result, improved):
         ends = {first.commit: old, last.commit: new}
@@ -104,7 +104,16 @@ class _Search:
             )
         if later := [name for name in self.names if name not in crossed]:
             notes.append(f"Other commits took {some(later)} over the limit; -k finds those.")
+        if self.revisions.times:
+            timed = self._timed(found.before if is_one_step else found.reference, found.after)
+            return with_notes(timed, *notes)
         return with_notes(own if is_one_step else whole, *notes)
+
+    def _timed(self, old: str, new: str) -> Diff:
+        """The sides take turns on the clock, so both have to be built again."""
+        base, head = Revision(old[:7], old), Revision(new[:7], new)
+        sides = self.revisions.count_pair(base, head, self.suite, self.owners.__contains__)
+        return self.revisions.diff(*sides, self.names.__contains__)
 
     def _diff(self, old: str, new: str) -> Diff | None:
         base, head = self._side(old), self._side(new)

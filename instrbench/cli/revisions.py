@@ -22,7 +22,7 @@ from instrbench.host.project import project_root
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target, narrowed
 from instrbench.measure.python.code import PythonCode
 from instrbench.model.words import some
-from instrbench.passes import python_functions
+from instrbench.passes import python_functions, time
 from instrbench.report import cells
 from instrbench.revisions.project import Project
 from instrbench.revisions.side import Recorder, Side, conclude, pin_notes
@@ -44,6 +44,7 @@ class Revisions:
     gate: Gate
     named_suites: tuple[Path, ...]
     explains: bool  # whether to divide a count that changed among Python functions
+    times: bool  # whether to time the benchmarks whose count changed. `measuring` times none.
 
     @property
     def repository(self) -> Repository:
@@ -62,16 +63,20 @@ class Revisions:
         holder = WORKING_TREE if self.named_suites else head
         return find_suite(self.repository, holder, searches, settings.framework)
 
-    def count_pair(self, base: Revision, head: Revision, suite: Suite) -> tuple[Side, Side]:
+    def count_pair(
+        self, base: Revision, head: Revision, suite: Suite, wanted: Selection | None = None
+    ) -> tuple[Side, Side]:
         """Count both. Then, while both checkouts exist, run the passes for what changed."""
         with (
-            self.counted(head, suite) as new,
-            self.counted(base, suite, self.measuring.wants) as old,
+            self.counted(head, suite, wanted) as new,
+            self.counted(base, suite, wanted or self.measuring.wants) as old,
         ):
             rows = [row for row in self.diff(old.side, new.side).benchmarks if row.delta]
             if self.explains:
                 old = self._with_python_functions(old, {row.base_name for row in rows})
                 new = self._with_python_functions(new, {row.name for row in rows})
+            if self.times:
+                return self._with_times(old, new, [(r.base_name or r.name, r.name) for r in rows])
             return old.side, new.side
 
     def count(self, revision: Revision, suite: Suite, wanted: Selection | None = None) -> Side:
@@ -118,6 +123,19 @@ class Revisions:
         failed = {name for name, stats in head.items() if stats.error is not None}
         return lambda name: name in failed or self.measuring.selected(name)
 
+    def _with_times(
+        self, old: Counted, new: Counted, pairs: Sequence[tuple[str, str]]
+    ) -> tuple[Side, Side]:
+        base, head = (
+            time.Counted(self.measuring.ready(each.benchmarks), each.side.artifact)
+            for each in (old, new)
+        )
+        before, after = time.add_times_in_turns(base, head, pairs, self.measuring.options)
+        return (
+            replace(old.side, artifact=old.side.artifact._with(before)),
+            replace(new.side, artifact=new.side.artifact._with(after)),
+        )
+
     def _with_python_functions(self, counted: Counted, names: Collection[str | None]) -> Counted:
         artifact = counted.side.artifact
 
@@ -134,8 +152,7 @@ class Revisions:
         if not jobs or self.measuring.settings.python_functions:
             return counted
         options = replace(self.measuring.options, repeats=1, passes=())
-        settings = replace(self.measuring.settings, time=False)
-        once = replace(self.measuring, settings=settings, options=options, profiles=None)
+        once = replace(self.measuring, options=options, profiles=None)
         divided = _whole(once.count(jobs, "Python functions"))
         results = {
             name: replace(stats, environment=artifact[name].environment)
@@ -180,8 +197,10 @@ def revision_options(command: Command) -> Command:
         # Naming the function is what these commands are for, so only the flag turns that off.
         explains = click.get_current_context().params["python_functions"] is not False
         named = tuple(path.resolve() for path in suites)
+        untimed = replace(measuring, settings=replace(measuring.settings, time=False))
+        revisions = Revisions(project, untimed, gate, named, explains, measuring.settings.time)
         with terminate_as_interrupt():
-            return command(revisions=Revisions(project, measuring, gate, named, explains), **rest)
+            return command(revisions=revisions, **rest)
 
     decorated: Command = wrapper
     return decorated
