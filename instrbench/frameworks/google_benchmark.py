@@ -52,7 +52,8 @@ def _group(binary: Path, search: Search) -> Benchmark[Binary]:
     if not is_program_with(binary, b""):
         raise SuiteError(f"{command.name} is not a binary. Build the benchmarks, and name that.")
     given = search.settings.framework_args
-    lines = listing(command, ask(command, search, *given, *_LIST))
+    answer = ask(command, search, *given, *_LIST)
+    lines = listing(command, answer)
     # Before 1.8, the complaint about this flag quotes its value.
     probe = ask(command, search, *given, *_LIST, _NOTHING, "--benchmark_min_time=1x")
     takes_iterations = '"1x"' not in probe.errors
@@ -61,5 +62,7 @@ def _group(binary: Path, search: Search) -> Benchmark[Binary]:
     # What it prints when nothing is listed comes from its own main().
     own = set(probe.output.split("\n"))
     names = [line for line in lines if line not in own]
+    if not names and search.announce:
+        search.announce(f"{command.name} lists no benchmark. {answer.errors}".strip())
     harness = GoogleBenchmark(binary, given, tuple(names), takes_iterations)
     return counting.group(command, harness, names)

@@ -28,6 +28,7 @@ from instrbench.measure.program.count import program_environment
 from instrbench.measure.program.invocation import prepare
 from instrbench.measure.program.run import Runner, log_pipe
 from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
+from instrbench.measure.skips import skip_lines
 from instrbench.model.costs import Costs
 from instrbench.model.definition import TaskSpec
 from instrbench.model.extras import Extras
@@ -80,15 +81,18 @@ def group(
 def count(benchmark: Benchmark[Binary], options: RunOptions) -> Results:
     names = {benchmark.code.printed_as[name]: name for name in benchmark.members}
     results: Results = {}
+    skipped: dict[str, str] = {}
     reader = _Reader()
     for found in find_loops(benchmark, options):
         name = names[found.name]
-        if not isinstance(found.outcome, Skipped):
-            results[name] = _result(
-                replace(benchmark, task=TaskSpec(name, "")), options, found, reader
-            )
-        elif options.announce:
-            options.announce(f"{name} is skipped: {found.outcome.reason}")
+        if isinstance(found.outcome, Skipped):
+            skipped[name] = found.outcome.reason
+        else:
+            member = replace(benchmark, task=TaskSpec(name, ""))
+            results[name] = _result(member, options, found, reader)
+    if options.announce:
+        for line in skip_lines(skipped):
+            options.announce(line)
     return results
 
 

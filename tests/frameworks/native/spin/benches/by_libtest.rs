@@ -1,0 +1,39 @@
+#![feature(test)]
+extern crate test;
+
+use spin::spin;
+use test::Bencher;
+
+#[bench]
+fn clock(b: &mut Bencher) {
+    b.iter(|| std::time::Instant::now().elapsed())
+}
+
+#[bench]
+#[ignore]
+fn ignored(b: &mut Bencher) {
+    b.iter(|| spin(1))
+}
+
+#[bench]
+fn panics(b: &mut Bencher) {
+    b.iter(|| panic!("on purpose"))
+}
+
+#[bench]
+fn plain(b: &mut Bencher) {
+    spin(50000);
+    b.iter(|| spin(500));
+    spin(7000)
+}
+
+#[bench]
+fn plain_and_longer(b: &mut Bencher) {
+    assert!(std::path::Path::new("benches/by_libtest.rs").exists());
+    b.iter(|| spin(5000))
+}
+
+#[test]
+fn is_no_benchmark() {
+    panic!("started")
+}

@@ -1,0 +1,193 @@
+"""Google Benchmark binaries of known cost: with the system's library, and with a newer one."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import run_here
+
+from instrbench.callgrind.reader import read_profile
+from instrbench.frameworks import google_benchmark
+from instrbench.frameworks.native.google_benchmark import GoogleBenchmark
+from instrbench.frameworks.native.recording import Cut
+from instrbench.store.artifact import Artifact
+
+HERE = Path(__file__).parent
+NEWER = Path(sys.prefix, "benchmark")  # `make test` installs it where there is micromamba
+ODD = "odd (name) [a|b]+ {é} $\\/1000"
+
+# The turns of spin() in one iteration, and the iterations.
+KNOWN = {
+    "plain/500": (500, 1),
+    "plain/5000": (5000, 1),
+    "plain/600/iterations:7": (600, 7),
+    "plain/800/repeats:1": (800, 1),
+    "plain/900/repeats:3": (900, 1),
+    ODD: (1000, 1),
+    "paused/iterations:3/threads:1": (500, 3),
+    "paused/iterations:3/threads:3": (1500, 9),
+    "keep_running": (1100, 1),
+    "batch": (1200, 64),
+    "Fixture/method": (1300, 1),
+    "memo": (1400, 1),
+    "reads_the_clock/manual_time": (50000, 1),
+    "helper_thread": (150000, 1),
+    "child_process": (250000, 1),
+}
+
+
+def build(folder, *flags):
+    if platform.machine() != "x86_64":
+        pytest.skip("spin() is written for x86-64")
+    if not Path("/usr/include/benchmark").exists() and not os.environ.get("CI"):
+        pytest.skip("Google Benchmark is not installed")
+    (folder / "build").mkdir()
+    command = ["g++", "-O2", "-g", "-w", HERE / "loops.cc", *flags, "-lbenchmark", "-pthread"]
+    subprocess.run([*command, "-o", folder / "build/loops"], check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def system(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("system"))
+
+
+@pytest.fixture(scope="module")
+def newer(tmp_path_factory):
+    if not NEWER.exists():
+        pytest.skip("a second version of Google Benchmark is not installed")
+    flags = f"-I{NEWER}/include", f"-L{NEWER}/lib", f"-Wl,-rpath,{NEWER}/lib"
+    return build(tmp_path_factory.mktemp("newer"), *flags)
+
+
+def count(folder, *arguments):
+    done = run_here(folder, "run", "build", "-o", "out.json", *arguments)
+    return Artifact.load(folder / "out.json"), done
+
+
+@pytest.fixture(scope="module", params=["system", "newer"])
+def counted(request):
+    folder = request.getfixturevalue(request.param)
+    return *count(folder, "--keep-profiles", "profiles"), folder
+
+
+def is_known_cost(stats, turns):
+    return 2 * turns < stats.counts() / stats.number_per_run < 1.03 * 2 * turns
+
+
+def has_iterations_flag(folder):
+    flags = "--benchmark_list_tests", "--benchmark_min_time=1x"
+    return not subprocess.run([folder / "build/loops", *flags], capture_output=True).stderr
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_only_the_timed_loop_is_counted(counted, name):
+    stats, (turns, iterations) = counted[0][name], KNOWN[name]
+    assert stats.number_per_run == iterations
+    assert is_known_cost(stats, turns), stats.counts()
+    assert stats.definition.warmup >= 1
+
+
+def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
+    artifact, done, _ = counted
+    assert done.returncode == 1
+    assert "SIGABRT" in artifact["crashes"].error
+    assert "no input" in artifact["skipped_before"].error
+    assert "bad input" in artifact["skipped_inside"].error
+    assert "two benchmarks of this name" in artifact["twice/1"].error
+    assert "Loading the data" not in artifact
+
+
+def test_what_depends_on_the_version(counted):
+    artifact, done, folder = counted
+    timed = artifact["plain/700/min_time:0.300"]
+    if has_iterations_flag(folder):
+        assert is_known_cost(timed, 700)
+        assert "left_out" not in artifact
+        assert "Skipped left_out: no such CPU" in done.stderr
+    else:
+        assert "follow the clock" in timed.error
+        assert "Iterations()" in timed.error
+
+
+def test_a_first_run_is_shown_where_it_does_far_more(counted):
+    artifact = counted[0]
+    assert 80000 < artifact["memo"].first_run < 80100
+    assert [name for name, stats in artifact.items() if stats.warnings] == ["memo"]
+    assert artifact["binds_a_symbol"].counts() < 300
+
+
+def test_a_kept_profile_stands_alone(counted):
+    artifact, _, folder = counted
+    kept = read_profile(folder / "profiles/callgrind.out.plain_5000")
+    assert kept.total == artifact["plain/5000"].counts()
+    assert [name.function for name, cost in kept.functions.items() if cost.self[0]] == [
+        "plain(benchmark::State&)"
+    ]
+
+
+def test_a_selection_with_simulation_repeats_and_a_memory_manager(system):
+    options = "--simulate=cache", "--repeats=2", "--framework-args=--memory"
+    artifact, done = count(system, "-k", "odd or iterations:7", *options)
+    assert done.returncode == 0, done.stdout
+    assert set(artifact) == {ODD, "plain/600/iterations:7"}
+    for name, stats in artifact.items():
+        assert is_known_cost(stats, KNOWN[name][0])
+        assert stats.repeats == (stats.counts(),) * 2
+        assert "D1mr" in stats.events
+
+
+def test_a_timeout_is_each_benchmarks_own(system):
+    given = "--framework-args=--hang --benchmark_filter=hang|keep_running"
+    artifact, _ = count(system, given, "--timeout=6")
+    assert "timed out after 6 s" in artifact["hangs"].error
+    assert is_known_cost(artifact["keep_running"], 1100)
+    assert is_known_cost(artifact["after_the_hang"], 1100)
+
+
+def test_binaries_that_share_a_name_are_told_apart(system, tmp_path):
+    (tmp_path / "build").mkdir()
+    for name in ("one", "two"):
+        shutil.copy(system / "build/loops", tmp_path / "build" / name)
+    artifact, _ = count(tmp_path, "-k", "two:keep")
+    assert list(artifact) == ["build/two:keep_running"]
+    assert is_known_cost(artifact["build/two:keep_running"], 1100)
+
+
+def test_only_its_binaries_are_recognised(system, tmp_path):
+    shutil.copy("/bin/true", tmp_path)
+    shutil.copy(HERE / "loops.cc", tmp_path)
+    assert google_benchmark.files(tmp_path) == []
+    assert google_benchmark.files(system) == [system / "build/loops"]
+    done = run_here(tmp_path, "run", "loops.cc", "--framework=google-benchmark")
+    assert "loops.cc is not a binary. Build" in done.stderr
+
+
+def test_a_binary_that_cannot_list_says_why(system):
+    done = run_here(system, "run", "build", "--framework-args=--benchmark_filter=(")
+    assert done.returncode == 1
+    assert "Could not compile benchmark re" in done.stderr
+
+
+REPORT = b"""  "benchmarks": [
+    {
+      "run_name": "a", "run_type": "iteration", "repetitions": 1, "threads": 1, "iterations": 90
+    }"""
+LOOP = (
+    "--dump-after=benchmark::State::StartKeepRunning()",
+    "--dump-before=benchmark::State::FinishKeepRunning()",
+)
+
+
+@pytest.mark.parametrize(
+    ("triggers", "cause"),
+    [((), "true is stripped"), (LOOP[:1] * 2, "true is stripped"), (LOOP * 3, "follow the clock")],
+)
+def test_cuts_that_do_not_fit_the_report_give_no_number(triggers, cause):
+    cuts = [Cut(number, trigger, 0, 10) for number, trigger in enumerate(triggers)]
+    harness = GoogleBenchmark(Path("/bin/true"), (), ("a",), takes_iterations=True)
+    assert cause in harness.read(["a"], REPORT, cuts).outcomes["a"].reason
