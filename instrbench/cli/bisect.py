@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import click
 
+from instrbench.cli.help import GroupedCommand
 from instrbench.cli.revisions import Revisions, revision_options, with_notes
 from instrbench.errors import UsageError
 from instrbench.gate.result import Diff, Verdict
@@ -20,7 +21,7 @@ from instrbench.revisions.suite import Suite
 _UNJUDGED = (Verdict.FAILED, Verdict.INCOMPARABLE, Verdict.MISSING, Verdict.NEW)
 
 
-@click.command("bisect", short_help="Find the commit that crossed the limit.")
+@click.command("bisect", cls=GroupedCommand, short_help="Find the commit that crossed the limit.")
 @click.argument("good")
 @click.argument("bad")
 @click.option("--improved", is_flag=True, help="Find the commit that gained more than the limit.")

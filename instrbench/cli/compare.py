@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from instrbench.cli.help import GroupedCommand
 from instrbench.cli.revisions import Revisions, revision_options, with_notes
 from instrbench.errors import UsageError
 from instrbench.gate.result import Diff, Verdict
@@ -14,7 +15,9 @@ from instrbench.model.words import plural
 from instrbench.report.formats import FORMATS, render
 
 
-@click.command("compare", short_help="Count two git revisions, and say what changed.")
+@click.command(
+    "compare", cls=GroupedCommand, short_help="Count two git revisions, and say what changed."
+)
 @click.argument("base_ref")
 @click.argument("head_ref", required=False)
 @click.option(

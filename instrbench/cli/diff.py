@@ -4,13 +4,14 @@ from pathlib import Path
 
 import click
 
+from instrbench.cli.help import GroupedCommand
 from instrbench.cli.options import FILE, accept_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
 from instrbench.gate.selection import parse_keywords
 from instrbench.store.artifact import Artifact
 
 
-@click.command("diff")
+@click.command("diff", cls=GroupedCommand)
 @click.argument("base", type=FILE)
 @click.argument("head", type=FILE)
 @click.option(

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from instrbench.callgrind.valgrind import find_valgrind
+from instrbench.cli.help import GroupedCommand
 from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
@@ -26,6 +27,7 @@ _PIPE_SECONDS = 0.25
 
 @click.command(
     "exec",
+    cls=GroupedCommand,
     short_help="Count an existing program.",
     context_settings={"allow_interspersed_args": False},
 )

@@ -23,7 +23,7 @@ class GroupedCommand(click.Command):
         records = {
             option.opts[0]: record
             for option in self.get_params(ctx)
-            if (record := option.get_help_record(ctx))
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx))
         }
         listed = {flag for flags in (_COMMON, *_GROUPS.values()) for flag in flags}
         common = [*_COMMON, *(flag for flag in records if flag not in listed)]

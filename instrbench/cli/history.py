@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from instrbench.cli.help import GroupedCommand
 from instrbench.cli.options import FILE, build_options, joined_limits
 from instrbench.cli.reporting import print_report
 from instrbench.errors import ToolError, UsageError
@@ -21,7 +22,7 @@ from instrbench.report.view import View
 from instrbench.settings import load_settings
 
 
-@click.command("history", short_help="Follow counts over time.")
+@click.command("history", cls=GroupedCommand, short_help="Follow counts over time.")
 @click.argument("files", nargs=-1, type=FILE, metavar="[FILE]...")
 @click.option("--commits", metavar="A..B", help="Count A, and each first-parent commit up to B.")
 @build_options

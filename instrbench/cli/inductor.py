@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from instrbench.cli.help import GroupedCommand
 from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import FILE, baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
@@ -13,7 +14,7 @@ from instrbench.inductor.counting import graph_benchmarks
 from instrbench.inductor.read.inputs import read_graphs
 
 
-@click.command("inductor", short_help="Count torch.compile's kernels.")
+@click.command("inductor", cls=GroupedCommand, short_help="Count torch.compile's kernels.")
 @click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
 @output_option
 @click.option(

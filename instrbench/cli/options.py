@@ -29,8 +29,8 @@ def report_options(*output_flags: str) -> Callable[[Command], Command]:
             "--format",
             type=click.Choice(list(FORMATS)),
             default="text",
-            show_default=True,
-            help="The report's format.",
+            metavar="FORMAT",
+            help=f"The report's format: {', '.join(FORMATS)}.  [default: text]",
         )
         @click.option(
             *output_flags,

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from instrbench.callgrind.valgrind import find_valgrind
+from instrbench.cli.help import GroupedCommand
 from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
@@ -20,7 +21,7 @@ from instrbench.measure.benchmark import narrowed
 from instrbench.settings import Settings
 
 
-@click.command("run", short_help="Count a suite, print it, store it.")
+@click.command("run", cls=GroupedCommand, short_help="Count a suite, print it, store it.")
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
 @output_option
 @measuring_options(suites=True)
@@ -39,7 +40,10 @@ def command(
     baseline: Baseline | None,
     gate: Gate,
 ) -> None:
-    """Count the benchmarks of each PATH: a suite file, or a folder with bench_*.py files in it.
+    """Count the benchmarks of each PATH: a suite, or a folder with bench_*.py files in it.
+
+    A PATH may also hold benchmarks for pytest-benchmark, pytest-codspeed, asv or cargo, or be a
+    pytest node id or a Google Benchmark binary.
 
     The default is the settings' `paths`, else the working directory.
     """
