@@ -6,13 +6,14 @@ from dataclasses import replace
 from numbers import Real
 from typing import TypeVar
 
-from instrbench.errors import CountAssertionError, UsageError
+from instrbench.errors import CountAssertionError, NotFoundError, UsageError
 from instrbench.gate import growth
 from instrbench.gate.diff import diff
 from instrbench.model.limit import Limits, parse_limits
+from instrbench.model.memory import FIGURES, parse_size
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol, standardize
-from instrbench.report import cells, listing, remarks
+from instrbench.report import cells, listing, memory, remarks
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.listing import FunctionRow
 from instrbench.report.text import diff as text_diff
@@ -20,7 +21,13 @@ from instrbench.report.text import show as text_show
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
-__all__ = ["assert_at_most", "assert_growth", "assert_within"]
+__all__ = [
+    "assert_at_most",
+    "assert_growth",
+    "assert_memory",
+    "assert_no_allocations",
+    "assert_within",
+]
 
 # pytest then points at the caller's line.
 __tracebackhide__ = True
@@ -36,6 +43,9 @@ def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None)
     _require_stats(stats, "stats")
     if isinstance(n, bool) or not isinstance(n, Real) or not n >= 0:
         raise UsageError(f"The most allowed must be a count, such as 2_000_000, not {n!r}.")
+    if event in FIGURES:
+        assert_memory(stats, **{event: n})
+        return
     total = stats.stats(event=event).sum()
     if total <= n:
         return
@@ -47,6 +57,51 @@ def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None)
     )
     details = text_show.details(name, stats, View(event=event), 2 * FUNCTIONS)
     _fail([[headline], *details, remarks.flat(remarks.of_artifact(Artifact({name: stats})))])
+
+
+def assert_memory(
+    stats: CallgrindStats,
+    *,
+    allocations: float | None = None,
+    allocated_bytes: float | str | None = None,
+    peak_bytes: float | str | None = None,
+    retained_bytes: float | str | None = None,
+) -> None:
+    """Fail if a memory figure is above its ceiling. Bytes may be given as a size: `"24 MB"`."""
+    _require_stats(stats, "stats")
+    given = zip(FIGURES, (allocations, allocated_bytes, peak_bytes, retained_bytes), strict=True)
+    ceilings = {figure: _ceiling(figure, most) for figure, most in given if most is not None}
+    if not ceilings:
+        raise UsageError('Give assert_memory a ceiling, such as `peak_bytes="24 MB"`.')
+    stats.counts()  # It raises the error of a benchmark that failed.
+    if stats.memory is None:
+        remedy = "Count it with `memory=True`; if you did, its warnings say what went wrong."
+        raise NotFoundError(
+            "\n".join([f"This result has no memory figures. {remedy}", *stats.warnings])
+        )
+    found, runs = stats.memory.figures(), stats.number_per_run or 1
+    if over := [figure for figure in ceilings if found[figure] > ceilings[figure]]:
+        headlines = [
+            f"{figure} is {found[figure]:,}{f' in {runs:,} runs' if runs > 1 else ''}: "
+            f"{found[figure] - ceilings[figure]:,} over the most allowed, {ceilings[figure]:,}."
+            for figure in over
+        ]
+        name = _name(stats)
+        said = remarks.flat(remarks.of_artifact(Artifact({name: stats})))
+        _fail([headlines, *memory.of_result(name, stats, 2 * FUNCTIONS, over[0]), said])
+
+
+def assert_no_allocations(stats: CallgrindStats) -> None:
+    """Fail if the counted runs allocate at all."""
+    assert_memory(stats, allocations=0)
+
+
+def _ceiling(figure: str, most: object) -> int:
+    if isinstance(most, str) and figure.endswith("_bytes"):
+        return parse_size(most)
+    if isinstance(most, bool) or not isinstance(most, Real) or not 0 <= float(most) < float("inf"):
+        raise UsageError(f"The most allowed of {figure} must be a count, not {most!r}.")
+    return int(float(most))
 
 
 def assert_within(

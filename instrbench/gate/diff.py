@@ -13,6 +13,7 @@ from instrbench.gate.patterns import matches, specificity
 from instrbench.gate.result import BenchmarkDiff, Change, Diff, Figure, Verdict
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.limit import DEFAULT_LIMIT, Limit, Limits, parse_limits
+from instrbench.model.memory import FIGURES
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import plural
 from instrbench.settings import Settings
@@ -82,6 +83,11 @@ def limits_for(name: str, own: str | None, settings: Settings) -> Limits:
 
 def require_event(event: str, results: Iterable[CallgrindStats]) -> None:
     """Raise unless one of the results counted `event`."""
+    if event in FIGURES:
+        raise NotFoundError(
+            f"{event} is a memory figure, which is shown beside the instructions and needs no "
+            "--event. Only `history` follows one."
+        )
     counted = dict.fromkeys(name for stats in results for name in _totals(stats))
     if counted and event not in counted:
         raise NotFoundError(
@@ -121,9 +127,11 @@ def _judge(
     changes = {
         name: Change(name, _totals(base).get(name), _totals(head).get(name), limit)
         for name, limit in {event or main: None, **by_event}.items()
+        if name not in FIGURES
     }
 
-    figures = _first_run(base, head, main, limits)
+    first_run = _first_run(base, head, main, limits)
+    figures = (*first_run, *_memory(base, head, main, limits, settings))
 
     cause, explained_above = breaks.get(pair.name), pair.decided_by in breaks
     found = differences.between(
@@ -153,7 +161,7 @@ def _judge(
     if settings.strict and head and head.warnings and _RANKS[verdict] >= _RANKS[Verdict.IMPROVED]:
         verdict = Verdict.SUSPICIOUS
         notes.append("It has a warning, which fails under `strict`.")
-    if figures and figures[0].direction > 0:
+    if first_run and first_run[0].direction > 0:
         notes.append("Its first run grew. Count both sides with `warmup=0` to see where.")
     if verdict is Verdict.IMPROVED and settings.fail_on_improvement and pair.decided_by is None:
         notes.append("It fails because of `fail-on-improvement`. Accept it, to keep the gain.")
@@ -200,6 +208,23 @@ def _first_run(
     return (Figure(event, old, new, looser, "first_run"),)
 
 
+def _memory(
+    base: CallgrindStats | None,
+    head: CallgrindStats | None,
+    event: str,
+    limits: Limits,
+    settings: Settings,
+) -> tuple[Figure, ...]:
+    """A figure that no limit names takes the closest percentage: a count is of instructions."""
+    old, new = (side.memory.figures() if side and side.memory else {} for side in (base, head))
+    bare = limits.main, settings.limit.main, DEFAULT_LIMIT
+    usual = next(limit for limit in bare if limit and limit.percent) if old and new else None
+    return tuple(
+        Figure(event, old.get(name), new.get(name), limits.events.get(name, usual), name)
+        for name in {**old, **new}
+    )
+
+
 def _verdict(changes: Iterable[Change], main: Change) -> Verdict:
     directions = {change.direction for change in changes}
     if 10 * (main.head or 0) < (main.base or 0):
@@ -238,5 +263,6 @@ def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) ->
 
 
 def _severity(row: BenchmarkDiff) -> tuple[bool, int, float, str]:
-    size = float("inf") if row.percent is None else abs(row.percent)
+    moved = row.deciding if row.deciding.name_of_figure in FIGURES else row
+    size = float("inf") if moved.percent is None else abs(moved.percent)
     return row.passed, _RANKS[row.verdict], -size, row.name

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from instrbench.model import environment
 from instrbench.model.environment import Environment
 from instrbench.model.facts import flatten, recompile_reason
+from instrbench.model.memory import FIGURES
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import some
 
@@ -73,6 +74,9 @@ def between(
     if (base.call_tree is None) != (head.call_tree is None):
         side = "base" if base.call_tree is None else "head"
         notes.append(f"The {side} has no Python functions; --python-functions counts them.")
+    if (base.memory is None) != (head.memory is None):
+        side = "base" if base.memory is None else "head"
+        notes.append(f"Memory is not gated: the {side} has no figures, which --memory counts.")
     return Differences(tuple(reasons), tuple(warnings), tuple(notes), other_environment)
 
 
@@ -85,13 +89,18 @@ def mismatches(
     for name, (old, new) in {"number": numbers, "warmup": warmups}.items():
         if old is not None and new is not None and old != new:
             yield f"`{name}` differs: {old} -> {new}.", "Count both alike, or accept the head."
-    sides = {"base": base.events, "head": head.events}
+    sides = {
+        side: {*stats.events, *(FIGURES if stats.memory else ())}
+        for side, stats in (("base", base), ("head", head))
+    }
     for event in limited:
         if lacking := [side for side in sides if event not in sides[side]]:
             who = "neither side counted it" if lacking[1:] else f"the {lacking[0]} did not count it"
             yield (
                 f"{event} has a limit, but {who}.",
-                "Check the event's name; "
+                "Count both sides with --memory."
+                if event in FIGURES
+                else "Check the event's name; "
                 "cache and branch events need --simulate cache,branch on both sides.",
             )
 

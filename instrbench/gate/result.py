@@ -18,9 +18,11 @@ from instrbench.errors import (
 )
 from instrbench.gate.explain import causes, culprits, functions, lines
 from instrbench.gate.explain.functions import FunctionDelta
+from instrbench.gate.explain.memory import MemoryDelta, memory_deltas
 from instrbench.model.costs import INSTRUCTIONS
 from instrbench.model.dataframes import dataframe
 from instrbench.model.limit import Limit
+from instrbench.model.memory import FIGURES
 from instrbench.model.stats import CallgrindStats
 
 if TYPE_CHECKING:
@@ -110,6 +112,11 @@ class Figure(Change):
         return self.name
 
 
+def _weight(figure: Figure) -> tuple[bool, bool, float]:
+    size = float("inf") if figure.percent is None else abs(figure.percent)
+    return figure.direction > 0, figure.direction < 0, size
+
+
 @dataclass(frozen=True, repr=False)
 class BenchmarkDiff(Change):
     """One benchmark's verdict, and its totals in the event that is shown."""
@@ -136,6 +143,25 @@ class BenchmarkDiff(Change):
     def first_run(self) -> Figure | None:
         """The first runs' instructions, where a side's counted run is a small part of them."""
         return next((figure for figure in self.figures if figure.name == "first_run"), None)
+
+    @property
+    def memory(self) -> dict[str, Figure]:
+        """The memory figures by name. It is empty unless a side has them."""
+        return {figure.name: figure for figure in self.figures if figure.name in FIGURES}
+
+    @property
+    def leading_memory_figure(self) -> Figure | None:
+        """Of those that moved, the one that moved most: first of those over their limit."""
+        moved = (figure for figure in self.memory.values() if figure.delta)
+        return max(moved, key=_weight, default=None)
+
+    @cached_property
+    def memory_functions(self) -> tuple[MemoryDelta, ...]:
+        """The functions whose memory figures changed, those behind the leading figure first."""
+        base, head = (side.memory if side else None for side in (self.base_stats, self.head_stats))
+        if base is None or head is None or not (leading := self.leading_memory_figure):
+            return ()
+        return memory_deltas(base, head, leading.name, 1 if (leading.delta or 0) > 0 else -1)
 
     @property
     def error(self) -> str | None:

@@ -8,11 +8,13 @@ from fractions import Fraction
 
 from instrbench.errors import UsageError
 from instrbench.model.costs import INSTRUCTIONS
+from instrbench.model.memory import parse_size
 
-# `2.5%`, `1,500 instructions` or `D1mr=10%`, and the comma before the next
+# `2.5%`, `1,500 instructions`, `D1mr=10%` or `peak_bytes=1.5MB`, and the comma before the next
 _ONE = re.compile(
     r"""\s*(?:(?P<event>[A-Za-z]\w*)\s*=\s*)?\+?(?:
         (?P<percent>[0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*%
+      | (?P<size>[0-9]+(?:\.[0-9]+)?\s*(?i:[KMG]i?)?B)
       | (?P<count>[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+(?:_[0-9]+)*)(?:\s*instructions?)?
     )\s*(?:,(?=.)|\Z)""",
     re.VERBOSE,
@@ -63,12 +65,14 @@ def parse_limits(text: str | int | Limits) -> Limits:
         match = _ONE.match(spelled, position)
         event = (match and match["event"]) or INSTRUCTIONS
         # A second limit on one event is most likely a decimal comma, as in "2,5%".
-        if match is None or event in found:
+        if match is None or event in found or (match["size"] and not event.endswith("_bytes")):
             raise UsageError(
                 f"{text!r} is not a limit. Give a percentage such as '2.5%', a whole number of "
-                "instructions such as 500, or one limit per event, such as '2%,D1mr=10%'."
+                "instructions such as 500, or one limit per event, such as '2%,D1mr=10%'. "
+                "A figure in bytes also takes a size, as in 'peak_bytes=64KB'."
             )
-        amount = match["percent"] or match["count"].replace(",", "")
+        count = parse_size(match["size"]) if match["size"] else match["count"]
+        amount = match["percent"] or str(count).replace(",", "")
         found[event] = Limit(Decimal(amount), percent=match["percent"] is not None)
         position = match.end()
     return Limits(found.pop(INSTRUCTIONS, None), found)

@@ -1,8 +1,14 @@
 """What the counted runs did to the heap: in all, and function by function."""
 
+import re
 from dataclasses import dataclass, field
+from decimal import Decimal
+
+from instrbench.errors import UsageError
 
 FIGURES = ("allocations", "allocated_bytes", "peak_bytes", "retained_bytes")
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMG])i?)?B\s*", re.IGNORECASE)  # 1.5 MB
 
 
 @dataclass(frozen=True)
@@ -32,3 +38,10 @@ class Memory:
 
     def figures(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in FIGURES}
+
+
+def parse_size(text: str) -> int:
+    """The bytes in `"24 MB"`. Units are powers of 1,024."""
+    if not (found := _SIZE.fullmatch(text)):
+        raise UsageError(f"{text!r} is not a size. Write one as '512 B', '64 KB' or '1.5 MB'.")
+    return int(Decimal(found[1]) * 1024 ** "BKMG".index((found[2] or "B").upper()))

@@ -7,9 +7,10 @@ from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.model.costs import INSTRUCTIONS
+from instrbench.model.memory import FIGURES
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import plural
-from instrbench.report import cells, listing, names
+from instrbench.report import cells, listing, memory, names
 from instrbench.report.view import View
 
 FUNCTIONS = 5
@@ -21,6 +22,13 @@ _LONGEST_NAME = 66  # in a heading
 
 def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
     """Blocks of lines. The rows of each table of functions sum to the delta."""
+    allocating = memory.of_change(row, None if view.all else FUNCTIONS)
+    if row.deciding.name_of_figure not in FIGURES:
+        return [*_explain_event(row, view), *allocating]
+    return [*allocating, *(_explain_event(row, view) if view.all or view.lines else ())]
+
+
+def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
     event = row.deciding.event
     native = row.functions if event == row.event else row.functions_in(event)
     if not native:

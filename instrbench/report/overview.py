@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
 from instrbench.model.costs import INSTRUCTIONS
+from instrbench.model.memory import FIGURES
 from instrbench.report import cells, listing
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
@@ -52,14 +53,15 @@ def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
     # A whole that decides for its parts is shown beside them, even if it is unchanged.
     wholes = {row.whole for row in crossed if not row.gated}
     crossed += [r for r in result.benchmarks if r.name in wholes and r.verdict is Verdict.UNCHANGED]
-    return crossed or [row for row in result.benchmarks if row.delta][:_WITHIN_LIMIT]
+    moved = [row for row in result.benchmarks if row.delta or row.leading_memory_figure]
+    return crossed or moved[:_WITHIN_LIMIT]
 
 
 def explained(rows: Sequence[BenchmarkDiff], view: View) -> list[BenchmarkDiff]:
     """The rows whose functions are shown: those that fail, or else those that moved."""
     compared = [row for row in rows if row.delta is not None]
     failing = [row for row in compared if not row.passed and row.deciding.delta]
-    moved = [row for row in compared if row.deciding.delta and row.gated]
+    moved = [row for row in compared if (row.deciding.delta or row.memory_functions) and row.gated]
     return compared if view.all else failing or moved
 
 
@@ -80,23 +82,33 @@ def headline(row: BenchmarkDiff) -> str:
     return f"{row.verdict}: {cells.signed(change.delta)} {event}{share}, limit {change.limit}"
 
 
-def row_cells(row: BenchmarkDiff) -> list[list[str]]:
-    """A benchmark's line of the table, and a line for each other figure that has a limit."""
+def row_cells(row: BenchmarkDiff, everything: bool = False) -> list[list[str]]:
+    """A benchmark's line of the table, and a line for each other figure that has a limit.
 
-    def line(change: Change, verdict: str) -> list[str]:
-        named = len(row.changes) > 1 or change.event != INSTRUCTIONS
+    Memory figures that did not move are left out, unless `everything` is wanted.
+    """
+    changes = [c for c in row.changes if everything or c.delta or c.name_of_figure not in FIGURES]
+
+    def line(change: Change, word: str) -> list[str]:
+        named = len(changes) > 1 or change.event != INSTRUCTIONS
         return [
             f"{row.name} ({cells.unit(change.name_of_figure)})" if named else row.name,
             cells.count(change.base),
             cells.count(change.head),
             *change_cells(change),
-            verdict,
+            word,
         ]
 
+    def decides(change: Change) -> bool:
+        crossed = change.direction == row.deciding.direction != 0 and not row.reasons
+        return change is row.deciding or (crossed and change.name_of_figure in FIGURES)
+
+    return [line(change, verdict(row) if decides(change) else "") for change in changes]
+
+
+def verdict(row: BenchmarkDiff) -> str:
     word = row.verdict.value if row.passed else row.verdict.upper()
-    if row.passed and not row.gated:
-        word += ", not gated"
-    return [line(change, word if change is row.deciding else "") for change in row.changes]
+    return f"{word}, not gated" if row.passed and not row.gated else word
 
 
 def change_cells(change: Change) -> list[str]:

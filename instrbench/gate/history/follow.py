@@ -13,6 +13,7 @@ from instrbench.gate.history.runs import Source, load_runs
 from instrbench.gate.result import BenchmarkDiff, Change, Verdict
 from instrbench.model import environment
 from instrbench.model.limit import Limits
+from instrbench.model.memory import FIGURES
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import some
 from instrbench.settings import Settings
@@ -35,12 +36,17 @@ def history(
     The other arguments are those of `diff`, which holds each run against the counts before it.
     """
     runs, notes = load_runs(sources, order)
+    figure, event = (event, None) if event in FIGURES else (None, event)
+    if figure and not any(stats.memory for run in runs for stats in run.values()):
+        raise NotFoundError(f"No run has {figure}. Count with --memory.")
     if event is not None:
         require_event(event, (stats for run in runs for stats in run.values()))
     tracks: dict[str, _Track] = {}
     settings = settings and replace(settings, strict=False)  # A warning is no step.
     for index, run in enumerate(runs, start=1):
         head = run if event is None else _counting(run, event)
+        if figure:
+            head = Artifact({n: s for n, s in run.items() if s.error or s.memory})
         base = Artifact({name: track.latest for name, track in tracks.items()})
         result = diff(
             base, head, limit, settings=settings, ignore_environment=ignore_environment, event=event
@@ -50,7 +56,7 @@ def history(
         for row in result.benchmarks:
             track = _Track(head[row.name]) if row.base_name is None else tracks.pop(row.base_name)
             if row.head_stats is not None or (whole and row.name not in run):
-                track.add(index, row)
+                track.add(index, _showing(row, figure) if figure else row)
             followed[row.name] = track
         tracks |= followed
     names = list(Artifact({name: track.latest for name, track in tracks.items()}))
@@ -64,6 +70,19 @@ def _counting(run: Artifact, event: str) -> Artifact:
     if all(event in stats.costs.totals for stats in run.values()):
         return run
     return Artifact({n: s for n, s in run.items() if s.error or event in s.costs.totals})
+
+
+def _showing(row: BenchmarkDiff, name: str) -> BenchmarkDiff:
+    """With this memory figure in the place of the instructions."""
+    shown = row.memory.get(name) or Change(name, None, None, None)
+    return replace(
+        row,
+        event=name,
+        base=shown.base,
+        head=shown.head,
+        limit=shown.limit,
+        other_events=(Change(row.event, row.base, row.head, row.limit), *row.other_events),
+    )
 
 
 @dataclass
@@ -98,7 +117,9 @@ class _Track:
             self.low, self.high = (run, row.head), row.head
         elif row.head > self.high:
             self.high, drifted = row.head, creep.direction > 0
-        point = Point(run, stats.number_per_run, change, marks, notes, starts_anew=anew)
+        point = Point(
+            run, stats.number_per_run, change, marks, notes, starts_anew=anew, memory=stats.memory
+        )
         if drifted:
             point = replace(point, marks=(Mark.DRIFT, *marks), drift=creep, drift_since=since)
         self.points.append(point)
@@ -113,7 +134,7 @@ def _marks(row: BenchmarkDiff, first_run: bool) -> tuple[tuple[Mark, ...], tuple
     changes = [each.sentence for each in environment.differences(old.environment, new.environment)]
     if old.definition and new.definition and old.method != new.method:
         changes.append(f"The method differs: {old.method} -> {new.method}.")
-    limited = (change.event for change in (row, *row.other_events) if change.limit)
+    limited = (c.name_of_figure for c in (row, *row.other_events, *row.memory.values()) if c.limit)
     problems = [problem for problem, _ in differences.mismatches(old, new, limited)]
     found = {
         Mark.STEP: row.verdict in (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.SUSPICIOUS),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from instrbench.gate.result import Change
 from instrbench.model.dataframes import dataframe
+from instrbench.model.memory import FIGURES, Memory
 from instrbench.store.artifact import Artifact
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Point:
     drift: Change | None = None  # from the lowest count since the last step
     drift_since: int | None = None  # the run of that count
     starts_anew: bool = False  # it cannot be compared with the counts before it
+    memory: Memory | None = None  # without its functions
 
     @property
     def total(self) -> int | None:
@@ -67,8 +69,18 @@ class History:
     benchmarks: Mapping[str, tuple[Point, ...]]  # by its latest name
     notes: tuple[str, ...] = ()
 
+    @property
+    def has_memory(self) -> bool:
+        return any(point.memory for points in self.benchmarks.values() for point in points)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """`COLUMNS`, and the memory figures if any run has them."""
+        return COLUMNS | dict.fromkeys(FIGURES if self.has_memory else (), "Int64")
+
     def records(self) -> list[dict[str, Any]]:
-        """A record with `COLUMNS` for each benchmark in each run."""
+        """A record with `columns` for each benchmark in each run."""
+        no_memory = dict.fromkeys(FIGURES if self.has_memory else ())
         origins = [
             {"file": run.path and str(run.path), "created": run.created, "commit": _commit(run)}
             for run in self.runs
@@ -88,6 +100,7 @@ class History:
                 "drift_since": point.drift_since,
                 "drift_percent": point.drift and point.drift.percent,
                 "notes": " ".join(point.notes),
+                **(point.memory.figures() if point.memory else no_memory),
             }
             for name, points in self.benchmarks.items()
             for point in points
@@ -95,7 +108,7 @@ class History:
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each benchmark in each run, with a column of booleans for each mark."""
-        return dataframe(self.records(), COLUMNS)
+        return dataframe(self.records(), self.columns)
 
     def __repr__(self) -> str:
         return f"<History of {len(self.benchmarks)} benchmarks in {len(self.runs)} runs>"

@@ -91,8 +91,15 @@ def _totals_only(artifact: Artifact) -> Artifact:
     def reduced(stats: CallgrindStats) -> CallgrindStats:
         totals = tuple(stats.costs.totals[event] for event in stats.costs.events)
         costs = Costs(stats.costs.events, {Symbol("", "total"): FunctionCost(totals, totals, 0)})
+        memory = stats.memory and replace(stats.memory, functions=())
         return replace(
-            stats, costs=costs, baseline=Costs(), source_text={}, call_tree=None, facts={}
+            stats,
+            costs=costs,
+            baseline=Costs(),
+            source_text={},
+            call_tree=None,
+            facts={},
+            extras=replace(stats.extras, memory=memory),
         )
 
     return artifact._with({name: reduced(stats) for name, stats in artifact.items()})

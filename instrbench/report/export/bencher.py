@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from instrbench.model.stats import CallgrindStats
-from instrbench.report import cells
+from instrbench.report import cells, memory
 from instrbench.report.export.json import dumps
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
@@ -29,4 +29,5 @@ def _counted(artifact: Artifact) -> Iterator[tuple[str, CallgrindStats]]:
 
 
 def _measures(stats: CallgrindStats) -> dict[str, dict[str, int]]:
-    return {cells.unit(event): {"value": total} for event, total in stats.events.items()}
+    totals = stats.events | memory.figures(stats)
+    return {cells.unit(name): {"value": total} for name, total in totals.items()}

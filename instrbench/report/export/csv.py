@@ -4,12 +4,15 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from instrbench.gate.history import COLUMNS, History
+from instrbench.gate.history import History
 from instrbench.gate.result import Diff
 from instrbench.model.facts import flatten
-from instrbench.report import cells, listing, timing
+from instrbench.model.memory import FIGURES
+from instrbench.report import cells, listing, memory, timing
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
+
+_SIDES = ("base", "head", "delta")
 
 
 def show(artifact: Artifact, view: View) -> str:
@@ -29,6 +32,8 @@ def show(artifact: Artifact, view: View) -> str:
     if len(event_names) == 1:
         event_names = []
     own = ["name", "number", "total", *event_names, "error", "warnings", "uncounted"]
+    figures = FIGURES if any(stats.memory for stats in artifact.values()) else ()
+    own += figures
     timed = any(stats.time for stats in artifact.values())
     own += ["time_median", "time_iqr"] * timed
     rows = (
@@ -40,6 +45,7 @@ def show(artifact: Artifact, view: View) -> str:
             stats.error,
             " ".join(stats.warnings),
             ", ".join(stats.uncounted),
+            *map(memory.figures(stats).get, figures),
             *((stats.time.median, stats.time.iqr) if stats.time else (None, None) * timed),
             *map(facts[name].get, fact_names),
         ]
@@ -54,6 +60,8 @@ def diff(result: Diff, view: View) -> str:
     rows = []
     times = {row.name: timing.row_record(row)["time"] or {} for row in result.benchmarks}
     sides = ("base", "head") if any(times.values()) else ()
+    has_memory = any(row.memory for row in result.benchmarks)
+    figures = [(name, side) for name in FIGURES for side in _SIDES] if has_memory else []
     for row in result.benchmarks:
         percent = None if row.percent is None else round(row.percent, 4)
         others = (
@@ -66,12 +74,14 @@ def diff(result: Diff, view: View) -> str:
         )
         values = row.event, row.base, row.head, row.delta, percent, row.limit and str(row.limit)
         rows.append([row.name, *values, row.verdict.value, row.gated, notes])
+        rows[-1] += (getattr(row.memory.get(name), side, None) for name, side in figures)
         rows[-1] += map(times[row.name].get, sides)
-    return _document([*headers, "notes", *(f"time_{side}" for side in sides)], rows)
+    headers += ["notes", *map("_".join, figures)]
+    return _document([*headers, *(f"time_{side}" for side in sides)], rows)
 
 
 def history(result: History, view: View) -> str:
-    return _document(list(COLUMNS), (list(record.values()) for record in result.records()))
+    return _document(list(result.columns), (list(record.values()) for record in result.records()))
 
 
 def _document(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

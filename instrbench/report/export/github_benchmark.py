@@ -1,6 +1,6 @@
 """`--format github-benchmark`: github-action-benchmark's `customSmallerIsBetter`."""
 
-from instrbench.report import cells, listing
+from instrbench.report import cells, listing, memory
 from instrbench.report.export.json import dumps
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
@@ -16,4 +16,8 @@ def show(artifact: Artifact, view: View) -> str:
         if stats.repeats and view.event is None:
             entry["range"] = f"{min(stats.repeats)}..{max(stats.repeats)}"
         entries.append(entry)
+        entries += (
+            {"name": f"{entry['name']} ({figure})", "unit": figure.split("_")[-1], "value": value}
+            for figure, value in memory.figures(stats).items()
+        )
     return dumps(entries)

@@ -11,7 +11,7 @@ from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.history import History
 from instrbench.gate.result import BenchmarkDiff, Diff, Figure
 from instrbench.model.stats import CallgrindStats
-from instrbench.report import listing, timing
+from instrbench.report import listing, memory, timing
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
@@ -77,6 +77,7 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
         "uncounted": stats.uncounted,
         "facts": dict(stats.facts),
         "environment": stats.environment and asdict(stats.environment),
+        **memory.result_record(stats),
         **timing.result_record(stats),
         "hooked_total": stats.call_tree and stats.call_tree.total,
         "python_functions": [r._asdict() for r in listing.python_functions(stats, view.event)],
@@ -106,6 +107,7 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "reasons": row.reasons,
         "other_events": [change.record() for change in row.other_events],
         "first_run": row.first_run and figure_record(row.first_run),
+        **memory.row_record(row),
         **timing.row_record(row),
         "hints": row.hints,
         "allocator_calls": [

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from instrbench.errors import EXIT_GATE_FAILED
 from instrbench.gate.result import BenchmarkDiff, Diff
-from instrbench.report import cells, listing, overview
+from instrbench.report import cells, listing, memory, overview
 from instrbench.report.explanation import explain
 from instrbench.report.text import diff as text_diff
 from instrbench.report.view import View
@@ -17,7 +17,8 @@ def show(artifact: Artifact, view: View) -> str:
     cases = []
     for name, stats in artifact.items():
         total = listing.total(stats, view.event)
-        case = _case(name, {cells.unit(listing.event_of(stats, view.event)): total})
+        unit = cells.unit(listing.event_of(stats, view.event))
+        case = _case(name, {unit: total, **memory.figures(stats)})
         if stats.error is not None:
             lines = cells.printable_lines(stats.error)
             SubElement(case, "error", type="failed", message=lines[0]).text = "\n".join(lines)
@@ -37,6 +38,8 @@ def diff(result: Diff, view: View) -> str:
 
 def _comparison(row: BenchmarkDiff, view: View) -> Element:
     values = {"base": row.base, "head": row.head, "delta": row.delta, "verdict": row.verdict}
+    for name, figure in row.memory.items():
+        values |= {f"{name}_{side}": getattr(figure, side) for side in ("base", "head", "delta")}
     case = _case(row.name, values)
     if not row.passed:
         causes = [

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from instrbench.gate.result import Diff
 from instrbench.model.words import plural
-from instrbench.report import cells, names, overview, remarks
+from instrbench.report import cells, memory, names, overview, remarks
 from instrbench.report.explanation import explain
 from instrbench.report.text import diff as text_diff
 from instrbench.report.text import show as text_show
@@ -20,6 +20,8 @@ _LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 100, 400, 30
 def show(artifact: Artifact, view: View) -> str:
     headers, align, rows = overview.with_times(artifact, view)
     rows.sort(key=lambda row: artifact[row[0]].error is None)
+    allocating = memory.rows(artifact)
+    room = _TABLE // 2 if allocating else _TABLE
     details = (
         block
         for name, stats in artifact.items()
@@ -29,7 +31,8 @@ def show(artifact: Artifact, view: View) -> str:
         [
             ["### instrbench"],
             _fenced([text_show.header(artifact)], _HEADER),
-            _table(headers, align, rows),
+            _table(headers, align, rows, room),
+            _table(memory.HEADERS, memory.ALIGN, allocating, room),
             _fenced((each.lines for each in remarks.of_artifact(artifact)), _REMARKS),
             [] if view.brief else _fenced(([*block, ""] for block in details), _DETAILS),
         ]
@@ -38,7 +41,7 @@ def show(artifact: Artifact, view: View) -> str:
 
 def diff(result: Diff, view: View) -> str:
     rows = overview.listed(result, view)
-    table = [line for row in rows for line in overview.row_cells(row)]
+    table = [line for row in rows for line in overview.row_cells(row, view.all)]
     details = (block for row in overview.explained(rows, view) for block in explain(row, view))
     return cells.screen(
         [
@@ -60,7 +63,9 @@ def _code(text: str) -> str:
     return "<code>{}</code>".format(re.sub(r"[^\w ]|_", lambda m: f"&#{ord(m[0])};", text))
 
 
-def _table(headers: Sequence[str], align: str, rows: Sequence[Sequence[str]]) -> list[str]:
+def _table(
+    headers: Sequence[str], align: str, rows: Sequence[Sequence[str]], room: int = _TABLE
+) -> list[str]:
     def line(row: Iterable[str]) -> str:
         return f"| {' | '.join(row)} |"
 
@@ -68,7 +73,7 @@ def _table(headers: Sequence[str], align: str, rows: Sequence[Sequence[str]]) ->
         return []
     short = names.distinct((cells.printable(row[0]) for row in rows), _LONGEST_NAME, names.cut)
     kept, _ = _fitting(
-        ([line([_code(short[cells.printable(name)]), *rest])] for name, *rest in rows), _TABLE
+        ([line([_code(short[cells.printable(name)]), *rest])] for name, *rest in rows), room
     )
     lines = [
         line(

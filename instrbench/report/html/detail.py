@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.model.stats import CallgrindStats
-from instrbench.report import cells, listing, names, overview, remarks, timing
+from instrbench.report import cells, listing, memory, names, overview, remarks, timing
 from instrbench.report.explanation import allocator_calls
 from instrbench.report.html.page import Data, paragraph
 from instrbench.report.html.profile import Profiles
-from instrbench.report.html.tables import tables
+from instrbench.report.html.tables import allocating, tables
 
 
 def of_result(stats: CallgrindStats, event: str, profiles: Profiles) -> Data:
@@ -16,7 +16,10 @@ def of_result(stats: CallgrindStats, event: str, profiles: Profiles) -> Data:
     return {
         "headline": "" if total is None else f"{total:,} {cells.printable(cells.unit(event))}",
         "remarks": _remarks(remarks.of_result(stats)),
-        "tables": list(tables({"": stats})),
+        "tables": [
+            *allocating("Who allocates", stats.memory.functions if stats.memory else ()),
+            *tables({"": stats}),
+        ],
         **profiles.of_result(stats, event),
     }
 
@@ -46,11 +49,11 @@ def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
         "not timed": [timing.untimed(row)],
         "note": notes,
     }
-    limits = {change.event: change for change in (row, *row.other_events)}
+    limits = {change.name_of_figure: change for change in row.changes}
     return {
         "headline": row.verdict if row.error or row.reasons else overview.headline(row),
         "remarks": _remarks(said),
-        "tables": list(tables(sides, limits)),
+        "tables": [*allocating(memory.question(row), row.memory_functions), *tables(sides, limits)],
         **profile,
     }
 

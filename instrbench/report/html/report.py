@@ -23,6 +23,8 @@ def show(artifact: Artifact, view: View) -> str:
     for (name, stats), texts in zip(artifact.items(), table, strict=True):
         total, number = listing.total(stats, view.event), stats.number_per_run
         values = [total, number, total / number if total is not None and number else None]
+        if "first run" in headers:
+            values.append(stats.first_run)
         if len(texts) > len(values) + 1:
             values += [stats.time.median, stats.time.spread] if stats.time else [None, None]
         row = [Cell(text, value) for text, value in zip(texts[1:], values, strict=True)]
@@ -97,11 +99,10 @@ def _drawn(row: BenchmarkDiff, view: View) -> Change:
 
 def _diff_cells(row: BenchmarkDiff, change: Change) -> list[Cell]:
     """One event's totals, and the verdict. The details have the other events' totals."""
-    lines = overview.row_cells(row)
-    texts = lines[[c.event for c in (row, *row.other_events)].index(change.event)][1:-1]
-    word = "".join(line[-1] for line in lines)
-    if {change.event, row.deciding.event} != {INSTRUCTIONS}:
-        word += f" ({cells.unit(row.deciding.event)})"
+    texts = [cells.count(change.base), cells.count(change.head), *overview.change_cells(change)]
+    word = overview.verdict(row)
+    if {change.name_of_figure, row.deciding.name_of_figure} != {INSTRUCTIONS}:
+        word += f" ({cells.unit(row.deciding.name_of_figure)})"
     limit = float(change.limit.amount) if change.limit else None
     values = change.base, change.head, change.delta, change.percent, limit
     return [

@@ -4,13 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
+from instrbench.gate.explain.memory import MemoryDelta
 from instrbench.gate.result import Change
 from instrbench.model.environment import differences
 from instrbench.model.facts import fact_text, flatten
+from instrbench.model.memory import FIGURES, MemoryFunction
 from instrbench.model.stats import CallgrindStats
-from instrbench.report import cells, listing, overview
+from instrbench.report import cells, listing, memory, names, overview
 from instrbench.report.html.page import Data, paragraph
 
+_MOST_ALLOCATING = 20
 _ORIGIN = ("commit", "dirty", "instrbench")  # These fields of Environment say who counted what.
 
 
@@ -18,7 +21,8 @@ def tables(
     sides: Mapping[str, CallgrindStats], limits: Mapping[str, Change] | None = None
 ) -> Iterator[Data]:
     """Of one result, or of a base and a head. A row has one value where the sides agree."""
-    yield from _events(sides, limits or {})
+    yield from _totals("Events", "event", {k: listing.events(s) for k, s in sides.items()}, limits)
+    yield from _totals("Memory", "figure", {k: memory.figures(s) for k, s in sides.items()}, limits)
     results = list(sides.values())
     environments = [flatten(_fields(stats.environment)) for stats in results]
     columns = {
@@ -45,20 +49,38 @@ def tables(
             }
 
 
-def _events(sides: Mapping[str, CallgrindStats], limits: Mapping[str, Change]) -> Iterator[Data]:
-    events = [listing.events(stats) for stats in sides.values()]
-    headers = ["event", *(side or "count" for side in sides)]
+def allocating(
+    title: str, functions: Sequence[MemoryFunction] | Sequence[MemoryDelta]
+) -> Iterator[Data]:
+    """The functions behind the memory figures, or behind their change."""
+    rows = [
+        [cells.printable(f"{names.function(function, 80)}  {file}".strip()), *figures]
+        for *figures, function, file in memory.function_rows(functions, _MOST_ALLOCATING)
+    ]
+    if rows:
+        headers = ["function", *FIGURES]
+        yield {"title": title, "headers": headers, "rows": rows, "numbers": True, "open": True}
+
+
+def _totals(
+    title: str,
+    kind: str,
+    sides: Mapping[str, Mapping[str, int]],
+    limits: Mapping[str, Change] | None,
+) -> Iterator[Data]:
+    events = list(sides.values())
+    headers = [kind, *(side or "count" for side in sides)]
     rows = []
     for name in dict.fromkeys(name for each in events for name in each):
         counts = [each.get(name) for each in events]
         rows.append([cells.printable(name), *map(cells.count, counts)])
         if len(sides) > 1:
             rows[-1] += overview.change_cells(
-                limits.get(name) or Change(name, counts[0], counts[1], None)
+                (limits or {}).get(name) or Change(name, counts[0], counts[1], None)
             )
     if len(rows) > 1:
         headers += ["delta", "change", "limit"] if len(sides) > 1 else []
-        yield {"title": "Events", "headers": headers, "rows": rows, "numbers": True, "open": True}
+        yield {"title": title, "headers": headers, "rows": rows, "numbers": True, "open": True}
 
 
 def _rows(columns: Sequence[Data]) -> list[list[str]]:

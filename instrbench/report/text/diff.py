@@ -45,7 +45,7 @@ def failure(row: BenchmarkDiff, result: Diff) -> list[list[str]]:
 
 
 def totals(rows: Sequence[BenchmarkDiff], view: View) -> list[str]:
-    owned = [(row, line) for row in rows for line in overview.row_cells(row)]
+    owned = [(row, line) for row in rows for line in overview.row_cells(row, view.all)]
     colours = [_colour(row) for row, _ in owned] if view.colour else []
     kinds = "b" + overview.ALIGN[1:]
     return cells.table((line for _, line in owned), kinds, overview.HEADERS, colours)

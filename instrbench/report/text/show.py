@@ -7,7 +7,7 @@ from instrbench.model.facts import fact_text, flatten
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import standard_file
 from instrbench.model.words import plural
-from instrbench.report import cells, listing, origin, overview, remarks
+from instrbench.report import cells, listing, memory, origin, overview, remarks
 from instrbench.report.explanation import second_run
 from instrbench.report.listing import FunctionRow
 from instrbench.report.view import View
@@ -24,6 +24,7 @@ def show(artifact: Artifact, view: View) -> str:
     blocks = [
         [] if view.brief else header(artifact),
         cells.table(rows, "b" + align[1:], headers) or ["It holds no benchmarks."],
+        cells.table(memory.rows(artifact), "b" + memory.ALIGN[1:], memory.HEADERS),
     ]
     if not view.brief and (view.all or view.lines or len(artifact) <= _DETAILED):
         shown = _FUNCTIONS_OF_ONE if len(artifact) == 1 else _FUNCTIONS_OF_EACH
@@ -53,6 +54,7 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
     if native := listing.native_functions(stats, view.event):
         title = f"{'Native functions' if python else 'Functions'} of {name}"
         blocks.append([title, *cells.indented(_functions(native, stats, total, shown))])
+    blocks += memory.of_result(name, stats, shown)
     if len(stats.events) > 1:
         rows = ([event, cells.count(value)] for event, value in stats.events.items())
         blocks.append([f"Events of {name}", *cells.indented(cells.table(rows, "lr"))])

@@ -1,0 +1,86 @@
+"""The memory figures of a result and of a diff, as the cells and blocks that formats share."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from instrbench.gate.explain.memory import MemoryDelta
+from instrbench.gate.result import BenchmarkDiff
+from instrbench.model.memory import FIGURES, MemoryFunction
+from instrbench.model.stats import CallgrindStats
+from instrbench.model.words import plural
+from instrbench.report import cells, listing
+from instrbench.store.artifact import Artifact
+
+HEADERS = ("benchmark", *FIGURES)
+ALIGN = "lrrrr"
+_SHORT_HEADERS = ("allocations", "bytes", "at peak", "retained", "function", "file")
+_LONGEST_NAME = 66  # in a heading
+
+
+def figures(stats: CallgrindStats | None) -> dict[str, int]:
+    """By name. It is empty for a result that has none."""
+    return stats.memory.figures() if stats and stats.memory else {}
+
+
+def rows(artifact: Artifact) -> list[list[str]]:
+    """A row under HEADERS for each benchmark that has figures."""
+    counted = {name: figures(stats) for name, stats in artifact.items() if stats.memory}
+    return [[name, *map(cells.count, each.values())] for name, each in counted.items()]
+
+
+def function_rows(
+    functions: Sequence[MemoryFunction] | Sequence[MemoryDelta], shown: int | None
+) -> list[list[str]]:
+    """The figures, the function and its file. What is not shown is summed in a last row."""
+    listed: list[MemoryFunction | MemoryDelta] = [*functions]
+    first, rest = listing.split(listed, shown)
+    cell = cells.signed if listed and isinstance(listed[0], MemoryDelta) else cells.count
+    table = [[*(cell(getattr(f, name)) for name in FIGURES), f.function, f.file] for f in first]
+    if rest:
+        sums = (sum(getattr(f, name) for f in rest) for name in FIGURES)
+        table.append([*map(cell, sums), plural(len(rest), "other function"), ""])
+    return table
+
+
+def of_result(
+    name: str, stats: CallgrindStats, shown: int | None, figure: str = "allocated_bytes"
+) -> list[list[str]]:
+    """A block on the functions that allocate, if any does. Most of `figure` comes first."""
+    functions = stats.memory.functions if stats.memory else ()
+    ordered = sorted(functions, key=lambda each: -getattr(each, figure))
+    return _block(f"Who allocates in {_short(name)}", function_rows(ordered, shown))
+
+
+def of_change(row: BenchmarkDiff, shown: int | None) -> list[list[str]]:
+    """A block on the functions whose figures changed, if any did."""
+    title = f"{question(row)} in {_short(row.name)}"
+    return _block(title, function_rows(row.memory_functions, shown))
+
+
+def question(row: BenchmarkDiff) -> str:
+    leading = row.leading_memory_figure
+    return f"Who allocates {'less' if leading and (leading.delta or 0) < 0 else 'more'}"
+
+
+def result_record(stats: CallgrindStats) -> dict[str, Any]:
+    functions = stats.memory.functions if stats.memory else ()
+    return {"memory": figures(stats), "memory_functions": [asdict(each) for each in functions]}
+
+
+def row_record(row: BenchmarkDiff) -> dict[str, Any]:
+    return {
+        "memory": {
+            name: {"base": each.base, "head": each.head, "delta": each.delta}
+            for name, each in row.memory.items()
+        },
+        "memory_functions": [each._asdict() for each in row.memory_functions],
+    }
+
+
+def _block(title: str, table: list[list[str]]) -> list[list[str]]:
+    return [[title, *cells.indented(cells.table(table, "rrrrfp", _SHORT_HEADERS))]] if table else []
+
+
+def _short(name: str) -> str:
+    return cells.shorten(cells.printable(name), _LONGEST_NAME)
