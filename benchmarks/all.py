@@ -12,6 +12,7 @@ BENCHMARKS = (
     "reader",
     "diffing",
     "comparing",
+    "clock",
     "html_report",
     "inductor",
     "inductor_model",
