@@ -10,6 +10,7 @@
 #define INSTRBENCH_DUMP(label) instrbench_request(0x43540003, label)
 #define INSTRBENCH_START_INSTRUMENTATION() instrbench_request(0x43540004, 0)
 #define INSTRBENCH_STOP_INSTRUMENTATION() instrbench_request(0x43540005, 0)
+#define INSTRBENCH_IS_UNDER_VALGRIND() instrbench_request(0x1001, 0)
 #define INSTRBENCH_CHANGE_OPTION(option) instrbench_request(0x1203, option)
 #define INSTRBENCH_MONITOR(command) instrbench_request(0x1202, command)
 
