@@ -36,11 +36,12 @@ def dropped_hint(failure: str, environment: Mapping[str, str], code: str = "") -
     not found.
     """
     named = set(re.findall(r"\w+", failure)) | set(re.findall(r"""["'](\w+)["']""", code))
+    named = {name for name in named if len(name) > 1 and (name.isupper() or "_" in name)}
     missing = set(re.findall(r"[\w.+-]*\w", " ".join(_NOT_FOUND.findall(failure))))
     dropped = [
         name
         for name, value in sorted(os.environ.items())
-        if (name not in environment and name in named and len(name) > 1)
+        if (name not in environment and name in named)
         or any(
             _finds(name, value, file) and not _finds(name, environment.get(name, ""), file)
             for file in (missing if name.endswith("PATH") else ())

@@ -88,3 +88,42 @@ def test_flags_are_part_of_the_key(project):
 def test_a_damaged_product_is_built_again(project):
     build(project).write_bytes(b"damaged")
     assert status(build(project)) == 1
+
+
+@pytest.mark.parametrize("way", ["CPATH", "@file", "nested @file", "-Wp", "compiler"])
+def test_a_header_that_comes_first_is_seen_whatever_leads_to_it(project, monkeypatch, way):
+    (project / "inner").write_text("-I first")
+    (project / "outer").write_text("@inner")
+    flags = {"@file": ["@inner"], "nested @file": ["@outer"], "-Wp": ["-Wp,-Ifirst"]}.get(way, [])
+    monkeypatch.setenv("CPATH", "first:second dir" if way == "CPATH" else "second dir")
+
+    def built():
+        compiler = find_compiler("c", "cc -Ifirst" if way == "compiler" else "cc", project)
+        made = compile_object(compiler, project / "k.c", flags, project)
+        return status(link(compiler, [made], [], project))
+
+    assert built() == 1
+    (project / "first/inner.h").write_text("#define VALUE 3")
+    assert built() == 3
+
+
+@pytest.mark.parametrize("flags", [[], ["@search"], ["-Wl,-L,first"]])
+def test_a_library_that_comes_first_is_seen(project, monkeypatch, flags):
+    (project / "search").write_text("-Lfirst")
+    monkeypatch.setenv("LIBRARY_PATH", "second dir" if flags else "first:second dir")
+    # The linker's own -L comes after the folders of LIBRARY_PATH.
+    if flags == ["-Wl,-L,first"]:
+        monkeypatch.delenv("LIBRARY_PATH")
+        flags = [*flags, "-Wl,-L,second dir"]
+    for value, folder in enumerate(["second dir", "first"], 1):
+        make = f'echo "int main() {{ return {value}; }}" | cc -xc -c - -o m.o && ar rc libm1.a m.o'
+        subprocess.run(make, shell=True, cwd=project / folder, check=True)
+        assert status(link(find_compiler("c"), [], [*flags, "-lm1"], project)) == value
+
+
+def test_a_wrapper_that_behaves_differently_builds_again(project, monkeypatch):
+    (project / "cc").write_text('#!/bin/sh\nexec cc $EXTRA "$@"\n')
+    (project / "second dir/inner.h").write_text("")
+    for value in (5, 6):
+        monkeypatch.setenv("EXTRA", f"-DVALUE={value}")
+        assert status(build(project)) == value

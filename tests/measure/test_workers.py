@@ -1,7 +1,10 @@
 """When a started worker is used again, and when it must not be."""
 
 import os
+import sqlite3
 import sys
+from contextlib import closing
+from types import ModuleType
 
 import pytest
 
@@ -99,3 +102,24 @@ def test_the_worker_and_the_suites_names_load_no_other_package(project):
     others = set(loaded) - sys.stdlib_module_names - {"__main__", "_distutils_hack", "_virtualenv"}
     assert others == {"instrbench"}
     assert not {"typing", "re", "dataclasses"} & set(loaded)
+
+
+def test_a_file_that_c_code_read_during_the_imports_is_watched(project):
+    (project / "subject.py").write_text(
+        "import sqlite3\nbase = sqlite3.connect('data.db')\n"
+        "(VALUE,) = base.execute('pragma user_version').fetchone()\nbase.close()"
+    )
+    answers = []
+    for value in (1, None, 2):
+        if value:
+            with closing(sqlite3.connect(project / "data.db")) as base:
+                base.execute(f"pragma user_version = {value}")
+        answers.append(eval(result_of("(os.getppid(), subject.VALUE)", project)))
+    assert answers[0] == answers[1]
+    assert (answers[1][1], answers[2][1]) == (1, 2)
+
+
+def test_sitecustomize_runs_in_the_worker(project, monkeypatch):
+    (project / "sitecustomize.py").write_text("import builtins\nbuiltins.CUSTOM = 7")
+    monkeypatch.setitem(sys.modules, "sitecustomize", ModuleType("sitecustomize"))
+    assert result_of("CUSTOM", project, "pass") == "7"

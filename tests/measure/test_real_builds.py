@@ -1,0 +1,277 @@
+"""Timers in a real project: its build's flags, its data files, its variables and its old builds."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from types import ModuleType
+
+import pytest
+from support import run_here
+
+from instrbench import Artifact, Timer
+from instrbench.errors import MeasurementError, UsageError
+from instrbench.measure.compiled.code import CompiledCode
+from instrbench.measure.program.names import Wanted
+from instrbench.measure.python.startup import startup_lines
+from instrbench.measure.stale import stale_warnings
+from instrbench.measure.variables import dropped_hint
+from instrbench.settings import load_settings
+from instrbench.toolchain.compile_commands import read_entries
+
+SPIN = "void {}(void) {{ for (volatile int i = 0; i < TURNS; i++) continue; }}\n"
+SECRET = "hunter2-and-more"
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def make_old(path):
+    os.utime(path, (time.time() - 60,) * 2)
+
+
+def own(stats, function):
+    return sum(cost.self[0] for name, cost in stats.costs.functions.items() if name[1] == function)
+
+
+def test_each_source_is_built_as_cmake_builds_it(empty_cwd):
+    cmake = """
+        cmake_minimum_required(VERSION 3.13)
+        project(demo C)
+        add_library(demo src/short.c "src/deep er/long.c")
+        target_include_directories(demo PUBLIC include)
+        target_compile_options(demo PRIVATE -std=c89 -pedantic -Wall -Werror -fvisibility=hidden)
+        set_source_files_properties(src/short.c PROPERTIES COMPILE_DEFINITIONS TURNS=1000)
+        set_source_files_properties("src/deep er/long.c" PROPERTIES COMPILE_DEFINITIONS TURNS=9000)
+    """
+    spin = '#include "demo.h"\nvoid {}(void) {{ volatile int i; for (i = 0; i < TURNS; i++); }}\n'
+    files = {
+        "CMakeLists.txt": cmake,
+        "include/demo.h": "void quick(void), slow(void);\n",
+        "src/short.c": spin.format("quick"),
+        "src/deep er/long.c": spin.format("slow"),
+    }
+    write(empty_cwd, files)
+    options = ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DCMAKE_BUILD_TYPE=Release"]
+    subprocess.run(["cmake", "-B", "build", *options], check=True, capture_output=True)
+    stats = Timer(
+        "for (int i = 0; i < 1; i++) quick(), slow();",
+        global_setup="#include <demo.h>",
+        language="c",
+        sources=["src/**/*.c"],
+        compile_commands="build",
+    ).collect_callgrind(1)
+    assert own(stats, "slow") / own(stats, "quick") == pytest.approx(9, rel=0.01)
+    assert stats.facts["compile_commands"].startswith("-O3 -DNDEBUG")
+    assert not stats.warnings
+
+
+def test_a_command_keeps_what_changes_code_with_its_paths_made_absolute(tmp_path):
+    words = "ccache ../cc -I inc -isystem../sys @more -MD -MF a.d -Wall -g -o a.o -c ../a.c -D X=1"
+    listed = {"directory": "out", "file": "../a.c"}
+    entries = [listed | {"arguments": words.split()}, listed | {"command": "cc -O0"}]
+    write(tmp_path, {"out/more": "-O3 '-DY=a b'", "a.c": ""})
+    (tmp_path / "all.json").write_text(json.dumps(entries), encoding="utf-8-sig")
+    (entry,) = read_entries(tmp_path / "all.json", [tmp_path / "a.c", tmp_path / "b.c"]).values()
+    assert entry.compiler == f"ccache {tmp_path}/out/../cc"
+    paths = f"-I{tmp_path}/out/inc", f"-isystem{tmp_path}/sys"
+    assert entry.flags == (*paths, "-O3", "-DY=a b", "-DX=1")
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (None, "was not found. Have the build write it"),
+        ("[{", "is not a list of commands"),
+        ('{"file": "a.c"}', "is not a list of commands"),
+        ('[{"directory": "/", "file": "b.c"}]', "no command for any of the `sources`"),
+    ],
+)
+def test_a_database_that_will_not_do_is_explained(tmp_path, text, problem):
+    write(tmp_path, {"compile_commands.json": text} if text else {})
+    with pytest.raises(MeasurementError, match=problem):
+        read_entries(tmp_path, [tmp_path / "a.c"])
+
+
+def test_wildcards_give_sorted_files_once_and_a_real_name_comes_first(tmp_path):
+    home = tmp_path / "odd [folder]"
+    write(home, dict.fromkeys(["b.c", "a.c", "sub/c.c", "[ab].s", "a.s", "folder.c/x"], ""))
+    found = CompiledCode(("b.c", "**/*.c", "[ab].s")).find_sources(home)
+    assert [str(path.relative_to(home)) for path in found] == ["b.c", "a.c", "sub/c.c", "[ab].s"]
+    with pytest.raises(MeasurementError, match=r"\*\.cpp matches no file"):
+        CompiledCode(("*.cpp",)).find_sources(home)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """One run, from outside, of a suite that needs its folder, a variable and a build."""
+    folder = tmp_path_factory.mktemp("project")
+    suite = """
+import os
+from instrbench import Timer
+assert os.environ["ACME_TOKEN"] and os.cpu_count() == 1
+C = dict(language="c")
+read_c = Timer('if (!fopen("words", "r")) abort();', cwd="data", **C)
+read = Timer("open('words').close()", cwd="data")
+lost = Timer("keep(1);", cwd="nowhere", **C)
+leak = Timer("raise ValueError(os.environ['ACME_TOKEN'])", "import os", cwd="data")
+dropped = Timer('keep(strlen(getenv("DATA_HOME")));', **C)
+huge = Timer("bytearray(1 << 40)", cwd="data")
+old = Timer("spin();", global_setup="void spin(void);", flags=["-L.", "-lold"], **C)
+new = Timer("spin();", global_setup="void spin(void);", sources=["new.o"], **C)
+joined = Timer("keep(rand());", flags=["-DA=1 -DB"], **C)
+broken = Timer("keep(1);", flags=["-O3 -Wall"], **C)
+"""
+    files = {
+        "instrbench.toml": 'pass-environ = ["ACME_*"]\nbuild = "sh build"',
+        "build": "cc -g -c suite/spin.c -o suite/new.o",
+        "suite/bench_all.py": suite,
+        "suite/data/words": "",
+        "suite/turns.h": "enum { TURNS = 100 }; extern int unused;",
+        "suite/spin.c": '#include "turns.h"\n' + SPIN.format("spin"),
+    }
+    write(folder, files)
+    subprocess.run("cc -g -c spin.c && ar rc libold.a spin.o", shell=True, cwd=folder / "suite")
+    for name in ("libold.a", "spin.c"):
+        make_old(folder / "suite" / name)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ACME_TOKEN", SECRET)
+        patch.setenv("DATA_HOME", "/data")
+        run_here(folder, "run", "--rebuild", "-o", "out.json")
+    return Artifact.load(folder / "out.json")
+
+
+def test_statements_run_in_their_cwd(project):
+    assert (project["read"].error, project["read_c"].error) == (None, None)
+    assert "nowhere is not a folder. A relative `cwd` starts at" in project["lost"].error
+
+
+def test_a_passed_variable_arrives_and_its_value_is_not_stored(project):
+    assert "ValueError: $ACME_TOKEN" in project["leak"].error
+    assert project["read"].facts["pass-environ"] == "ACME_TOKEN"
+    assert SECRET not in project.path.read_text()
+
+
+def test_a_failure_names_the_variable_that_was_dropped(project):
+    assert 'pass-environ = ["DATA_HOME"]' in project["dropped"].error
+    assert "pass-environ" not in project["leak"].error
+
+
+def test_a_failed_allocation_points_at_valgrinds_limit(project):
+    assert "60 GiB" in project["huge"].error
+    assert "60 GiB" not in project["leak"].error
+
+
+def test_an_old_library_gets_a_warning_and_a_rebuilt_one_none(project):
+    (warning,) = project["old"].warnings
+    assert warning.startswith("libold.a is older than its source turns.h")
+    assert (project["new"].error, project["new"].warnings) == (None, ())
+
+
+def test_flags_in_one_string_are_pointed_out(project):
+    assert "write '-DA=1', '-DB'" in project["joined"].warnings[0]
+    assert project["broken"].error.endswith("write '-O3', '-Wall'.")
+    with pytest.raises(UsageError, match=r"such as \['-O3', '-DX=a b'\]"):
+        Timer("", language="c", flags="-O3 '-DX=a b'")
+
+
+def test_a_program_needs_its_library_path_and_a_fresh_library(tmp_path, monkeypatch):
+    write(
+        tmp_path, {"spin.c": SPIN.format("spin"), "main.c": "void spin(); int main() { spin(); }"}
+    )
+    build = "cc -g -DTURNS=9 -shared -fPIC spin.c -o libspin.so && cc -g main.c -L. -lspin"
+    subprocess.run(build, shell=True, cwd=tmp_path, check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
+    failed = run_here(tmp_path, "exec", "-o", "out.json", "./a.out")
+    assert 'pass-environ = ["LD_LIBRARY_PATH"]' in " ".join(failed.stdout.split())
+    make_old(tmp_path / "libspin.so")
+    run_here(tmp_path, "exec", "-o", "out.json", "--pass-environ", "LD_LIBRARY_PATH", "./a.out")
+    (warning,) = Artifact.load(tmp_path / "out.json")["a.out"].warnings
+    assert warning.startswith("libspin.so is older than its source spin.c")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        "gcc -gdwarf-4 -c -I../include ../main.c -o built",
+        "clang -gdwarf-5 -c -I../include ../main.c -o built",
+        "rustc -g --crate-type=rlib ../main.rs -o built",
+    ],
+)
+def test_headers_and_modules_are_found_in_debug_information(tmp_path, build):
+    files = {
+        "main.c": '#include "part.h"\nint f(void) { return g(); }',
+        "include/part.h": "static int g(void) { return 1; }",
+        "main.rs": "pub mod part;",
+        "part.rs": "#[inline(never)] pub fn g() -> u8 { 1 }",
+        "out/built": "",
+    }
+    write(tmp_path, files)
+    subprocess.run(build.split(), cwd=tmp_path / "out", check=True)
+    assert stale_warnings([tmp_path / "out/built"]) == []
+    for name in ("main.c", "main.rs", "out/built"):
+        make_old(tmp_path / name)
+    assert "its source part." in stale_warnings([tmp_path / "out/built"])[0]
+
+
+def test_rebuilding_needs_a_command_that_works(tmp_path):
+    assert "no command to rebuild with" in run_here(tmp_path, "run", "--rebuild").stderr
+    write(tmp_path, {"instrbench.toml": 'rebuild = true\nbuild = "echo no rule; exit 2"'})
+    assert "status 2. Fix it first.\n  no rule" in run_here(tmp_path, "run").stderr
+    assert "No benchmark" in run_here(tmp_path, "run", "--no-rebuild").stderr
+
+
+@pytest.mark.parametrize(
+    ("failure", "named"),
+    [
+        ("Package acme was not found in the pkg-config search path.", "PKG_CONFIG_PATH"),
+        ("sh: 1: acme-tool: not found", "PATH"),
+        ("KeyError: 'ACME_HOME'", "ACME_HOME"),
+        ("sh: 1: ls: not found", None),
+        ("NameError: name 'x' is not defined", None),
+        ("acme-tool exited with status 1", None),
+    ],
+)
+def test_only_a_variable_that_explains_a_failure_is_named(tmp_path, monkeypatch, failure, named):
+    write(tmp_path, {"acme.pc": "", "acme-tool": ""})
+    variables = {"PKG_CONFIG_PATH": str(tmp_path), "PATH": f"{tmp_path}:/bin", "ACME_HOME": "x"}
+    monkeypatch.setattr(os, "environ", variables | {"name": "as in a Nix shell"})
+    hint = dropped_hint(failure, {"PATH": "/bin"})
+    assert f"without your {named}:" in hint if named else not hint
+
+
+def test_a_value_among_the_names_to_pass_is_refused_and_not_repeated(tmp_path):
+    write(tmp_path, {"instrbench.toml": f'pass-environ = ["TOKEN={SECRET}"]'})
+    with pytest.raises(UsageError, match="without their values") as refusal:
+        load_settings(tmp_path)
+    assert SECRET not in str(refusal.value)
+
+
+def test_a_crate_that_aborts_on_panic_gets_the_flag_that_works(empty_cwd):
+    write(empty_cwd, {"acme.rs": "#[inline(never)] pub fn half(n: u32) -> u32 { n / 2 }"})
+    subprocess.run(["rustc", "--crate-type=rlib", "-Cpanic=abort", "acme.rs"], check=True)
+    given = {"language": "rust", "sources": ["libacme.rlib"]}
+    with pytest.raises(MeasurementError, match=r'Add `flags=\["-Cpanic=abort"\]`'):
+        Timer("keep(acme::half(keep(8)));", **given).collect_callgrind(1)
+    timer = Timer("keep(acme::half(keep(8)));", flags=["-Cpanic=abort"], **given)
+    assert own(timer.collect_callgrind(1), "acme::half")
+
+
+def test_a_wildcard_matches_a_name_without_its_parameters():
+    symbols = ["geo::area(int)", "int geo::area<int>(int)", "geo::area_of(int)", "area(int)"]
+    assert list(filter(Wanted("*::area").means, symbols)) == symbols[:2]
+    assert not Wanted("*::area").means("geo::area(int) [clone .cold]")
+
+
+def test_method_2_starts_as_the_interpreter_does(tmp_path, monkeypatch):
+    files = {"a.pth": "import old", "a.start": "# note\nacme.hooks:go\n", "b.pth": "dir\nimport b"}
+    write(tmp_path, files)
+    monkeypatch.setitem(sys.modules, "sitecustomize", ModuleType("sitecustomize"))
+    monkeypatch.setattr(sys, "version_info", (3, 15))
+    first, second = ([line for _, line in startup_lines([tmp_path], [], m)] for m in (1, 2))
+    assert first == ["import old", "import b"]
+    assert second == ["import b", "import acme.hooks; acme.hooks.go()", "import sitecustomize"]
