@@ -11,6 +11,7 @@ BENCHMARKS = (
     "fidelity",
     "reader",
     "diffing",
+    "frameworks",
     "comparing",
     "clock",
     "html_report",

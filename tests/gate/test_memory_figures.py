@@ -7,6 +7,7 @@ import pickle
 from dataclasses import replace
 
 import pytest
+from support import make_stats, run_here
 
 import instrbench
 from instrbench import Artifact, diff
@@ -16,7 +17,6 @@ from instrbench.model.limit import parse_limits
 from instrbench.model.memory import FIGURES, Memory, MemoryFunction
 from instrbench.settings import Settings
 from instrbench.testing import assert_at_most, assert_memory, assert_no_allocations, assert_within
-from support import make_stats, run_here
 
 
 def result(buffer=1000, leak=0, instructions=5000, **fields):

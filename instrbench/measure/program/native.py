@@ -66,7 +66,7 @@ def run_preloaded(
     (folder / "clock.so").symlink_to(library)  # LD_PRELOAD cannot hold a path with a space.
     given = benchmark.definition.environ
     inherited = os.environ.get("LD_PRELOAD", "") if benchmark.code.inherit_environ else ""
-    preload = f"{given.get('LD_PRELOAD', inherited)} {folder}/clock.so".strip()
+    preload = f"{folder}/clock.so {given.get('LD_PRELOAD', inherited)}".strip()
     environ = {**given, "LD_PRELOAD": preload, "INSTRBENCH_TIMES": str(records)}
     definition = replace(benchmark.definition, environ=environ)
     run(replace(benchmark, definition=definition), options, folder, number, output)
