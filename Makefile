@@ -14,7 +14,7 @@ COMPILERS ?= gcc clang
 demo: system-demo .venv/has-package
 	@$(BIN)/python examples/demo/demo.py
 
-test: system-test .venv/has-test .venv/has-torch .venv/has-actionlint
+test: system-test .venv/has-test .venv/has-torch .venv/has-actionlint .venv/has-benchmark
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(PYTEST) $(ARGS)
 
 # What needs no Valgrind, torch or browser; tests/fast_mode.py finds it.
@@ -56,6 +56,12 @@ system-%:
 	@if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then \
 		micromamba create -qy -p "$(CURDIR)/.venv/tools" -c conda-forge actionlint && \
 		ln -sf ../tools/bin/actionlint $(BIN) && touch $@; \
+	fi
+
+# A newer Google Benchmark than Debian's. Without it, the tests of a second version skip.
+.venv/has-benchmark:
+	@if command -v micromamba >/dev/null; then \
+		micromamba create -qy -p "$(CURDIR)/.venv/benchmark" -c conda-forge benchmark && touch $@; \
 	fi
 
 .venv/has-%: $(PACKAGE)

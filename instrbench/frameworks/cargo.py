@@ -22,7 +22,6 @@ from instrbench.frameworks.native.binary import (
     listing,
     named_apart,
 )
-from instrbench.frameworks.native.harness import Harness
 from instrbench.frameworks.native.rust import Criterion, Libtest
 from instrbench.frameworks.search import Framework, Search
 from instrbench.host.processes import Guarded
@@ -170,12 +169,8 @@ def _group(
     binary, folder = Path(message["executable"]), Path(message["manifest_path"]).parent
     name = os.path.normpath(f"{os.path.relpath(folder, search.cwd)}/{message['target']['name']}")
     given = _arguments(search)[1]
-    harness: Harness
-    if is_program_with(binary, b"CRITERION_HOME"):
-        harness = Criterion()
-    elif is_program_with(binary, b"RUST_TEST_THREADS"):
-        harness = Libtest(tuple(given))
-    else:
+    is_criterion = is_program_with(binary, b"CRITERION_HOME")
+    if not is_criterion and not is_program_with(binary, b"RUST_TEST_THREADS"):
         if search.announce:
             search.announce(f"Left out, as it uses neither criterion nor libtest: {name}.")
         return None
@@ -188,6 +183,7 @@ def _group(
         command = as_command(name, binary, root, folder, variables)
         answer = ask(command, search, *given, *_LIST)
     names = [found[1] for line in listing(command, answer) if (found := _LISTED.fullmatch(line))]
+    harness = Criterion(tuple(names)) if is_criterion else Libtest(tuple(given))
     version = run_tool(os.environ.get("RUSTC", "rustc"), "--version", cwd=folder).output
     return counting.group(command, harness, names, " ".join(version.split()[:2]) or None)
 

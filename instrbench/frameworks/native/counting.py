@@ -140,7 +140,7 @@ def _run(
         for name in names
         if name in report.outcomes and recording.is_whole(report.ends[name])
     }
-    if failure and report.running:
+    if failure and report.running and report.running in names:
         outcomes[report.running] = Failed(failure)
     elif not failure or not outcomes:
         outcomes = dict.fromkeys(names, Failed(failure or _NOT_RUN)) | outcomes

@@ -45,7 +45,7 @@ _START, _END = f"--dump-after={_WALL_TIME}::start", f"--dump-before={_WALL_TIME}
 _ONCE = re.compile(r"\bOnce>?::call|\bOnce(?:Cell|Lock)\b.*::initialize")
 _NOTABLE_SHARE = 0.05
 # a very long name...      a very long name... #2
-_SHORTENED = re.compile(r"(.*?)(\.\.\.)?(?: #\d+)?", re.DOTALL)
+_SHORTENED = re.compile(r"(.*?)(\.\.\.)?( #\d+)?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,10 @@ class _RustHarness(Harness):
         ]
 
 
+@dataclass(frozen=True)
 class Criterion(_RustHarness):
+    listed: tuple[str, ...]  # A filter may run more of them than were asked for.
+
     boundary = b"Success\n"
 
     def arguments(self, names: Sequence[str], output: Path) -> list[str]:
@@ -88,22 +91,19 @@ class Criterion(_RustHarness):
 
     def read(self, names: Sequence[str], printed: bytes, cuts: Sequence[Cut]) -> Report:
         report = Report()
-        for span in _spans(printed, "Testing {}\n", names):
+        for span in _spans(printed, "Testing {}\n", self.listed):
             if self.boundary not in span.text:
                 report.running = span.name
                 continue
-            # The routine may print the word too; another's cuts follow only its own name.
-            length = span.text.rindex(self.boundary)
-            if (other := span.text.find(self.boundary + b"Testing ")) >= 0:
-                length = other
-            report.ends[span.name] = end = span.start + length
+            # The routine may print the word too.
+            report.ends[span.name] = end = span.start + span.text.rindex(self.boundary)
             report.outcomes[span.name] = _criterion_routine(_between(cuts, span.start, end))
         return report
 
 
 @dataclass(frozen=True)
 class Libtest(_RustHarness):
-    given: tuple[str, ...] = ()  # the user's arguments
+    given: tuple[str, ...]  # the user's arguments
 
     boundary = b" ... "
 
@@ -130,10 +130,10 @@ class Libtest(_RustHarness):
 
 
 def _pattern_of_title(title: str) -> str:
-    """criterion matches whole names, but prints long ones shortened and numbered."""
+    """criterion matches whole names, but prints long ones shortened, and equal ones numbered."""
     found = _SHORTENED.fullmatch(title)
     assert found is not None
-    return escaped(found[1]) + ".*" if found[2] else escaped(title)
+    return escaped(found[1]) + (".*" if found[2] else f"({found[3]})?" if found[3] else "")
 
 
 def _spans(printed: bytes, heading: str, names: Sequence[str]) -> Iterator[_Span]:

@@ -2,10 +2,12 @@
 
 import os
 import platform
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from git_projects import Repo
 from support import ROOT, run_here
 
 from instrbench.frameworks import cargo
@@ -139,6 +141,20 @@ def test_a_source_and_arguments_choose_the_benchmarks(counted, workspace):
     assert {name: stats.counts() for name, stats in artifact.items()} == {
         name: counted[0][name].counts() for name in (LONG, f"{LONG} #2")
     }
+
+
+def test_each_side_of_compare_is_its_own_build(libtest_only, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path_factory.mktemp("shared")))
+    repo = Repo(libtest_only)
+    repo.git("init", "-q")
+    repo.commit({})
+    source = libtest_only / "src/lib.rs"
+    source.write_text(source.read_text().replace("in(reg) turns", "in(reg) 2 * turns"))
+    given = "--framework-args=--bench by_libtest -- longer"
+    done = run_here(libtest_only, "compare", "HEAD", given)
+    assert done.returncode == 3, done.stderr
+    assert re.search(r"plain_and_longer .* \+10,000 .*REGRESSED", done.stdout)
+    assert re.search(r"\+10,000 +(src/)?lib.rs:4", done.stdout)
 
 
 def test_link_time_optimisation_cannot_hide_the_routine(libtest_only):
