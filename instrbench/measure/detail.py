@@ -21,8 +21,8 @@ def trim(
 ) -> tuple[Costs, dict[str, dict[int, str]]]:
     """Smaller costs, and the source text of the lines that they keep. Totals do not change.
 
-    Lines are kept for functions whose source is on this machine or in `generated`, and calls that
-    cost at least 0.5% of the total. `full` keeps every line and every call.
+    Lines are kept for functions with own or inlined source on this machine or in `generated`,
+    and calls that cost at least 0.5% of the total. `full` keeps every line and every call.
     """
 
     @cache
@@ -31,7 +31,14 @@ def trim(
             return generated[file].split("\n")
         return _source(file) if os.path.isabs(file) else []
 
-    lines = {name: each for name, each in costs.lines.items() if full or text_of(name.file)}
+    def has_source(file: str, lines: Iterable[Line]) -> bool:
+        # Rust inlines the user's closures into functions of its standard library.
+        inlined = (each for each in {line.file for line in lines} if not each.startswith("/usr/"))
+        return any(map(text_of, (file, *inlined)))
+
+    lines = {
+        name: each for name, each in costs.lines.items() if full or has_source(name.file, each)
+    }
     least = 0 if full else costs.total * SMALLEST_CALL
     calls = {
         (caller, callee): call

@@ -29,10 +29,10 @@ from instrbench.frameworks.native.recording import Cut
 from instrbench.measure.program.binaries import has_section
 from instrbench.model.costs import Costs
 
-_START = "--dump-after=benchmark::State::StartKeepRunning()"
-_FINISH = "--dump-before=benchmark::State::FinishKeepRunning()"
-_RESUME = "--dump-after=benchmark::State::ResumeTiming()"
-_PAUSE = "--dump-before=benchmark::State::PauseTiming()"
+START = "--dump-after=benchmark::State::StartKeepRunning()"
+FINISH = "--dump-before=benchmark::State::FinishKeepRunning()"
+RESUME = "--dump-after=benchmark::State::ResumeTiming()"
+PAUSE = "--dump-before=benchmark::State::PauseTiming()"
 
 # Nothing before a loop is wanted, and to drop it is far quicker than to write it out. Callgrind
 # loses one of two equal patterns, hence the `?`.
@@ -114,7 +114,7 @@ class GoogleBenchmark(Harness):
         return [
             *apart,
             _DROP_SET_UP,
-            *(f"{marker}*" for marker in (_START, _FINISH, _RESUME, _PAUSE)),
+            *(f"{marker}*" for marker in (START, FINISH, RESUME, PAUSE)),
         ]
 
     def read(self, names: Sequence[str], printed: bytes, cuts: Sequence[Cut]) -> Report:
@@ -214,13 +214,13 @@ def _loops(cuts: Sequence[Cut]) -> list[Loop]:
     for cut in cuts:
         if cut.thread in running and cut.thread not in paused:
             running[cut.thread].append(cut)
-        if cut.trigger.startswith(_START):
+        if cut.trigger.startswith(START):
             running[cut.thread] = []
             paused.discard(cut.thread)
-        elif cut.trigger.startswith(_RESUME):
+        elif cut.trigger.startswith(RESUME):
             paused.discard(cut.thread)
-        elif cut.trigger.startswith(_PAUSE):
+        elif cut.trigger.startswith(PAUSE):
             paused.add(cut.thread)
-        elif cut.trigger.startswith(_FINISH) and cut.thread in running:
+        elif cut.trigger.startswith(FINISH) and cut.thread in running:
             finished.append(running.pop(cut.thread))
     return finished
