@@ -56,7 +56,7 @@ def serve(command, folder, env=None):
     (folder / "00000001").mkdir()
     for name in ("events", "stderr"):
         (folder / "00000001" / name).touch()
-    request = struct.pack("7q", 1, 2, 1, 1, 0, 1, 1)
+    request = struct.pack("8q", 1, 2, 1, 1, 0, 1, 1, 0)
     env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"} | (env or {})
     done = subprocess.run(command, input=request, cwd=folder, env=env, capture_output=True)
     assert done.returncode == 0, done.stderr + (folder / "00000001/stderr").read_bytes()
