@@ -15,7 +15,10 @@ STACK_LIMIT = 8 << 20  # Linux's usual one. glibc gives each new thread a stack 
 MOST_DESCRIPTORS = 1 << 20  # Valgrind puts its own at the limit, and cannot at one near 2**30.
 
 _NEVER = "1000000000"  # milliseconds
-_NO_DECAY = "dirty_decay_ms:-1,muzzy_decay_ms:-1"
+# Recent versions of jemalloc empty their threads' caches by the clock too.
+_JEMALLOC = (
+    f"dirty_decay_ms:-1,muzzy_decay_ms:-1,background_thread:false,tcache_gc_incr_bytes:{1 << 40}"
+)
 
 # Allocators give unused memory back after some time has passed. Here that time never comes.
 _ALLOCATORS = {
@@ -25,8 +28,8 @@ _ALLOCATORS = {
 }
 # Lists, in which the last entry for a name holds.
 _LISTS = {
-    "MALLOC_CONF": _NO_DECAY,  # jemalloc
-    "_RJEM_MALLOC_CONF": _NO_DECAY,  # jemalloc in a Rust build
+    "MALLOC_CONF": _JEMALLOC,
+    "_RJEM_MALLOC_CONF": _JEMALLOC,  # its name in a Rust build
     "GODEBUG": "asyncpreemptoff=1",  # Go interrupts threads by signals that Callgrind dies of.
 }
 # worker/preload/steady.c reads the first. The others' runtimes may not ask libc.

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +17,9 @@ _WRITE_IT = (
     "`bear -- make`."
 )
 # Each is followed by a path, in the same word or the next.
-PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "--sysroot")
-# -Iinclude      --sysroot=/opt/sdk      but not clang's -include-pch
-_PATH_OPTION = re.compile(rf"({'|'.join(PATH_OPTIONS)})(?!-)=?(.*)", re.DOTALL)
+_PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "--sysroot")
+# -Iinclude      --sysroot=/opt/sdk
+_PATH_OPTION = re.compile(rf"({'|'.join(_PATH_OPTIONS)})=?(.*)", re.DOTALL)
 _DROPPED_WITH_VALUE = {"-o", "-x", "-MF", "-MT", "-MQ", "-MJ", "--serialize-diagnostics"}
 # Outputs, warnings and debug information are ours to choose, and change no instruction.
 # -c  -MD  -oa.o  -Wall  -Wp,-MMD,a.d  -pedantic  -g3  -fdiagnostics-color=always
@@ -68,10 +68,25 @@ def _entry(listed: Any, folder: Path, source: Path) -> Entry:
     words = [word for word in expanded(given, folder) if os.path.realpath(folder / word) != real]
     start = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
     compiler = [str(folder / word) if os.sep in word else word for word in words[:start]]
-    return Entry(shlex.join(compiler), tuple(_flags(words[start:], folder)))
+    flags = list(_flags(_without_precompiled(words[start:]), folder))
+    # A precompiled header may be old, or made with other flags. Only a first include can be one.
+    has_include = any(flag.startswith("-include") for flag in flags)
+    return Entry(shlex.join(compiler), (*[f"-include{os.devnull}"] * has_include, *flags))
 
 
-def _flags(words: Sequence[str], folder: Path) -> Iterator[str]:
+def _without_precompiled(words: Sequence[str]) -> Iterator[str]:
+    """CMake gives clang `-Xclang -include-pch -Xclang a.pch -Xclang -include -Xclang a.h`."""
+    remaining = iter(words)
+    for word in remaining:
+        option = next(remaining, "") if word == "-Xclang" else word
+        if option in ("-include-pch", "-include"):
+            path = next((each for each in remaining if each != "-Xclang"), "")
+            yield from [option, path] if option == "-include" else []
+        else:
+            yield from [word, option] if word == "-Xclang" else [word]
+
+
+def _flags(words: Iterable[str], folder: Path) -> Iterator[str]:
     remaining = iter(words)
     for word in remaining:
         if word in _DROPPED_WITH_VALUE:

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,9 @@ from functools import cache
 from pathlib import Path
 
 from instrbench.errors import ToolError
+from instrbench.host.scratch import temporary_folder
 from instrbench.host.tools import run_tool
+from instrbench.toolchain.build_cache import digest
 
 # For each language: the variable that names its compiler, the usual ones, and Debian's package.
 _KNOWN = {
@@ -56,8 +57,8 @@ def find_compiler(language: str, chosen: str | None = None, home: Path = Path())
     compiler = _ask((os.path.abspath(path), *rest), f"{stat.st_size} {stat.st_mtime_ns}")
     has_script = any(_is_script(home / word) for word in compiler.command)
     if language == "rust":
-        # rustc cannot be asked what it was given, so nothing that a script built is used again.
-        return replace(compiler, identity=uuid.uuid4().hex) if has_script else compiler
+        options = _rust_options(compiler.command, home) if has_script or rest else ""
+        return replace(compiler, identity=compiler.identity + options)
     if has_script or rest or not _DRIVER.fullmatch(Path(path).resolve().name):
         return replace(compiler, added=_real_commands(compiler.command, home))
     return compiler
@@ -67,6 +68,14 @@ def _is_script(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return file.read(4) != b"\x7fELF"
     return False
+
+
+def _rust_options(wrapper: tuple[str, ...], home: Path) -> str:
+    """A digest of an empty crate's metadata, which holds a hash of the options that shape code."""
+    with temporary_folder() as folder:
+        probe = "--emit=metadata", "--crate-type=lib", "--out-dir", folder, "-"
+        run_tool(*wrapper, *probe, cwd=home)
+        return " ".join(map(digest, folder.glob("*.rmeta")))
 
 
 def _real_commands(wrapper: tuple[str, ...], home: Path) -> tuple[str, ...]:

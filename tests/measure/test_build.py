@@ -127,3 +127,12 @@ def test_a_wrapper_that_behaves_differently_builds_again(project, monkeypatch):
     for value in (5, 6):
         monkeypatch.setenv("EXTRA", f"-DVALUE={value}")
         assert status(build(project)) == value
+
+
+def test_a_wrapper_of_rustc_is_another_compiler_when_it_adds_other_options(project, monkeypatch):
+    (project / "cc").write_text('#!/bin/sh\nexec rustc $EXTRA "$@"\n')
+    identities = []
+    for extra in ("-Copt-level=2", "-Copt-level=2", "-Copt-level=3"):
+        monkeypatch.setenv("EXTRA", extra)
+        identities.append(find_compiler("rust", "./cc", project).identity)
+    assert identities[0] == identities[1] != identities[2]

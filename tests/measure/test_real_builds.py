@@ -38,28 +38,34 @@ def own(stats, function):
     return sum(cost.self[0] for name, cost in stats.costs.functions.items() if name[1] == function)
 
 
-def test_each_source_is_built_as_cmake_builds_it(empty_cwd):
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_each_source_is_built_as_cmake_builds_it(empty_cwd, compiler):
     cmake = """
         cmake_minimum_required(VERSION 3.13)
         project(demo C)
         add_library(demo src/short.c "src/deep er/long.c")
         target_include_directories(demo PUBLIC include)
         target_compile_options(demo PRIVATE -std=c89 -pedantic -Wall -Werror -fvisibility=hidden)
+        target_precompile_headers(demo PRIVATE include/demo.h)
         set_source_files_properties(src/short.c PROPERTIES COMPILE_DEFINITIONS TURNS=1000)
         set_source_files_properties("src/deep er/long.c" PROPERTIES COMPILE_DEFINITIONS TURNS=9000)
     """
     spin = '#include "demo.h"\nvoid {}(void) {{ volatile int i; for (i = 0; i < TURNS; i++); }}\n'
     files = {
         "CMakeLists.txt": cmake,
-        "include/demo.h": "void quick(void), slow(void);\n",
+        "include/demo.h": "#ifndef DEMO\n#define DEMO\nvoid quick(void), slow(void);\n#endif\n",
         "src/short.c": spin.format("quick"),
         "src/deep er/long.c": spin.format("slow"),
     }
     write(empty_cwd, files)
     options = ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DCMAKE_BUILD_TYPE=Release"]
-    subprocess.run(["cmake", "-B", "build", *options], check=True, capture_output=True)
+    subprocess.run(["cmake", "-B", "build", f"-DCMAKE_C_COMPILER={compiler}", *options], check=True)
+    subprocess.run(["cmake", "--build", "build"], check=True)
+    # The precompiled header still has the old text.
+    edited = files["include/demo.h"].replace("#endif", "enum { ONCE = 1 };\n#endif")
+    write(empty_cwd, {"include/demo.h": edited})
     stats = Timer(
-        "for (int i = 0; i < 1; i++) quick(), slow();",
+        "for (int i = 0; i < ONCE; i++) quick(), slow();",
         global_setup="#include <demo.h>",
         language="c",
         sources=["src/**/*.c"],
@@ -67,6 +73,7 @@ def test_each_source_is_built_as_cmake_builds_it(empty_cwd):
     ).collect_callgrind(1)
     assert own(stats, "slow") / own(stats, "quick") == pytest.approx(9, rel=0.01)
     assert stats.facts["compile_commands"].startswith("-O3 -DNDEBUG")
+    assert stats.environment.compiler.startswith(compiler)
     assert not stats.warnings
 
 

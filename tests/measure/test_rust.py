@@ -89,7 +89,8 @@ def test_errors_and_panics_show_the_users_lines(compiler):
 
 
 def test_a_build_is_reused_until_something_that_it_read_changes(monkeypatch):
-    Path("rustc").write_text('#!/bin/sh\necho >> "${0%/*}/calls"\nexec rustc "$@"\n')
+    log = '[ "$1" = --emit=metadata ] || echo >> "${0%/*}/calls"'  # That one only asks its options.
+    Path("rustc").write_text(f'#!/bin/sh\n{log}\nexec rustc "$@"\n')
     Path("rustc").chmod(0o755)
     Path("turns.rs").write_text("100")
     Path("work.rs").write_text('pub fn turns() -> usize { include!("turns.rs") }')
