@@ -1,8 +1,10 @@
 """The `instructions` fixture."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import pytest
 
 from instrbench.define import NEWEST
 from instrbench.define.spec import Spec
-from instrbench.define.timer import Timer, spec_of
+from instrbench.define.timer import Timer
 from instrbench.errors import (
     CountAssertionError,
     InstrbenchError,
@@ -19,27 +21,37 @@ from instrbench.errors import (
     ToolError,
     UsageError,
 )
+from instrbench.frameworks.pytest.instructions import distinct, home_of
 from instrbench.gate.diff import diff
 from instrbench.gate.methods import upgrade_note
 from instrbench.gate.result import Verdict
-from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.choices import from_spec, with_settings
 from instrbench.measure.program.invocation import Regions, with_regions
-from instrbench.measure.run import count_all
+from instrbench.measure.python.code import PythonCode
 from instrbench.model.stats import CallgrindStats
-from instrbench.passes import PASSES
-from instrbench.pytest_support.names import node_name
+from instrbench.pytest_support.in_place import count_block, count_call, count_plainly
+from instrbench.pytest_support.progress import showing_progress
 from instrbench.pytest_support.record import Record
 from instrbench.report import cells
 from instrbench.report.text import diff as text_diff
 from instrbench.settings import load_settings
 from instrbench.store.baselines import Baselines, environment_name, reviewable
 from instrbench.store.document import write_document
+from instrbench.worker.runners.pytest_items import (
+    NESTED,
+    Block,
+    block_spec,
+    call_spec,
+    marked_keywords,
+    node_name,
+)
 
 # pytest then points at the test's line.
 __tracebackhide__ = True
 
 Subject = Timer | Callable[..., object]
+_Counter = Callable[[Benchmark[Any]], CallgrindStats]
 
 # Jenkins and TeamCity may set only the second, and Azure Pipelines only the third.
 _CI_VARIABLES = ("CI", "BUILD_NUMBER", "TF_BUILD")
@@ -47,7 +59,7 @@ _UPDATE = "`pytest --instrbench-update`"
 
 
 class Instructions:
-    """Counts a Timer, or a callable with its arguments, of which each run gets a fresh copy."""
+    """Counts a Timer, a callable with its arguments, or a block. Each run gets fresh arguments."""
 
     def __init__(self, item: pytest.Item) -> None:
         self._item, self._config = item, item.config
@@ -55,32 +67,30 @@ class Instructions:
         self._records: list[Record] = []
         self._taken = 0
         self._lacking: list[str] = []
+        self._earlier: list[CallgrindStats | InstrbenchError | None] = []
+        self._is_in_block = False
 
     def count(self, subject: Subject, /, *args: Any, **kwargs: Any) -> CallgrindStats:
         """Count `subject(*args, **kwargs)`: once, unless the marker or the Timer has a `number`."""
         try:
-            return self._count(self._benchmark(subject, args, kwargs, checking=False))
+            return self._make(call_spec(self._item, subject, args, kwargs), checking=False)
         except InstrbenchError as error:
             raise error.with_traceback(None) from None
 
     def check(self, subject: Subject, /, *args: Any, **kwargs: Any) -> CallgrindStats:
         """Count like `count`, and fail unless that passes the gate against the test's baseline."""
         try:
-            benchmark = self._benchmark(subject, args, kwargs, checking=True)
-            if any(record.baseline == benchmark.name for record in self._records):
-                raise UsageError(
-                    "This test has already made a check of this name, and each needs a baseline of "
-                    "its own. Pass a Timer with another `label`: "
-                    '`instructions.check(Timer(lambda: work(data), label="second"))`.'
-                )
-            stats = self._count(benchmark, baseline=benchmark.name)
-            if self._config.getoption("instrbench_update"):
-                self._update(benchmark.name, reviewable(stats))
-            else:
-                self._gate(benchmark.name, stats)
+            return self._make(call_spec(self._item, subject, args, kwargs), checking=True)
         except InstrbenchError as error:
             raise error.with_traceback(None) from None
-        return stats
+
+    def counting(self, label: str | None = None) -> AbstractContextManager[Block]:
+        """Count the one run of a `with` block. What it gives has the `stats` afterwards."""
+        return self._block(label, checking=False)
+
+    def checking(self, label: str | None = None) -> AbstractContextManager[Block]:
+        """Count like `counting`, and gate like `check`."""
+        return self._block(label, checking=True)
 
     def finish(self) -> None:
         """For the plugin: fail for the baselines that CI lacked, now that all are written."""
@@ -93,11 +103,62 @@ class Instructions:
         fresh, self._taken = self._records[self._taken :], len(self._records)
         return [record.encode() for record in fresh]
 
-    def _benchmark(self, subject: object, args: Any, kwargs: Any, checking: bool) -> Benchmark[Any]:
-        spec = _spec(subject, args, kwargs, _marked_keywords(self._item))
+    @contextmanager
+    def _block(self, label: str | None, checking: bool) -> Iterator[Block]:
+        spec, block = block_spec(self._item, label), Block()
+        if self._is_in_block:
+            raise UsageError(NESTED)
+        if not self._may_run_in_place():
+            raise UsageError(
+                "A block cannot be pickled. Remove `in_place=False`, or count a callable instead."
+            )
+        self._is_in_block = True
+        try:
+            yield block
+        except BaseException:
+            self._earlier.append(None)
+            raise
+        finally:
+            self._is_in_block = False
+        try:
+            block.finish(self._make(spec, checking, is_block=True))
+        except InstrbenchError as error:
+            raise error.with_traceback(None) from None
+
+    def _make(self, spec: Spec, checking: bool, is_block: bool = False) -> CallgrindStats:
+        """Make a count or a check, and note how it ended for the counts that follow."""
+        if self._is_in_block:
+            raise UsageError(NESTED)
+        try:
+            benchmark = self._benchmark(spec, checking)
+            counter = partial(self._run, spec=spec, is_block=is_block)
+            stats = (self._check if checking else self._count)(benchmark, counter)
+        except InstrbenchError as error:
+            self._earlier.append(error)
+            raise
+        self._earlier.append(stats)
+        return stats
+
+    def _check(self, benchmark: Benchmark[Any], counter: _Counter) -> CallgrindStats:
+        if any(record.baseline == benchmark.name for record in self._records):
+            raise UsageError(
+                "This test has already made a check of this name, and each needs a baseline of "
+                "its own. Pass a Timer with another `label`: "
+                '`instructions.check(Timer(lambda: work(data), label="second"))`. '
+                'For a block, write `instructions.checking("second")`.'
+            )
+        stats = self._count(benchmark, counter, baseline=benchmark.name)
+        if self._config.getoption("instrbench_update"):
+            self._update(benchmark.name, reviewable(stats))
+        else:
+            self._gate(benchmark.name, stats)
+        return stats
+
+    def _benchmark(self, spec: Spec, checking: bool) -> Benchmark[Any]:
         label = spec.name("")
         name = node_name(self._item) + (f"::{label}" if label else "")
-        made = from_spec(spec, name, self._home(spec.options["sources"]))
+        folders = Path.cwd(), self._item.path.parent, self._config.rootpath
+        made = from_spec(spec, name, home_of(spec.options["sources"], *folders))
         stored = self._baselines.methods(name).values() if checking else ()
         settings = load_settings(self._config.rootpath)
         made = with_settings(
@@ -107,23 +168,27 @@ class Instructions:
             by_function = checking or made.python_functions
         return replace(made, python_functions=by_function)
 
-    def _home(self, sources: tuple[str, ...]) -> Path:
-        """The working directory, unless the sources are not found from there."""
-        folders = Path.cwd(), self._item.path.parent, self._config.rootpath
-        fitting = (f for f in folders if all((f / source).exists() for source in sources))
-        return next(fitting, folders[0])
+    def _may_run_in_place(self) -> bool:
+        return bool(marked_keywords(self._item).get("in_place", True))
 
-    def _count(self, benchmark: Benchmark[Any], baseline: str | None = None) -> CallgrindStats:
-        name, taken = benchmark.name, {record.name for record in self._records}
-        for number in range(2, len(taken) + 2):
-            name = f"{benchmark.name}#{number}" if name in taken else name
+    def _run(self, benchmark: Benchmark[Any], spec: Spec, is_block: bool) -> CallgrindStats:
+        is_python = isinstance(benchmark.code, PythonCode)
+        with showing_progress(self._config, benchmark.name):
+            if is_block:
+                return count_block(self._item, benchmark, spec, self._earlier)
+            if is_python and benchmark.definition.method >= 2 and self._may_run_in_place():
+                return count_call(self._item, benchmark, spec, self._earlier)
+            return count_plainly(benchmark)
+
+    def _count(
+        self, benchmark: Benchmark[Any], counter: _Counter, baseline: str | None = None
+    ) -> CallgrindStats:
+        name = distinct(benchmark.name, {record.name for record in self._records})
         try:
-            stats = count_all([benchmark], RunOptions(passes=PASSES))[benchmark.name]
+            stats = counter(benchmark)
             if baseline and (method := self._stored_method(benchmark, stats)) != stats.method:
-                benchmark = replace(
-                    benchmark, definition=replace(benchmark.definition, method=method)
-                )
-                stats = count_all([benchmark], RunOptions(passes=PASSES))[benchmark.name]
+                made = replace(benchmark.definition, method=method)
+                stats = counter(benchmark := replace(benchmark, definition=made))
         except ToolError as error:
             if _under_ci():
                 raise ToolError(f"{error} Under CI this fails the test.") from None
@@ -225,37 +290,6 @@ class Instructions:
     def _file(self, name: str, stats: CallgrindStats) -> str:
         assert stats.environment is not None
         return str(self._baselines.path(name, stats.environment).relative_to(self._baselines.root))
-
-
-def _spec(subject: object, args: Any, kwargs: Any, keywords: dict[str, Any]) -> Spec:
-    if isinstance(subject, Timer):
-        if args or kwargs:
-            raise UsageError(
-                "A Timer takes no arguments here. Give them to the Timer, through `setup` or "
-                "`globals`, or pass the callable itself with its arguments."
-            )
-        return spec_of(subject, keywords)
-    if not callable(subject):
-        raise UsageError(
-            f"What is counted must be a callable or a Timer, not {type(subject).__name__}. "
-            "Write `instructions.count(parse, doc)`, not `instructions.count(parse(doc))`."
-        )
-    spec = spec_of(Timer(subject, **keywords))
-    spec.args, spec.kwargs = args, kwargs
-    return spec
-
-
-def _marked_keywords(item: pytest.Item) -> dict[str, Any]:
-    """The keywords of the module's, the class's and the test's markers. The closest wins."""
-    keywords: dict[str, Any] = {}
-    for marker in item.iter_markers("instrbench"):
-        if marker.args or "stmt" in marker.kwargs:
-            raise UsageError(
-                "The `instrbench` marker takes only Timer's keywords, and no statement: "
-                '`@pytest.mark.instrbench(limit="2%")`.'
-            )
-        keywords = {**marker.kwargs, **keywords}
-    return keywords
 
 
 def _under_ci() -> bool:

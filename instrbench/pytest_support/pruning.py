@@ -12,10 +12,10 @@ import pytest
 
 from instrbench.errors import InstrbenchError
 from instrbench.model.words import plural
-from instrbench.pytest_support.names import belongs_to, node_name
 from instrbench.pytest_support.record import Record
 from instrbench.report import cells
 from instrbench.store.baselines import Baselines
+from instrbench.worker.runners.pytest_items import node_name
 
 _KEY = "instrbench_stale"
 _NO_PARAMETERS = "NOTSET"
@@ -102,4 +102,5 @@ class Pruning:
 def _may_own(child: str, name: str) -> bool:
     """A test whose parameters are empty here is skipped, whatever ids it has elsewhere."""
     test, _, parameters = child.rpartition("[")
-    return belongs_to(name, child) or (_NO_PARAMETERS in parameters and name.startswith(f"{test}["))
+    is_its_own = name == child or name.startswith(f"{child}::")
+    return is_its_own or (_NO_PARAMETERS in parameters and name.startswith(f"{test}["))

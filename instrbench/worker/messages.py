@@ -62,7 +62,6 @@ class Report(TypedDict, total=False):
     runs: dict[str, Any]  # `number`, `warmup` and `rerun_setup`, where the test has chosen them
     skipped: str  # the reason
     uncounted: Any  # Nothing was counted. It holds the count's description, if that was asked for.
-    outline: dict[str, str]  # of the arguments
     asserted: bool  # the error is a failed assert
     may_run_once: bool  # the error may come from repeating a call that is not meant for it
     # From after the first run, with the modules that it imported:

@@ -24,7 +24,7 @@ from instrbench.measure.skips import Skipped
 from instrbench.model.stats import CallgrindStats
 from instrbench.settings import Settings
 
-Earlier = Sequence[CallgrindStats | InstrbenchError]  # what each count gave, or raised
+Earlier = Sequence[CallgrindStats | InstrbenchError | None]  # what each count gave or raised
 
 
 def in_place(
@@ -34,6 +34,7 @@ def in_place(
     files = {
         f"{'raised' if isinstance(each, InstrbenchError) else 'gave'}-{index}": pickle.dumps(each)
         for index, each in enumerate(earlier)
+        if each is not None
     }
     request = {"test": test, "count": len(earlier), **more}
     return replace(

@@ -13,7 +13,12 @@ from instrbench.host.processes import TimedOut
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.environment import machine_environment, python_name
 from instrbench.measure.forkserver.results import job_result
-from instrbench.measure.forkserver.server import Outcome, failure, raise_if_unfinished
+from instrbench.measure.forkserver.server import (
+    LaterRunError,
+    Outcome,
+    failure,
+    raise_if_unfinished,
+)
 from instrbench.measure.forkserver.stopwatch import job_stopwatch
 from instrbench.measure.python import search_path
 from instrbench.measure.python.code import PythonCode
@@ -163,11 +168,10 @@ def _was_repeated(outcome: Outcome, job: "Job") -> bool:
 
 def _failure(outcome: Outcome, report: "Report", launch: Launch) -> MeasurementError:
     reason = launch.aliases.to_real_paths(report["error"])
-    if report.get("asserted") and "outline" not in report:
-        return FailedAssertion(reason)
-    if "may_run_once" not in report:  # Its advice is for a Timer.
-        return failure(outcome, reason)
-    return MeasurementError(reason)
+    error = failure(outcome, reason)
+    if isinstance(error, LaterRunError) and "may_run_once" not in report:  # It advises a Timer.
+        return error
+    return FailedAssertion(reason) if report.get("asserted") else MeasurementError(reason)
 
 
 def _with_runs(benchmark: Benchmark[PythonCode], runs: dict[str, Any]) -> Benchmark[PythonCode]:

@@ -11,8 +11,6 @@ import pytest
 if TYPE_CHECKING:
     from instrbench.worker.runners.counting import Call, Counting
 
-__tracebackhide__ = True
-
 _NOT_AWAITED = (
     "The benchmarked function returns a coroutine, which `benchmark` does not await, so only "
     "making it is counted. Run it inside the call: `benchmark(lambda: asyncio.run(work()))`."
@@ -37,6 +35,9 @@ class BenchmarkFixture:
         self.extra_info: dict[str, Any] = {}
         self._item, self._counting = item, counting
         self.was_used = self.stats_were_read = False
+
+    def __repr__(self) -> str:
+        return "benchmark"
 
     @property
     def stats(self) -> None:

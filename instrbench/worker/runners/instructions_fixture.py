@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import os
 import pickle
+import signal
+import time
 from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from instrbench.define.spec import Spec
     from instrbench.worker.runners.counting import Counting
 
-__tracebackhide__ = True
+_IDLE_SECONDS = 10
 
 
 class InstructionsInWorker:
@@ -33,7 +35,8 @@ class InstructionsInWorker:
         spec = call_spec(self._item, subject, args, kwargs)
         if earlier := self._earlier(spec):
             return earlier
-        self._counting.found["outline"] = outline(spec)
+        if expected := self._counting.request.get("outline"):
+            self._compare(outline(spec), expected)
         self._counting.timer(spec)
         self._counting.stop()
 
@@ -46,6 +49,11 @@ class InstructionsInWorker:
 
     check, checking = count, counting
 
+    def _compare(self, here: dict[str, str], there: dict[str, str]) -> None:
+        for name in (name for name in there if here.get(name) != there[name]):
+            found = here.get(name, "missing")
+            self._counting.stop(uncounted=f"{name} is {there[name]}, but there it was {found}.")
+
     def _earlier(self, spec: Spec) -> _Stats | None:
         """What this count gave in an earlier job, or None if it is this job's."""
         request, index = self._counting.request, self._made
@@ -55,10 +63,26 @@ class InstructionsInWorker:
         if index == request.get("count", 0):
             if request.get("asks") or "count" not in request:
                 self._counting.stop(uncounted={"label": spec.name(""), "given": spec.describe()})
+            signal.alarm(0)
             return None
         if os.path.exists(raised := f"{self._counting.folder}/raised-{index}"):
             raise _unpickled(raised)
         return _Stats(f"{self._counting.folder}/gave-{index}")
+
+
+def give_up_when_idle() -> None:
+    """The same test is waiting outside, and may hold a lock that its set-up here waits for."""
+    used = time.process_time()
+
+    def look(*_: object) -> None:
+        nonlocal used
+        before, used = used, time.process_time()
+        if used - before < _IDLE_SECONDS / 100:
+            pytest.fail(f"its set-up waited for {_IDLE_SECONDS} s, perhaps for a lock")
+        signal.alarm(_IDLE_SECONDS)
+
+    signal.signal(signal.SIGALRM, look)
+    signal.alarm(_IDLE_SECONDS)
 
 
 class _Stats:

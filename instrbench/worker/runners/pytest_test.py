@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ import pytest
 from instrbench.worker import suite
 from instrbench.worker.runners.benchmark_fixture import BenchmarkFixture
 from instrbench.worker.runners.counting import Stop
-from instrbench.worker.runners.instructions_fixture import InstructionsInWorker
+from instrbench.worker.runners.instructions_fixture import InstructionsInWorker, give_up_when_idle
 from instrbench.worker.runners.pytest_collecting import kind_of, skip_reason
 from instrbench.worker.runners.pytest_items import node_name
 
@@ -52,6 +53,9 @@ class OneTest:
         modules += [p for p in plugins if str(getattr(p, "__file__", "")).endswith("conftest.py")]
         for module in filter(None, modules):  # What their functions change is put back.
             setattr(module, suite.MARK, True)
+        for name, module in list(sys.modules.items()):
+            if name.startswith("instrbench.worker"):
+                vars(module)["__tracebackhide__"] = True
 
     def run(self, session: pytest.Session, name: str, counting: Counting | None) -> Report:
         if not self._by_name:
@@ -62,6 +66,8 @@ class OneTest:
         if counting and (factory := getattr(item.config, "_tmp_path_factory", None)):
             # pytest's own is numbered, and its name would grow.
             factory._given_basetemp, factory._basetemp = Path(counting.folder, "tmp"), None
+        if counting and counting.request.get("has_twin"):
+            give_up_when_idle()
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         return self._outcome()
 
@@ -69,7 +75,8 @@ class OneTest:
         if failed := [report for report in self._reports if report.failed]:
             report, error = failed[0], self._raised[0] if self._raised else None
             crash = getattr(report.longrepr, "reprcrash", None)
-            first_line = crash.message.partition("\n")[0] if crash else f"{report.when} failed"
+            reason = crash.message if crash else getattr(report.longrepr, "errorstring", "")
+            first_line = reason.strip().partition("\n")[0] or report.longreprtext.partition("\n")[0]
             stats_were_read = self._benchmark and self._benchmark.stats_were_read
             if stats_were_read and isinstance(error, AttributeError | TypeError):
                 return {"error": f"{_READS_STATS}\n{report.longreprtext}"}
@@ -92,7 +99,6 @@ class OneTest:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        __tracebackhide__ = True
         if self._counting and kind_of(item) == "marker":
             self._count_whole(item)
         yield from _ending_quietly()
@@ -115,7 +121,6 @@ class OneTest:
 
         @functools.wraps(test)
         def counted(*args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
             return fixture(test, *args, **kwargs)
 
         setattr(item, where, counted)
@@ -142,7 +147,6 @@ class OneTest:
 
 def _ending_quietly() -> Generator[None, None, None]:
     """Where the job has what it came for, go on to the teardown as after a skip."""
-    __tracebackhide__ = True
     try:
         yield
     except Stop:
