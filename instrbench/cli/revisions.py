@@ -14,6 +14,7 @@ from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import Command, build_options, gate_options
 from instrbench.cli.reporting import Gate
 from instrbench.errors import SuiteError
+from instrbench.frameworks.pytest.instructions import with_their_counts
 from instrbench.gate.diff import Diff
 from instrbench.gate.selection import Selection, covered
 from instrbench.host.git import WORKING_TREE, Repository, Revision
@@ -104,7 +105,7 @@ class Revisions:
                 raise SuiteError(
                     f"No region matches -k {measuring.keywords!r}. Use one of {some(artifact, 8)}."
                 )
-            yield Counted(conclude(built, artifact, recorder.used), chosen)
+            yield Counted(conclude(built, artifact, recorder.used), with_their_counts(chosen))
 
     def diff(self, base: Side, head: Side, selected: Selection | None = None) -> Diff:
         selected = selected or self._selection(head.artifact)

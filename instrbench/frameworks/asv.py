@@ -28,7 +28,7 @@ from instrbench.measure.skips import Skipped, skip_lines
 from instrbench.measure.suites import SuiteImportError
 
 _CONFIGS = ("asv.conf.json", "asv.conf.jsonc")
-_COUNTED = ("time", "timeraw")
+_TIMED, _MEMORY = ("time", "timeraw"), ("mem", "peakmem")
 
 
 def files(path: Path) -> list[Path]:
@@ -111,16 +111,16 @@ def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmar
             raise SuiteImportError(Path(file), advised(cause, search), missing)
     entries = {each["name"]: each for each in found["benchmarks"] if Path(each["file"]) in wanted}
     caches = {key: _Cache() for key in {each["cache"] for each in entries.values()} if key}
-    skipped = {}
+    skipped, counted = {}, _TIMED + (_MEMORY if search.settings.memory else ())
     for name, entry in entries.items():
         own = replace(launch, runner=Runner.of("asv", module=entry["place"][0]))
-        for index, label in enumerate(entry["labels"] if entry["kind"] in _COUNTED else ()):
+        for index, label in enumerate(entry["labels"] if entry["kind"] in counted else ()):
             full, cache = f"{name}[{label}]" if label else name, caches.get(entry["cache"])
             made = _timed(full, entry, index, own, cache, search)
             try:
                 yield (
                     made
-                    if entry["kind"] == "time"
+                    if entry["kind"] != "timeraw"
                     else _raw(with_settings(made, search.settings), cache)
                 )
             except Skipped as skip:
@@ -128,7 +128,8 @@ def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmar
             except MeasurementError as error:
                 yield replace(made, target=replace(made.target, count=_raising(error)))
     if search.announce:
-        for line in (*skip_lines(skipped), *_left_out([e["kind"] for e in entries.values()])):
+        others = [entry["kind"] for entry in entries.values() if entry["kind"] not in counted]
+        for line in (*skip_lines(skipped), *_left_out(others)):
             search.announce(line)
 
 
@@ -137,9 +138,10 @@ def _holds(folder: Path, files: set[Path]) -> bool:
 
 
 def _left_out(kinds: Sequence[str]) -> list[str]:
-    others = Counter(kind for kind in kinds if kind not in _COUNTED)
+    others = Counter(kinds)
     listed = ", ".join(f"{number} {kind}_" for kind, number in sorted(others.items()))
-    return [f"Left out asv's benchmarks that measure no time: {listed}."] if others else []
+    advice = " --memory counts mem_ and peakmem_." if others.keys() & _MEMORY else ""
+    return [f"Left out asv's benchmarks that measure no time: {listed}.{advice}"] if others else []
 
 
 def _timed(

@@ -10,6 +10,8 @@ from instrbench.store.artifact import Artifact, Shard
 Selection = Callable[[str], bool]
 
 _WORDS = ("and", "or", "not")
+# program/region      test_parse::label      test_parse#2
+_LAST_PIECE = re.compile(r"(.*)(?:/|::|#).*", re.S)
 
 
 def parse_keywords(expression: str) -> Selection:
@@ -69,7 +71,8 @@ def take_shard(names: Iterable[str], index: int, count: int) -> tuple[Shard, Sel
 def owner_of(result: str, benchmarks: Container[str]) -> str | None:
     """The benchmark that gives the result of this name: `name` gives `name/region` too."""
     while result and result not in benchmarks:
-        result = result.rpartition("/")[0]
+        piece = _LAST_PIECE.fullmatch(result)
+        result = piece[1] if piece else ""
     return result or None
 
 

@@ -1,9 +1,8 @@
 """Finding suite files, and listing their benchmarks."""
 
 import filecmp
-import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from instrbench.errors import SuiteError, UsageError
 from instrbench.host.git import is_ignored
 from instrbench.host.processes import Deadline, TimedOut, available_cores
 from instrbench.host.project import project_root
+from instrbench.host.walking import python_files
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.choices import from_description
 from instrbench.measure.python import search_path
@@ -23,7 +23,6 @@ from instrbench.measure.variables import dropped_hint, passed_variables, without
 from instrbench.model.words import some
 from instrbench.settings import Settings
 
-_NOT_THE_PROJECTS = ("__pycache__", "node_modules", "site-packages")
 _OUTPUT_FOLDERS = {"build", "dist"}
 _LEAST_IMPORT_SECONDS = 30
 
@@ -49,7 +48,7 @@ def find_suites(
     found: list[Path] = []
     for path in paths:
         if path.is_dir():
-            files = list(_under(path))
+            files = list(python_files(path, "bench_*.py"))
             outputs = [file for file in files if _is_build_output(file, path, files)]
             if outputs and announce:
                 announce(
@@ -103,17 +102,6 @@ def load_suite_files(
             stopped.set()
     _check_names((file, each.name) for file in files for each in loaded[file])
     return loaded
-
-
-def _under(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not (name.startswith(".") or name in _NOT_THE_PROJECTS)
-            and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
-        )
-        yield from (Path(parent, name) for name in sorted(files) if Path(name).match("bench_*.py"))
 
 
 def _is_build_output(file: Path, searched: Path, files: Iterable[Path]) -> bool:

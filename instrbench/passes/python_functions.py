@@ -29,8 +29,9 @@ _HOOK_OVERHEAD = 200  # instructions a run, at most, between the region's ends a
 def add(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
     if not benchmark.python_functions or not isinstance(benchmark.code, PythonCode):
         return results
+    stats = results[benchmark.name]
     try:
-        with run_job(benchmark, options, hooked=True) as finished:
+        with run_job(benchmark, options, hooked=True, as_for=stats) as finished:
             tree = _read_call_tree(finished)
         warnings = _warnings(tree, finished.benchmark.number, finished.report["overflowed"])
     except InstrbenchError as error:
@@ -39,7 +40,6 @@ def add(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Res
             "The count is right, but it could not be divided among Python functions: in that "
             f"second run, where calls use more stack, {str(error).splitlines()[0]}"
         ]
-    stats = results[benchmark.name]
     return {benchmark.name: replace(stats, call_tree=tree, warnings=(*stats.warnings, *warnings))}
 
 

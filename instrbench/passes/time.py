@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from instrbench.errors import InstrbenchError
+from instrbench.frameworks.pytest.instructions import with_their_counts
 from instrbench.gate.clock import LEAST_ROUNDS
 from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
 from instrbench.measure.clock.native import as_native
@@ -128,7 +129,7 @@ def _time_sides(
     sides: Sequence[Counted], wanted: Sequence[tuple[str, ...]], options: RunOptions
 ) -> list[Results]:
     """Each of `wanted` names one result on every side."""
-    owners = [_owner_finder(side.benchmarks) for side in sides]
+    owners = [_owner_finder(with_their_counts(side.benchmarks)) for side in sides]
     groups: dict[tuple[str, ...], list[_Entrant]] = {}
     for names in wanted:
         benchmarks = [owner(name) for owner, name in zip(owners, names, strict=True)]

@@ -31,6 +31,15 @@ def enter_block(hooked: bool, value: object, /) -> object:
 def leave_block(then: Callable[..., object], empty: Callable[[], object], /, *args: object) -> Any:
     """End what `enter_block` began, run `empty` as `count` does, and return `then(*args)`."""
 
+def go_on_afterwards() -> None:
+    """From now on `count` ends the process only if a stand-in has done the rest of the job."""
+
+def make_stand_in() -> bool:
+    """Copy this process, if that is safe. True in the copy, once `count` has ended the original."""
+
+def drain_malloc() -> None:
+    """Empty malloc's free lists again, as `use_fresh_heap` did."""
+
 def keeping(function: Callable[..., object], kept: list[Any], /) -> Callable[..., object]:
     """`function`, which now also stores what it returns in `kept[0]`."""
 

@@ -158,7 +158,7 @@ def count_call(
         report.write()
     if job["method"] >= 2:
         prepare = _watched(job, prepare, namespace, report)
-    news = None if job["request"] else (sys.modules, report.warnings, report.compiled)
+    news = sys.modules, report.warnings, report.compiled
     if _native.count(prepare, empty, awaiter, job["hooked"], news):
         report.warnings.append(
             "The statement returned a generator or another lazy iterator and did not run it, so "

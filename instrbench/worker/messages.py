@@ -33,6 +33,7 @@ class Job(TypedDict):
     # For a runner:
     request: dict[str, Any] | None  # which benchmark, in the runner's own terms
     once: bool  # whether to make the call only once
+    stand_in: bool  # whether a copy of the process may finish the test
     inputs_stay: bool  # whether a run is known to leave its arguments as they were
 
 
@@ -50,6 +51,7 @@ class Report(TypedDict, total=False):
     watched: list[str]  # the files that importing read or looked for
     benchmarks: list[tuple[str, Description]]
     holders: list[str]  # the suite's variables that hold Timers
+    tools: list[str]  # the modules that a runner loaded before any of the user's
     found: dict[str, Any]  # by a runner's dry run
     # From a job:
     heap: str

@@ -43,17 +43,18 @@ def main(
     if not is_dry_run:
         _native.open_server(os.fsencode(folder))
 
-    def serve(run: Run | None, specs: Specs = (), found: Report | None = None) -> NoReturn:
+    def serve(run: Run | None, found: Report, specs: Specs = ()) -> NoReturn:
         report: Report = {"cold": bool(compiled), "modules": list(sys.modules)}
         report["compiler"] = _native.COMPILER
         report["values"] = {
             name: suite.settings_of(sys.modules[name]) for name in config["imports"]
         }
         report["files"] = job.module_files(0)
+        report.update(found)
         if is_dry_run:
             report["watched"] = sorted(watched)
             report["benchmarks"] = suite.describe(list(specs))
-            _end(folder, report | (found or {}))
+            _end(folder, report)
         # A child would hang on a lock that another thread held when it was forked.
         may_fork = len(os.listdir("/proc/self/task")) == 1
         _write(folder, report)
@@ -68,9 +69,9 @@ def main(
             from instrbench.worker.runners.starting import start
 
             name, options = config["runner"]
-            serve(None, (), {"found": start(name, options, folder, None if is_dry_run else serve)})
+            serve(None, {"found": start(name, options, folder, None if is_dry_run else serve)})
         specs, holders = suite.load(locate, *config["suite"]) if config["suite"] else ([], [])
-        serve(None, specs, {"holders": holders})
+        serve(None, {"holders": holders}, specs)
     except BaseException as error:
         from instrbench.worker.tracebacks import describe
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from instrbench.measure.skips import skip_lines
 from instrbench.measure.suites import NoBenchmarkError, SuiteImportError
 from instrbench.model.words import some
 
+_FILE = itemgetter("file")
 _USAGE_ERROR = 4  # pytest's exit status
 
 
@@ -38,7 +41,16 @@ def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
         args = search.settings.framework_args
         runner = runner_for_file(Path(file), root, inifile, args, plugins())
         launches[file] = replace(launch_for(search, root, runner), opened=listed_by.opened)
-    return [_benchmark(test, launches[test["file"]], search) for test in found["tests"]]
+    return [_benchmark(test, launches[test["file"]], search) for test in _ordered(found["tests"])]
+
+
+def _ordered(tests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each file's first test comes a file early, so that its worker starts while others count."""
+    files = [list(each) for _, each in groupby(sorted(tests, key=_FILE), _FILE)]
+    ordered = [file[0] for file in files[:1]]
+    for file, following in pairwise([*files, []]):
+        ordered += following[:1] + file[1:]
+    return ordered
 
 
 def _real(path: Path) -> Path:

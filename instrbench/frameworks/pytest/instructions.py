@@ -5,8 +5,8 @@ gave, so the job brings those along. worker/runners/instructions_fixture.py is t
 """
 
 import pickle
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +60,22 @@ class CountingTest:
 
     code: PythonCode
     settings: Settings
+    counts: dict[str, Benchmark[Any]] = field(default_factory=dict)  # known once it is counted
 
 
 def as_benchmark(test: Benchmark[PythonCode], settings: Settings) -> Benchmark[Any]:
     """For `instrbench run`: one benchmark that gives a result for each count of the test."""
     made: Benchmark[Any] = test
     return replace(made, target=_TARGET, code=CountingTest(test.code, settings))
+
+
+def with_their_counts(benchmarks: Iterable[Benchmark[Any]]) -> list[Benchmark[Any]]:
+    """For a pass after the run: in place of each such test, a benchmark for each of its counts."""
+    return [
+        each
+        for one in benchmarks
+        for each in (one.code.counts.values() if isinstance(one.code, CountingTest) else [one])
+    ]
 
 
 def _count_each(test: Benchmark[CountingTest], options: RunOptions) -> Results:
@@ -76,6 +86,7 @@ def _count_each(test: Benchmark[CountingTest], options: RunOptions) -> Results:
             counted = add_passes(benchmark, options, benchmark.target.count(benchmark, options))
             earlier.append(counted[benchmark.name])
             results |= counted
+            test.code.counts[benchmark.name] = benchmark
         except InstrbenchError as error:  # The test may expect it. If not, the test fails.
             earlier.append(MeasurementError(str(error)))
     if not results:

@@ -79,7 +79,7 @@ def job_result(
             *optimised_away_warning(benchmark, stmt, costs, empty),
             *uncounted_child_warning(outcome, len(outcome.children) - len(children)),
             *busy_threads_warning(dumps.get("afterwards"), costs, benchmark.number),
-            *slow_setup_warning(outcome),
+            *slow_setup_warning(benchmark, outcome),
             *log_warnings(outcome.log),
         ],
         generated={"<stmt>": task.stmt, "<setup>": task.setup, "<global_setup>": task.global_setup},

@@ -47,7 +47,9 @@ def busy_threads_warning(afterwards: Costs | None, costs: Costs, number: int) ->
     ]
 
 
-def slow_setup_warning(outcome: Outcome) -> list[str]:
+def slow_setup_warning(benchmark: Benchmark[Any], outcome: Outcome) -> list[str]:
+    if getattr(benchmark.code, "request", None):  # Another tool's rules say when the set-up runs.
+        return []
     seconds = outcome.events["statement"][0] / 1e9
     if seconds < max(_SLOW_SETUP_SECONDS, outcome.seconds / 2):
         return []

@@ -32,6 +32,7 @@ from instrbench.measure.python.packages import package_versions
 from instrbench.measure.python.requests import FailedAssertion, raise_if_uncounted
 from instrbench.measure.python.turns import turn
 from instrbench.measure.python.workers import borrow_worker
+from instrbench.model.stats import CallgrindStats
 
 if TYPE_CHECKING:
     from instrbench.worker.messages import Job, Report
@@ -64,7 +65,7 @@ def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
             python=python_name(),
             heap=report["heap"],
             extension_compiler=at_start["compiler"],
-            packages=package_versions(report["modules"] + at_start["modules"], launch.path),
+            packages=package_versions(_users_modules(finished), launch.path),
         )
         roots = [*launch.projects, *search_path.site_folders()]
         warnings = [*report["warnings"], *changed_module_warnings(at_start["values"])]
@@ -113,8 +114,14 @@ def run_job(
     *,
     hooked: bool = False,
     tracked: bool = False,
+    as_for: CallgrindStats | None = None,
 ) -> AbstractContextManager[Finished]:
+    """A test may choose its own runs. With `as_for` it makes that result's, and then ends."""
     launch, job = _make_job(benchmark, hooked)
+    if job["request"] and as_for and as_for.definition:
+        made = as_for.definition
+        benchmark = _with_runs(benchmark, as_for.number_per_run or 1, made.warmup, made.rerun_setup)
+        job["is_extra"] = True
     if tracked:
         job["tracked"] = True
     return _run_to_end(benchmark, options, launch, job)
@@ -142,6 +149,9 @@ def _run_to_end(
             if (changed := sent | report.get("again", {})) != sent:
                 sent = changed
                 continue
+            if "stand-in" in outcome.events and (not report or "error" in report):
+                sent = sent | {"stand_in": False}
+                continue
             if may_conflict and (not report or "error" in report):
                 alone = True
                 continue
@@ -156,9 +166,15 @@ def _run_to_end(
             if report["cold"] and not was_cold:
                 was_cold = True
                 continue
-            ran = _with_runs(benchmark, report["runs"]) if "runs" in report else benchmark
+            ran = _with_runs(benchmark, **report["runs"]) if "runs" in report else benchmark
             yield Finished(launch, outcome, report, read_report(server.folder), sent, ran)
             return
+
+
+def _users_modules(finished: Finished) -> set[str]:
+    """The top-level modules, but for pytest and what its plugins import for themselves."""
+    imported = finished.report["modules"] + finished.at_start["modules"]
+    return {name.partition(".")[0] for name in imported} - {*finished.at_start.get("tools", ())}
 
 
 def _was_repeated(outcome: Outcome, job: "Job") -> bool:
@@ -174,9 +190,11 @@ def _failure(outcome: Outcome, report: "Report", launch: Launch) -> MeasurementE
     return FailedAssertion(reason) if report.get("asserted") else MeasurementError(reason)
 
 
-def _with_runs(benchmark: Benchmark[PythonCode], runs: dict[str, Any]) -> Benchmark[PythonCode]:
-    made = replace(benchmark.definition, warmup=runs["warmup"], rerun_setup=runs["rerun_setup"])
-    return replace(benchmark, number=runs["number"], definition=made)
+def _with_runs(
+    benchmark: Benchmark[PythonCode], number: int, warmup: int, rerun_setup: bool
+) -> Benchmark[PythonCode]:
+    made = replace(benchmark.definition, warmup=warmup, rerun_setup=rerun_setup)
+    return replace(benchmark, number=number, definition=made)
 
 
 def _leaves_an_iterator(
@@ -220,6 +238,7 @@ def _make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "
         "is_extra": False,
         "request": code.request,
         "once": False,
+        "stand_in": not hooked,
         "inputs_stay": False,
     }
 

@@ -173,10 +173,18 @@ static PyObject *count(PyObject *module, PyObject *args)
         generator |= statement.returned == lazy[i] && !job.watched;
     /* Valgrind has to translate all code anew once counting has begun. Going back into Python would
      * take as long as a small benchmark does. */
-    if (!failed && !generator && !statement.hooked && news != Py_None && total_size(news) == known)
+    if (!failed && !generator && !statement.hooked && news != Py_None && total_size(news) == known &&
+        instrbench_hand_over())
         _exit(0);
+    instrbench_dismiss_stand_in();
     instrbench_end();
     return failed ? NULL : PyBool_FromLong(generator);
+}
+
+static PyObject *drain_malloc(PyObject *module, PyObject *unused)
+{
+    instrbench_drain_malloc();
+    Py_RETURN_NONE;
 }
 
 static void do_nothing(void) {}
@@ -220,6 +228,9 @@ static PyMethodDef methods[] = {
     {"count", count, METH_VARARGS, NULL},
     {"enter_block", instrbench_enter_block, METH_VARARGS, NULL},
     {"leave_block", (PyCFunction)(void (*)(void))instrbench_leave_block, METH_FASTCALL, NULL},
+    {"go_on_afterwards", instrbench_go_on_afterwards, METH_NOARGS, NULL},
+    {"make_stand_in", instrbench_make_stand_in, METH_NOARGS, NULL},
+    {"drain_malloc", drain_malloc, METH_NOARGS, NULL},
     {"keeping", instrbench_keeping, METH_VARARGS, NULL},
     {"use_fresh_heap", instrbench_use_fresh_heap, METH_O, NULL},
     {"reopen_files", instrbench_reopen_files, METH_NOARGS, NULL},

@@ -108,7 +108,7 @@ def look(options: dict[str, Any], folder: str) -> dict[str, Any]:
 
 def start(options: dict[str, Any], folder: str, serve: Serve) -> None:
     import_module(options["module"])
-    serve(_run)
+    serve(_run, [])
 
 
 def _run(counting: Counting) -> Report:
@@ -118,7 +118,7 @@ def _run(counting: Counting) -> Report:
     benchmark = _Benchmark(sys.modules[module], holder, attribute)
     try:
         benchmark.choose(counting.request["index"], counting.request["cache"])
-        counting.call(benchmark.set_up)
+        counting.call(benchmark.set_up, has_teardown=bool(benchmark.hooks("teardown")))
     except _Skip as skip:
         return {"skipped": str(skip)}
     except NotImplementedError as error:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from instrbench.worker.messages import Job, Report
 
     Call = job.Call
-    Serve = Callable[[Callable[["Counting"], Report]], NoReturn]
+    Serve = Callable[[Callable[["Counting"], Report], list[str]], NoReturn]
 
 _ONCE = {"number": 1, "warmup": 0, "rerun_setup": False}
 _COUNTED_ONCE = (
@@ -28,6 +28,10 @@ class Stop(BaseException):
     """The job has what it came for. The runner only has to tear down."""
 
 
+class _StandingIn(BaseException):
+    """Takes the copy of the process out of the loop that the original has finished."""
+
+
 class Counting:
     def __init__(self, given: Job, report: job.Reporter) -> None:
         assert given["request"] is not None
@@ -37,13 +41,21 @@ class Counting:
         self.found: Report = {"uncounted": None}
         self.has_stopped = False
         self._job, self._report = given, report
+        _native.go_on_afterwards()
         # A result that was kept for the test would count as retained, so the test ends early.
         self._is_tracked = "tracked" in given
 
-    def call(self, prepare: Callable[[], Call], runs: Mapping[str, Any] | None = None) -> Any:
+    def call(
+        self,
+        prepare: Callable[[], Call],
+        runs: Mapping[str, Any] | None = None,
+        *,
+        has_teardown: bool = False,
+    ) -> Any:
         """Count the call that `prepare` gives before each run, and return what the first returned.
 
-        With `runs`, which replace the benchmark's, it returns what the last returned.
+        With `runs`, which replace the benchmark's, it returns what the last returned. Where
+        `prepare` sets up something that `has_teardown`, no stand-in can do that.
         """
         if self._job["once"]:
             self.warnings.append(_COUNTED_ONCE)
@@ -60,15 +72,22 @@ class Counting:
             is_first = False
             return function, args, kwargs
 
-        self._count(partial(job.count_call, self._job, keeping, self._report, _same, {}, _empty))
+        handing = keeping if keeps_last or has_teardown else self._with_stand_in(keeping)
+        self._forget_set_up()
+        self._count(partial(job.count_call, self._job, handing, self._report, _same, {}, _empty))
         return kept[0]
 
     def timer(self, spec: Spec) -> None:
         """Count a Python Timer, or a call with its arguments, as a suite's would be."""
         objects = spec.live_objects()
         args, kwargs = objects.pop("args", ()), objects.pop("kwargs", {})
-        fresh = partial(with_fresh_arguments, self._job, objects, args, kwargs, self.warnings)
+
+        def fresh(prepare: job.Prepare) -> job.Prepare:
+            given = self._job, objects, args, kwargs, self.warnings
+            return self._with_stand_in(with_fresh_arguments(*given, prepare))
+
         uncopied: Job = {**self._job, "rerun_setup": False}
+        self._forget_set_up()
         self._count(partial(job.count_timer, uncopied, {}, self._report, (objects, fresh)))
 
     def block(self, value: object) -> object:
@@ -83,6 +102,7 @@ class Counting:
                 self.stop()
 
         self._set_runs(_ONCE)
+        self._forget_set_up()
         methods = {
             "__enter__": staticmethod(partial(_native.enter_block, self._job["hooked"], value)),
             "__exit__": staticmethod(partial(_native.leave_block, left, _empty)),
@@ -94,6 +114,25 @@ class Counting:
         self.has_stopped = True
         raise Stop
 
+    def _with_stand_in(self, prepare: job.Prepare) -> job.Prepare:
+        """native/stand_in.c says why a copy of the process is made before the second run."""
+        runs = 0
+
+        def preparing() -> Call:
+            nonlocal runs
+            runs += 1
+            call = prepare()
+            if runs == 2 and self._job["stand_in"] and _native.make_stand_in():
+                raise _StandingIn
+            return call
+
+        return preparing
+
+    def _forget_set_up(self) -> None:
+        """The holes that pytest and the fixtures left in malloc's heap would move the count."""
+        if self._report.heap == "fresh" and self._job["method"] >= 2 and not self._is_tracked:
+            _native.drain_malloc()
+
     def _set_runs(self, runs: Mapping[str, Any] | None) -> None:
         if runs and not self._job["is_extra"]:
             _native.set_runs(runs["number"], runs["warmup"], runs["rerun_setup"])
@@ -102,6 +141,8 @@ class Counting:
     def _count(self, count: Callable[[], Report]) -> None:
         try:
             self.found.update(count())
+        except _StandingIn:
+            self.found.update(job.finish_count(self._report))
         except job.Again as again:
             self.stop(again=again.args[0])
         del self.found["uncounted"]

@@ -58,7 +58,7 @@ def start(options: dict[str, Any], folder: str, serve: Serve) -> None:
 
     def serve_tests(session: pytest.Session) -> None:
         tests.index(session)
-        serve(lambda counting: tests.run(session, counting.request["test"], counting))
+        serve(lambda counting: tests.run(session, counting.request["test"], counting), tests.tools)
 
     status = _run_pytest(options, folder, [_PLAIN], [tests, _Loop(serve_tests)])
     raise RuntimeError(f"pytest ended under Valgrind before any test ran, with status {status}.")

@@ -37,6 +37,7 @@ class OneTest:
     """A plugin for the process that runs one test."""
 
     def __init__(self) -> None:
+        self.tools: list[str] = []
         self._collected: list[pytest.Item] = []
         self._by_name: dict[str, pytest.Item] = {}
         self._collection_errors: list[str] = []
@@ -85,6 +86,10 @@ class OneTest:
         if skipped := [report for report in self._reports if report.skipped]:
             return {"skipped": skip_reason(skipped[0])}
         return {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self) -> None:
+        self.tools = [name for name in sys.modules if "." not in name]
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected.append(item)  # Deselecting was the dry run's business.
