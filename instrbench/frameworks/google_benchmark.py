@@ -1,6 +1,7 @@
 """Finding Google Benchmark binaries, and asking them for their benchmarks."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,17 @@ from instrbench.frameworks.native.binary import (
 )
 from instrbench.frameworks.native.google_benchmark import GoogleBenchmark
 from instrbench.frameworks.search import Framework, Search
+from instrbench.host.tools import run_tool
 from instrbench.measure.benchmark import Benchmark
 
 # A static binary holds the library's flags, and another names a function of the shared library.
-_SIGNS = (b"_ZN9benchmark5State16StartKeepRunningEv", b"benchmark_list_tests")
+_FLAG = b"benchmark_list_tests"
+_SIGNS = (_FLAG, b"_ZN9benchmark5State16StartKeepRunningEv")
+_PAUSE = "PauseTiming"
 _LIST = ("--benchmark_list_tests=true", "--benchmark_format=console")
 _NOTHING = "--benchmark_filter=^$"
+# 	libbenchmark.so.1 => /usr/lib/libbenchmark.so.1 (0x00007f0000000000)
+_LIBRARY = re.compile(r"^\t(?!libbenchmark\.)(?:.* => )?(.+) \(0x\w+\)$", re.MULTILINE)
 
 
 def files(path: Path) -> list[Path]:
@@ -64,5 +70,19 @@ def _group(binary: Path, search: Search) -> Benchmark[Binary]:
     names = [line for line in lines if line not in own]
     if not names and search.announce:
         search.announce(f"{command.name} lists no benchmark. {answer.errors}".strip())
-    harness = GoogleBenchmark(binary, given, tuple(names), takes_iterations)
+    harness = GoogleBenchmark(
+        binary, given, tuple(names), takes_iterations, _may_pause(binary, search)
+    )
     return counting.group(command, harness, names)
+
+
+def _may_pause(binary: Path, search: Search) -> bool:
+    """Whether the binary, or a library of its own, may call PauseTiming()."""
+    tracing = {"LD_TRACE_LOADED_OBJECTS": "1"}  # as ldd does
+    command = as_command(binary.name, binary, search.cwd, search.cwd, tracing)
+    libraries = _LIBRARY.findall(ask(command, search, *_LIST, _NOTHING).output)
+    own = [search.cwd / file for file in (binary, *libraries)]
+    # Debug information names it wherever the header is included, so the symbols decide.
+    tables = (run_tool("nm", "-D", file) for file in own if is_program_with(file, _PAUSE.encode()))
+    is_static = any(is_program_with(file, _FLAG) for file in own)
+    return is_static or any(table.status or _PAUSE in table.output for table in tables)

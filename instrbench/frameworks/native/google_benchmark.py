@@ -57,6 +57,7 @@ class GoogleBenchmark(Harness):
     given: tuple[str, ...]  # the user's arguments
     listed: tuple[str, ...]  # what it runs with those
     takes_iterations: bool  # From 1.8 a flag sets them, whatever time a benchmark asks for.
+    may_pause: bool = True  # The library pauses at each loop's ends too, and every cut takes time.
 
     boundary = b'"run_name"'
     prints_to_stdout = False
@@ -111,11 +112,8 @@ class GoogleBenchmark(Harness):
     def options(self, names: Sequence[str]) -> list[str]:
         # Threads that each run the loop pause on their own. A single loop counts its helpers too.
         apart = ["--separate-threads=yes"] if threads_of(names[0]) > 1 else []
-        return [
-            *apart,
-            _DROP_SET_UP,
-            *(f"{marker}*" for marker in (START, FINISH, RESUME, PAUSE)),
-        ]
+        markers = (START, FINISH, RESUME, PAUSE) if self.may_pause else (START, FINISH)
+        return [*apart, _DROP_SET_UP, *(f"{marker}*" for marker in markers)]
 
     def read(self, names: Sequence[str], printed: bytes, cuts: Sequence[Cut]) -> Report:
         report, first = Report(), 0
@@ -133,8 +131,9 @@ class GoogleBenchmark(Harness):
         others = (callee for caller, callee in costs.calls if caller not in wall)
         if wall and any(name.function.lstrip("_").startswith(_CPU_CLOCKS) for name in others):
             return (
-                "Its timed loop reads the wall clock and the CPU clock, as an inlined "
-                f"PauseTiming() does, so paused work may be in the count. {_NO_INLINING} "
+                "Its timed loop reads the wall clock and the CPU clock, as PauseTiming() does "
+                "where it is inlined or called from a plug-in, so paused work may be in the "
+                f"count. {_NO_INLINING} "
                 "If the code reads those clocks itself, move that out of the loop."
             )
         return None

@@ -158,6 +158,25 @@ def test_binaries_that_share_a_name_are_told_apart(system, tmp_path):
     assert is_known_cost(artifact["build/two:keep_running"], 1100)
 
 
+def test_a_pause_in_a_library_of_its_own_is_seen(system, tmp_path):
+    start = f'#include <benchmark/benchmark.h>\n#include "{HERE}/spin.h"\nusing benchmark::State;\n'
+    library = "void renew(State &s) { s.PauseTiming(); spin(90000); s.ResumeTiming(); }"
+    program = """
+        void renew(State &);
+        void loop(State &s) { for (auto _ : s) renew(s), spin(5000); }
+        BENCHMARK(loop);
+        BENCHMARK_MAIN();
+    """
+    (tmp_path / "build").mkdir()
+    for text, flags in (
+        (library, ["-shared", "-fPIC", "-o", "librenew.so"]),
+        (program, ["-L.", "-lrenew", "-Wl,-rpath,$ORIGIN/..", "-lbenchmark", "-o", "build/loop"]),
+    ):
+        command = ["g++", "-xc++", "-", *flags]
+        subprocess.run(command, input=start + text, text=True, cwd=tmp_path, check=True)
+    assert is_known_cost(count(tmp_path)[0]["loop"], 5000)
+
+
 def test_only_its_binaries_are_recognised(system, tmp_path):
     shutil.copy("/bin/true", tmp_path)
     shutil.copy(HERE / "loops.cc", tmp_path)
