@@ -13,6 +13,7 @@ BENCHMARKS = (
     "diffing",
     "frameworks",
     "comparing",
+    "memory",
     "clock",
     "html_report",
     "inductor",

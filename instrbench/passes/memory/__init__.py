@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from instrbench.errors import InstrbenchError
+from instrbench.frameworks.native.binary import Binary
 from instrbench.frameworks.pytest.instructions import CountingTest
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
 from instrbench.measure.compiled.code import CompiledCode
@@ -16,7 +17,7 @@ from instrbench.measure.program.invocation import Command
 from instrbench.measure.python.code import PythonCode
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
-from instrbench.passes.memory import programs, statements, unseen
+from instrbench.passes.memory import binaries, programs, statements, unseen
 from instrbench.passes.memory.figures import add_up
 from instrbench.passes.memory.functions import name_stacks
 from instrbench.passes.memory.record import Stack
@@ -49,6 +50,8 @@ def _track(
             return {benchmark.name: statements.track_compiled(benchmark, options)}
         case Command():
             return programs.track_command(benchmark, options, counted)
+        case Binary():
+            return binaries.track_binary(benchmark, options, counted)
     raise Unseen("instrbench can run this kind of benchmark only under Valgrind.")
 
 
@@ -63,13 +66,12 @@ def _with_memory(
 ) -> CallgrindStats:
     if isinstance(tracked, Unseen):
         return _without_memory(stats, str(tracked))
-    records, scopes = [record for run in tracked.runs for record in run], tracked.scopes()
-    if reason := unseen.why_unseen(records, scopes, stats.costs):
+    if reason := unseen.why_unseen(tracked, stats.costs):
         return _without_memory(stats, reason)
     return replace(
         stats,
-        extras=replace(stats.extras, memory=add_up(scopes, names, stats.roots)),
-        warnings=(*stats.warnings, *unseen.warnings(records, scopes)),
+        extras=replace(stats.extras, memory=add_up(tracked.scopes(), names, stats.roots)),
+        warnings=(*stats.warnings, *unseen.warnings(tracked)),
     )
 
 

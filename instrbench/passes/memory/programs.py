@@ -33,12 +33,14 @@ def track_command(
     entries = {name: s.facts["entries"] for name, s in counted.items() if "entries" in s.facts}
     variables = {"INSTRBENCH_MEMORY_REGIONS": "1"} if entries else {}
     # The count has made the warm-up, whose effects lie outside the process.
-    runs = [track_run(benchmark, options, variables) for _ in range(benchmark.number)]
+    records = [
+        each for _ in range(benchmark.number) for each in track_run(benchmark, options, variables)
+    ]
     prefix = f"{benchmark.name}/" if benchmark.code.regions is Regions.BESIDE_WHOLE else ""
     return {
-        name: _region(Tracked(runs, name.removeprefix(prefix)), entries[name])
+        name: _region(Tracked(records, name.removeprefix(prefix)), entries[name])
         if name in entries
-        else Tracked(runs)
+        else Tracked(records)
         for name in counted
     }
 

@@ -27,15 +27,17 @@ def track_python(
     def rename(symbol: Symbol) -> Symbol:
         return symbol._replace(file=real(symbol.file))
 
-    return Tracked([records], rename=rename)
+    return Tracked(records, rename=rename)
 
 
 def track_compiled(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Tracked:
     is_rust = benchmark.definition.language == "rust"
     run = (rust if is_rust else c).build_job(benchmark, options)
     with run(_with_tracker(benchmark)) as outcome:
-        tracked = Tracked([_read_job(outcome)])
-    return replace(tracked, rename=rust.renamer(benchmark)) if is_rust else tracked
+        records, library = _read_job(outcome), str((outcome.folder / "library").resolve())
+    if not is_rust:
+        return Tracked(records)
+    return Tracked(records, rename=rust.renamer(benchmark), library=library)
 
 
 def _with_tracker(benchmark: Benchmark[Any]) -> Benchmark[Any]:
@@ -48,7 +50,7 @@ def _with_tracker(benchmark: Benchmark[Any]) -> Benchmark[Any]:
 def _read_job(outcome: Outcome) -> list[Record]:
     """What a child process has not freed goes when it ends, so the statement does not retain it."""
     records, own = read_records(outcome.folder), outcome.events["pid"][0]
-    if not any(record.pid == own for record in records):
+    if not any(record.pid == own and record.scopes for record in records):
         raise Unseen("the tracker could not be loaded into it. Build it without `-static`.")
     for record in records:
         for scope in record.scopes.values() if record.pid != own else ():

@@ -19,19 +19,21 @@ class Unseen(MeasurementError):
 class Tracked:
     """What the tracker recorded for one result."""
 
-    runs: Sequence[Sequence[Record]]  # for each time that a process was started, with its children
+    processes: Sequence[Record]  # of all the runs
     scope: str = WHOLE
     rename: Rename = lambda symbol: symbol
+    library: str | None = None  # the one that holds the statement
+
+    def records(self) -> list[Record]:
+        """Of the processes that had a part in it."""
+        return [record for record in self.processes if self._scopes_of(record)]
 
     def scopes(self) -> list[Scope]:
-        """Of every process. A region's name may have spaces around it, which a result's lacks."""
-        return [
-            scope
-            for run in self.runs
-            for record in run
-            for name, scope in record.scopes.items()
-            if name.strip() == self.scope
-        ]
+        return [scope for record in self.processes for scope in self._scopes_of(record)]
+
+    def _scopes_of(self, record: Record) -> list[Scope]:
+        # A region's name may have spaces around it, which a result's lacks.
+        return [scope for name, scope in record.scopes.items() if name.strip() == self.scope]
 
 
 def preloading(environ: Mapping[str, str]) -> dict[str, str]:

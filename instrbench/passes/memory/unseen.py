@@ -5,13 +5,15 @@ The instruction count knows every function that ran, in every process, and how o
 
 import os
 import re
-from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
+from instrbench.frameworks.native.binary import is_program_with
+from instrbench.measure.program.binaries import functions
 from instrbench.measure.results import STATEMENT
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import UNKNOWN
-from instrbench.passes.memory.record import Flag, Record, Scope
+from instrbench.passes.memory.record import Flag, NativeFrame
+from instrbench.passes.memory.tracker import Tracked
 
 # _rjem_mallocx      mi_malloc_aligned      operator new(unsigned long)      runtime.mallocgc
 _ENTRY_POINT = re.compile(
@@ -25,8 +27,11 @@ _LIBRARY = re.compile(r"\.(?:so|node)\b|-linux$")
 _REMEDY = "Count a build that uses the system's malloc."
 
 
-def why_unseen(records: Sequence[Record], scopes: Sequence[Scope], counted: Costs) -> str | None:
-    """Why these scopes' figures would be wrong, as the end of a sentence. None if they hold."""
+def why_unseen(tracked: Tracked, counted: Costs) -> str | None:
+    """Why its figures would be wrong, as the end of a sentence. None if they hold."""
+    records, scopes = tracked.records(), tracked.scopes()
+    if not scopes:
+        return "without Valgrind the counted part did not run."
     for record in records:
         if Flag.OWN_MALLOC in record.flags:
             program = _program_name(record.program)
@@ -35,22 +40,25 @@ def why_unseen(records: Sequence[Record], scopes: Sequence[Scope], counted: Cost
             return "the tracker ran out of room. Count less at once, or fewer regions."
     if missed := _programs(counted) - {os.path.basename(record.program) for record in records}:
         return (
-            f"the tracker was not loaded into {min(missed)}, which is static or was started with "
-            "other variables. Link it dynamically, and pass it the whole environment."
+            f"part of it runs in {min(missed)}, which the tracker did not follow. It follows a "
+            "dynamic program that gets the whole environment, and not from inside a region."
         )
     seen = sum(tally.allocations for scope in scopes for tally in scope.tallies)
     for name, cost in counted.functions.items():
         # Each call of one that hands on to malloc is seen, though two runs may differ a little.
         if cost.calls > 2 * seen and _ENTRY_POINT.fullmatch(name.function):
             return f"it allocates through {name.function}, which does not call malloc. {_REMEDY}"
+    for path in {tracked.library or record.program for record in records} - _callers(tracked):
+        if _has_global_allocator(path):
+            return f"its #[global_allocator] was never seen to call malloc. {_REMEDY}"
     if not seen and (mapped := sum(scope.mapped_bytes for scope in scopes)):
         return f"it never calls malloc, but takes {mapped:,} bytes with mmap. {_REMEDY}"
     return None
 
 
-def warnings(records: Sequence[Record], scopes: Sequence[Scope]) -> list[str]:
+def warnings(tracked: Tracked) -> list[str]:
     """For figures that are right as far as they go."""
-    found = []
+    found, records, scopes = [], tracked.records(), tracked.scopes()
     allocated = sum(tally.allocated_bytes for scope in scopes for tally in scope.tallies)
     if 10 * sum(scope.mapped_bytes for scope in scopes) > allocated:
         found.append(
@@ -63,6 +71,23 @@ def warnings(records: Sequence[Record], scopes: Sequence[Scope]) -> list[str]:
             "they ran freely. Give that figure a wide limit."
         )
     return found
+
+
+def _callers(tracked: Tracked) -> set[str]:
+    """The objects that called malloc themselves, in any scope."""
+    scopes = (scope for record in tracked.processes for scope in record.scopes.values())
+    stacks = (tally.stack for scope in scopes for tally in scope.tallies)
+    return {
+        frame.object for stack in stacks for frame in stack[:1] if isinstance(frame, NativeFrame)
+    }
+
+
+def _has_global_allocator(path: str) -> bool:
+    """Rust may inline one, so that no function shows. Then only the default one is not linked."""
+    if not is_program_with(Path(path), b"__rust_alloc"):
+        return False
+    names = {each.name.rpartition("::")[2] for each in functions(path)}
+    return "__rust_alloc" in names and "__rdl_alloc" not in names
 
 
 def _programs(counted: Costs) -> set[str]:

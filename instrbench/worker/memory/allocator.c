@@ -15,13 +15,6 @@
 /* Runtimes map smaller pieces for their own needs, as Python does for its frames. */
 enum { SMALLEST_MAPPING = 64 << 10 };
 
-/* The function of this name that the program would have called. */
-#define NEXT(name)                                                                                \
-    ({                                                                                            \
-        static __typeof__(name) *next;                                                            \
-        next ? next : (next = dlsym(RTLD_NEXT, #name));                                           \
-    })
-
 static void *noted(int entered, void *block, size_t size)
 {
     if (entered) {

@@ -66,7 +66,8 @@ __attribute__((constructor)) static void start_in_program(void)
     lock();
     start(folder, IN_PROGRAM);
     if (mode == IN_PROGRAM) {
-        open_scope("", COUNTING);
+        /* Around timed loops it only serves to make threads take turns. */
+        open_scope("", follow_readings() ? FREEING : COUNTING);
         if (getenv("INSTRBENCH_MEMORY_REGIONS"))
             follow_regions();
     }

@@ -14,10 +14,20 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
+/* The function of this name that the program would have called. */
+#define NEXT(name)                                                                                \
+    ({                                                                                            \
+        static __typeof__(name) *next;                                                            \
+        next ? next : (next = dlsym(RTLD_NEXT, #name));                                           \
+    })
+
 /* record.c: a file in shared memory, so that it is whole however the process ends. */
 typedef uint32_t entry_id; /* Where an entry's value lies in the record. 0 is none. */
 
-enum kind { PROGRAM = 1, OBJECT, FRAME, PYTHON_FRAME, STACK, SCOPE, TALLY, PLACE, STEP, LOADED, CODE };
+enum kind {
+    PROGRAM = 1, OBJECT, FRAME, PYTHON_FRAME, STACK, SCOPE, TALLY, READING,
+    PLACE, STEP, LOADED, CODE, /* These are only for the tracker itself. */
+};
 enum flag { OWN_MALLOC = 1, RACED = 2, FULL = 4 };
 
 struct record {
@@ -71,6 +81,7 @@ EXPORTED void instrbench_allocated(void *address, size_t size);
 EXPORTED void instrbench_freed(void *address);
 
 /* turns.c */
+int this_thread(void);
 int lock(void); /* Returns 0, and does nothing, if this thread holds it already. */
 void unlock(void);
 void take_turn(void);
@@ -84,5 +95,8 @@ EXPORTED void instrbench_leave(void);
 
 /* regions.c */
 void follow_regions(void);
+
+/* readings.c. It returns whether that was asked for. */
+int follow_readings(void);
 
 #endif
