@@ -68,8 +68,8 @@ class _Entrant:
         try:
             self.benchmark = as_native(self.benchmark, self.results)
             self.stopwatch = make(self.benchmark, options, self.results)
-        except (InstrbenchError, OSError) as error:
-            self._give_up(str(error))
+        except Exception as error:  # Whatever goes wrong here, the counts and the verdict stand.
+            self._give_up(_cause(error))
         first = self._read()  # It finds the caches cold, so it is no sample.
         if first and all(map(_may_run_more, self.results.values())):
             self._lengthen(min(reading.wall for reading in first.values()))
@@ -97,7 +97,7 @@ class _Entrant:
                 self.scale *= min(math.ceil(_SHORTEST_BATCH / max(seconds, _LEAST_SECONDS)), 30)
                 found = self.stopwatch(self.benchmark.number * self.scale).values()
                 seconds = min(each.wall for each in found)
-        except (InstrbenchError, OSError):
+        except Exception:
             self.scale = 1
 
     def _read(self) -> dict[str, Reading]:
@@ -105,8 +105,8 @@ class _Entrant:
             return {}
         try:
             found = self.stopwatch(self.benchmark.number * self.scale)
-        except (InstrbenchError, OSError) as error:
-            self._give_up(f"It failed without Valgrind: {error}")
+        except Exception as error:
+            self._give_up(f"It failed without Valgrind: {_cause(error)}")
             return {}
         readings = {}
         for name in self.results.keys() - self.reasons.keys():
@@ -176,6 +176,11 @@ def _take_turns(entrants: Sequence[_Entrant], options: RunOptions) -> None:
         # Going first or second may matter, so that alternates too.
         for entrant in entrants[:: -1 if done % 2 else 1]:
             entrant.sample()
+
+
+def _cause(error: Exception) -> str:
+    is_expected = isinstance(error, InstrbenchError | OSError)
+    return str(error) if is_expected else f"instrbench itself failed, so please report {error!r}"
 
 
 def _may_run_more(stats: CallgrindStats) -> bool:

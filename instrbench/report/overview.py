@@ -15,8 +15,7 @@ ALIGN = "lrrrrrl"
 _WITHIN_LIMIT = 10
 
 
-def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
-    """The headers, alignment and rows of the table of totals."""
+def _totals(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
     events = {listing.event_of(s, view.event) for s in artifact.values() if s.error is None}
     rows = []
     for name, stats in artifact.items():
@@ -34,14 +33,14 @@ def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[li
     return headers, "l".ljust(len(headers), "r"), rows
 
 
-def with_times(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
-    """That table, and two more columns if any benchmark was timed."""
-    headers, align, rows = of_artifact(artifact, view)
+def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
+    """The headers, alignment and rows of the table of totals, with times if there are any."""
+    headers, align, rows = _totals(artifact, view)
     times = [stats.time for stats in artifact.values()]
     if not any(times):
         return headers, align, rows
     for row, time in zip(rows, times, strict=True):
-        row += [time.amount, f"{time.iqr / time.median:.0%}"] if time else [cells.NOTHING] * 2
+        row += [time.amount, f"{time.spread:.0%}"] if time else [cells.NOTHING] * 2
     return [*headers, "CPU time", "spread"], f"{align}rr", rows
 
 

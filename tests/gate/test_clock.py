@@ -3,15 +3,20 @@
 import csv
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from support import make_stats, run_here
 
-from instrbench import Artifact, diff
+from instrbench import Artifact, Timer, diff
+from instrbench.define.timer import spec_of
 from instrbench.errors import ReadError
 from instrbench.gate.clock import disagreement
+from instrbench.measure.benchmark import RunOptions, Target
+from instrbench.measure.choices import from_spec
 from instrbench.model.extras import Extras
 from instrbench.model.time import Time
+from instrbench.passes.time import Counted, add_times
 from instrbench.report.formats import FORMATS
 from instrbench.store.baselines import reviewable
 
@@ -123,3 +128,13 @@ def test_a_damaged_time_is_refused(stored, tmp_path):
     (tmp_path / "head.json").write_text(json.dumps(document))
     with pytest.raises(ReadError, match="A time needs samples"):
         Artifact.load(tmp_path / "head.json")
+
+
+def test_a_stopwatch_that_breaks_costs_no_count():
+    def broken(*_):
+        raise KeyError("time")
+
+    benchmark = replace(from_spec(spec_of(Timer())), target=Target(None, stopwatch=broken))
+    stats = add_times(Counted([benchmark], {benchmark.name: make_stats(5)}), RunOptions())
+    assert stats[benchmark.name].counts() == 5
+    assert "please report KeyError('time')" in stats[benchmark.name].extras.untimed

@@ -18,7 +18,7 @@ _LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 100, 400, 30
 
 
 def show(artifact: Artifact, view: View) -> str:
-    headers, align, rows = overview.with_times(artifact, view)
+    headers, align, rows = overview.of_artifact(artifact, view)
     rows.sort(key=lambda row: artifact[row[0]].error is None)
     allocating = memory.rows(artifact)
     room = _TABLE // 2 if allocating else _TABLE

@@ -18,7 +18,7 @@ _LEAST_ROWS = 50
 
 def show(artifact: Artifact, view: View) -> str:
     profiles = _profiles(len(artifact), view)
-    headers, align, table = overview.with_times(artifact, view)
+    headers, align, table = overview.of_artifact(artifact, view)
     rows = []
     for (name, stats), texts in zip(artifact.items(), table, strict=True):
         total, number = listing.total(stats, view.event), stats.number_per_run

@@ -20,7 +20,7 @@ _FILES, _LINES_WITHOUT_TEXT = 5, 10
 
 
 def show(artifact: Artifact, view: View) -> str:
-    headers, align, rows = overview.with_times(artifact, view)
+    headers, align, rows = overview.of_artifact(artifact, view)
     blocks = [
         [] if view.brief else header(artifact),
         cells.table(rows, "b" + align[1:], headers) or ["It holds no benchmarks."],
