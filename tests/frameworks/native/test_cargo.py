@@ -22,7 +22,6 @@ resolver = "2"
 
 [profile.bench]
 strip = true
-opt-level = 1
 
 [profile.bench.package.words]
 opt-level = 0
