@@ -102,13 +102,11 @@ class _Cache:
 
 
 def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmark[Any]]:
-    runner = Runner.of("asv", package=package.name)
+    runner = Runner.of("asv", package=package.name, files=tuple(sorted(wanted)))
     launch = launch_for(search, package, runner, first=[package.parent])
     found, launch = look(launch, search, "Looking for asv's benchmarks")
     for file, cause, missing in found["errors"]:
-        is_package = Path(file).name == "__init__.py"
-        if Path(file) in wanted or (is_package and _holds(Path(file).parent, wanted)):
-            raise SuiteImportError(Path(file), advised(cause, search), missing)
+        raise SuiteImportError(Path(file), advised(cause, search), missing)
     entries = {each["name"]: each for each in found["benchmarks"] if Path(each["file"]) in wanted}
     caches = {key: _Cache() for key in {each["cache"] for each in entries.values()} if key}
     skipped, counted = {}, _TIMED + (_MEMORY if search.settings.memory else ())
@@ -131,10 +129,6 @@ def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmar
         others = [entry["kind"] for entry in entries.values() if entry["kind"] not in counted]
         for line in (*skip_lines(skipped), *_left_out(others)):
             search.announce(line)
-
-
-def _holds(folder: Path, files: set[Path]) -> bool:
-    return any(file.is_relative_to(folder) for file in files)
 
 
 def _left_out(kinds: Sequence[str]) -> list[str]:

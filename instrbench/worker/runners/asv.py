@@ -11,7 +11,7 @@ import os
 import pickle
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -93,7 +93,7 @@ class _Benchmark:
 def look(options: dict[str, Any], folder: str) -> dict[str, Any]:
     """List the benchmarks; or, for one of them, fill its cache or get its `timeraw_` code."""
     if "place" not in options:
-        return _list(options["package"])
+        return _list(options["package"], options["files"])
     module, holder, attribute = options["place"]
     benchmark = _Benchmark(import_module(module), holder, attribute)
     os.chdir(options["cache"] or folder)
@@ -159,7 +159,8 @@ def _raw_code(benchmark: _Benchmark, index: int, cache_folder: str | None) -> di
     return {"stmt": stmt, "setup": setup, "environ": environ}
 
 
-def _list(package: str) -> dict[str, Any]:
+def _list(package: str, files: Sequence[str]) -> dict[str, Any]:
+    """The benchmarks in these files. Importing others could take long, or fail."""
     found: dict[str, Any] = {"benchmarks": [], "errors": []}
 
     def visit(name: str, file: str) -> None:
@@ -177,7 +178,9 @@ def _list(package: str) -> dict[str, Any]:
         for folder in getattr(module, "__path__", ()):
             for _, child, is_package in iter_modules([folder]):
                 ending = "/__init__.py" if is_package else ".py"
-                visit(f"{name}.{child}", f"{folder}/{child}{ending}")
+                start = f"{folder}/{child}" + ("/" if is_package else ending)
+                if any(each.startswith(start) for each in files):
+                    visit(f"{name}.{child}", f"{folder}/{child}{ending}")
 
     spec = find_spec(package)
     visit(package, (spec and spec.origin) or package)
