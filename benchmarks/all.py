@@ -11,6 +11,7 @@ BENCHMARKS = (
     "fidelity",
     "reader",
     "diffing",
+    "existing_suites",
     "frameworks",
     "comparing",
     "memory",

@@ -40,6 +40,9 @@ def make_stand_in() -> bool:
 def drain_malloc() -> None:
     """Empty malloc's free lists again, as `use_fresh_heap` did."""
 
+def weigh_set_up(prepare: Callable[[], Any], /) -> Any:
+    """Return `prepare()`. If that is very long, the next `count` warms up only twice."""
+
 def keeping(function: Callable[..., object], kept: list[Any], /) -> Callable[..., object]:
     """`function`, which now also stores what it returns in `kept[0]`."""
 

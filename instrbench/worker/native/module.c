@@ -187,6 +187,17 @@ static PyObject *drain_malloc(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static PyObject *weigh_set_up(PyObject *module, PyObject *prepare)
+{
+    enum { LONG_SET_UP = 10 * 1000 * 1000, SHORT_WARMUP = 2 }; /* As for a long run: see region.c. */
+    int64_t before = instrbench_blocks_run();
+    PyObject *call = PyObject_CallNoArgs(prepare);
+    int is_long = instrbench_blocks_run() - before > LONG_SET_UP;
+    if (is_long && job.may_shorten && job.warmup > SHORT_WARMUP)
+        job.warmup = SHORT_WARMUP;
+    return call;
+}
+
 static void do_nothing(void) {}
 
 /* A block of a test is one run, whose statement is whatever Python does between these two calls. */
@@ -231,6 +242,7 @@ static PyMethodDef methods[] = {
     {"go_on_afterwards", instrbench_go_on_afterwards, METH_NOARGS, NULL},
     {"make_stand_in", instrbench_make_stand_in, METH_NOARGS, NULL},
     {"drain_malloc", drain_malloc, METH_NOARGS, NULL},
+    {"weigh_set_up", weigh_set_up, METH_O, NULL},
     {"keeping", instrbench_keeping, METH_VARARGS, NULL},
     {"use_fresh_heap", instrbench_use_fresh_heap, METH_O, NULL},
     {"reopen_files", instrbench_reopen_files, METH_NOARGS, NULL},

@@ -62,14 +62,14 @@ class Counting:
         self.found["may_run_once"] = runs is None
         keeps_last = runs is not None
         self._set_runs(_ONCE if self._job["once"] else runs)
-        kept, is_first = [None], True
+        kept, first = [None], _native.weigh_set_up(prepare)
 
         def keeping() -> Call:
-            nonlocal is_first
-            function, args, kwargs = prepare()
-            if (is_first or keeps_last) and not self._is_tracked:
+            nonlocal first
+            function, args, kwargs = first or prepare()
+            if (first or keeps_last) and not self._is_tracked:
                 function = _native.keeping(function, kept)
-            is_first = False
+            first = None
             return function, args, kwargs
 
         handing = keeping if keeps_last or has_teardown else self._with_stand_in(keeping)
