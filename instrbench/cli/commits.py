@@ -40,7 +40,7 @@ def count_commits(
     for number, run in enumerate(runs, start=1):
         if save:
             run.save(save / f"{number:04}-{run.path}.json")
-    notes = [note for side in sides for note in (*side.notes, *pin_notes(side, sides[-1]))]
+    notes = [*(note for side in sides for note in side.notes), *pin_notes(*sides)]
     if skipped:
         notes.append(
             f"Left out, as they do not build: {some(skipped)}. A step after one may be its own."

@@ -128,7 +128,8 @@ class Repository:
         """A branch that only the remote has, as in CI, is found by its plain name too."""
         for name in (ref, f"refs/remotes/origin/{ref}"):
             if commit := self.find(name):
-                return Revision(name.removeprefix("refs/remotes/"), commit)
+                shown = commit[:7] if name == commit else name.removeprefix("refs/remotes/")
+                return Revision(shown, commit)
         raise ReadError(
             f"{ref!r} is not a commit, branch or tag in {self.top}. Check the name. "
             + (self.shallow_hint() or f"To fetch every branch: `git fetch {_ALL_BRANCHES}`.")

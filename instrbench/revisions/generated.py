@@ -1,21 +1,19 @@
 """Files that the user's build has generated, which git ignores and so no revision has."""
 
-import ast
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from instrbench.host.git import is_ignored, listed
 from instrbench.measure.python.search_path import package_root
 from instrbench.revisions.checkout import Checkout, files_under, put_file
-from instrbench.revisions.packages import Installed
+from instrbench.revisions.metadata import defines_no_function
+from instrbench.revisions.packages import Installed, own_copy
 
 # VERSION      version.txt      acme_version.h
 _VERSION_FILE = re.compile(r"\w*version\w*(?:\.(?:txt|json|h|hpp))?", re.I)
-_CODE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
 def find_lacking(copy: Checkout, installed: Installed) -> dict[Path, Path]:
@@ -23,7 +21,7 @@ def find_lacking(copy: Checkout, installed: Installed) -> dict[Path, Path]:
     found = {}
     for place, roots in installed.items():
         if len(roots) == 1 and place.is_dir():
-            own = _own_copy(place, roots[0])
+            own = own_copy(place, roots[0])
             for file in files_under(place):
                 target = own / file.relative_to(place)
                 if not target.exists() and (file.suffix == ".so" or is_ignored(target)):
@@ -68,17 +66,9 @@ def _is_extension(file: Path) -> bool:
     return suffix != "so" or os.fsencode(f"PyInit_{name}") in file.read_bytes()
 
 
-def _own_copy(place: Path, root: Path) -> Path:
-    """Where `root` has the installed package `place`, which may lie in namespace packages."""
-    places = (root / place.relative_to(parent) for parent in reversed(place.parents))
-    return next(filter(Path.exists, places))
-
-
 def _holds_no_code(file: Path) -> bool:
     if not file.is_file():
         return False
     if file.suffix != ".py":
         return bool(_VERSION_FILE.fullmatch(file.name)) and not os.access(file, os.X_OK)
-    with suppress(SyntaxError, ValueError):
-        return not any(isinstance(node, _CODE) for node in ast.walk(ast.parse(file.read_bytes())))
-    return False
+    return defines_no_function(file)

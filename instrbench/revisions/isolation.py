@@ -11,11 +11,12 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from instrbench.errors import ToolError
+from instrbench.host.cache import cache_folder
 from instrbench.measure.python.launch import PACKAGE
-from instrbench.measure.python.search_path import is_installed, is_standard
+from instrbench.measure.python.search_path import is_installed, is_standard, real
 from instrbench.model.words import some
 from instrbench.revisions.checkout import Checkout, files_under
-from instrbench.revisions.packages import Installed, is_same_file
+from instrbench.revisions.packages import Installed, is_same_file, own_copy
 
 _SAME = "so both sides would count the same code"
 _MEASURED_PARTS = ("callgrind", "model", "store")  # of instrbench: no worker needs them
@@ -30,12 +31,17 @@ def check(copy: Checkout, installed: Installed, used: Used) -> None:
     namesakes = defaultdict(list)
     for file in files_under(copy.tree):
         namesakes[_family(file)].append(file)
+    cache = real(cache_folder("builds").parent)
     checked: set[tuple[Path, bool]] = set()
     for name, files in sorted(used.items()):
         own = {file for file in files if file.is_relative_to(copy.tree)}
         ran_own = any(file.suffix not in _NO_MACHINE_CODE for file in own)
         for file in sorted({*files} - own):
-            if (file, ran_own) in checked or _is_instrbenchs(copy, file):
+            if (
+                (file, ran_own) in checked
+                or file.is_relative_to(cache)
+                or _is_instrbenchs(copy, file)
+            ):
                 continue
             checked.add((file, ran_own))
             others = [other for other in namesakes[_family(file)] if other not in own]
@@ -51,8 +57,15 @@ def _problems(
         yield f", which is always the running one, {_SAME}. Use `run` in each checkout, and `diff`."
     if copy.is_users(file) and not _is_a_download(copy, file):
         yield f" from your working tree and not from each revision, {_SAME}. {_remedy(file)}"
-    if places := [place for place in (file, *file.parents) if place in installed]:
-        yield f" from an installed copy, {_SAME}. {_import_remedy(copy, installed[places[-1]])}"
+    # Another distribution may add modules to a package of the project's, as with `backports`.
+    roots = [
+        root
+        for place in (file, *file.parents)
+        for root in installed.get(place, ())
+        if (own_copy(place, root) / file.relative_to(place)).exists()
+    ]
+    if roots or file in installed:
+        yield f" from an installed copy, {_SAME}. {_import_remedy(copy, roots)}"
     if is_installed(file) or is_standard(file):
         return
     for other in namesakes:

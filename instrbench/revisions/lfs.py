@@ -42,7 +42,7 @@ def replace_pointers(tree: Path, origin: Path, original: Path, commit: str) -> N
         raise ReadError(
             f"Git LFS has not downloaded {some(lacking)} of {commit[:7]}, and the benchmarks would "
             f"read a pointer instead. Install git-lfs, and fetch what is missing: "
-            f"`git -C {shlex.quote(str(original))} lfs fetch origin {commit}`."
+            f"`git -C {shlex.quote(str(original))} lfs fetch --exclude= origin {commit}`."
         )
 
 

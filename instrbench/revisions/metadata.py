@@ -1,5 +1,6 @@
-"""What a revision says about its Python packages: their names, and the dependencies they pin."""
+"""What a revision's files say: its Python packages' names and pins, and what is product or data."""
 
+import ast
 import configparser
 import re
 import tomllib
@@ -29,6 +30,14 @@ _SETUP_PINS = re.compile(r"install_requires\s*=\s*\[(?:[^][]|\[[^][]*\])*\]", re
 def is_product(name: Path) -> bool:
     """Whether this file, named from the repository's top, may be part of what it ships."""
     return not any(part.lower() in _NOT_PRODUCT or part[0] == "." for part in name.parts[:-1])
+
+
+def defines_no_function(module: Path) -> bool:
+    """Whether this Python file is data rather than code."""
+    functions = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
+    with suppress(SyntaxError, ValueError):
+        return not any(isinstance(n, functions) for n in ast.walk(ast.parse(module.read_bytes())))
+    return False
 
 
 def normalised(distribution: str) -> str:

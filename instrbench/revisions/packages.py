@@ -55,6 +55,12 @@ def find_installed(copy: Checkout, cwd: Path) -> Installed:
     return found | roots
 
 
+def own_copy(place: Path, root: Path) -> Path:
+    """Where `root` has the installed package `place`, which may lie in namespace packages."""
+    places = (root / place.relative_to(parent) for parent in reversed(place.parents))
+    return next(filter(Path.exists, places))
+
+
 def own_folders(
     copy: Checkout, installed: Installed, environment: Iterable[Path]
 ) -> tuple[Path, ...]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from os.path import isabs
+from os.path import isabs, isfile
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,10 @@ class Recorder:
 
     def __init__(self) -> None:
         self.used: dict[str, set[Path]] = defaultdict(set)
-        self._real = cache(real)
+        self._find = cache(lambda file: real(file) if isabs(file) and isfile(file) else None)
 
     def __call__(self, benchmark: Benchmark[Any], files: Iterable[str | Path]) -> None:
-        self.used[benchmark.name].update(map(self._real, filter(isabs, files)))
+        self.used[benchmark.name].update(filter(None, map(self._find, files)))
 
 
 def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
@@ -56,13 +56,13 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
     return Side(_stamped(artifact, built), names, built.pins if is_python else None, tuple(notes))
 
 
-def pin_notes(base: Side, head: Side) -> Iterator[str]:
-    if base.pins is None or head.pins is None:
-        return
-    names = sorted({*base.pins, *head.pins})
-    if changed := [name for name in names if base.pins.get(name) != head.pins.get(name)]:
+def pin_notes(*sides: Side) -> Iterator[str]:
+    pins = [side.pins for side in sides if side.pins is not None]
+    names = sorted({name for each in pins for name in each})
+    if changed := [n for n in names if any(each.get(n) != pins[0].get(n) for each in pins)]:
+        who = "both sides" if len(sides) == 2 else "all commits"
         yield (
-            f"The dependencies in {some(changed)} differ, but both sides used the installed "
+            f"The dependencies in {some(changed)} differ, but {who} used the installed "
             "versions. To count that change, let `build` install each side's own into .venv."
         )
 

@@ -7,7 +7,7 @@ holds one: a change to an input or a helper would otherwise hide a change to the
 import filecmp
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,11 +17,13 @@ from instrbench.host.project import project_root
 from instrbench.host.scratch import new_folder
 from instrbench.model.words import some
 from instrbench.revisions.checkout import Checkout, checkout, files_under, put_file, remove_file
+from instrbench.revisions.metadata import defines_no_function
 
 # benchmarks      benches      asv_bench      perf      tests
 _SUITE_FOLDER = re.compile(r"(?:.*[-_])?bench(?:es|marks?|marking)?|perf(?:ormance)?|tests?", re.I)
 # Any other file that defines benchmarks may be the product: a binary, or a crate's src/lib.rs.
 _SUITE_SUFFIXES = (".py", ".json", ".jsonc")
+_DATA_SUFFIXES = (".txt", ".json", ".csv", ".xml", ".html", ".yaml", ".sql", ".bin", ".dat", ".gz")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Suite:
     framework: str | None
     files: Sequence[Path]  # that define them, from the repository's top
     store: Path  # holds those files and their helpers, as the repository does
+    inputs: Mapping[Path, bytes]  # data that they name outside such a folder, which is left alone
 
 
 def find_suite(
@@ -54,7 +57,7 @@ def find_suite(
         if not all(found):
             folders |= _benchmark_folders(copy)
         if files or folders or revision is WORKING_TREE:
-            return Suite(paths, framework, *_keep(copy, files, folders))
+            return Suite(paths, framework, *_keep(copy, files, folders), _inputs(copy, files))
     return find_suite(repository, WORKING_TREE, searches, framework)
 
 
@@ -85,9 +88,9 @@ class Overlay:
         Returns None if there is nothing to go back to.
         """
         alone = [name for name in self._laid if self.copy.tree / name == file]
-        if not (names := alone or self._laid):
+        if not (names := alone or [*self._laid, *self._removed]):
             return None
-        for name in names if alone else [*names, *self._removed]:
+        for name in names:
             remove_file(self.copy.tree, name)
             if (self._own / name).exists():
                 put_file(self._own / name, self.copy.tree, name)
@@ -112,6 +115,16 @@ class Overlay:
             yield (
                 f"The head changed {some(changed)}, and its version was counted on both sides. "
                 "Benchmarks that it removed, and code written there, are not gated."
+            )
+        own = {name: self.copy.tree / name for name in self.suite.inputs}
+        if other := [
+            str(name)
+            for name, file in own.items()
+            if file.is_file() and file.read_bytes() != self.suite.inputs[name]
+        ]:
+            yield (
+                f"The head changed {some(other)}, and each side used its own. If that is the "
+                "benchmarks' input, move it and the suite into a folder named benchmarks."
             )
         if gone := some(map(str, self._removed)):
             yield f"The head has no {gone}, so those benchmarks are no longer gated."
@@ -158,6 +171,22 @@ def _keep(copy: Checkout, files: Sequence[Path], folders: set[Path]) -> tuple[li
     for file, name in zip(inside, names, strict=True):
         put_file(file.resolve(), store, name)
     return names, store
+
+
+def _inputs(copy: Checkout, files: Sequence[Path]) -> dict[Path, bytes]:
+    """Beside a suite that lies among the product's files, only data can be told from those."""
+    found = {}
+    for file in files:
+        if not file.is_relative_to(copy.tree) or _suite_folder(copy, file):
+            continue
+        words = set(re.findall(r"[\w.-]+", file.read_text(errors="replace")))
+        for other in sorted(filter(Path.is_file, file.parent.iterdir())):
+            is_constants = (
+                other.suffix == ".py" and other.stem in words and defines_no_function(other)
+            )
+            if is_constants or (other.suffix in _DATA_SUFFIXES and other.name in words):
+                found[other.relative_to(copy.tree)] = other.read_bytes()
+    return found
 
 
 def _top_of(copy: Checkout, file: Path) -> Path:

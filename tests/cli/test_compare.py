@@ -67,6 +67,15 @@ def test_smaller_inputs_do_not_hide_more_expensive_code(repo):
     assert "The head changed benchmarks/inputs.py, and its version was counted" in done.out
 
 
+def test_inputs_among_the_products_files_are_pointed_out(tmp_path):
+    suite = "import sizes\nopen('words.txt')\n" + textwrap.dedent(C_SUITE).replace("../", "")
+    files = {"kernel.c": kernel(1000), "sizes.py": "N = 1", "words.txt": "a", "NEWS.txt": ""}
+    repo = Repo.create(tmp_path / "repo", files | {"bench_c.py": suite})
+    repo.write({name: text + "0" for name, text in files.items()} | {"kernel.c": kernel(1001)})
+    done = repo.run("compare", "HEAD")
+    assert "The head changed sizes.py, words.txt, and each side used its own" in done.out
+
+
 def test_a_helper_that_needs_the_heads_code_gives_way_to_the_bases_own(repo):
     suite = "import inputs\n" + textwrap.dedent(C_SUITE)
     repo.commit({"benchmarks/bench_c.py": suite, "benchmarks/inputs.py": ""})

@@ -174,6 +174,19 @@ def test_a_command_that_starts_python_imports_each_sides_package(tmp_path):
     assert repo.rows("compare", "HEAD", status=3)["tool"]["notes"] == []
 
 
+def test_what_only_looks_like_the_projects_code_is_not_refused(tmp_path):
+    shared = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n"
+    files = {"src/acme/__init__.py": shared, "src/acme/shop.py": shop(1), "vendor/six.py": shop(2)}
+    files |= {"kernel.c": kernel(1), "benchmarks/bench_c.py": C_SUITE, ".gitignore": "cache\n"}
+    files["benchmarks/bench_it.py"] = suite("import six, acme.other; from acme.shop import work")
+    repo = Repo.create(tmp_path / "repo", files)
+    installed = {"acme/__init__.py": shared, "acme/other.py": "", "six.py": shop(2)}
+    Repo(repo.add_environment()).write(installed)
+    with repo.start("compare", "HEAD", INSTRBENCH_CACHE_DIR="cache") as process:
+        out, said = process.communicate()
+    assert "PASSED: 2 unchanged" in out, said
+
+
 def test_an_extension_that_no_side_builds_is_an_error_that_names_build(tmp_path):
     fallback = "try:\n    from .fast import work\nexcept ImportError:\n    work = int\n"
     files = {"shop/__init__.py": fallback, "bench_it.py": suite("from shop import work")}
