@@ -1,8 +1,8 @@
 """How near a model's total with library calls is to the whole compiled call under Callgrind."""
 
-import runpy
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -12,23 +12,26 @@ from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.inductor import count_kernels
 from instrbench.inductor.compiling import PINNED_CONFIG, pinned_environment
 
-MODEL = Path(__file__).resolve().parent.parent / "examples" / "torch_compile" / "transformer.py"
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples" / "torch_compile"
 WITHIN = 0.15
 
 # To find its precompiled header Inductor runs the preprocessor, which is slow under Valgrind.
 SETUP = f"""
 import torch._inductor.compile_fx
-import runpy
+import sys
+sys.path.append({str(EXAMPLES)!r})
+from transformer import make
 torch._inductor.config.load_config({PINNED_CONFIG | {"cpp_cache_precompile_headers": False}!r})
 torch.set_grad_enabled(False)
-model, tokens = runpy.run_path({str(MODEL)!r})["make"]()
+model, tokens = make()
 compiled = torch.compile(model)
 compiled(tokens)
 """
 
 
 def measure() -> list[dict]:
-    model, tokens = runpy.run_path(str(MODEL))["make"]()
+    sys.path.append(str(EXAMPLES))
+    model, tokens = import_module("transformer").make()
     with torch.no_grad():
         artifact = count_kernels(model, tokens, library_calls=True)
     total = artifact["model"].counts()
