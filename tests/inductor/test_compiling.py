@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import re
 import threading
 from functools import partial
@@ -10,8 +11,10 @@ import pytest
 from instrbench import diff
 from instrbench.errors import MeasurementError, UsageError
 from instrbench.inductor import count_kernels
+from instrbench.measure.python import shipping
 from instrbench.report.formats import render
 from instrbench.report.view import View
+from instrbench.worker.copies import unpack
 
 pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("torch")]
 
@@ -94,6 +97,14 @@ def test_what_cannot_be_pickled_is_named(torch):
         count_kernels(lambda x: x + next(rows), torch.ones(1))
     with pytest.raises(UsageError, match=re.escape("Argument 2[0], a generator, cannot")):
         count_kernels(rectify, 1, [rows])
+
+
+def test_a_function_that_names_torchs_special_modules_can_be_sent(torch):
+    names = {"torch": torch, "__name__": "__main__"}
+    function = eval("lambda x: (torch.ops.aten.neg(x), torch.backends.mkldnn.enabled)", names)
+    objects = {"function": function}
+    sent = unpack(shipping.pack(objects, shipping.find_references(objects), os.fspath))
+    assert sent["function"](torch.tensor(1)) == (-1, True)
 
 
 def test_settings_that_cannot_be_carried_are_refused_by_name(torch):

@@ -7,9 +7,12 @@ import pytest
 from instrbench import Timer
 from instrbench.define.timer import spec_of
 from instrbench.inductor.compiling import PINNED_CONFIG, pinned_environment
+from instrbench.inductor.sending import torch_benchmark
+from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
 from instrbench.measure.python.imports import choose_worker
 from instrbench.measure.python.launch import dry_run_imports
+from instrbench.measure.run import count_all
 
 pytestmark = [
     pytest.mark.torch,
@@ -68,3 +71,14 @@ def test_replay_equals_the_count_inside_a_real_call(rectified, tmp_path):
     real = timer.collect_callgrind(number=1, collect_baseline=False).stats(inclusive=True)
     (kernel,) = real.filter(lambda name: ":kernel [" in name)
     assert kernel.count == rectified["model.inference/cpp_fused_relu_0"].counts()
+
+
+def test_compile_time_can_be_gated(torch):
+    def compile_once():
+        torch.compile(lambda x: x.relu() * x, backend="eager")(torch.ones(16))
+
+    timer = Timer(compile_once, setup=torch._dynamo.reset, warmup=1, first_run=False)
+    (stats,) = count_all([torch_benchmark("compile", timer)], RunOptions(repeats=2)).values()
+    assert stats.counts() > 5_000_000  # A call that found its compiled code costs a hundredth.
+    assert max(stats.repeats) / min(stats.repeats) < 1.001
+    assert [warning for warning in stats.warnings if "varied" not in warning] == []

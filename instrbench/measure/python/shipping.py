@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -152,6 +153,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.warnings[_STRIDED] = None
         if isinstance(value, ModuleType):
             self._refer(value.__name__)
+            # cloudpickle knows only plain modules, and `torch.ops` is of a class of its own.
+            is_special = (
+                type(value) is not ModuleType and type(value).__reduce__ is object.__reduce__
+            )
+            if is_special and sys.modules.get(value.__name__) is value:
+                return import_module, (value.__name__,)
         elif isinstance(value, type | FunctionType | BuiltinFunctionType | _Cached):
             self._refer(str(value.__module__))
             if isinstance(value, _Cached) and self._is_pickled_by_value(value):
