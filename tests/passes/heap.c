@@ -114,8 +114,11 @@ static void threads(void)
     INSTRBENCH_END();
 }
 
+static void allocate_in_child(void) { churn(1, 7); }
+
 static void children(char *program)
 {
+    pthread_atfork(NULL, NULL, allocate_in_child);
     churn(1, 50000);
     if (fork() == 0) {
         churn(3, 100);

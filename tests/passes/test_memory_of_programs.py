@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -24,6 +25,19 @@ void *malloc(size_t size) { next += (size + 15) & ~15; return next - ((size + 15
 void *calloc(size_t count, size_t each) { return malloc(count * each); }
 void *realloc(void *old, size_t size) { return memmove(malloc(size), old, size); }
 void free(void *block) {}
+"""
+LIBTEST = """
+#![feature(test)]
+extern crate test;
+use std::hint::black_box;
+
+fn buffer(size: usize) -> Vec<u8> { black_box(vec![1; size]) }
+
+#[bench]
+fn small(bencher: &mut test::Bencher) { let _input = buffer(99999); bencher.iter(|| buffer(100)); }
+
+#[bench]
+fn leaks(bencher: &mut test::Bencher) { bencher.iter(|| std::mem::forget(buffer(64))); }
 """
 only_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="regions need x86-64")
 
@@ -83,7 +97,14 @@ def test_a_program_agrees_with_the_hand_and_with_dhat(program, tmp_path):
 
 def test_runs_and_processes_add_up_but_for_the_peak(program):
     stats = count(program, "children", number=2)
-    assert figures(stats.memory) == (2 * 12, 2 * (50_000 + 300 + 7848), 50_000, 2 * 24)
+    assert figures(stats.memory) == (2 * 13, 2 * (50_000 + 7 + 300 + 7848), 50_000, 2 * 24)
+
+
+@only_x86
+def test_inside_one_function(program):
+    assert figures(count(program, "every way", function="xmalloc").memory) == (1, 24, 24, 24)
+    # It jumps to malloc, and its caller frees the block.
+    assert figures(count(program, "every way", function="make_buffer").memory) == (1, 1000, 1000, 0)
 
 
 @only_x86
@@ -134,7 +155,6 @@ def test_an_allocator_that_cannot_be_seen_is_never_a_zero(program, tmp_path):
         "part of it runs in static": count("sh", "-c", f"{static} 5; true"),
         "own has a malloc of its own": count(build(tmp_path / "own", tmp_path / "own.c"), "5"),
         "takes 1,048,576 bytes with mmap": count(program, "mapped"),
-        "inside churn": count(program, "5", function="churn"),
     }
     for cause, stats in unseen.items():
         assert stats.memory is None and stats.counts() > 0
@@ -159,3 +179,21 @@ def test_google_benchmark(tmp_path):
         "leaks/iterations:4": (4, 32, 32, 32),
     }
     assert [each.function for each in counted["plain/100"].functions] == ["buffer(long)"]
+
+
+@pytest.mark.skipif(not shutil.which("cargo"), reason="cargo is not installed")
+def test_cargo(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
+    (tmp_path / "Cargo.toml").write_text(
+        '[package]\nname = "heap"\nversion = "0.1.0"\nedition = "2021"'
+    )
+    (tmp_path / "benches").mkdir()
+    (tmp_path / "benches/heap.rs").write_text(LIBTEST)
+    run_here(tmp_path, "run", "--memory", "-o", "out.json")
+    counted = {name: s.memory for name, s in Artifact.load(tmp_path / "out.json").items()}
+    assert {name: figures(memory) for name, memory in counted.items()} == {
+        "small": (1, 100, 100, 0),
+        "leaks": (1, 64, 64, 64),
+    }
+    [function] = counted["leaks"].functions
+    assert (function.function, function.file) == ("heap::buffer", "benches/heap.rs")

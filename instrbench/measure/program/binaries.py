@@ -7,8 +7,8 @@ from typing import NamedTuple
 from instrbench.host.tools import run_tool
 
 _LARGEST_SEARCHED = 64 << 20  # bytes; readelf takes minutes on more
-# 0000000000001139 T spin
-_SYMBOL = re.compile(r"([0-9a-f]+) ([TtWwi]) (.+?)(?:@.*)?")
+# 0000000000001139 000000000000001c T spin      (assembly may give no size)
+_SYMBOL = re.compile(r"([0-9a-f]+) (?:([0-9a-f]{2,}) )?([TtWwi]) (.+?)(?:@.*)?")
 #  <2><9a>: Abbrev Number: 5 (DW_TAG_inlined_subroutine)
 _ENTRY = re.compile(r" <(\d+)><([0-9a-f]+)>: Abbrev Number: \d+(?: \(DW_TAG_(\w+)\))?")
 #     <9b>   DW_AT_name : spin          <a0>   DW_AT_abstract_origin: <0x2e>
@@ -23,14 +23,15 @@ class Defined(NamedTuple):
     object: str
     address: int
     is_indirect: bool  # It only chooses among versions, as glibc's memcpy does.
+    size: int = 0
 
 
 def functions(path: str) -> set[Defined]:
     """The functions that a file has symbols for."""
     return {
-        Defined(found[3], path, int(found[1], 16), found[2] == "i")
+        Defined(found[4], path, int(found[1], 16), found[3] == "i", int(found[2] or "0", 16))
         for table in ([], ["-D"])
-        for line in _lines("nm", "-C", "--defined-only", *table, path)
+        for line in _lines("nm", "-CS", "--defined-only", *table, path)
         if (found := _SYMBOL.fullmatch(line))
     }
 

@@ -21,7 +21,7 @@ from instrbench.passes.memory import binaries, programs, statements, unseen
 from instrbench.passes.memory.figures import add_up
 from instrbench.passes.memory.functions import name_stacks
 from instrbench.passes.memory.record import Stack
-from instrbench.passes.memory.tracker import Tracked, Unseen
+from instrbench.passes.memory.tracker import Tracked, Unseen, fixed_addresses
 
 
 def add(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
@@ -29,7 +29,8 @@ def add(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Res
     if not benchmark.memory or not counted or isinstance(benchmark.code, CountingTest):
         return results
     try:
-        found = _track(benchmark, options, counted)
+        with fixed_addresses():
+            found = _track(benchmark, options, counted)
     except Unseen as reason:
         found = dict.fromkeys(counted, reason)
     except (InstrbenchError, OSError) as error:

@@ -17,18 +17,15 @@ from instrbench.frameworks.native.harness import Timed
 from instrbench.frameworks.native.recording import Cut
 from instrbench.host.processes import DISCARD
 from instrbench.host.scratch import temporary_folder
-from instrbench.host.tools import run_tool
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
+from instrbench.measure.program import binaries
 from instrbench.passes.memory.programs import track_run
 from instrbench.passes.memory.record import NativeFrame, Reading, Record
 from instrbench.passes.memory.tracker import Tracked, Unseen
 
 _CHANGE = struct.Struct("3q")  # worker/memory/readings.c's: a reading, a scope and a phase
-# 0000000000018f40 00000000000000e1 T _ZN9benchmark5State11PauseTimingEv
-_TIMER_FUNCTION = re.compile(
-    r"^(\w+) (\w+) [TtWw] _ZN9benchmark5State\d+(Start|Finish|Resume|Pause)(?:Keep|Timing)",
-    re.MULTILINE,
-)
+# benchmark::State::PauseTiming()
+_TIMER_FUNCTION = re.compile(r"benchmark::State::(Start|Finish|Resume|Pause)(?:KeepRunning|Timing)")
 _NOT_FOUND = (
     "without Valgrind its loop is found by its harness's readings of the clock, and those are not "
     "certain here. Keep the clock out of the benchmark."
@@ -121,12 +118,10 @@ def _timer_cuts(readings: Sequence[Reading]) -> Iterator[Cut]:
 
 
 def _timer_functions(path: str) -> list[tuple[range, str]]:
-    listed = "".join(
-        run_tool("nm", table, "--defined-only", path).output for table in ("-S", "-SD")
-    )
     return [
-        (range(int(start, 16), int(start, 16) + int(size, 16)), name)
-        for start, size, name in _TIMER_FUNCTION.findall(listed)
+        (range(each.address, each.address + each.size), found[1])
+        for each in binaries.functions(path)
+        if (found := _TIMER_FUNCTION.match(each.name))
     ]
 
 

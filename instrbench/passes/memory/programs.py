@@ -1,5 +1,6 @@
-"""Tracking an existing program: as a whole, and region by region."""
+"""Tracking an existing program: as a whole, inside one function, or region by region."""
 
+import os
 import platform
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,9 +10,13 @@ from instrbench.errors import MeasurementError
 from instrbench.host.processes import DISCARD, Guarded
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
+from instrbench.measure.program import binaries
 from instrbench.measure.program.invocation import Command, Regions, prepare
+from instrbench.measure.program.names import Wanted
+from instrbench.model.stats import CallgrindStats
 from instrbench.passes.memory.record import Record, read_records
 from instrbench.passes.memory.tracker import Tracked, Unseen, preloading
+from instrbench.passes.memory.unseen import calls_of_malloc
 
 _NOT_LOADED = (
     "the tracker could not be loaded into the program, as happens in a static one. "
@@ -27,15 +32,10 @@ def track_command(
     benchmark: Benchmark[Command], options: RunOptions, counted: Results
 ) -> dict[str, Tracked | Unseen]:
     if function := benchmark.definition.function:
-        raise Unseen(
-            f"only Valgrind can tell when the program is inside {function}. Put a region there."
-        )
+        return {name: _track_inside(benchmark, options, function, s) for name, s in counted.items()}
     entries = {name: s.facts["entries"] for name, s in counted.items() if "entries" in s.facts}
     variables = {"INSTRBENCH_MEMORY_REGIONS": "1"} if entries else {}
-    # The count has made the warm-up, whose effects lie outside the process.
-    records = [
-        each for _ in range(benchmark.number) for each in track_run(benchmark, options, variables)
-    ]
+    records = _track_runs(benchmark, options, variables)
     prefix = f"{benchmark.name}/" if benchmark.code.regions is Regions.BESIDE_WHOLE else ""
     return {
         name: _region(Tracked(records, name.removeprefix(prefix)), entries[name])
@@ -43,6 +43,36 @@ def track_command(
         else Tracked(records)
         for name in counted
     }
+
+
+def _track_inside(
+    benchmark: Benchmark[Command], options: RunOptions, function: str, counted: CallgrindStats
+) -> Tracked | Unseen:
+    """The blocks that are allocated while the function is on the stack."""
+    wanted, ran = Wanted(function), counted.costs.functions
+    objects = {os.path.realpath(name.object) for name in ran if wanted.means(name.function)}
+    symbols = "".join(
+        f"{each.address:x} {each.address + each.size:x} {path}\n"
+        for path in objects
+        for each in binaries.functions(path)
+        if wanted.means(each.name.replace(".cold", ""))
+    )
+    tracked = Tracked(_track_runs(benchmark, options, {"INSTRBENCH_MEMORY_INSIDE": symbols}))
+    seen = sum(tally.allocations for scope in tracked.scopes() for tally in scope.tallies)
+    if seen < calls_of_malloc(counted.costs):
+        return Unseen(
+            f"not all of its allocations were seen to lie inside {function}, which may end in a "
+            "jump or call very deeply. Put a region around its call."
+        )
+    return tracked
+
+
+def _track_runs(
+    benchmark: Benchmark[Command], options: RunOptions, variables: Mapping[str, str]
+) -> list[Record]:
+    """The count has made the warm-up, whose effects lie outside the process."""
+    runs = (track_run(benchmark, options, variables) for _ in range(benchmark.number))
+    return [record for run in runs for record in run]
 
 
 def track_run(

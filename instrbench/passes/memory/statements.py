@@ -18,10 +18,7 @@ from instrbench.passes.memory.tracker import Tracked, Unseen, preloading
 def track_python(
     benchmark: Benchmark[PythonCode], options: RunOptions, counted: CallgrindStats
 ) -> Tracked:
-    # A test may have turned out to bear only one run.
-    made = counted.definition or benchmark.definition
-    same = replace(benchmark, number=counted.number_per_run or 1, definition=made)
-    with run_job(_with_tracker(same), options, tracked=True) as finished:
+    with run_job(_with_tracker(benchmark), options, tracked=True, as_for=counted) as finished:
         records, real = _read_job(finished.outcome), finished.launch.aliases.to_real_paths
 
     def rename(symbol: Symbol) -> Symbol:

@@ -1,7 +1,8 @@
 """Loading the tracker, and what each kind of benchmark brings back from a run with it."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import ctypes
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -9,6 +10,8 @@ from instrbench.errors import MeasurementError
 from instrbench.host.scratch import scratch_folder
 from instrbench.passes.memory.functions import Rename
 from instrbench.passes.memory.record import WHOLE, Record, Scope
+
+_ASK, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x40000  # for personality(2)
 
 
 class Unseen(MeasurementError):
@@ -34,6 +37,21 @@ class Tracked:
     def _scopes_of(self, record: Record) -> list[Scope]:
         # A region's name may have spaces around it, which a result's lacks.
         return [scope for name, scope in record.scopes.items() if name.strip() == self.scope]
+
+
+@contextmanager
+def fixed_addresses() -> Iterator[None]:
+    """What this thread starts meanwhile lies at the same addresses every time, as under Valgrind.
+
+    A table that is keyed by addresses then grows alike. Some containers do not allow it.
+    """
+    personality = ctypes.CDLL(None).personality
+    before = personality(_ASK)
+    personality(before | _ADDR_NO_RANDOMIZE)
+    try:
+        yield
+    finally:
+        personality(before)
 
 
 def preloading(environ: Mapping[str, str]) -> dict[str, str]:

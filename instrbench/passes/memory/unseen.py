@@ -12,6 +12,7 @@ from instrbench.measure.program.binaries import functions
 from instrbench.measure.results import STATEMENT
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import UNKNOWN
+from instrbench.model.words import plural
 from instrbench.passes.memory.record import Flag, NativeFrame
 from instrbench.passes.memory.tracker import Tracked
 
@@ -51,9 +52,16 @@ def why_unseen(tracked: Tracked, counted: Costs) -> str | None:
     for path in {tracked.library or record.program for record in records} - _callers(tracked):
         if _has_global_allocator(path):
             return f"its #[global_allocator] was never seen to call malloc. {_REMEDY}"
+    if not seen and (calls := calls_of_malloc(counted)):
+        return f"the count holds {plural(calls, 'call')} of malloc, and the native run made none."
     if not seen and (mapped := sum(scope.mapped_bytes for scope in scopes)):
         return f"it never calls malloc, but takes {mapped:,} bytes with mmap. {_REMEDY}"
     return None
+
+
+def calls_of_malloc(counted: Costs) -> int:
+    ran = counted.functions
+    return sum(ran[name].calls for name in ran if name.function in ("malloc", "calloc"))
 
 
 def warnings(tracked: Tracked) -> list[str]:

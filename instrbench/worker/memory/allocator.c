@@ -28,8 +28,9 @@ static void *noted(int entered, void *block, size_t size)
 
 EXPORTED void *malloc(size_t size)
 {
+    __auto_type next = NEXT(malloc);
     int entered = instrbench_enter();
-    return noted(entered, NEXT(malloc)(size), size);
+    return noted(entered, next(size), size);
 }
 
 EXPORTED void *calloc(size_t count, size_t each)
@@ -49,8 +50,9 @@ EXPORTED void *calloc(size_t count, size_t each)
 
 EXPORTED void *realloc(void *old, size_t size)
 {
+    __auto_type next = NEXT(realloc);
     int entered = instrbench_enter();
-    void *block = NEXT(realloc)(old, size);
+    void *block = next(old, size);
     if (entered && (block || size == 0))
         instrbench_freed(old);
     return noted(entered, block, size);
@@ -60,8 +62,9 @@ EXPORTED void free(void *block)
 {
     if (!block)
         return;
+    __auto_type next = NEXT(free);
     int entered = instrbench_enter();
-    NEXT(free)(block);
+    next(block);
     if (entered) {
         instrbench_freed(block);
         instrbench_leave();
@@ -70,33 +73,38 @@ EXPORTED void free(void *block)
 
 EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
 {
-    int entered = instrbench_enter(), error = NEXT(posix_memalign)(block, alignment, size);
+    __auto_type next = NEXT(posix_memalign);
+    int entered = instrbench_enter(), error = next(block, alignment, size);
     noted(entered, error ? NULL : *block, size);
     return error;
 }
 
 EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
+    __auto_type next = NEXT(aligned_alloc);
     int entered = instrbench_enter();
-    return noted(entered, NEXT(aligned_alloc)(alignment, size), size);
+    return noted(entered, next(alignment, size), size);
 }
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
+    __auto_type next = NEXT(memalign);
     int entered = instrbench_enter();
-    return noted(entered, NEXT(memalign)(alignment, size), size);
+    return noted(entered, next(alignment, size), size);
 }
 
 EXPORTED void *valloc(size_t size)
 {
+    __auto_type next = NEXT(valloc);
     int entered = instrbench_enter();
-    return noted(entered, NEXT(valloc)(size), size);
+    return noted(entered, next(size), size);
 }
 
 EXPORTED void *pvalloc(size_t size)
 {
+    __auto_type next = NEXT(pvalloc);
     int entered = instrbench_enter();
-    return noted(entered, NEXT(pvalloc)(size), size);
+    return noted(entered, next(size), size);
 }
 
 /* Memory that the program maps for itself is no allocation, but the sign of an unseen allocator. */

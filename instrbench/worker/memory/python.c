@@ -145,6 +145,7 @@ static entry_id current_frame(void)
 
 static void collect_garbage(int generation)
 {
+    PyType_ClearCache(); /* It holds on to the names of attributes that were looked up. */
     PyObject *found = PyObject_CallFunction(collect, "i", generation);
     if (!found)
         PyErr_WriteUnraisable(collect);

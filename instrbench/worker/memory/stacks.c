@@ -17,7 +17,7 @@ struct instrbench_python instrbench_python;
 /* A return address, which is the key. The other addresses are as in the object's file. */
 struct frame {
     entry_id object; /* 0 for code that is left out of stacks */
-    uint32_t is_known;
+    uint16_t is_known, is_wanted;
     uint64_t address;
     uint64_t callee; /* Where the call went, or 0. That function may have jumped on to malloc. */
     uint64_t last_stack;
@@ -90,6 +90,8 @@ static int locate(struct dl_phdr_info *object, size_t size, void *argument)
         frame->object = object_of(object);
     frame->callee = callee_of(object, frame->address);
     frame->address -= object->dlpi_addr;
+    frame->is_wanted = is_in_wanted_function(frame->object, frame->address - 1) ||
+                       is_in_wanted_function(frame->object, frame->callee);
     return 1;
 }
 
@@ -114,7 +116,7 @@ static entry_id frame_at(uintptr_t address)
 }
 
 /* On x86-64 a call leaves its return address just below the caller's stack pointer. */
-static uintptr_t return_address_below(uintptr_t stack_pointer)
+static inline uintptr_t return_address_below(uintptr_t stack_pointer)
 {
     return ((uintptr_t *)stack_pointer)[-1];
 }
@@ -197,5 +199,13 @@ __attribute__((noinline)) entry_id current_stack(void)
     int count = without_repeats(walk.frames, walk.count);
     if (instrbench_python.current_frame && (walk.frames[count] = instrbench_python.current_frame()))
         count++;
-    return instrbench_intern(STACK, 0, walk.frames, count * sizeof *walk.frames);
+    entry_id stack = instrbench_intern(STACK, sizeof(uint64_t), walk.frames, count * sizeof *walk.frames);
+    for (int i = 0; wants_one_function() && i < count; i++)
+        *VALUE(uint64_t, stack) |= VALUE(struct frame, walk.frames[i])->is_wanted;
+    return stack;
+}
+
+int has_wanted_frame(entry_id stack)
+{
+    return stack && *VALUE(uint64_t, stack);
 }

@@ -66,6 +66,7 @@ __attribute__((constructor)) static void start_in_program(void)
     lock();
     start(folder, IN_PROGRAM);
     if (mode == IN_PROGRAM) {
+        read_wanted_function();
         /* Around timed loops it only serves to make threads take turns. */
         open_scope("", follow_readings() ? FREEING : COUNTING);
         if (getenv("INSTRBENCH_MEMORY_REGIONS"))

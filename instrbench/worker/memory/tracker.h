@@ -14,7 +14,8 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* The function of this name that the program would have called. */
+/* The function of this name that the program would have called. It takes the loader's lock, whose
+ * holder may be waiting for ours: use it before entering. */
 #define NEXT(name)                                                                                \
     ({                                                                                            \
         static __typeof__(name) *next;                                                            \
@@ -56,6 +57,7 @@ int remove_block(uintptr_t address, struct block *removed);
 
 /* stacks.c */
 entry_id current_stack(void);
+int has_wanted_frame(entry_id stack);
 struct instrbench_python {
     void *evaluate; /* The interpreter's loop, where native stacks end. */
     entry_id (*current_frame)(void);
@@ -92,6 +94,11 @@ void forget_threads(void);
  * has not started, or one allocator has called another. */
 EXPORTED int instrbench_enter(void);
 EXPORTED void instrbench_leave(void);
+
+/* inside.c */
+void read_wanted_function(void);
+int wants_one_function(void);
+int is_in_wanted_function(entry_id object, uint64_t address);
 
 /* regions.c */
 void follow_regions(void);

@@ -29,7 +29,7 @@ struct waiter {
     struct waiter *next;
 };
 
-static int owner; /* of the lock */
+static pthread_t owner; /* of the lock. Unlike a thread's id, this lasts through a fork. */
 static int turn, turns, given_up;
 static unsigned long calls;
 static struct waiter *waiters;
@@ -45,7 +45,7 @@ int this_thread(void)
 
 int lock(void)
 {
-    int thread = this_thread(), holder = 0;
+    pthread_t thread = pthread_self(), holder = 0;
     while (!__atomic_compare_exchange_n(&owner, &holder, thread, 0, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
         if (holder == thread)
             return 0;
@@ -110,7 +110,7 @@ static int may_go_on(const struct waiter *me)
 static double cpu_seconds(void)
 {
     struct timespec now;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    syscall(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &now);
     return now.tv_sec + now.tv_nsec / 1e9;
 }
 
@@ -128,7 +128,7 @@ static void pause_unlocked(long tries)
 static void wait_for_turn(int rank)
 {
     int saved_errno = errno;
-    struct waiter me = {owner, rank, waiters};
+    struct waiter me = {this_thread(), rank, waiters};
     waiters = &me;
     double began = cpu_seconds(), last_call = began;
     for (long tries = 0; !given_up && !may_go_on(&me); tries++) {
@@ -147,20 +147,21 @@ static void wait_for_turn(int rank)
 
 void take_turn(void)
 {
-    if (turn && turn != owner) {
-        wait_for_turn(owner);
+    int thread = this_thread();
+    if (turn && turn != thread) {
+        wait_for_turn(thread);
         given_up |= ++turns > MOST_TURNS;
         if (given_up)
             record->flags |= RACED;
     }
-    turn = owner;
+    turn = thread;
     calls++;
 }
 
 void let_others_finish(void)
 {
     wait_for_turn(INT_MAX);
-    turn = owner;
+    turn = this_thread();
 }
 
 void forget_threads(void)

@@ -107,6 +107,7 @@ class Counting:
             "__enter__": staticmethod(partial(_native.enter_block, self._job["hooked"], value)),
             "__exit__": staticmethod(partial(_native.leave_block, left, _empty)),
         }
+        self._methods = methods  # Otherwise `__enter__` would be freed inside the block.
         return type("Block", (), methods)()
 
     def stop(self, **found: Any) -> NoReturn:
