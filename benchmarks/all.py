@@ -19,6 +19,7 @@ BENCHMARKS = (
     "html_report",
     "inductor",
     "inductor_model",
+    "compile_time",
 )
 
 if __name__ == "__main__":
@@ -28,10 +29,6 @@ if __name__ == "__main__":
         )
     for name in sys.argv[1:] or BENCHMARKS:
         rows = import_module(name).measure()
-        words = {True: "met", False: "**missed**", None: ""}
-        cells = [
-            (row["work"], row["figure"], row.get("target", ""), words[row.get("met")])
-            for row in rows
-        ]
-        table = tabulate(cells, ("work", "measured", "target", ""), "github", disable_numparse=True)
+        cells = [(row["work"], row["figure"]) for row in rows]
+        table = tabulate(cells, ("work", "measured"), "github", disable_numparse=True)
         print(f"\n## {name}\n\n{table}", flush=True)

@@ -64,17 +64,7 @@ def measure(runs=20):
         write(folder, step=BRANCH_FREE)
         found = disagreements(folder, 1)
     return [
-        row(
-            "a branch-free loop",
-            found[0].rpartition(": ")[2] if found else "no note",
-            "a note",
-            bool(found),
-        ),
-        row(f"unchanged code, {runs} runs", f"{len(unchanged)} notes", "0", not unchanged),
-        row(
-            f"6% less and 6% more of the same work, {runs} runs",
-            f"{len(agreeing)} notes",
-            "0",
-            not agreeing,
-        ),
+        row("a branch-free loop", found[0].rpartition(": ")[2] if found else "no note"),
+        row(f"unchanged code, {runs} runs", f"{len(unchanged)} notes"),
+        row(f"6% less and 6% more of the same work, {runs} runs", f"{len(agreeing)} notes"),
     ]

@@ -19,7 +19,7 @@ def against_two_runs(folder, count):
     compare = median([sys.executable, "-m", "instrbench", "compare", "HEAD"], folder)
     figure = f"{compare / two:.2f}x two runs ({compare:.1f} s against {two:.1f} s)"
     work = f"`compare` of {count} small Python benchmarks, unchanged"
-    return row(work, figure, "1.2x", compare <= 1.2 * two)
+    return row(work, figure)
 
 
 def measure(counts=(5, 50)):

@@ -19,6 +19,5 @@ def measure() -> list[dict]:
         {
             "work": f"one compile with aot_eager, {REPEATS} repeats",
             "figure": f"{min(totals):,} instructions, with a spread of {spread:.4%}",
-            "target": "",
         }
     ]

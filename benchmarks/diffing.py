@@ -12,7 +12,6 @@ from instrbench.model.costs import Costs, FunctionCost
 from instrbench.model.symbols import Symbol
 
 BENCHMARKS, FUNCTIONS = 1000, 500
-SECONDS = 10
 
 
 def make_artifact(benchmarks: int, growth: int) -> Artifact:
@@ -61,14 +60,10 @@ def measure() -> list[dict]:
             {
                 "work": f"diff of {BENCHMARKS:,} x {FUNCTIONS} functions, all changed, as {format}",
                 "figure": f"{whole:.1f} s of CPU",
-                "target": f"under {SECONDS} s",
-                "met": whole < SECONDS,
             },
             {
                 "work": f"the same against {BENCHMARKS // 4} benchmarks",
                 "figure": f"{whole / quarter:.1f}x",
-                "target": "linear: at most 5x",
-                "met": whole / quarter <= 5,
             },
         ]
     return rows

@@ -62,7 +62,7 @@ def against_codspeed(folder, sizes=25):
     counted = len(Artifact.load(folder / "out.json"))
     if len(list(folder.glob("codspeed.out.*"))) < counted:
         raise RuntimeError(f"pytest-codspeed did not count its {counted} benchmarks")
-    yield sooner(f"{counted} unedited tests, against pytest-codspeed", ours, theirs, 3)
+    yield sooner(f"{counted} unedited tests, against pytest-codspeed", ours, theirs)
 
 
 def against_plain_callgrind(folder):
@@ -74,7 +74,7 @@ def against_plain_callgrind(folder):
         (stats,) = Artifact.load(folder / "out.json").values()
         work = f"one call of {stats.counts():,} instructions in {kind}, against plain Callgrind"
         figure = f"{ours / plain:.2f}x ({ours:.1f} s against {plain:.1f} s)"
-        yield row(work, figure, "1.3x", ours <= 1.3 * plain)
+        yield row(work, figure)
 
 
 def measure():

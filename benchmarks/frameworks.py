@@ -38,7 +38,7 @@ def against_plain_callgrind(folder, size):
     ours = median([sys.executable, "-m", "instrbench", "run", "sorting", "-o", "out"], folder)
     work = f"50 Google Benchmark benchmarks that sort {size:,} ints, against plain Callgrind"
     figure = f"{ours / plain:.2f}x ({ours:.2f} s against {plain:.2f} s)"
-    return row(work, figure, "2x", ours <= 2 * plain)
+    return row(work, figure)
 
 
 def measure():

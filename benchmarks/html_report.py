@@ -67,5 +67,5 @@ def measure():
             megabytes = path.stat().st_size / 1e6
             figure = f"opens in {opening:.1f} s; {megabytes:.1f} MB, {writing:.1f} s to write"
             work = f"`{command} --format html`, {BENCHMARKS:,} x {FUNCTIONS} functions"
-            rows.append({"work": work, "figure": figure, "target": ""})
+            rows.append({"work": work, "figure": figure})
     return rows

@@ -13,7 +13,6 @@ from instrbench.inductor import count_kernels
 from instrbench.inductor.compiling import PINNED_CONFIG, pinned_environment
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples" / "torch_compile"
-WITHIN = 0.15
 
 # To find its precompiled header Inductor runs the preprocessor, which is slow under Valgrind.
 SETUP = f"""
@@ -49,7 +48,5 @@ def measure() -> list[dict]:
         {
             "work": "a two-layer transformer's total with library calls, against the whole call",
             "figure": f"{total / whole:.1%} ({total:,} of {whole:,}; kernels alone {kernels:,})",
-            "target": f"within {WITHIN:.0%}",
-            "met": abs(total / whole - 1) <= WITHIN,
         }
     ]

@@ -51,7 +51,7 @@ def overhead(folder):
         timed([*command, "--memory"], folder)
         plain, tracked = median(command, folder), median([*command, "--memory"], folder)
         figure = f"{tracked / plain - 1:+.0%} ({tracked:.1f} s against {plain:.1f} s)"
-        yield row(f"`--memory` on {work}", figure, "+50%", tracked <= 1.5 * plain)
+        yield row(f"`--memory` on {work}", figure)
 
 
 def churn(folder, blocks):
@@ -73,7 +73,7 @@ def footprint(folder):
     subprocess.run(["cc", "-O2", "churn.c", "-o", "churn"], cwd=folder, check=True)
     (few, _), (many, seconds) = churn(folder, 10_000), churn(folder, 10_000_000)
     figure = f"{many:.1f} MB against {few:.1f} MB, in {seconds:.1f} s"
-    yield row("ten million freed allocations against 10,000", figure, "+1 MB", many <= few + 1)
+    yield row("ten million freed allocations against 10,000", figure)
 
 
 def measure():

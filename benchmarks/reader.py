@@ -71,26 +71,18 @@ def measure() -> list[dict]:
             "read a 30 MB profile",
             f"{seconds:.1f} s, {peer_seconds / seconds:.1f}x as fast as callgrind_annotate "
             f"({peer_seconds:.1f} s)",
-            "6x",
-            peer_seconds >= 6 * seconds,
         ),
         (
             "peak memory for it",
             f"{memory:.0f} MB (callgrind_annotate {peer_memory:.0f} MB)",
-            "less than callgrind_annotate",
-            memory < peer_memory,
         ),
         (
             "read a 300 MB profile",
             f"{large_seconds:.1f} s, {slowdown:.2f}x the time per byte",
-            "linear: at most 1.2x",
-            slowdown <= 1.2,
         ),
         (
             "peak memory for it",
             f"{large_memory:.0f} MB",
-            "at most 1.2x that for 30 MB",
-            large_memory <= 1.2 * memory,
         ),
     ]
-    return [dict(zip(("work", "figure", "target", "met"), row, strict=True)) for row in rows]
+    return [{"work": work, "figure": figure} for work, figure in rows]

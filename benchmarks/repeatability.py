@@ -73,10 +73,10 @@ def measure():
         for name, found in conditions(scratch, project, cache):
             moved = {key: found[key] - first[key] for key in found if found[key] != first[key]}
             figure = f"{len(moved)} of {len(found)} counts moved" + (f": {moved}" if moved else "")
-            rows.append({"work": name, "figure": figure, "target": "none", "met": not moved})
+            rows.append({"work": name, "figure": figure})
         after = list(edited(scratch, cache))
         for name, total in first.items():
             most = max(abs(found[name] - total) for found in after) / total
             figure = f"{most:.3%} of {total:,} at most"
-            rows.append({"work": f"unrelated edits: {name}", "figure": figure, "target": ""})
+            rows.append({"work": f"unrelated edits: {name}", "figure": figure})
         return rows

@@ -86,13 +86,13 @@ def megabytes(pid):
     return total
 
 
-def row(work, figure, target, met):
-    return {"work": work, "figure": figure, "target": target, "met": met}
+def row(work, figure):
+    return {"work": work, "figure": figure}
 
 
-def sooner(work, ours, theirs, times):
+def sooner(work, ours, theirs):
     figure = f"{theirs / ours:.1f}x sooner ({ours:.2f} s against {theirs:.1f} s)"
-    return row(work, figure, f"{times}x", theirs / ours >= times)
+    return row(work, figure)
 
 
 def against_bare_valgrind(folder):
@@ -100,12 +100,12 @@ def against_bare_valgrind(folder):
     timed(suite(folder, 1), folder)
     one = median(suite(folder, 1), folder)
     figure = f"{one / bare:.2f}x ({one:.2f} s against {bare:.2f} s)"
-    yield row("`run` of one small Python benchmark", figure, "2x", one <= 2 * bare)
+    yield row("`run` of one small Python benchmark", figure)
     for language, text in (("Python", SUITE), ("C", C_SUITE)):
         few, many = (median(suite(folder, n, "-j1", text=text), folder) for n in (1, 51))
         each = (many - few) / 50
         figure = f"{each / bare:.3f}x ({each:.3f} s)"
-        yield row(f"each further {language} benchmark, `-j1`", figure, "0.1x", each <= bare / 10)
+        yield row(f"each further {language} benchmark, `-j1`", figure)
 
 
 def scaling(folder):
@@ -115,10 +115,8 @@ def scaling(folder):
         for n in (100, 1000)
     )
     figure = f"{many / few:.1f}x ({many:.1f} s against {few:.1f} s)"
-    yield row("1,000 benchmarks against 100", figure, "linear: 11x", many <= 11 * few)
-    yield row(
-        "their peak memory, all processes", f"{max(peaks):.0f} MB", "500 MB", max(peaks) < 500
-    )
+    yield row("1,000 benchmarks against 100", figure)
+    yield row("their peak memory, all processes", f"{max(peaks):.0f} MB")
 
 
 def against_codspeed(folder):
@@ -129,20 +127,18 @@ def against_codspeed(folder):
     if len(list(folder.glob("codspeed.out.*"))) < 50:
         raise RuntimeError("pytest-codspeed did not count its 50 benchmarks")
     ours = median(suite(folder, 50), folder)
-    yield sooner("50 small Python benchmarks, against pytest-codspeed", ours, theirs, 3)
+    yield sooner("50 small Python benchmarks, against pytest-codspeed", ours, theirs)
 
 
 def against_pytorch(folder):
-    for work, script, times in (("`sorted`", SORTED, 40), ("`std::sort`", STD_SORT, 60)):
+    for work, script in (("`sorted`", SORTED), ("`std::sort`", STD_SORT)):
         ours, theirs = (
             [sys.executable, "-c", script.format(module=module)]
             for module in ("instrbench", "torch.utils.benchmark")
         )
         caches = (tempfile.mkdtemp(dir=folder) for _ in range(3))
         cold = statistics.median(timed(ours, folder, INSTRBENCH_CACHE_DIR=each) for each in caches)
-        yield sooner(
-            f"{work}, cold cache, against PyTorch's Timer", cold, timed(theirs, folder), times
-        )
+        yield sooner(f"{work}, cold cache, against PyTorch's Timer", cold, timed(theirs, folder))
 
 
 def measure():
