@@ -187,7 +187,7 @@ def _result(
         roots=project_roots(benchmark.home, Path(binary.command.argv[0]).resolve().parent),
         warnings=[*found.warnings, *binary.harness.warnings(costs), *[_USED_UP] * bool(first_run)],
         profile=profile,
-        extras=Extras(first_run=first_run),
+        extras=Extras(first_run=first_run, repeated=found.recording.rep_turns(timed.cuts) or None),
     )
 
 

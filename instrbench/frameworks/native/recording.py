@@ -142,6 +142,9 @@ class Recording:
             int(dump.text.rpartition(b"\ntotals:")[2].split()[0]) for _, dump in self._of(cuts)
         )
 
+    def rep_turns(self, cuts: Sequence[Cut]) -> int:
+        return sum(dump.rep_turns() for _, dump in self._of(cuts))
+
     def profile(self, cuts: Sequence[Cut]) -> bytes:
         """A profile of the work before each of these cuts, and of the processes started in it."""
         dumps = self._of(cuts)

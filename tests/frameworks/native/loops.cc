@@ -146,6 +146,17 @@ static void binds_a_symbol(State &state)
 }
 BENCHMARK(binds_a_symbol);
 
+static void fills(State &state)
+{
+    static char buffer[4000];
+    for (auto _ : state) {
+        char *to = buffer;
+        long size = sizeof buffer;
+        asm volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(0) : "memory");
+    }
+}
+BENCHMARK(fills);
+
 static void hangs(State &state)
 {
     for (auto _ : state)

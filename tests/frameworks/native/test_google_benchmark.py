@@ -121,6 +121,11 @@ def test_a_first_run_is_shown_where_it_does_far_more(counted):
     assert artifact["binds_a_symbol"].counts() < 300
 
 
+def test_the_turns_of_a_rep_prefix_are_known(counted):
+    assert counted[0]["fills"].extras.repeated == pytest.approx(4000, abs=2)
+    assert counted[0]["plain/5000"].extras.repeated is None
+
+
 def test_a_kept_profile_stands_alone(counted):
     artifact, _, folder = counted
     kept = read_profile(folder / "profiles/callgrind.out.plain_5000")
