@@ -46,7 +46,7 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
     notes = [*built.notes, *_notes(built, artifact, used, files)]
     if missed := some(map(str, generated.missed_extensions(copy, built.needed, files))):
         raise ToolError(
-            f"You have the extension {missed}, but {copy.revision.name} has not built it, so a "
+            f"You have the extension {missed}, but no revision's copy has built it, so a "
             "fallback would be counted in its place. Give the command that builds it in place, "
             'with --build or the `build` setting: build = "python setup.py build_ext --inplace". '
             "To count the fallback, delete the extension."

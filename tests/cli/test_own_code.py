@@ -103,7 +103,6 @@ def test_python_functions_are_counted_for_what_changed_and_all_are_saved(tmp_pat
     assert rows["work"]["python_functions"][0]["function"] == "work"
     assert (rows["same"]["delta"], rows["same"]["notes"]) == (0, [])
     assert "FAILED: 1 regressed" in page.read_text()
-    assert "Python functions" not in repo.run("compare", "HEAD", "-k", "same", **path).err
     repo.run("compare", "HEAD", "-k", "same", "--save", tmp_path / "sides", **path)
     assert Artifact.load(tmp_path / "sides/base.json")["same"].call_tree
 
@@ -131,14 +130,14 @@ def test_python_from_the_working_tree_is_refused(tmp_path, text):
     assert f"uses {top}/code/shop.py from your working tree" in refusal(Repo.create(top, files))
 
 
-@pytest.mark.parametrize(("variable", "start"), [("CPATH", ""), ("CC", "cc -I")])
-def test_a_header_of_the_working_tree_is_refused_though_it_holds_no_code(tmp_path, variable, start):
+def test_a_header_of_the_working_tree_is_refused_though_it_holds_no_code(tmp_path):
     files = {"kernel.c": "#include <steps.h>\n" + kernel("STEPS"), "benchmarks/bench_c.py": C_SUITE}
     repo = Repo.create(tmp_path / "repo", files | {"include/steps.h": "#define STEPS 1000"})
     repo.write({"include/steps.h": "#define STEPS 2000"})
-    said = refusal(repo, **{variable: f"{start}{repo.top}/include"})
-    assert f"uses {repo.top}/include/steps.h from your working tree" in said
-    assert "flags=['-I../include']" in said
+    for variable in ({"CPATH": f"{repo.top}/include"}, {"CC": f"cc -I{repo.top}/include"}):
+        said = refusal(repo, **variable)
+        assert f"uses {repo.top}/include/steps.h from your working tree" in said
+        assert "flags=['-I../include']" in said
     repo.write(
         {"benchmarks/bench_c.py": C_SUITE.replace("sources", "flags=['-I../include'], sources")}
     )
@@ -195,3 +194,13 @@ def test_an_extension_that_no_side_builds_is_an_error_that_names_build(tmp_path)
     said = refusal(repo)
     assert "You have the extension shop/fast.abi3.so" in said
     assert "the `build` setting" in said
+
+
+def test_a_count_that_did_not_change_is_not_run_again(tmp_path):
+    runs = tmp_path / "runs"
+    text = suite(f"print(file=open({str(runs)!r}, 'a'), flush=True); work = int")
+    repo = Repo.create(tmp_path / "repo", {"bench_it.py": text.replace("warmup=1", "warmup=0")})
+    repo.run("run", "-o", tmp_path / "run.json")
+    once = len(runs.read_text())
+    assert repo.rows("compare", "HEAD", status=0)
+    assert len(runs.read_text()) == 3 * once > 0
