@@ -169,7 +169,7 @@ def _culprits(
     results: Mapping[float, CallgrindStats],
     stated: str,
 ) -> list[str]:
-    """The functions whose own cost grows too fast, dearest at the largest size first."""
+    """The functions whose own cost grows too fast, the most expensive at the largest size first."""
     costs: dict[float, Counter[Symbol]] = {size: Counter() for size in results}
     places = {}
     for size, stats in results.items():

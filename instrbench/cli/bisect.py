@@ -32,6 +32,8 @@ def command(good: str, bad: str, improved: bool, revisions: Revisions) -> None:
     BAD's suite is counted in each commit, and commits that do not build are skipped. The exit
     status is that of the diff: 3 when a regression is found.
     """
+    if click.get_current_context().params["strict"]:
+        raise UsageError("`bisect` finds a change in a count, not a warning: leave out --strict.")
     # A warning is no step in a count, so `strict` would blame whichever commit comes first.
     settings = replace(revisions.gate.settings, strict=False)
     revisions = replace(revisions, gate=replace(revisions.gate, settings=settings))

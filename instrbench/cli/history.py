@@ -89,7 +89,9 @@ def command(
     if bool(files) == (commits is not None):
         raise UsageError("Name either artifacts, or commits to count: --commits v1.0..main.")
     if commits is not None:
-        runs, notes = _count(span=commits, build=build, suites=suites, save=save, keywords=keywords)
+        runs, notes = _count(
+            span=commits, build=build, suites=suites, save=save, keywords=keywords, followed=event
+        )
     elif build or suites or save:
         raise UsageError("--build, --suite and --save are for counting. Add --commits A..B.")
     result = history(

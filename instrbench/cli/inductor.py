@@ -1,6 +1,7 @@
 """`instrbench inductor`: count torch.compile's kernels."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -10,6 +11,7 @@ from instrbench.cli.measuring import Measuring, measuring_options
 from instrbench.cli.options import FILE, baseline_options, gate_options
 from instrbench.cli.reporting import Baseline, Gate
 from instrbench.cli.storing import destination, output_option, store
+from instrbench.errors import UsageError
 from instrbench.inductor.counting import graph_benchmarks
 from instrbench.inductor.read.inputs import read_graphs
 
@@ -44,8 +46,13 @@ def command(
 
     A FILE is an output_code.py, a log of TORCH_LOGS=output_code, or a file or folder that
     TORCH_TRACE wrote. The C++ in it is built and run, so give only files that you trust.
-    --timeout is for each kernel, and is 600 s unless it is given.
+    --timeout is for each kernel, and is 600 s unless it is given. --memory and --time do not apply.
     """
+    for flag in ("memory", "time"):
+        if click.get_current_context().params[flag]:
+            raise UsageError(f"Kernels are replayed only under Valgrind: leave out --{flag}.")
+    # The settings of those names are for the project's other benchmarks.
+    measuring = replace(measuring, settings=replace(measuring.settings, memory=False, time=False))
     path = destination(output, files)
     with graph_benchmarks(read_graphs(files), measuring.options.jobs, library_calls) as benchmarks:
         artifact = measuring.count(benchmarks)

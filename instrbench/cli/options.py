@@ -161,6 +161,7 @@ def baseline_options(command: Command) -> Command:
         if baseline is None:
             if accept:
                 raise UsageError("There is no baseline to accept into. Add --baseline FILE.")
+            _warn_of_idle_gate()
             return command(baseline=None, **rest)
         _check_distinct(baseline, rest)
         measuring = rest.get("measuring")
@@ -172,6 +173,14 @@ def baseline_options(command: Command) -> Command:
         return command(baseline=checked, **rest)
 
     return wrapper
+
+
+def _warn_of_idle_gate() -> None:
+    given = click.get_current_context().params
+    for name in ("limit", "fail_on_improvement", "rename", "ignore_environment"):
+        if given[name]:
+            flag = f"--{name.replace('_', '-')}"
+            click.echo(f"warning: Nothing is gated: {flag} needs --baseline FILE.", err=True)
 
 
 def joined_limits(texts: Sequence[str]) -> Limits | None:

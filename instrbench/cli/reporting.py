@@ -122,8 +122,6 @@ class Gate:
     ) -> int:
         """Report `head`, against the baseline if there is one, accept, and give the exit status."""
         if baseline is None:
-            if self.limit is not None:
-                click.echo("warning: Nothing is gated: --limit needs --baseline FILE.", err=True)
             brief = not (self.report.view.all or self.report.view.lines)
             replace(self.report, view=replace(self.report.view, brief=brief)).write(head)
             return self._status_without_baseline(head)

@@ -56,6 +56,7 @@ _Counter = Callable[[Benchmark[Any]], CallgrindStats]
 # Jenkins and TeamCity may set only the second, and Azure Pipelines only the third.
 _CI_VARIABLES = ("CI", "BUILD_NUMBER", "TF_BUILD")
 _UPDATE = "`pytest --instrbench-update`"
+_UNTIMED = "The `time` setting does not apply under pytest. `instrbench run` times these tests."
 
 
 class Instructions:
@@ -201,6 +202,8 @@ class Instructions:
         if baseline and not (benchmark.keeps_method or settings.method):
             how = f"set `method = {NEWEST}` in the settings and run {_UPDATE}"
             self._amend(notes=upgrade_note([stats], how))
+        if settings.time:
+            self._amend(notes=(*self._records[-1].notes, _UNTIMED))
         if settings.strict and stats.warnings:
             self._amend(outcome=Verdict.SUSPICIOUS, passed=False)
             raise CountAssertionError(

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 from git_projects import C_SUITE, Repo, kernel, program_with_regions
 
+from instrbench import Artifact
 from instrbench.cli.main import main
 
 PYTHON_SUITE = """
@@ -149,6 +150,21 @@ def test_a_gain_is_found_and_a_range_is_followed_with_one_build_each(repo, tmp_p
     assert any(broken[:7] in note for note in report["notes"])
     again = json.loads(repo.run("history", saved, "--format", "json").out)
     assert [(point["commit"], point["step"]) for point in again["points"]] == steps
+
+
+def test_a_history_counts_what_it_follows_and_saves_as_it_goes(repo, tmp_path):
+    repo.commit({"instrbench.toml": "time = true"})
+    done = repo.run("history", "--commits", "HEAD~1..", "--event", "Bc", "--format", "json")
+    assert done.returncode == 0, done.err
+    assert [point["total"] // 1000 for point in json.loads(done.out)["points"]] == [1, 1]
+    assert "Nothing is timed" in done.err
+
+    done = repo.run(
+        "history", "--commits", "HEAD~1..", "--event", "D1", "--save", tmp_path / "runs"
+    )
+    assert done.returncode == 1 and "No benchmark counted the event 'D1'" in done.err
+    (newest,) = (tmp_path / "runs").iterdir()
+    assert Artifact.load(newest)["spin"].time.median > 0
 
 
 @pytest.mark.parametrize(

@@ -120,8 +120,11 @@ def test_limits_slack_and_the_summary_under_xdist(project):
         "test_it.py::test_spin::second": 1,
     }
     assert "SUSPICIOUS" in project.pytest(STEPS="1").stdout
-    project.write({"pyproject.toml": '[tool.instrbench.limits]\n"*::test_spin" = "15%"\n'})
-    assert project.pytest(STEPS="1100").outcomes == {"passed": 1}
+    settings = '[tool.instrbench]\ntime = true\nlimits = {"*::test_spin" = "15%"}\n'
+    project.write({"pyproject.toml": settings})
+    done = project.pytest(STEPS="1100")
+    assert done.outcomes == {"passed": 1}
+    assert done.stdout.count("The `time` setting does not apply") == 1
 
 
 def test_another_environments_baseline_skips_on_a_laptop_and_fails_in_ci(project):
