@@ -115,7 +115,7 @@ def _refuse_settings_among_names(file: Path, table: dict[str, Any], text: str) -
     """TOML puts every line below `[limits]` in that table, where it would name a benchmark."""
     for heading in ("limits", "renames"):
         for key, value in table[heading].items() if isinstance(table.get(heading), dict) else ():
-            if key.replace("_", "-") not in _READERS:
+            if not _is_setting(key, value):
                 continue
             # `"build" = 500` and `{ build = 500 }` do mean a benchmark, and so does `build = "2%"`.
             as_name = re.search(rf"""(["']{key}["']|[{{,][ \t]*{key})\s*=""", text)
@@ -125,6 +125,14 @@ def _refuse_settings_among_names(file: Path, table: dict[str, Any], text: str) -
                     f"a benchmark. Move it above that heading. For a benchmark of this name, "
                     f'put it in quotes: "{key}".'
                 )
+
+
+def _is_setting(key: str, value: object) -> bool:
+    try:
+        _READERS[key.replace("_", "-")](value)
+    except (KeyError, UsageError):
+        return False
+    return True
 
 
 def _settings(file: Path, table: Any) -> Settings:

@@ -155,3 +155,10 @@ def test_bytes_that_do_not_decode_are_refused(tmp_path):
     (tmp_path / "instrbench.toml").write_bytes('[limits]\n"größe" = "2%"'.encode("cp1252"))
     with pytest.raises(UsageError, match=r"instrbench\.toml:2: this is not UTF-8"):
         load_settings(tmp_path)
+
+
+def test_a_value_that_no_setting_takes_belongs_to_a_benchmark(tmp_path):
+    text = '[limits]\nmemory = 500\nmethod = 500\n[renames]\ntime = "clock"'
+    (tmp_path / "instrbench.toml").write_text(text)
+    found = load_settings(tmp_path)
+    assert (list(found.limits), found.renames) == (["memory", "method"], {"time": "clock"})
