@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -190,3 +191,12 @@ def test_a_statement_runs_in_its_cwd(tmp_path):
     seen, before = set(), os.getcwd()
     Timer(lambda: seen.add(os.getcwd()), cwd=tmp_path).timeit(1)
     assert seen == {str(tmp_path)} and os.getcwd() == before
+
+
+def test_a_torch_from_before_its_accelerator_module_is_waited_for(monkeypatch):
+    threads, waits = [], []
+    cuda = SimpleNamespace(is_available=lambda: True, synchronize=lambda: waits.append(1))
+    torch = SimpleNamespace(get_num_threads=lambda: 8, set_num_threads=threads.append, cuda=cuda)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    Timer("pass").timeit(1)
+    assert (threads, len(waits)) == ([1, 8], 4)

@@ -65,12 +65,13 @@ class _Torch:
         self._noticed = True
         self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(self._threads)
+        device = torch.accelerator if hasattr(torch, "accelerator") else torch.cuda  # before 2.6
 
         def when_idle() -> float:
-            torch.accelerator.synchronize()
+            device.synchronize()
             return time.perf_counter()
 
-        if torch.accelerator.is_available():
+        if device.is_available():
             self.clock = when_idle
 
 
