@@ -22,9 +22,10 @@ _PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacro
 _PATH_OPTION = re.compile(rf"({'|'.join(_PATH_OPTIONS)})=?(.*)", re.DOTALL)
 _DROPPED_WITH_VALUE = {"-o", "-x", "-MF", "-MT", "-MQ", "-MJ", "--serialize-diagnostics"}
 # Outputs, warnings and debug information are ours to choose, and change no instruction.
+# `-Wno-` stays, as it may turn off what the compiler would otherwise refuse.
 # -c  -MD  -oa.o  -Wall  -Wp,-MMD,a.d  -pedantic  -g3  -fdiagnostics-color=always
 _DROPPED = re.compile(
-    r"-(?:c$|-$|M|o|x|W(?![ap],)|Wp,-M|pedantic|g(?:\d|gdb|dwarf|split|line|z|$)|save-temps"
+    r"-(?:c$|-$|M|o|x|W(?![ap],|no-)|Wp,-M|pedantic|g(?:\d|gdb|dwarf|split|line|z|$)|save-temps"
     r"|f(?:color-)?diagnostics)"
 )
 

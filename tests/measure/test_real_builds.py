@@ -282,3 +282,11 @@ def test_method_2_starts_as_the_interpreter_does(tmp_path, monkeypatch):
     first, second = ([line for _, line in startup_lines([tmp_path], [], m)] for m in (1, 2))
     assert first == ["import old", "import b"]
     assert second == ["import b", "import acme.hooks; acme.hooks.go()", "import sitecustomize"]
+
+
+def test_a_command_keeps_the_flags_that_turn_an_error_off(tmp_path):
+    command = "clang++ -Wall -Werror -Wno-c++11-narrowing -c a.cpp"
+    listed = [{"directory": ".", "file": "a.cpp", "command": command}]
+    write(tmp_path, {"compile_commands.json": json.dumps(listed)})
+    (entry,) = read_entries(tmp_path, [tmp_path / "a.cpp"]).values()
+    assert entry.flags == ("-Wno-c++11-narrowing",)

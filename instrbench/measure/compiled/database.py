@@ -7,9 +7,9 @@ from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.compiled.code import CompiledCode, language_of
 from instrbench.toolchain.compile_commands import read_entries
 
-# The harness around the statement needs C99 or C++11.
+# The harness around the statement needs C99 or C++11, and its calls must be declared.
 _NOT_FOR_THE_STATEMENT = re.compile(
-    r"-ansi|-std=(?:(?:c|gnu)(?:89|90|\+\+98|\+\+03)|iso9899:199[04].*)"
+    r"-ansi|-std=(?:(?:c|gnu)(?:89|90|\+\+98|\+\+03)|iso9899:199[04].*)|-Wno-.*implicit.*"
 )
 # What the statement needs of every source's flags: its headers, and its run-time library.
 _SHARED = re.compile(r"-(?:I|isystem|iquote|idirafter|f(?:lto|sanitize|openmp|profile)|-coverage)")
