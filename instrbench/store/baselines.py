@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from instrbench.errors import ReadError, WriteError
 from instrbench.model.costs import Costs
@@ -23,6 +24,7 @@ from instrbench.store.artifact import Artifact
 FOLDER = Path("artifacts", "baselines")
 
 _LONGEST_STEM = 60
+_NEWER_FIELDS = ("extension_compiler", "cpus")  # of Environment, which version 0.1.0 did not store
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,10 @@ class Baselines:
             old = Artifact.load(path).get(name)
             if old and (before := old.environment):
                 # Upgrading instrbench is no change, nor is a field that the old one did not store.
-                compiler = before.extension_compiler and environment.extension_compiler
-                same = replace(
-                    environment, instrbench=before.instrbench, extension_compiler=compiler
-                )
+                newer: dict[str, Any] = {
+                    key: None for key in _NEWER_FIELDS if getattr(before, key) is None
+                }
+                same = replace(environment, instrbench=before.instrbench, **newer)
                 if old == replace(stats, environment=same):
                     return False
         Artifact({name: stats}).save(path)

@@ -79,12 +79,13 @@ def test_a_version_1_baseline_is_still_found_and_read():
     ("before", "rewritten"),
     [
         ({"instrbench": "0.0.9"}, False),
-        ({"instrbench": None, "extension_compiler": None}, False),
+        ({"instrbench": None, "extension_compiler": None, "cpus": None}, False),
+        ({"cpus": "4 of 4"}, True),
         ({"extension_compiler": "clang 14.0.6"}, True),
     ],
 )
 def test_an_upgrade_alone_leaves_the_file_alone(tmp_path, before, rewritten):
-    now = replace(ENVIRONMENT, instrbench="0.1.0", extension_compiler="gcc 12.2.0")
+    now = replace(ENVIRONMENT, instrbench="0.1.0", extension_compiler="gcc 12.2.0", cpus="2 of 2")
     old, new = (reviewable(make_stats(5, environment=e)) for e in (replace(now, **before), now))
     baselines = Baselines(tmp_path)
     baselines.write("test_a.py::test_it", old)
