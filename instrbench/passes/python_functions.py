@@ -34,7 +34,7 @@ def add(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Res
         with run_job(benchmark, options, hooked=True, as_for=stats) as finished:
             tree = _read_call_tree(finished)
         warnings = _warnings(tree, finished.benchmark.number, finished.report["overflowed"])
-    except InstrbenchError as error:
+    except (InstrbenchError, OSError) as error:
         tree = None
         warnings = [
             "The count is right, but it could not be divided among Python functions: in that "

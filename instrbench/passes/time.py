@@ -20,6 +20,7 @@ from instrbench.gate.clock import LEAST_ROUNDS
 from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
 from instrbench.measure.clock.native import as_native
 from instrbench.measure.forkserver import pool
+from instrbench.measure.variables import passed_variables, without_values
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.time import Time
 from instrbench.model.words import plural
@@ -121,6 +122,7 @@ class _Entrant:
 
     def _give_up(self, reason: str) -> None:
         self.stopwatch = None
+        reason = without_values(reason, passed_variables(self.benchmark.pass_environ))
         sentence = reason.strip().splitlines()[0].partition(". ")[0].rstrip(".:") + "."
         self.reasons = dict.fromkeys(self.results, sentence) | self.reasons
 

@@ -2,15 +2,18 @@
 
 import signal
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support import make_stats
 
-from instrbench.errors import WriteError
+from instrbench.errors import MeasurementError, WriteError
 from instrbench.measure.benchmark import Benchmark, RunOptions, Target
+from instrbench.measure.forkserver import pool
 from instrbench.measure.run import Interrupted, count_all
 from instrbench.model.definition import Definition, TaskSpec
+from instrbench.passes.time import Counted, add_times
 
 
 def giving(name, count):
@@ -64,3 +67,31 @@ def test_an_interrupted_run_keeps_what_had_finished():
     with pytest.raises(Interrupted) as caught:
         count_all([GOOD, giving("slow", hangs)], RunOptions(), lambda _: first_is_done.set())
     assert (list(caught.value.artifact), caught.value.artifact.partial) == (["good"], True)
+
+
+def test_a_start_that_failed_gives_each_benchmark_the_same_error():
+    starts = []
+
+    def start():
+        starts.append(1)
+        raise MeasurementError("MemoryError")
+
+    def count(_):
+        with pool.borrow(start, GOOD, start, start_once=True):
+            pass
+
+    results = count_all([giving(name, count) for name in "abc"], RunOptions(jobs=1))
+    pool.close_idle()
+    assert [stats.error.count("60 GiB") for stats in results.values()] == [1, 1, 1]
+    assert len(starts) == 1
+
+
+def test_why_there_is_no_time_holds_no_passed_value(monkeypatch):
+    def stopwatch(*_):
+        raise MeasurementError("ValueError: hunter2. And more was refused")
+
+    monkeypatch.setenv("ACME_TOKEN", "hunter2. And more")
+    target = replace(GOOD.target, stopwatch=stopwatch)
+    benchmark = replace(GOOD, target=target, pass_environ=("ACME_*",))
+    timed = add_times(Counted([benchmark], {"good": make_stats(5)}), RunOptions())
+    assert timed["good"].extras.untimed == "ValueError: $ACME_TOKEN was refused."

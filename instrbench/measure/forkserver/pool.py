@@ -25,7 +25,7 @@ class _Entry:
     native: bool
     server: Server | None = None
     is_current: Callable[[], bool] | None = None
-    failure: MeasurementError | None = None
+    failure: str | None = None  # Not the error itself, to which each benchmark adds its advice.
     users: int = 0
     starting: threading.Lock = field(default_factory=threading.Lock)
 
@@ -48,12 +48,12 @@ def borrow(
         try:
             with entry.starting:
                 if entry.failure:
-                    raise entry.failure
+                    raise MeasurementError(entry.failure)
                 if entry.server is None:
                     try:
                         entry.server, entry.is_current = start()
                     except MeasurementError as error:
-                        entry.failure = error if start_once else None
+                        entry.failure = str(error) if start_once else None
                         raise
                     usable = True
                 else:
