@@ -86,6 +86,9 @@ def covered(selected: Selection, benchmarks: Container[str], head: Artifact) -> 
         owner = owner_of(name, benchmarks)
         if owner is None or owner == name or name in head:
             return selected(name)
-        return selected(name) and owner in head and head[owner].error is None
+        if owner in head:
+            return selected(name) and head[owner].error is None
+        # A test whose counts all have labels, or that was skipped, has no result of its own name.
+        return selected(name) and selected(owner)
 
     return is_covered

@@ -4,6 +4,7 @@ import pytest
 from support import make_stats
 
 from instrbench import Artifact, diff
+from instrbench.gate.selection import covered, parse_keywords
 from instrbench.model.limit import parse_limits
 from instrbench.settings import Settings
 from instrbench.testing import assert_growth
@@ -16,6 +17,22 @@ def test_a_misspelt_pattern_or_rename_is_pointed_out():
         "The limit for 'prase*' matches no benchmark here. Did you mean 'parse'?",
         "The rename for 'pars' matches no benchmark here. Did you mean 'parse'?",
     )
+
+
+@pytest.mark.parametrize(
+    ("kept", "keywords", "missing"),
+    [
+        (["test_it::first"], "", ["test_it::second"]),
+        ([], "", ["test_it::first", "test_it::second"]),  # The test is skipped now.
+        ([], "test_other", []),
+    ],
+)
+def test_a_labelled_count_that_a_test_stops_making_is_missing(kept, keywords, missing):
+    base = dict.fromkeys(["test_it::first", "test_it::second", "test_other"], make_stats(100))
+    head = Artifact({name: base[name] for name in (*kept, "test_other")})
+    selected = covered(parse_keywords(keywords), {"test_it", "test_other"}, head)
+    rows = diff(base, head, selected=selected).benchmarks
+    assert sorted(row.name for row in rows if row.verdict == "missing") == missing
 
 
 @pytest.mark.parametrize("stated", ["1", "n"])
