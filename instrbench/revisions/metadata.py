@@ -49,15 +49,15 @@ def declared_names(copy: Checkout) -> set[str]:
     return {normalised(name) for name in names if isinstance(name, str)}
 
 
-def pins(copy: Checkout) -> dict[str, object]:
+def pins(copy: Checkout) -> dict[str, bytes]:
     """For each file that pins dependencies, something that changes when they do."""
-    found: dict[str, object] = {}
+    found = {}
     for name in filter(is_product, copy.files):
         file = copy.tree / name
         if _PIN_FILE.fullmatch(str(name)) and file.is_file():
             found[str(name)] = file.read_bytes()
-        elif declared := _declared(file)[1]:
-            found[str(name)] = declared
+        elif (declared := _declared(file)[1]) is not None:
+            found[str(name)] = ascii(declared).encode()
     return found
 
 
@@ -74,7 +74,7 @@ def _declared(file: Path) -> tuple[object, object]:
             parser = configparser.RawConfigParser()
             parser.read(file, "utf-8-sig")
             name = parser.get("metadata", "name", fallback=None)
-            return name, parser.get("options", "install_requires", fallback=None)
+            return name, parser.get("options", "install_requires", fallback="")
         if file.name == "setup.py":
             text = file.read_text(errors="replace")
             found = _SETUP_NAME.search(text.rpartition("setup(")[2]) or _SETUP_NAME.search(text)

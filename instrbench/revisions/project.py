@@ -29,7 +29,7 @@ class Built:
     lacking: Mapping[Path, Path]  # generated files that a head lacks, and where the user's are
     needed: Mapping[Path, Path]  # those of them that it must not do without, if it has a use
     lent: Sequence[Path]  # generated files that it was given
-    pins: Mapping[str, object] | None  # None where the build has installed its dependencies
+    pins: Mapping[str, bytes] | None  # None where the build has installed its dependencies
     notes: Sequence[str]
 
 

@@ -23,7 +23,7 @@ from instrbench.store.artifact import Artifact
 class Side:
     artifact: Artifact
     benchmarks: frozenset[str]  # the names of all that it has, counted or not
-    pins: Mapping[str, object] | None  # None where it did not use the installed packages
+    pins: Mapping[str, bytes] | None  # None where it did not use the installed packages
     notes: tuple[str, ...]
 
 
@@ -59,7 +59,8 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
 def pin_notes(*sides: Side) -> Iterator[str]:
     pins = [side.pins for side in sides if side.pins is not None]
     names = sorted({name for each in pins for name in each})
-    if changed := [n for n in names if any(each.get(n) != pins[0].get(n) for each in pins)]:
+    # A lock file that comes or goes changes how versions are written down, and no version.
+    if changed := [n for n in names if len({each[n] for each in pins if n in each}) > 1]:
         who = "both sides" if len(sides) == 2 else "all commits"
         yield (
             f"The dependencies in {some(changed)} differ, but {who} used the installed "

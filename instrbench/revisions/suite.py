@@ -126,7 +126,9 @@ class Overlay:
                 f"The head changed {some(other)}, and each side used its own. If that is the "
                 "benchmarks' input, move it and the suite into a folder named benchmarks."
             )
-        if gone := some(map(str, self._removed)):
+        added = [self.suite.store / name for name in self._laid if name in self.suite.files]
+        texts = {file.read_bytes() for file in added}  # A file that was only renamed is among them.
+        if gone := some(str(n) for n in self._removed if (self._own / n).read_bytes() not in texts):
             yield f"The head has no {gone}, so those benchmarks are no longer gated."
 
     def _set_aside(self, name: Path) -> None:
