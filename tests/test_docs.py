@@ -9,16 +9,22 @@ with copies of examples/ and artifacts/:
     <!-- run: excerpt -->          and expect the lines shown, in this order, among the output
 """
 
+import inspect
 import os
 import re
 import shutil
 import subprocess
 import sys
+from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from support import ROOT
+
+import instrbench
+from instrbench import inductor, testing
+from instrbench.settings import Settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^<!-- (file|run):? ?(.*?) ?-->\n```(\w*)\n(.*?)^```$", re.M | re.S)
@@ -98,6 +104,17 @@ def test_links(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_references_list_every_setting_keyword_and_public_name():
+    text = (ROOT / "docs/settings.md").read_text()
+    settings = {field.name.replace("_", "-") for field in fields(Settings)} - {"file"}
+    assert set(re.findall(r"(?m)^\| `([\w-]+)` \|", text)) == settings
+
+    code = " ".join(re.findall(r"`([^`]+)`", (ROOT / "docs/api.md").read_text().split("```")[-1]))
+    keywords = set(inspect.signature(instrbench.Timer).parameters) - {"unknown"}
+    names = {*keywords, *instrbench.__all__, *testing.__all__, *inductor.__all__}
+    assert names - set(re.findall(r"\w+", code)) == set()
 
 
 @pytest.mark.fast
