@@ -31,7 +31,7 @@ def count_library_call(
         method=graph.definition.method,
         timeout=graph.timeout,
     )
-    benchmark = torch_benchmark(call.stem, timer)
+    benchmark = replace(torch_benchmark(call.stem, timer), pass_environ=graph.pass_environ)
     options = replace(options, count_empty_loop=False, full_detail=True)
     return benchmark.target.count(benchmark, options)[benchmark.name]
 
