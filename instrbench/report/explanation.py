@@ -34,7 +34,7 @@ def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
     if not native:
         return []
     python = row.python_functions if event == row.event else ()
-    title = f"Where {cells.shorten(cells.printable(row.name), _LONGEST_NAME)} changed"
+    title = f"Where {names.benchmark(cells.printable(row.name), _LONGEST_NAME)} changed"
     if event != INSTRUCTIONS:
         title += f" in {cells.printable(event)}"
 

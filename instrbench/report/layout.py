@@ -15,7 +15,7 @@ _LEAST, _LEAST_LAST = 10, 24
 _SHORTEN: dict[str, Callable[[str, int], str]] = {
     "f": names.function,
     "p": names.path,
-    "b": names.cut,
+    "b": names.benchmark,
 }
 _WEIGHTS = {"f": 2, "p": 0.8}
 _SLOT = "\ue000"  # stands in for a cell that is wider than its column; printable text has none

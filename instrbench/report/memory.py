@@ -9,7 +9,7 @@ from instrbench.gate.result import BenchmarkDiff
 from instrbench.model.memory import FIGURES, MemoryFunction
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import plural
-from instrbench.report import cells, listing
+from instrbench.report import cells, listing, names
 from instrbench.store.artifact import Artifact
 
 HEADERS = ("benchmark", *FIGURES)
@@ -83,4 +83,4 @@ def _block(title: str, table: list[list[str]]) -> list[list[str]]:
 
 
 def _short(name: str) -> str:
-    return cells.shorten(cells.printable(name), _LONGEST_NAME)
+    return names.benchmark(cells.printable(name), _LONGEST_NAME)

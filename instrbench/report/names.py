@@ -1,7 +1,8 @@
 """Long names, shortened so that a reader can still tell what they are and tell them apart.
 
 A C++ or Rust function loses its return type, then its template arguments and parameters, then its
-outer scopes, and never its own name. Any other name loses its middle.
+outer scopes, and never its own name. A benchmark loses its outer scopes, such as a test's file and
+class, and then its middle. Any other name loses its middle.
 """
 
 import os
@@ -21,6 +22,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _SCOPE_ENDS = ("::", ".<locals>.")
+# `tests/test_url.py::` and `TestJoin::` before `test_long[a::b]`, or `url.` and `Join.` in asv's
+_BENCHMARK_SCOPE = re.compile(r"[\w./-]+::|\w+\.(?=[^\W\d]\w*(?:[.[]|$))")
 
 
 class _Token(NamedTuple):
@@ -42,6 +45,15 @@ def path(file: str, room: int) -> str:
     folders = file.split("/")
     endings = ("/".join([_GAP, *folders[start:]]) for start in range(1, len(folders)))
     return next((text for text in (file, *endings) if len(text) <= room), folders[-1])
+
+
+def benchmark(name: str, room: int) -> str:
+    """`name` from the outermost scope that fits. Its parameters hold no scopes."""
+    text = rest = name
+    while len(text) > room and (scope := _BENCHMARK_SCOPE.match(rest)):
+        rest = rest[scope.end() :]
+        text = _GAP + rest
+    return cut(text, room)
 
 
 def function(name: str, room: int) -> str:

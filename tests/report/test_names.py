@@ -97,7 +97,7 @@ def test_a_clone_says_which_it_is():
 @settings(max_examples=150)
 @given(st.sets(st.lists(st.sampled_from([*"<>(){}, *", "::", "a", "word"])).map("".join)))
 def test_different_names_stay_different(texts):
-    for shorten in (names.function, names.cut, names.path):
+    for shorten in (names.function, names.cut, names.path, names.benchmark):
         long = [f"scope::run<{text}>(long, long)" for text in texts]
         assert len(set(names.distinct(long, 12, shorten).values())) == len(texts)
 
@@ -130,3 +130,26 @@ def test_a_name_that_fits_a_line_is_never_cut():
     coloured = render(diff({name: make_stats(1)}, {name: make_stats(2)}), view=View(colour=True))
     assert f"\n{name}\n  " in coloured
     assert "1%  \x1b[31mREGRESSED\x1b[0m\n" in coloured
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        ("tests/test_url.py::test_join", "tests/test_url.py::test_join"),
+        ("tests/benchmarks/test_url.py::TestJoin::test_long", "...TestJoin::test_long"),
+        ("tests/test_url.py::TestJoiningTwoLongAddresses::test_v6[::1]", "...test_v6[::1]"),
+        ("addresses.TimeJoining.time_long[scale=0.5]", "...time_long[scale=0.5]"),
+        ("test_url.py::test_join[a-very-long-parameter-indeed]", "...test_join[a-ve...er-indeed]"),
+        ("BM_join<std::string>/1024/min_time:0.500", "BM_join<std::stri...time:0.500"),
+    ],
+)
+def test_a_benchmark_loses_its_scopes_before_its_own_name(name, short):
+    assert names.benchmark(name, 30) == short
+
+
+def test_the_table_and_the_heading_keep_a_tests_own_name():
+    own = "test_decode_large_integer_with_a_large_prefix"
+    name = f"benchmarks/test_integers.py::TestDecodingIntegersOfEverySize::{own}"
+    text = render(diff({name: make_stats(1)}, {name: make_stats(2)}))
+    assert f"\n...TestDecodingIntegersOfEverySize::{own}\n" in text
+    assert f"Where ...{own} changed" in text

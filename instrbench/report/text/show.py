@@ -7,7 +7,7 @@ from instrbench.model.facts import fact_text, flatten
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import standard_file
 from instrbench.model.words import plural
-from instrbench.report import cells, listing, memory, origin, overview, remarks
+from instrbench.report import cells, listing, memory, names, origin, overview, remarks
 from instrbench.report.explanation import second_run
 from instrbench.report.listing import FunctionRow
 from instrbench.report.view import View
@@ -44,7 +44,7 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
     total = listing.total(stats, view.event)
     if total is None:
         return []
-    name = cells.shorten(cells.printable(name), _LONGEST_NAME)
+    name = names.benchmark(cells.printable(name), _LONGEST_NAME)
     blocks = []
     if python := listing.python_functions(stats, view.event):
         assert stats.call_tree is not None
