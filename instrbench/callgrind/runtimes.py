@@ -5,10 +5,9 @@ Counts depend on all of this, so it belongs to method 2, apart from the cap on d
 
 import shutil
 from collections.abc import Mapping
-from contextlib import suppress
-from importlib.util import find_spec
 
 from instrbench.errors import ToolError
+from instrbench.host.preload import built_library, preloading
 from instrbench.host.scratch import scratch_folder
 
 STACK_LIMIT = 8 << 20  # Linux's usual one. glibc gives each new thread a stack of this size.
@@ -41,19 +40,9 @@ def with_steady_runtimes(environment: Mapping[str, str], num_threads: int) -> di
     steady = {**dict.fromkeys(_CPU_VARIABLES, str(num_threads)), **_ALLOCATORS, **environment}
     for name, ours in _LISTS.items():
         steady[name] = ",".join(filter(None, (ours, environment.get(name))))
-    if library := steady_library():
-        # Python's workers see this path, and the loader works on it: its length must be fixed.
-        link = scratch_folder() / "steady.so"
-        with suppress(FileExistsError):
-            link.symlink_to(library)
-        steady["LD_PRELOAD"] = f"{environment.get('LD_PRELOAD', '')} {link}".strip()
+    if library := built_library("steady"):  # worker/preload/steady.c
+        steady |= preloading(library, scratch_folder() / "steady.so", environment, last=True)
     return steady
-
-
-def steady_library() -> str | None:
-    """worker/preload/steady.c as it was built, if there was a compiler at installation."""
-    spec = find_spec("instrbench.worker._steady")
-    return spec.origin if spec else None
 
 
 def limits_command(method: int) -> list[str]:

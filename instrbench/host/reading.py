@@ -49,6 +49,13 @@ def read_source(file: str) -> list[str]:
     return []
 
 
+def is_elf(path: StrPath) -> bool:
+    """Whether this is a program, library or object file, and not a script."""
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(4) == b"\x7fELF"
+    return False
+
+
 def read_chunks(path: StrPath) -> Iterator[bytes]:
     """The file's content as UTF-8, a chunk at a time. It is opened once, so it may be a pipe."""
     try:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 NOT_STARTED = 127  # A shell's status for a command that it cannot run.
+# Tools answer in English, and binutils download no debug information.
+_PLAIN = {"LC_ALL": "C", "DEBUGINFOD_URLS": ""}
 
 
 class Answer(NamedTuple):
@@ -18,12 +20,12 @@ class Answer(NamedTuple):
 def run_tool(
     *command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Answer:
-    """Run it to its end, in English. `env` replaces this process's variables."""
+    """Run it to its end. `env` replaces this process's variables."""
     try:
         done = subprocess.run(
             command,
             cwd=cwd,
-            env={**(os.environ if env is None else env), "LC_ALL": "C"},
+            env={**(os.environ if env is None else env), **_PLAIN},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,

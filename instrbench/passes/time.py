@@ -1,7 +1,7 @@
 """The pass that runs benchmarks natively on a clock.
 
 It is not in PASSES, which run beside other benchmarks' Valgrinds. It runs when all counting has
-ended, one process at a time, and two sides take turns so that the machine's moods reach both alike.
+ended, one process at a time, and two sides take turns so that other load slows both alike.
 """
 
 import hashlib
@@ -10,15 +10,15 @@ import platform
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from instrbench.errors import InstrbenchError
 from instrbench.frameworks.pytest.instructions import with_their_counts
 from instrbench.gate.clock import LEAST_ROUNDS
+from instrbench.gate.selection import owner_of
 from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
-from instrbench.measure.clock.native import as_native
 from instrbench.measure.forkserver import pool
 from instrbench.measure.variables import passed_variables, without_values
 from instrbench.model.stats import CallgrindStats
@@ -29,6 +29,7 @@ _MOST_ROUNDS = 21
 _ENOUGH_SECONDS = 1  # for one benchmark on each side, once it has had the least rounds
 _SHORTEST_BATCH = 20e-6  # seconds: starting and stopping the clock disturbs a shorter one
 _LEAST_SECONDS = 1e-10  # per run
+_LONG_RUN = 50_000_000  # instructions: as in counting, such a run has warmed itself up
 
 
 class Counted(NamedTuple):
@@ -67,7 +68,7 @@ class _Entrant:
             self._give_up("instrbench can run this kind of benchmark only under Valgrind.")
             return
         try:
-            self.benchmark = as_native(self.benchmark, self.results)
+            self.benchmark = _as_native(self.benchmark, self.results)
             self.stopwatch = make(self.benchmark, options, self.results)
         except Exception as error:  # Whatever goes wrong here, the counts and the verdict stand.
             self._give_up(_cause(error))
@@ -131,10 +132,13 @@ def _time_sides(
     sides: Sequence[Counted], wanted: Sequence[tuple[str, ...]], options: RunOptions
 ) -> list[Results]:
     """Each of `wanted` names one result on every side."""
-    owners = [_owner_finder(with_their_counts(side.benchmarks)) for side in sides]
+    by_name = [
+        {name: each for each in with_their_counts(side.benchmarks) for name in each.names}
+        for side in sides
+    ]
     groups: dict[tuple[str, ...], list[_Entrant]] = {}
     for names in wanted:
-        benchmarks = [owner(name) for owner, name in zip(owners, names, strict=True)]
+        benchmarks = list(map(_owner, names, by_name))
         key = tuple(benchmark.name for benchmark in benchmarks)
         entrants = groups.setdefault(key, [_Entrant(benchmark, {}) for benchmark in benchmarks])
         for entrant, side, name in zip(entrants, sides, names, strict=True):
@@ -154,18 +158,21 @@ def _time_sides(
     return timed
 
 
-def _owner_finder(benchmarks: Sequence[Benchmark[Any]]) -> Callable[[str], Benchmark[Any]]:
-    """Which benchmark gave a result, such as `program/region` or `test::label`.
+def _owner(result: str, benchmarks: Mapping[str, Benchmark[Any]]) -> Benchmark[Any]:
+    """Under `exec` a region's name does not hold its program's, but there is only one."""
+    return benchmarks[owner_of(result, benchmarks) or next(iter(benchmarks))]
 
-    Under `exec` a region's name does not hold its program's, but there is only one.
-    """
-    by_name = {name: benchmark for benchmark in benchmarks for name in benchmark.names}
 
-    def owner(result: str) -> Benchmark[Any]:
-        starts = (result[:end] for end in range(len(result), 0, -1))
-        return next((by_name[start] for start in starts if start in by_name), benchmarks[0])
-
-    return owner
+def _as_native(benchmark: Benchmark[Any], counted: Results) -> Benchmark[Any]:
+    """The benchmark that makes the counted runs again, without Valgrind."""
+    if not benchmark.members:  # A test may have chosen its own number.
+        number = next(iter(counted.values())).number_per_run
+        benchmark = replace(benchmark, number=number or benchmark.number)
+    made = replace(benchmark.definition, simulate=())
+    is_long = all(s.costs.total > _LONG_RUN * (s.number_per_run or 1) for s in counted.values())
+    if is_long and not benchmark.exact_warmup:
+        made = replace(made, warmup=min(made.warmup, 2))
+    return replace(benchmark, definition=made, native=True, first_run=False)
 
 
 def _take_turns(entrants: Sequence[_Entrant], options: RunOptions) -> None:

@@ -5,12 +5,12 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from instrbench.errors import ToolError
+from instrbench.host.reading import is_elf
 from instrbench.host.scratch import temporary_folder
 from instrbench.host.tools import run_tool
 from instrbench.toolchain.build_cache import digest
@@ -55,19 +55,14 @@ def find_compiler(language: str, chosen: str | None = None, home: Path = Path())
         )
     stat = os.stat(path)
     compiler = _ask((os.path.abspath(path), *rest), f"{stat.st_size} {stat.st_mtime_ns}")
-    has_script = any(_is_script(home / word) for word in compiler.command)
+    files = filter(os.path.isfile, (home / word for word in compiler.command))
+    has_script = not all(map(is_elf, files))
     if language == "rust":
         options = _rust_options(compiler.command, home) if has_script or rest else ""
         return replace(compiler, identity=compiler.identity + options)
     if has_script or rest or not _DRIVER.fullmatch(Path(path).resolve().name):
         return replace(compiler, added=_real_commands(compiler.command, home))
     return compiler
-
-
-def _is_script(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(4) != b"\x7fELF"
-    return False
 
 
 def _rust_options(wrapper: tuple[str, ...], home: Path) -> str:

@@ -44,6 +44,4 @@ def _line_table_files(binary: Path) -> Iterator[str]:
 
 
 def _dump(binary: Path, section: str, *options: str) -> str:
-    # With that variable, readelf would download debug information.
-    env = {**os.environ, "DEBUGINFOD_URLS": ""}
-    return run_tool("readelf", f"--debug-dump={section}", *options, binary, env=env).output
+    return run_tool("readelf", f"--debug-dump={section}", *options, binary).output

@@ -9,7 +9,7 @@ from support import make_stats
 from instrbench import diff
 from instrbench.gate.methods import stored_methods
 from instrbench.gate.simulation import contradictions
-from instrbench.measure.forkserver.first_run import Blocks, growth_warning
+from instrbench.measure.forkserver.first_run import RunSizes, growth_warning
 from instrbench.measure.repeats import with_spread
 from instrbench.model.definition import Definition
 from instrbench.model.extras import Extras
@@ -108,7 +108,7 @@ def test_simulations_that_contradict_the_instructions(head, said):
     ],
 )
 def test_runs_that_keep_growing(blocks, grows):
-    assert bool(growth_warning(Blocks(*blocks))) is grows
+    assert bool(growth_warning(RunSizes(*blocks))) is grows
 
 
 def test_a_tiny_spread_is_no_warning():

@@ -1,1 +1,1 @@
-"""Running benchmarks natively on a clock: for the Timer's timing methods, and for `--time`."""
+"""A Timer's timing methods, which run it natively on a clock."""

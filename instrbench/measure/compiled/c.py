@@ -23,7 +23,6 @@ from instrbench.measure.compiled.declarations import declared_names
 from instrbench.measure.compiled.harness import (
     DEFAULT_FLAGS,
     PREBUILT,
-    RunJob,
     build_loader,
     compile_harness,
     run_library,
@@ -31,6 +30,7 @@ from instrbench.measure.compiled.harness import (
 )
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.forkserver.results import job_result
+from instrbench.measure.forkserver.server import RunJob
 from instrbench.measure.forkserver.stopwatch import job_stopwatch
 from instrbench.measure.results import STATEMENT
 from instrbench.model.costs import Costs

@@ -1,8 +1,8 @@
 """Building and running worker/harness/main.c, the fork server of compiled statements."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,6 @@ from instrbench.toolchain.compilers import Compiler
 DEFAULT_FLAGS = ("-O2", "-gdwarf-4", "-fPIE", "-pthread")
 # table.o      libz.a      libz.so.1.3
 PREBUILT = re.compile(r".*\.(?:o|a|so(?:\.\d+)*)")
-
-RunJob = Callable[[Benchmark[Any]], AbstractContextManager[Outcome]]
-"""Runs what has been built, with this benchmark's runs and variables."""
 
 
 def compile_harness(compiler: Compiler, *flags: str) -> Path:

@@ -15,13 +15,13 @@ from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.compiled.harness import (
     DEFAULT_FLAGS,
     PREBUILT,
-    RunJob,
     build_loader,
     run_library,
 )
 from instrbench.measure.compiled.rust_messages import explain_panic, tidy_errors
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.forkserver.results import job_result
+from instrbench.measure.forkserver.server import RunJob
 from instrbench.measure.forkserver.stopwatch import job_stopwatch
 from instrbench.measure.results import STATEMENT, plain_symbol
 from instrbench.model.costs import Costs
@@ -63,24 +63,18 @@ _OWN_NAME = re.compile(r"benchmark::instrbench::(statement|drive)\b")
 
 
 def check(benchmark: Benchmark[CompiledCode]) -> None:
-    find_compiler("rust", benchmark.code.compiler, benchmark.home)
+    _compiler(benchmark)
     find_compiler("c")
 
 
 def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
-    code, home = benchmark.code, benchmark.home
-    compiler = find_compiler("rust", code.compiler, home)
-    compiler = replace(compiler, on_read=partial(options.record, benchmark))
-    sources, roots = code.find_sources(home), code.roots(home)
-    library = _build(benchmark, compiler, sources, roots)
-    environment = replace(machine_environment(), compiler=compiler.name)
+    run, roots = build_job(benchmark, options), benchmark.code.roots(benchmark.home)
+    environment = replace(machine_environment(), compiler=_compiler(benchmark).name)
     real = partial(_with_real_paths, roots)
 
     def tidy(costs: Costs) -> Costs:
         return costs.renamed(renamer(benchmark), real)
 
-    loader = build_loader(find_compiler("c"))
-    run = partial(run_library, options=options, loader=loader, library=library)
     try:
         with run(benchmark) as outcome:
             result = job_result(
@@ -96,9 +90,8 @@ def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Result
 
 
 def build_job(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
-    code, home = benchmark.code, benchmark.home
-    compiler = find_compiler("rust", code.compiler, home)
-    library = _build(benchmark, compiler, code.find_sources(home), code.roots(home))
+    compiler = replace(_compiler(benchmark), on_read=partial(options.record, benchmark))
+    library = _build(benchmark, compiler)
     loader = build_loader(find_compiler("c"))
     return partial(run_library, options=options, loader=loader, library=library)
 
@@ -113,13 +106,13 @@ def renamer(benchmark: Benchmark[CompiledCode]) -> Callable[[Symbol], Symbol]:
 TARGET = Target(count, check, stopwatch)
 
 
-def _build(
-    benchmark: Benchmark[CompiledCode],
-    compiler: Compiler,
-    sources: Sequence[Path],
-    roots: Sequence[Path],
-) -> Path:
+def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:
+    return find_compiler("rust", benchmark.code.compiler, benchmark.home)
+
+
+def _build(benchmark: Benchmark[CompiledCode], compiler: Compiler) -> Path:
     home, given = benchmark.home, benchmark.code.flags
+    sources, roots = benchmark.code.find_sources(home), benchmark.code.roots(home)
     files = _generate(benchmark, sources)
     flags = [
         *_FLAGS,

@@ -5,8 +5,6 @@ them show in the size of the runs. worker/harness/region.c reports that in Valgr
 cost nothing to count. Only where those look wrong is the first run counted in a job of its own.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -15,10 +13,8 @@ from instrbench.callgrind.reader import read_dumps
 from instrbench.callgrind.reader.parts import dump_label
 from instrbench.errors import InstrbenchError
 from instrbench.measure.benchmark import Benchmark
-from instrbench.measure.forkserver.server import Outcome
+from instrbench.measure.forkserver.server import COUNTED, Outcome, RunJob
 from instrbench.model.costs import Costs
-
-RunAgain = Callable[[Benchmark[Any]], AbstractContextManager[Outcome]]
 
 # The first run is shown from this many times the counted one, if it also does this many more
 # instructions. Any first run does some more: it meets cold caches, and unspecialised bytecode.
@@ -33,8 +29,8 @@ _REMEDY = (
 )
 
 
-class Blocks(NamedTuple):
-    """The size of some runs of a job. It is 0 for one that was not made."""
+class RunSizes(NamedTuple):
+    """The size of some runs of a job, in Valgrind's blocks. It is 0 for one that was not made."""
 
     first: int
     second: int
@@ -42,13 +38,13 @@ class Blocks(NamedTuple):
     counted: int
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "Blocks":
+    def of(cls, outcome: Outcome) -> "RunSizes":
         early, late = (outcome.events.get(f"{when} blocks", (0, 0)) for when in ("early", "late"))
         return cls(*early, *late)
 
 
 def count_first_run(
-    benchmark: Benchmark[Any], blocks: Blocks, total: int, run_again: RunAgain, imported: bool
+    benchmark: Benchmark[Any], blocks: RunSizes, total: int, run_again: RunJob, imported: bool
 ) -> tuple[int | None, list[str]]:
     """The first run's instructions, if they dwarf one of the counted runs', and warnings.
 
@@ -63,10 +59,10 @@ def count_first_run(
     try:
         with run_again(once) as outcome:
             dumps = read_dumps(outcome.profile, group=dump_label)
-            again = Blocks.of(outcome).counted
+            again = RunSizes.of(outcome).counted
     except InstrbenchError:
         dumps, again = {}, 0
-    parts = (costs for label, costs in dumps.items() if label in ("statement", "garbage"))
+    parts = (costs for label, costs in dumps.items() if label in COUNTED)
     first, counted = sum(map(without_binding, parts)), total / benchmark.number
     if dwarfs(benchmark, first, counted):
         return first, [f"The counted run does a small part of the first run's work. {_REMEDY}"]
@@ -87,7 +83,7 @@ def _least_more(benchmark: Benchmark[Any]) -> int:
     return _MORE_IN_PYTHON if benchmark.definition.language == "python" else _MORE_IN_COMPILED
 
 
-def growth_warning(blocks: Blocks) -> list[str]:
+def growth_warning(blocks: RunSizes) -> list[str]:
     """Three samples in a row must grow, since one run may just have met a table's resizing."""
     samples = [each for each in blocks if each][-3:]
     steps = [new > max(old * _GROWTH, old + _LEAST_GROWTH) for old, new in pairwise(samples)]

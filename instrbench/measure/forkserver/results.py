@@ -11,13 +11,8 @@ from instrbench.callgrind.reader.parts import Dump, dump_label, join_dumps, spli
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import Benchmark, RunOptions
-from instrbench.measure.forkserver.first_run import (
-    Blocks,
-    RunAgain,
-    count_first_run,
-    growth_warning,
-)
-from instrbench.measure.forkserver.server import Outcome
+from instrbench.measure.forkserver.first_run import RunSizes, count_first_run, growth_warning
+from instrbench.measure.forkserver.server import COUNTED, Outcome, RunJob
 from instrbench.measure.forkserver.warnings import (
     busy_threads_warning,
     optimised_away_warning,
@@ -31,7 +26,6 @@ from instrbench.model.extras import Extras
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import UNKNOWN
 
-_COUNTED = ("statement", "garbage")  # The labels of the dumps that make up the count.
 _BOUNDARY = "instrbench_next_batch"
 _LOOPS = ("instrbench_loop", "instrbench_empty_loop")
 
@@ -45,7 +39,7 @@ def job_result(
     warnings: Sequence[str] = (),
     tidy: Callable[[Costs], Costs] | None = None,
     *,
-    run_again: RunAgain,
+    run_again: RunJob,
     first_run_imported: bool = False,
 ) -> CallgrindStats:
     """The result of a job that reached its end. `tidy` changes names as a language needs.
@@ -54,12 +48,12 @@ def job_result(
     """
     dumps = _read_job(benchmark, outcome)
     children = _read_children(outcome.children)
-    counted = [dumps[label] for label in _COUNTED if label in dumps]
+    counted = [dumps[label] for label in COUNTED if label in dumps]
     costs, empty = (
         (tidy(each) if tidy else each).renamed(plain_symbol, plain_file)
         for each in (Costs.sum([*counted, *children.values()]), dumps["empty"])
     )
-    blocks = Blocks.of(outcome)
+    blocks = RunSizes.of(outcome)
     first_run, used_up = count_first_run(
         benchmark, blocks, sum(each.total for each in counted), run_again, first_run_imported
     )
@@ -153,5 +147,5 @@ def _counted_dumps(
     """The preamble and the counted dumps of the job's profile, and of each child's."""
     for profile in (outcome.profile, *children):
         preamble, dumps = split_dumps(profile.read_bytes())
-        labels = _COUNTED if profile == outcome.profile else (None,)
+        labels = COUNTED if profile == outcome.profile else (None,)
         yield preamble, [dump for dump in dumps if dump_label(dump.trigger) in labels]

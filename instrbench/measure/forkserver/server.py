@@ -8,7 +8,7 @@ import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.forkserver.helpers import Helpers
 
+COUNTED = ("statement", "garbage")  # the labels of the dumps that make up a job's count
 _LOG_BYTES = 1 << 16
 _EVENT = struct.Struct("16s2q")  # a name and two numbers
 
@@ -50,6 +51,10 @@ class Outcome:
     children: Mapping[Path, bool]
     seconds: float
     used_helper: bool = False  # A process that the server's imports started did some work.
+
+
+RunJob = Callable[[Benchmark[Any]], AbstractContextManager[Outcome]]
+"""Runs code that is ready, with this benchmark's numbers of runs and its variables."""
 
 
 class _Channel:

@@ -1,20 +1,16 @@
 """Timing a statement natively, as a job of the same server that counts it."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 from instrbench.host.processes import TimedOut
 from instrbench.measure.benchmark import Benchmark, Reading, Stopwatch
-from instrbench.measure.forkserver.server import Outcome
+from instrbench.measure.forkserver.server import Outcome, RunJob
 
 _ELSEWHERE = "It has a process that it does not wait for, whose CPU time cannot be read."
 
 
-def job_stopwatch(
-    benchmark: Benchmark[Any], run: Callable[[Benchmark[Any]], AbstractContextManager[Outcome]]
-) -> Stopwatch:
+def job_stopwatch(benchmark: Benchmark[Any], run: RunJob) -> Stopwatch:
     def read(number: int) -> dict[str, Reading]:
         try:
             with run(replace(benchmark, number=number)) as outcome:

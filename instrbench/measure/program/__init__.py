@@ -1,1 +1,1 @@
-"""Running an existing program under Callgrind. measure/command.py is the way in."""
+"""Counting an existing program, and timing it. count.py is the way in."""

@@ -76,5 +76,4 @@ def inlined_into(path: str, name: str) -> list[str]:
 
 
 def _lines(*command: str) -> list[str]:
-    # With that variable, readelf would download debug information.
-    return run_tool(*command, env={**os.environ, "DEBUGINFOD_URLS": ""}).output.splitlines()
+    return run_tool(*command).output.splitlines()

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from instrbench.callgrind.log import Log
-from instrbench.callgrind.runtimes import steady_library
 from instrbench.errors import MeasurementError
+from instrbench.host.preload import built_library
 from instrbench.host.processes import available_cores
 from instrbench.host.project import project_roots
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
 from instrbench.measure.environment import machine_environment
 from instrbench.measure.program.function import count_inside
-from instrbench.measure.program.invocation import Command, Regions, prepare
+from instrbench.measure.program.invocation import Command, Regions, prepare, region_prefix
 from instrbench.measure.program.regions import RegionCost
 from instrbench.measure.program.run import Run, Runner
 from instrbench.measure.program.scripts import record_scripts
@@ -38,7 +38,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
     costs = defaultdict(list)
     for run in runs:
         for name, cost in run.totals.regions().items():
-            costs[f"{benchmark.name}/{name}" if is_beside else name].append(cost)
+            costs[region_prefix(benchmark) + name].append(cost)
     if problem := next((run.totals.problem for run in runs if run.totals.problem), None):
         if not is_beside:
             raise MeasurementError(problem)
@@ -68,7 +68,7 @@ def program_environment(logs: Sequence[Log]) -> Environment:
 
     It is not under method 1, nor into a static program.
     """
-    library = steady_library()
+    library = built_library("steady")
     if library and all(os.path.realpath(library) in log.objects for log in logs):
         return machine_environment()
     return replace(machine_environment(), cpus=f"{available_cores()} of {os.cpu_count()}")

@@ -5,13 +5,17 @@ import os
 import re
 import shutil
 import stat
+import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from instrbench.callgrind.failures import explain
 from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
+from instrbench.host.processes import DISCARD, Guarded
 from instrbench.host.project import project_root
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.variables import passed_variables, without_values
@@ -47,6 +51,11 @@ def with_regions(benchmark: Benchmark[Any], regions: Regions) -> Benchmark[Any]:
     return replace(benchmark, code=replace(benchmark.code, regions=regions))
 
 
+def region_prefix(benchmark: Benchmark[Command]) -> str:
+    """What comes before a region's name in that of its result."""
+    return f"{benchmark.name}/" if benchmark.code.regions is Regions.BESIDE_WHOLE else ""
+
+
 @dataclass(frozen=True)
 class Invocation:
     program: Path
@@ -56,6 +65,27 @@ class Invocation:
     stdin: Path
     inherited: dict[str, str]
     facts: dict[str, object]  # what the count depends on that the definition does not hold
+
+    def start(
+        self,
+        under: Sequence[str] = (),
+        output: Path | str = DISCARD,
+        stderr: int | IO[bytes] = subprocess.PIPE,
+    ) -> Guarded:
+        """Start it natively, or `under` Valgrind's command. `output` gets its standard output."""
+        with open(self.stdin, "rb") as stdin, open(output, "wb") as stdout:
+            return Guarded(
+                [*under, *self.argv],
+                env=self.environment,
+                cwd=self.cwd,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+            )
+
+    def explain(self, status: int, printed: str = "", log: str = "") -> str:
+        """Why it ended with this status, with the last that it `printed`."""
+        return explain(status, log, self.storable(printed), f"The program {self.program.name}")
 
     def storable(self, printed: str) -> str:
         """What the program printed, without padding or the values of inherited variables."""

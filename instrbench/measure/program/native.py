@@ -8,49 +8,21 @@ from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
 
-from instrbench.callgrind.failures import explain
 from instrbench.errors import InstrbenchError, MeasurementError
-from instrbench.host.processes import DISCARD, Guarded
+from instrbench.host.preload import preloading
+from instrbench.host.processes import DISCARD
 from instrbench.measure.benchmark import Benchmark, Reading, RunOptions
-from instrbench.measure.program.invocation import Command, prepare
+from instrbench.measure.program.invocation import Command, Invocation, prepare
 from instrbench.toolchain.build import WORKER, compile_object, link
 from instrbench.toolchain.compilers import find_compiler
 
 
 def run(
-    benchmark: Benchmark[Command],
-    options: RunOptions,
-    folder: Path,
-    number: int = 1,
-    output: Path | str = DISCARD,
+    benchmark: Benchmark[Command], options: RunOptions, folder: Path, number: int = 1
 ) -> Reading:
     """Run it so many times, or raise why it failed. `folder` is for its files."""
-    # Later methods change how libraries run.
-    plain = replace(benchmark, definition=replace(benchmark.definition, method=1))
-    how, readings = prepare(plain, folder), []
-    for _ in range(number):
-        deadline = options.deadline(benchmark.timeout, "The program")
-        with (
-            open(how.stdin, "rb") as stdin,
-            open(output, "wb") as stdout,
-            open(DISCARD, "wb") as stderr,
-            futures.ThreadPoolExecutor(1) as thread,
-            Guarded(
-                how.argv,
-                env=how.environment,
-                cwd=how.cwd,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-            ) as guarded,
-        ):
-            ending = thread.submit(_reap, guarded.process, guarded.started)
-            while not futures.wait([ending], timeout=0.05).done:
-                deadline.check()
-        if status := guarded.process.returncode:
-            raise MeasurementError(explain(status, "", "", f"The program {how.program.name}"))
-        readings.append(ending.result())
-    return total(readings)
+    how = _prepare(benchmark, folder)
+    return total(_run_once(how, benchmark, options, DISCARD) for _ in range(number))
 
 
 def run_preloaded(
@@ -63,13 +35,11 @@ def run_preloaded(
 ) -> bytes:
     """Run it with a library from `build_preload`, and return the records which that wrote."""
     (records := folder / "times").touch()
-    (folder / "clock.so").symlink_to(library)  # LD_PRELOAD cannot hold a path with a space.
-    given = benchmark.definition.environ
-    inherited = os.environ.get("LD_PRELOAD", "") if benchmark.code.inherit_environ else ""
-    preload = f"{folder}/clock.so {given.get('LD_PRELOAD', inherited)}".strip()
-    environ = {**given, "LD_PRELOAD": preload, "INSTRBENCH_TIMES": str(records)}
-    definition = replace(benchmark.definition, environ=environ)
-    run(replace(benchmark, definition=definition), options, folder, number, output)
+    how = _prepare(benchmark, folder)
+    preload = preloading(library, folder / "clock.so", how.environment)
+    how = replace(how, environment=how.environment | preload | {"INSTRBENCH_TIMES": str(records)})
+    for _ in range(number):
+        _run_once(how, benchmark, options, output)
     return records.read_bytes()
 
 
@@ -88,6 +58,28 @@ def build_preload(source: str, *flags: str) -> Path:
 def total(readings: Iterable[Reading]) -> Reading:
     listed = list(readings)
     return Reading(sum(each.cpu for each in listed), sum(each.wall for each in listed))
+
+
+def _prepare(benchmark: Benchmark[Command], folder: Path) -> Invocation:
+    """As method 1 starts it. Later methods change how libraries run."""
+    return prepare(replace(benchmark, definition=replace(benchmark.definition, method=1)), folder)
+
+
+def _run_once(
+    how: Invocation, benchmark: Benchmark[Command], options: RunOptions, output: Path | str
+) -> Reading:
+    deadline = options.deadline(benchmark.timeout, "The program")
+    with (
+        open(DISCARD, "wb") as stderr,
+        futures.ThreadPoolExecutor(1) as thread,
+        how.start(output=output, stderr=stderr) as guarded,
+    ):
+        ending = thread.submit(_reap, guarded.process, guarded.started)
+        while not futures.wait([ending], timeout=0.05).done:
+            deadline.check()
+    if status := guarded.process.returncode:
+        raise MeasurementError(how.explain(status))
+    return ending.result()
 
 
 def _reap(process: subprocess.Popen[bytes], started: float) -> Reading:

@@ -123,17 +123,7 @@ class Runner:
             *collector.options(),
             *sorted(options, key=lambda option: (stem(option.partition("=")[2]), option)),
         ]
-        return self._start_under(command, output)
-
-    def _start_under(self, command: Sequence[str], output: Path | str = DISCARD) -> Guarded:
-        with open(self.invocation.stdin, "rb") as stdin, open(output, "wb") as stdout:
-            return Guarded(
-                [*command, *self.invocation.argv],
-                env=self.invocation.environment,
-                cwd=self.invocation.cwd,
-                stdin=stdin,
-                stdout=stdout,
-            )
+        return self.invocation.start(command, output)
 
     def _follow(
         self, process: subprocess.Popen[bytes], collector: "_Collector"
@@ -173,9 +163,7 @@ class Runner:
             return
         if process.returncode == 0:
             raise MeasurementError(f"Callgrind did not write a whole profile.{disk_hint}")
-        subject = f"The program {self.invocation.program.name}"
-        printed = self.invocation.storable(printed)
-        reasons = [explain(process.returncode, log.text(process.pid), printed, subject)]
+        reasons = [self.invocation.explain(process.returncode, printed, log.text(process.pid))]
         reasons += (
             explain(-child.signal, log.text(pid), subject=f"Its child {child.name}")
             for pid, child in log.processes.items()
@@ -191,7 +179,7 @@ class Runner:
     def _succeeds_without_valgrind(self) -> bool:
         """It is given as long as it has had so far."""
         deadline = self.options.deadline(time.monotonic() - self.deadline.started)
-        with suppress(TimedOut, OSError), self._start_under([]) as guarded:
+        with suppress(TimedOut, OSError), self.invocation.start() as guarded:
             return guarded.wait(deadline)[0] == 0
         return False
 

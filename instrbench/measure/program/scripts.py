@@ -6,15 +6,15 @@ was, so the program runs once more, uncounted, while Valgrind lists its system c
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import source_from_cache
 from pathlib import Path
 
 from instrbench.callgrind.valgrind import find_valgrind
-from instrbench.host.processes import Guarded, leaving_no_valgrinds
+from instrbench.host.processes import leaving_no_valgrinds
 from instrbench.host.project import project_root
+from instrbench.host.reading import is_elf
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.program.run import Runner
 
@@ -30,7 +30,7 @@ def record_scripts(runner: Runner) -> None:
     """Unless nobody asks, or the program is machine code of the project's own."""
     benchmark, program = runner.benchmark, runner.invocation.program.resolve()
     is_own = program.is_relative_to(project_root(benchmark.home))
-    if runner.options.record_files and not (is_own and program.read_bytes()[:4] == b"\x7fELF"):
+    if runner.options.record_files and not (is_own and is_elf(program)):
         runner.options.record(benchmark, [program, *_scripts_read(runner)])
 
 
@@ -38,16 +38,7 @@ def _scripts_read(runner: Runner) -> set[Path]:
     invocation, method = runner.invocation, runner.benchmark.definition.method
     with temporary_folder() as folder, leaving_no_valgrinds(folder):
         tracing = "--instr-atstart=no", "--trace-syscalls=yes"
-        with (
-            open(invocation.stdin, "rb") as stdin,
-            Guarded(
-                [*find_valgrind().command(folder, (), method), *tracing, *invocation.argv],
-                env=invocation.environment,
-                cwd=invocation.cwd,
-                stdin=stdin,
-                stdout=subprocess.DEVNULL,
-            ) as program,
-        ):
+        with invocation.start([*find_valgrind().command(folder, (), method), *tracing]) as program:
             program.wait(runner.deadline)
         # A script that ends in `exec` is only known from the arguments: the log starts afresh.
         names = {*invocation.argv, *(name for log in folder.glob("log.*") for name in _opened(log))}

@@ -10,7 +10,7 @@ from instrbench.errors import MeasurementError
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
 from instrbench.measure.program import native
-from instrbench.measure.program.invocation import Command, Regions
+from instrbench.measure.program.invocation import Command, region_prefix
 
 _RECORD = struct.Struct("2q208s")  # worker/preload/region_clock.c's: CPU time, wall time and name
 _UNSEEN = (
@@ -26,7 +26,7 @@ def stopwatch(benchmark: Benchmark[Command], options: RunOptions, counted: Resul
         )
     entries = {name: s.facts["entries"] for name, s in counted.items() if "entries" in s.facts}
     wants_whole = not counted or len(entries) < len(counted)
-    prefix = f"{benchmark.name}/" if benchmark.code.regions is Regions.BESIDE_WHOLE else ""
+    prefix = region_prefix(benchmark)
     library, reason = None, _UNSEEN
     try:
         library = _region_library() if entries else None

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,6 +15,7 @@ from instrbench.callgrind.failures import explain
 from instrbench.define import NEWEST
 from instrbench.errors import ToolError
 from instrbench.host.cache import cache_folder
+from instrbench.host.preload import built_library
 from instrbench.host.processes import Deadline, Guarded
 from instrbench.host.project import project_root
 from instrbench.host.scratch import full_disk_hint, temporary_folder
@@ -84,7 +84,7 @@ class Launch:
 
 
 def check_extension() -> None:
-    if not all(find_spec(f"instrbench.worker.{name}") for name in ("_native", "_pause", "_opened")):
+    if not all(map(built_library, ("native", "pause", "opened"))):
         raise ToolError(
             "Counting Python needs instrbench's C extension, which was not built when it was "
             "installed. Install a C compiler and Python's headers (`apt install gcc python3-dev`), "

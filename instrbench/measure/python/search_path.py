@@ -100,11 +100,6 @@ def pth_lines(method: int) -> list[tuple[Path, str]]:
     return startup_lines(site_folders(), _table_finders(), method)
 
 
-def is_table_finder(finder: object) -> bool:
-    """Whether this import hook is one that `editable_packages` stands in for."""
-    return getattr(finder, "__module__", None) in _table_finders()
-
-
 def _table_finders() -> dict[str, ModuleType]:
     return {
         name: module

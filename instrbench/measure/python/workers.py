@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError
+from instrbench.host.preload import built_library, preloading
 from instrbench.host.scratch import full_disk_hint, new_folder, temporary_folder
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.forkserver import pool
@@ -53,7 +53,7 @@ def _files_of_imports(
     with temporary_folder() as folder:
         (folder / "opened").touch()
         environment["INSTRBENCH_OPENED"] = str(folder / "opened")
-        environment["LD_PRELOAD"] = _preloading("opened", folder, environment)
+        environment |= _preloading("opened", folder, environment)
         report = dry_run_imports(launch, environment, cwd, options.deadline(None))
         opened = os.fsdecode((folder / "opened").read_bytes()).split("\0")[:-1]
     if "error" in report:
@@ -61,12 +61,10 @@ def _files_of_imports(
     return {os.path.join(cwd, p) for p in report["watched"]}, {os.path.join(cwd, p) for p in opened}
 
 
-def _preloading(name: str, folder: Path, environment: Mapping[str, str]) -> str:
-    """LD_PRELOAD with one of the worker's libraries in front, by a link in `folder`."""
-    library = find_spec(f"instrbench.worker._{name}")
-    assert library is not None and library.origin is not None
-    (folder / f"{name}.so").symlink_to(library.origin)
-    return f"{folder}/{name}.so {environment.get('LD_PRELOAD', '')}".strip()
+def _preloading(name: str, folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    library = built_library(name)
+    assert library is not None  # The target's check has seen to that.
+    return preloading(library, folder / f"{name}.so", environment)
 
 
 def _start_with_filled_cache(
@@ -83,8 +81,7 @@ def _start_with_filled_cache(
 def _start_once(launch: Launch, benchmark: Benchmark[Any], options: RunOptions) -> Server:
     environment, aliases, folder = benchmark.process_environment, launch.aliases, new_folder()
     aliases.create()
-    preload = _preloading("pause", folder, environment)
-    env = interpreter_environment(environment) | {"LD_PRELOAD": preload}
+    env = interpreter_environment(environment) | _preloading("pause", folder, environment)
     command = [*configure(launch, folder, environment, aliases), "serve"]
     server = Server(command, env, folder, benchmark, options)
     if server.start_error:
