@@ -37,6 +37,11 @@ extensions = [
     extension("_steady", [f"{WORKER}/preload/steady.c"]),
     extension("_opened", [f"{WORKER}/preload/opened.c"], libraries=["dl"]),
     # With the unwinder inside it, so that it brings no further library into a program.
-    extension("_tracker", tracker, libraries=["dl", "pthread"], linking=["-static-libgcc"]),
+    extension(
+        "_tracker",
+        tracker,
+        libraries=["dl", "pthread"],
+        linking=["-static-libgcc", "-Wl,-Bsymbolic-functions"],
+    ),
 ]
 setup(ext_modules=extensions if sys.platform == "linux" else [])

@@ -48,7 +48,8 @@ def _track(
             stats = counted[benchmark.name]
             return {benchmark.name: statements.track_python(benchmark, options, stats)}
         case CompiledCode():
-            return {benchmark.name: statements.track_compiled(benchmark, options)}
+            stats = counted[benchmark.name]
+            return {benchmark.name: statements.track_compiled(benchmark, options, stats)}
         case Command():
             return programs.track_command(benchmark, options, counted)
         case Binary():

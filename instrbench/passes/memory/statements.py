@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.clock.native import as_native
 from instrbench.measure.compiled import c, rust
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.forkserver.server import Outcome
@@ -18,7 +19,9 @@ from instrbench.passes.memory.tracker import Tracked, Unseen, preloading
 def track_python(
     benchmark: Benchmark[PythonCode], options: RunOptions, counted: CallgrindStats
 ) -> Tracked:
-    with run_job(_with_tracker(benchmark), options, tracked=True, as_for=counted) as finished:
+    with run_job(
+        _with_tracker(benchmark, counted), options, tracked=True, as_for=counted
+    ) as finished:
         records, real = _read_job(finished.outcome), finished.launch.aliases.to_real_paths
 
     def rename(symbol: Symbol) -> Symbol:
@@ -27,21 +30,23 @@ def track_python(
     return Tracked(records, rename=rename)
 
 
-def track_compiled(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Tracked:
+def track_compiled(
+    benchmark: Benchmark[CompiledCode], options: RunOptions, counted: CallgrindStats
+) -> Tracked:
     is_rust = benchmark.definition.language == "rust"
     run = (rust if is_rust else c).build_job(benchmark, options)
-    with run(_with_tracker(benchmark)) as outcome:
+    with run(_with_tracker(benchmark, counted)) as outcome:
         records, library = _read_job(outcome), str((outcome.folder / "library").resolve())
     if not is_rust:
         return Tracked(records)
     return Tracked(records, rename=rust.renamer(benchmark), library=library)
 
 
-def _with_tracker(benchmark: Benchmark[Any]) -> Benchmark[Any]:
+def _with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:
     """It keeps the variables that it was counted with, which also fix the size of thread pools."""
     environ = benchmark.process_environment
-    definition = replace(benchmark.definition, environ=environ | preloading(environ), simulate=())
-    return replace(benchmark, definition=definition, native=True, first_run=False)
+    definition = replace(benchmark.definition, environ=environ | preloading(environ))
+    return as_native(replace(benchmark, definition=definition), {benchmark.name: counted})
 
 
 def _read_job(outcome: Outcome) -> list[Record]:

@@ -1,73 +1,84 @@
-/* The live blocks, by address. A block that is freed leaves nothing behind in the table. */
+/* The live blocks, by address. A block that is freed gives its room to the next. */
 #include "tracker.h"
 
 #include <sys/mman.h>
 
-enum { FIRST_BITS = 10 };
+enum { FIRST_CAPACITY = 1 << 10, BUCKETS_PER_NODE = 4 };
 
-static struct block *table;
-static size_t count, capacity;
-static int bits;
+/* Nodes are chained by their index. The first is never used, so that 0 ends a chain. */
+static struct node {
+    struct block block;
+    uint32_t next;
+} *nodes;
+static uint32_t *buckets, capacity, used = 1, first_free;
 
-/* Blocks that lie close together get slots close together, which spares the processor's cache. */
-static size_t home(uintptr_t address)
+/* Blocks that lie close together get buckets close together, which spares the processor's cache. */
+static uint32_t *bucket_of(uintptr_t address)
 {
-    return (((address >> 8) * 0x9E3779B97F4A7C15u >> (64 - bits)) + (address >> 4 & 15)) & (capacity - 1);
+    uint64_t of_its_page = (address >> 12) * 0x9E3779B97F4A7C15u >> 32;
+    return &buckets[(of_its_page + (address >> 4 & 255)) & ((size_t)capacity * BUCKETS_PER_NODE - 1)];
 }
 
-/* The slot that holds this address, or else the free one where it belongs. */
-static size_t find(uintptr_t address)
+static void *resized(void *old, size_t old_size, size_t size)
 {
-    size_t slot = home(address);
-    while (table[slot].address && table[slot].address != address)
-        slot = (slot + 1) & (capacity - 1);
-    return slot;
+    return old ? mremap(old, old_size, size, MREMAP_MAYMOVE)
+               : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+static void link_node(uint32_t index)
+{
+    uint32_t *bucket = bucket_of(nodes[index].block.address);
+    nodes[index].next = *bucket;
+    *bucket = index;
+}
+
+/* Every node is in use. */
 static int grow(void)
 {
-    struct block *old = table;
-    size_t old_capacity = capacity;
-    int new_bits = old ? bits + 1 : FIRST_BITS;
-    void *at = mmap(NULL, sizeof *table << new_bits, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (at == MAP_FAILED)
+    size_t larger = capacity ? 2 * (size_t)capacity : FIRST_CAPACITY;
+    size_t per_node = BUCKETS_PER_NODE * sizeof *buckets;
+    void *empty = larger > UINT32_MAX ? MAP_FAILED : resized(NULL, 0, larger * per_node);
+    if (empty == MAP_FAILED)
         return 0;
-    table = at;
-    bits = new_bits;
-    capacity = (size_t)1 << bits;
-    for (size_t slot = 0; slot < old_capacity; slot++)
-        if (old[slot].address)
-            table[find(old[slot].address)] = old[slot];
-    if (old)
-        munmap(old, old_capacity * sizeof *old);
+    void *moved = resized(nodes, capacity * sizeof *nodes, larger * sizeof *nodes);
+    if (moved == MAP_FAILED) {
+        munmap(empty, larger * per_node);
+        return 0;
+    }
+    if (buckets)
+        munmap(buckets, capacity * per_node);
+    nodes = moved;
+    buckets = empty;
+    capacity = larger;
+    for (uint32_t index = 1; index < used; index++)
+        link_node(index);
     return 1;
 }
 
 int add_block(struct block block)
 {
-    if (2 * count >= capacity && !grow())
+    if (!first_free && used >= capacity && !grow())
         return 0;
-    struct block *slot = &table[find(block.address)];
-    count += !slot->address;
-    *slot = block;
+    uint32_t index = first_free ? first_free : used++;
+    first_free = first_free ? nodes[index].next : 0;
+    nodes[index].block = block;
+    link_node(index);
     return 1;
 }
 
 int remove_block(uintptr_t address, struct block *removed)
 {
-    size_t hole = count ? find(address) : 0, mask = capacity - 1;
-    if (!count || !table[hole].address)
+    if (!nodes)
         return 0;
-    *removed = table[hole];
-    /* Each later block that a search would reach only through the hole moves into it. */
-    for (size_t slot = (hole + 1) & mask; table[slot].address; slot = (slot + 1) & mask) {
-        if (((slot - home(table[slot].address)) & mask) >= ((slot - hole) & mask)) {
-            table[hole] = table[slot];
-            hole = slot;
-        }
-    }
-    table[hole].address = 0;
-    count--;
+    uint32_t *link = bucket_of(address);
+    while (*link && nodes[*link].block.address != address)
+        link = &nodes[*link].next;
+    uint32_t index = *link;
+    if (!index)
+        return 0;
+    *removed = nodes[index].block;
+    *link = nodes[index].next;
+    nodes[index].next = first_free;
+    first_free = index;
     return 1;
 }

@@ -116,7 +116,12 @@ static const struct code *known_code(PyCodeObject *code)
 {
     /* A code object may be freed, and another take its address. */
     const void *key[] = {code, code->co_filename, code->co_qualname};
-    struct code *known = instrbench_value(instrbench_intern(CODE, sizeof *known, key, sizeof key));
+    static const void *last_key[3];
+    static struct code *known;
+    if (memcmp(key, last_key, sizeof key) == 0)
+        return known;
+    memcpy(last_key, key, sizeof key);
+    known = instrbench_value(instrbench_intern(CODE, sizeof *known, key, sizeof key));
     if (!known->frame) {
         static Py_UCS4 name[2 * (LONGEST_NAME + 1)];
         Py_UCS4 *end = append(append(name, code->co_filename), code->co_qualname);

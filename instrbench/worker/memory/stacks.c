@@ -182,6 +182,23 @@ static int without_repeats(entry_id *frames, int count)
     return kept;
 }
 
+static entry_id stack_of(const entry_id *frames, int count)
+{
+    static entry_id stack, last[DEEPEST + 1]; /* Most allocations repeat the one before. */
+    static int last_count = -1;
+    int same = 0;
+    while (same < count && frames[same] == last[same])
+        same++;
+    if (same == count && count == last_count)
+        return stack;
+    memcpy(last, frames, count * sizeof *frames);
+    last_count = count;
+    stack = instrbench_intern(STACK, sizeof(uint64_t), frames, count * sizeof *frames);
+    for (int i = 0; wants_one_function() && i < count; i++)
+        *VALUE(uint64_t, stack) |= VALUE(struct frame, frames[i])->is_wanted;
+    return stack;
+}
+
 __attribute__((noinline)) entry_id current_stack(void)
 {
     /* So that the figures still fit, however many ways the program finds to its allocator. */
@@ -199,10 +216,7 @@ __attribute__((noinline)) entry_id current_stack(void)
     int count = without_repeats(walk.frames, walk.count);
     if (instrbench_python.current_frame && (walk.frames[count] = instrbench_python.current_frame()))
         count++;
-    entry_id stack = instrbench_intern(STACK, sizeof(uint64_t), walk.frames, count * sizeof *walk.frames);
-    for (int i = 0; wants_one_function() && i < count; i++)
-        *VALUE(uint64_t, stack) |= VALUE(struct frame, walk.frames[i])->is_wanted;
-    return stack;
+    return stack_of(walk.frames, count);
 }
 
 int has_wanted_frame(entry_id stack)

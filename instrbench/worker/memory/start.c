@@ -35,10 +35,8 @@ static int sees_malloc(void)
 {
     char *(*volatile copy)(const char *) = strdup;
     was_called = 0;
-    char *text = copy("");
-    int seen = was_called;
-    free(text);
-    return seen;
+    copy(""); /* It is never freed: our free may not be the one that goes with that malloc. */
+    return was_called;
 }
 
 static void start(const char *folder, int new_mode)
