@@ -99,7 +99,8 @@ def _load_our_own(paths: Sequence[Path], search: Search) -> tuple[list[Benchmark
         except SuiteImportError as error:
             # Another framework's file need not be importable by itself.
             holders = [path for path in paths if error.file in files[path]]
-            if b"instrbench" in error.file.read_bytes() or not all(map(_recognised, holders)):
+            is_ours = b"instrbench" in error.file.read_bytes() and not _recognised(error.file)
+            if is_ours or not all(map(_recognised, holders)):
                 raise
             for path in holders:
                 files[path].remove(error.file)

@@ -88,6 +88,12 @@ def test_files_that_pytest_only_collects_by_name_are_found(write, find):
     assert find("benchmarks") == ["benchmarks/parsing.py::test_one"]
 
 
+def test_a_file_that_imports_instrbench_is_still_imported_by_pytest(write, find):
+    test = "import instrbench, shop\ndef test_it(instructions): pass"
+    write({"pytest.ini": "[pytest]\npythonpath = lib", "lib/shop.py": "", "test_it.py": test})
+    assert find("test_it.py") == ["test_it.py::test_it"]
+
+
 @pytest.mark.parametrize("broken", ["tests/test_it.py", "tests/conftest.py"])
 def test_a_collection_error_names_its_file_and_the_missing_module(write, find, broken):
     write({"tests/test_it.py": ONE, broken: f"import absent\n{ONE}"})

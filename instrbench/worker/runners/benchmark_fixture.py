@@ -34,7 +34,7 @@ class BenchmarkFixture:
         self.group = marker.kwargs.get("group") if marker else None
         self.extra_info: dict[str, Any] = {}
         self._item, self._counting = item, counting
-        self.was_used = self.stats_were_read = False
+        self.was_used = self.call_raised = self.stats_were_read = False
 
     def __repr__(self) -> str:
         return "benchmark"
@@ -102,7 +102,9 @@ class BenchmarkFixture:
         if self._counting is None:
             function, args, kwargs = prepare()
             return function(*args, **kwargs)
+        self.call_raised = True
         result = self._counting.call(prepare, runs)
+        self.call_raised = False
         if inspect.iscoroutine(result):
             self._counting.warnings.append(_NOT_AWAITED)
         return result

@@ -116,14 +116,15 @@ class Counting:
         raise Stop
 
     def _with_stand_in(self, prepare: job.Prepare) -> job.Prepare:
-        """native/stand_in.c says why a copy of the process is made before the second run."""
-        runs = 0
+        """native/stand_in.c says why a copy of the process is made between two runs."""
+        # An extra job ends after its count, so it need not wait for the first run's result.
+        runs, before = 0, 1 if self._job["is_extra"] else 2
 
         def preparing() -> Call:
             nonlocal runs
             runs += 1
             call = prepare()
-            if runs == 2 and self._job["stand_in"] and _native.make_stand_in():
+            if runs == before and self._job["stand_in"] and _native.make_stand_in():
                 raise _StandingIn
             return call
 

@@ -18,10 +18,10 @@ MARKERS = FIXTURES
 def kind_of(item: pytest.Item) -> str | None:
     """How a test says what to count: by `instructions`, a `fixture` or a `marker`."""
     fixtures = getattr(item, "fixturenames", ())
-    if any(name in fixtures for name in FIXTURES):
-        return "fixture"
     if "instructions" in fixtures:
         return "instructions"
+    if any(name in fixtures for name in FIXTURES):
+        return "fixture"
     return "marker" if any(map(item.get_closest_marker, MARKERS)) else None
 
 

@@ -85,6 +85,8 @@ class OneTest:
             return {"error": said, "asserted": isinstance(error, AssertionError)}
         if skipped := [report for report in self._reports if report.skipped]:
             return {"skipped": skip_reason(skipped[0])}
+        if self._benchmark and self._benchmark.call_raised:
+            return {"skipped": "its call raises, as the test expects, and so cannot be counted"}
         return {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -132,7 +134,8 @@ class OneTest:
 
     @pytest.fixture
     def codspeed_benchmark(self, request: pytest.FixtureRequest) -> BenchmarkFixture:
-        self._benchmark = self._benchmark or BenchmarkFixture(request.node, self._counting)
+        counting = None if "instructions" in request.fixturenames else self._counting
+        self._benchmark = self._benchmark or BenchmarkFixture(request.node, counting)
         return self._benchmark
 
     @pytest.fixture
