@@ -127,6 +127,9 @@ FILES = {
             numbers = iter(range(10_000))
             benchmark(sum, numbers)
 
+        def test_lazy(benchmark):
+            assert sum(benchmark(map, abs, [-1, 2])) == 3
+
         def test_cannot_repeat(benchmark):
             assert benchmark([7].pop) == 7
 
@@ -199,7 +202,7 @@ def test_only_the_tests_that_fail_are_failed_and_only_benchmarks_run(run, repo):
     assert run.returncode == 1
     assert not (repo.top / "ran").exists()
     warned = {name for name, stats in run.results.items() if stats.warnings}
-    assert warned == {"test_used_up", "test_cannot_repeat"}
+    assert warned == {"test_used_up", "test_lazy", "test_cannot_repeat"}
 
 
 @pytest.mark.parametrize(

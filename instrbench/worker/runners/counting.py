@@ -63,11 +63,12 @@ class Counting:
         keeps_last = runs is not None
         self._set_runs(_ONCE if self._job["once"] else runs)
         kept, first = [None], _native.weigh_set_up(prepare)
+        goes_on = not (self._is_tracked or self._job["is_extra"])
 
         def keeping() -> Call:
             nonlocal first
             function, args, kwargs = first or prepare()
-            if (first or keeps_last) and not self._is_tracked:
+            if (first or keeps_last) and goes_on:
                 function = _native.keeping(function, kept)
             first = None
             return function, args, kwargs
