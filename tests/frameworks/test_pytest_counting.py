@@ -251,7 +251,7 @@ def test_compare_names_the_function_and_no_path_or_selection_moves_a_count(run, 
     copy.write({"shop.py": SHOP.format(2), "tests/stray.txt": ""})
     names = "test_objects", "test_call[1]"
     paths = (f"--suite=tests/test_shop.py::{name}" for name in names)
-    done = copy.run("compare", "main", *paths)
+    done = copy.run("compare", "main", "--all", *paths)
     assert done.returncode == 3, done.out + done.err
     assert re.search(r"by Python function\n +\+[\d,]+ +add_tax", done.out)
     objects = f"{run.results['test_objects'].counts():,}"

@@ -77,8 +77,8 @@ FILES = {
             with instructions.counting() as empty:
                 pass
             with instructions.checking("heavy") as block:
-                made = library.heavy()
-            assert len(made) == 5000 and empty.stats.counts() < 1000
+                made = len(library.heavy())
+            assert made == 5000 and empty.stats.counts() < 1000
             assert block.stats.call_tree is not None
 
         def test_misused_blocks(instructions):
