@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from instrbench.model.costs import INSTRUCTIONS
+from instrbench.model.costs import CYCLE_WEIGHTS, INSTRUCTIONS
 
-_MISPREDICTION_CYCLES = 15
-# For each kind of event: its name, and roughly the cycles that one of each event adds.
-_KINDS = (
-    ("mispredicted branches", dict.fromkeys(("Bcm", "Bim"), _MISPREDICTION_CYCLES)),
-    ("first-level cache misses", dict.fromkeys(("I1mr", "D1mr", "D1mw"), 4)),
-    ("last-level cache misses", dict.fromkeys(("ILmr", "DLmr", "DLmw"), 30)),
-)
+_CYCLES = {**CYCLE_WEIGHTS, "Bcm": 15, "Bim": 15}  # roughly what one of each event adds
+_KINDS = {
+    "mispredicted branches": {"Bcm", "Bim"},
+    "first-level cache misses": {"I1mr", "D1mr", "D1mw"},
+    "last-level cache misses": {"ILmr", "DLmr", "DLmw"},
+}
 
 
 def contradictions(base: Mapping[str, int], head: Mapping[str, int]) -> Iterator[str]:
@@ -19,14 +18,14 @@ def contradictions(base: Mapping[str, int], head: Mapping[str, int]) -> Iterator
         return
     instructions, delta = base[INSTRUCTIONS], head[INSTRUCTIONS] - base[INSTRUCTIONS]
     moved = 100 * abs(delta) > instructions
-    for name, cycles in _KINDS:
-        if not cycles.keys() <= base.keys() & head.keys():
+    for name, events in _KINDS.items():
+        if not events <= base.keys() & head.keys():
             continue
-        cost = sum(weight * (head[event] - base[event]) for event, weight in cycles.items())
+        cost = sum(_CYCLES[event] * (head[event] - base[event]) for event in events)
         # Some hundred cycles come and go with the layout of code and data.
         is_strong = abs(cost) >= max(abs(delta) / 2, instructions / 10, 1000)
         if is_strong and not (moved and cost * delta > 0):
-            old, new = (sum(side[event] for event in cycles) for side in (base, head))
+            old, new = (sum(side[event] for event in events) for side in (base, head))
             yield (
                 f"Instructions {_direction(delta) if moved else 'held still'}, but {name} "
                 f"{_direction(cost)} ({old:,} -> {new:,}): it may really be "

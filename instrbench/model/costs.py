@@ -15,7 +15,7 @@ INSTRUCTIONS = "Ir"
 ESTIMATED_CYCLES = "EstimatedCycles"
 
 # A first-level hit costs 1 cycle, a last-level hit 5 and a trip to memory 35.
-_CYCLE_WEIGHTS = {
+CYCLE_WEIGHTS = {
     **dict.fromkeys(("Ir", "Dr", "Dw"), 1),
     **dict.fromkeys(("I1mr", "D1mr", "D1mw"), 4),
     **dict.fromkeys(("ILmr", "DLmr", "DLmw"), 30),
@@ -78,7 +78,7 @@ class Costs:
 
     @property
     def _estimates_cycles(self) -> bool:
-        return ESTIMATED_CYCLES not in self.events and _CYCLE_WEIGHTS.keys() <= set(self.events)
+        return ESTIMATED_CYCLES not in self.events and CYCLE_WEIGHTS.keys() <= set(self.events)
 
     def selector(self, event: str | None = None) -> Callable[[Vector], int]:
         """A function that reads `event`, by default the main one, from a vector."""
@@ -87,7 +87,7 @@ class Costs:
             index = self.events.index(event)
             return lambda vector: vector[index]
         if event == ESTIMATED_CYCLES and self._estimates_cycles:
-            weights = [_CYCLE_WEIGHTS.get(name, 0) for name in self.events]
+            weights = [CYCLE_WEIGHTS.get(name, 0) for name in self.events]
             return lambda vector: sum(w * n for w, n in zip(weights, vector, strict=True))
         raise NotFoundError(
             f"This result has no event {event!r}, only {', '.join(self.totals)}. "
