@@ -115,20 +115,18 @@ def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmar
         for index, label in enumerate(entry["labels"] if entry["kind"] in counted else ()):
             full, cache = f"{name}[{label}]" if label else name, caches.get(entry["cache"])
             made = _timed(full, entry, index, own, cache, search)
+            if entry["kind"] != "timeraw":
+                yield made
+                continue
             try:
-                yield (
-                    made
-                    if entry["kind"] != "timeraw"
-                    else _raw(with_settings(made, search.settings), cache)
-                )
+                yield _raw(with_settings(made, search.settings), cache)
             except Skipped as skip:
                 skipped[full] = str(skip)
             except MeasurementError as error:
                 yield replace(made, target=replace(made.target, count=_raising(error)))
-    if search.announce:
-        others = [entry["kind"] for entry in entries.values() if entry["kind"] not in counted]
-        for line in (*skip_lines(skipped), *_left_out(others)):
-            search.announce(line)
+    others = [entry["kind"] for entry in entries.values() if entry["kind"] not in counted]
+    for line in (*skip_lines(skipped), *_left_out(others)):
+        search.announce(line)
 
 
 def _left_out(kinds: Sequence[str]) -> list[str]:

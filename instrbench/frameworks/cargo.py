@@ -128,8 +128,7 @@ def _build(manifest: Path, search: Search) -> list[Message]:
     if search.relocate:  # In a shared folder, one revision's build would pass for the other's.
         env["CARGO_TARGET_DIR"] = str(_workspace_root(manifest) / "target")
         env["CARGO_BUILD_BUILD_DIR"] = env["CARGO_TARGET_DIR"]
-    if search.announce:
-        search.announce(f"Building {os.path.relpath(manifest, search.cwd)} with cargo.")
+    search.announce(f"Building {os.path.relpath(manifest, search.cwd)} with cargo.")
     with temporary_folder() as folder, (folder / "messages").open("w+b") as output:
         with Guarded(
             command, env=env, cwd=manifest.parent, stdout=output, stderr=subprocess.PIPE
@@ -140,11 +139,13 @@ def _build(manifest: Path, search: Search) -> list[Message]:
     if status:
         lines = printed[max(printed.find("error"), 0) :].strip().splitlines()[:_LOG_LINES]
         cause = "\n  ".join([f"`cargo bench --no-run` exited with status {status}.", *lines])
-        raise BuildError(manifest, cause)
+        raise _CargoFailed(manifest, cause)
     return messages
 
 
-class BuildError(SuiteImportError):
+class _CargoFailed(SuiteImportError):
+    """To `compare`, benchmarks that do not build are like a suite that does not import."""
+
     def __init__(self, manifest: Path, cause: str) -> None:
         super().__init__(manifest, cause, None)
         self.args = (f"{manifest} does not build. Fix this and run again: {cause}",)
@@ -171,8 +172,7 @@ def _group(
     given = _arguments(search)[1]
     is_criterion = is_program_with(binary, b"CRITERION_HOME")
     if not is_criterion and not is_program_with(binary, b"RUST_TEST_THREADS"):
-        if search.announce:
-            search.announce(f"Left out, as it uses neither criterion nor libtest: {name}.")
+        search.announce(f"Left out, as it uses neither criterion nor libtest: {name}.")
         return None
     # Without a home of its own, criterion starts cargo to ask for one.
     variables = {"CARGO_MANIFEST_DIR": str(folder), "CRITERION_HOME": "target/criterion"}

@@ -68,7 +68,7 @@ def _group(binary: Path, search: Search) -> Benchmark[Binary]:
     # What it prints when nothing is listed comes from its own main().
     own = set(probe.output.split("\n"))
     names = [line for line in lines if line not in own]
-    if not names and search.announce:
+    if not names:
         search.announce(f"{command.name} lists no benchmark. {answer.errors}".strip())
     harness = GoogleBenchmark(
         binary, given, tuple(names), takes_iterations, _may_pause(binary, search)

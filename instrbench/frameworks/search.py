@@ -10,6 +10,10 @@ from instrbench.measure.suites import Relocate
 from instrbench.settings import Settings
 
 
+def say_nothing(text: str) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Search:
     """The circumstances in which benchmarks are looked for."""
@@ -17,7 +21,7 @@ class Search:
     cwd: Path  # the working directory of the benchmarks
     settings: Settings  # with the flags in place of theirs
     relocate: Relocate | None = None  # changes each folder that modules are imported from
-    announce: Callable[[str], object] | None = None  # is told what was left out
+    announce: Callable[[str], object] = say_nothing  # is told what was left out
     first: tuple[Path, ...] = ()  # folders to import from before anything that is installed
 
 

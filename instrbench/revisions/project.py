@@ -8,7 +8,7 @@ from typing import Any
 
 from instrbench.errors import SuiteError
 from instrbench.frameworks import find_benchmarks, on_disk
-from instrbench.frameworks.search import Search
+from instrbench.frameworks.search import Search, say_nothing
 from instrbench.host.git import Repository, Revision
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.suites import NoBenchmarkError, SuiteImportError
@@ -57,7 +57,7 @@ class Project:
                 cwd=make_folder(copy.tree, self.search.cwd.relative_to(copy.top)),
                 relocate=copy.relocate,
                 first=packages.own_folders(copy, installed, environment),
-                announce=self.search.announce if is_head else None,
+                announce=self.search.announce if is_head else say_nothing,
             )
             if is_head:
                 benchmarks = _load_head(overlay, search, lacking)

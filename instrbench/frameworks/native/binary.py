@@ -118,7 +118,7 @@ def listing(benchmark: Benchmark[Command], answer: Answer) -> list[str]:
 def named_apart(groups: Sequence[Benchmark[Binary]], search: Search) -> list[Benchmark[Binary]]:
     """The groups that have members. A name that two binaries print gets each one's before it."""
     counted = Counter(name for group in groups for name in set(group.code.listed))
-    if (shared := [repr(name) for name in counted if counted[name] > 1]) and search.announce:
+    if shared := [repr(name) for name in counted if counted[name] > 1]:
         search.announce(f"Several binaries have {some(shared)}, so each is named `binary:name`.")
     named = []
     for group in groups:

@@ -90,8 +90,7 @@ def _check(
             raise SuiteImportError(file, advised(cause, search), missing)
         notes.append(f"Left out, since pytest cannot collect it: {file}")
     skipped = {name: why for name, why in found["skipped"] if _holds(found["root"], name, named)}
-    for note in (*notes, *skip_lines(skipped)) if search.announce else ():
-        assert search.announce is not None
+    for note in (*notes, *skip_lines(skipped)):
         search.announce(note)
     said = advised(found["printed"].strip(), search)
     if "tests" not in found:
@@ -108,8 +107,7 @@ def _check(
         )
         if not found["tests"]:
             raise NoBenchmarkError(note)
-        if search.announce:
-            search.announce(note)
+        search.announce(note)
 
 
 def _is_above(file: Path, files: Sequence[Path]) -> bool:
