@@ -68,7 +68,7 @@ class _Entrant:
             self._give_up("instrbench can run this kind of benchmark only under Valgrind.")
             return
         try:
-            self.benchmark = _as_native(self.benchmark, self.results)
+            self.benchmark = as_native(self.benchmark, self.results)
             self.stopwatch = make(self.benchmark, options, self.results)
         except Exception as error:  # Whatever goes wrong here, the counts and the verdict stand.
             self._give_up(_cause(error))
@@ -163,7 +163,7 @@ def _owner(result: str, benchmarks: Mapping[str, Benchmark[Any]]) -> Benchmark[A
     return benchmarks[owner_of(result, benchmarks) or next(iter(benchmarks))]
 
 
-def _as_native(benchmark: Benchmark[Any], counted: Results) -> Benchmark[Any]:
+def as_native(benchmark: Benchmark[Any], counted: Results) -> Benchmark[Any]:
     """The benchmark that makes the counted runs again, without Valgrind."""
     if not benchmark.members:  # A test may have chosen its own number.
         number = next(iter(counted.values())).number_per_run

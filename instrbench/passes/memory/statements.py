@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from instrbench.measure.benchmark import Benchmark, RunOptions
-from instrbench.measure.clock.native import as_native
 from instrbench.measure.compiled import c, rust
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.forkserver.server import Outcome
@@ -14,6 +13,7 @@ from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
 from instrbench.passes.memory.record import Record, read_records
 from instrbench.passes.memory.tracker import Tracked, Unseen, preloading
+from instrbench.passes.time import as_native
 
 
 def track_python(
