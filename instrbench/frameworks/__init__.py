@@ -4,13 +4,14 @@ A framework is a module or folder here that makes a `search.Framework`, listed i
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import SuiteError
 from instrbench.frameworks import asv, cargo, google_benchmark, pytest
+from instrbench.frameworks.pytest.files import split_node_id
 from instrbench.frameworks.search import Framework, Search
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.suites import (
@@ -32,10 +33,11 @@ FRAMEWORKS: dict[str, Framework] = {
 def find_benchmarks(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
     """A path that holds our own benchmarks gives those alone. Any other is recognised."""
     for path in paths:
-        if not (on_disk(path)).exists():
+        if not on_disk(path).exists():
             raise SuiteError(f"{path} does not exist. Name a file or a folder with benchmarks.")
     found: list[Benchmark[Any]] = []
     theirs: dict[str, list[Path]] = defaultdict(list)
+    idle: list[Path] = []
     if name := search.settings.framework:
         theirs[name] = list(paths)
     else:
@@ -43,10 +45,12 @@ def find_benchmarks(paths: Sequence[Path], search: Search) -> list[Benchmark[Any
         for path in others:
             for name in _recognised(path):
                 theirs[name].append(path)
+        idle = [path for path in others if not any(path in each for each in theirs.values())]
     for name, own in theirs.items():
         found += FRAMEWORKS[name].load(own, search)
     if not found:
         raise NoBenchmarkError(_nothing_found(paths, search.settings.framework))
+    _report_unused(idle, theirs, search)
     counted = Counter(name for benchmark in found for name in benchmark.names)
     if twice := [repr(name) for name in counted if counted[name] > 1]:
         raise SuiteError(
@@ -70,7 +74,20 @@ def defining_files(path: Path, framework: str | None = None) -> list[Path]:
 
 def on_disk(path: Path) -> Path:
     """The file or folder of a path, which may be a node id: `tests/test_url.py::test_join`."""
-    return path if path.exists() else Path(str(path).partition("::")[0])
+    return split_node_id(path)[0]
+
+
+def _report_unused(idle: Sequence[Path], frameworks: Collection[str], search: Search) -> None:
+    """Where other paths gave benchmarks, these `idle` ones or the arguments could go unnoticed."""
+    for path in idle:
+        if not path.is_dir() and path.suffix != ".py":
+            raise SuiteError(_nothing_found([path], None))
+    if idle:
+        search.announce(f"No benchmark was found in {some(map(str, idle))}.")
+    if search.settings.framework_args and not set(frameworks) - {"asv"}:
+        search.announce(
+            "`framework-args` is not used: only pytest, cargo and binaries take arguments."
+        )
 
 
 def _recognised(path: Path) -> list[str]:
@@ -86,6 +103,8 @@ def _suite_files(path: Path, search: Search | None = None) -> list[Path]:
 def _load_our_own(paths: Sequence[Path], search: Search) -> tuple[list[Benchmark[Any]], list[Path]]:
     """Our own benchmarks, and the paths that hold none."""
     files = {path: _suite_files(path, search) for path in paths}
+    loaded: dict[Path, list[Benchmark[Any]]] = {}
+    unclaimed: list[tuple[Path, SuiteImportError]] = []
     while wanted := list(dict.fromkeys(file for each in files.values() for file in each)):
         try:
             loaded = load_suite_files(
@@ -96,6 +115,7 @@ def _load_our_own(paths: Sequence[Path], search: Search) -> tuple[list[Benchmark
                 search.first,
                 search.settings,
             )
+            break
         except SuiteImportError as error:
             # Another framework's file need not be importable by itself.
             holders = [path for path in paths if error.file in files[path]]
@@ -104,10 +124,19 @@ def _load_our_own(paths: Sequence[Path], search: Search) -> tuple[list[Benchmark
                 raise
             for path in holders:
                 files[path].remove(error.file)
-            continue
-        empty = [path for path in paths if not any(loaded[file] for file in files[path])]
-        return [benchmark for each in loaded.values() for benchmark in each], empty
-    return [], list(paths)
+                if not _is_a_frameworks(error.file, path):
+                    unclaimed.append((path, error))
+    empty = [path for path in paths if not any(loaded[file] for file in files[path])]
+    for path, failure in unclaimed:
+        if path not in empty:  # Among suites of ours, it is one of them.
+            raise failure
+        search.announce(f"Left out, since it cannot be imported: {failure.file}")
+    return [benchmark for each in loaded.values() for benchmark in each], empty
+
+
+def _is_a_frameworks(file: Path, path: Path) -> bool:
+    theirs = (other for framework in FRAMEWORKS.values() for other in framework.files(path))
+    return any(map(file.samefile, theirs))
 
 
 def _nothing_found(paths: Sequence[Path], framework: str | None) -> str:

@@ -17,6 +17,8 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from instrbench.worker.runners.signatures import takes_nothing
+
 if TYPE_CHECKING:
     from instrbench.worker.messages import Report
     from instrbench.worker.runners.counting import Call, Counting, Serve
@@ -132,19 +134,11 @@ def _run(counting: Counting) -> Report:
 
 def _fill_cache(benchmark: _Benchmark) -> None:
     for setup in reversed(benchmark.hooks("setup")):
-        if not inspect.ismethod(setup) and _takes_nothing(setup):
+        if not inspect.ismethod(setup) and takes_nothing(setup):
             setup()
     made = benchmark.setting("setup_cache")()
     with open(CACHE_FILE, "wb") as file:
         pickle.dump(made, file)
-
-
-def _takes_nothing(function: Callable[..., object]) -> bool:
-    try:
-        inspect.signature(function).bind()
-    except TypeError:
-        return False
-    return True
 
 
 def _raw_code(benchmark: _Benchmark, index: int, cache_folder: str | None) -> dict[str, Any]:

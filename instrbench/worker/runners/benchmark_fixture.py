@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from instrbench.worker.runners.signatures import takes_nothing
+
 if TYPE_CHECKING:
     from instrbench.worker.runners.counting import Call, Counting
 
@@ -124,7 +126,7 @@ class _Rounds:
         target, args, kwargs = self._given
         if self._setup:
             # pytest-codspeed passes it the arguments, and pytest-benchmark does not.
-            wants = (args or kwargs) and not _takes_nothing(self._setup)
+            wants = (args or kwargs) and not takes_nothing(self._setup)
             if made := self._setup(*args, **kwargs) if wants else self._setup():
                 if args or kwargs:
                     raise TypeError("`setup` returns the arguments, so give no `args` or `kwargs`.")
@@ -141,13 +143,3 @@ class _Rounds:
         target, args, kwargs = self.start()
         for _ in range(iterations):
             target(*args, **kwargs)
-
-
-def _takes_nothing(function: Callable[..., Any]) -> bool:
-    try:
-        inspect.signature(function).bind()
-    except TypeError:
-        return False
-    except ValueError:  # A built-in need not have a signature.
-        return True
-    return True
