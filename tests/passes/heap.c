@@ -114,6 +114,25 @@ static void threads(void)
     INSTRBENCH_END();
 }
 
+static volatile int has_allocated;
+
+static void *allocate_and_tell(void *unused)
+{
+    churn(1, 10);
+    has_allocated = 1;
+    return NULL;
+}
+
+/* It never sleeps, so the other thread's turn never comes. */
+static void spin(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, allocate_and_tell, NULL);
+    while (!has_allocated)
+        ;
+    pthread_join(thread, NULL);
+}
+
 static void allocate_in_child(void) { churn(1, 7); }
 
 static void children(char *program)
@@ -135,6 +154,8 @@ int main(int argc, char **argv)
         regions();
     else if (strcmp(argv[1], "threads") == 0)
         threads();
+    else if (strcmp(argv[1], "spin") == 0)
+        spin();
     else if (strcmp(argv[1], "children") == 0)
         children(argv[0]);
     else if (strcmp(argv[1], "mapped") == 0)

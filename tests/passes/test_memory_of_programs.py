@@ -127,6 +127,12 @@ def test_threads_give_the_same_peak_every_time(program):
     assert {record.scopes["apart"].peak_bytes for record in again} == {MEGABYTE + 16}
 
 
+def test_threads_that_spin_run_freely_with_a_warning(program):
+    stats = count(program, "spin")
+    assert stats.memory.allocations == 2  # pthread_create makes the other.
+    assert "peak_bytes may vary" in stats.warnings[-1]
+
+
 def test_a_larger_buffer_fails_the_gate_by_its_function(program, tmp_path):
     larger = build(tmp_path / "heap", "-DBUFFER=10000")
     count_it = "exec", "--memory", "-o"
