@@ -30,12 +30,16 @@ def command(good: str, bad: str, improved: bool, revisions: Revisions) -> None:
     """Find the first commit after GOOD, up to BAD, that is over the limit, and show its diff.
 
     BAD's suite is counted in each commit, and commits that do not build are skipped. The exit
-    status is that of the diff: 3 when a regression is found.
+    status is that of the diff: 3 when a regression is found. --strict does not apply.
     """
-    if click.get_current_context().params["strict"]:
+    given = click.get_current_context().params
+    if given["strict"]:
         raise UsageError("`bisect` finds a change in a count, not a warning: leave out --strict.")
     # A warning is no step in a count, so `strict` would blame whichever commit comes first.
-    settings = replace(revisions.gate.settings, strict=False)
+    # And a gain that was looked for is no failure, unless the flag says so.
+    settings = replace(
+        revisions.gate.settings, strict=False, fail_on_improvement=given["fail_on_improvement"]
+    )
     revisions = replace(revisions, gate=replace(revisions.gate, settings=settings))
     repository, report = revisions.repository, revisions.gate.report
     first, last = repository.resolve(good), repository.resolve(bad)

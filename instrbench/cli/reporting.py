@@ -123,7 +123,8 @@ class Gate:
         """Report `head`, against the baseline if there is one, accept, and give the exit status."""
         if baseline is None:
             brief = not (self.report.view.all or self.report.view.lines)
-            replace(self.report, view=replace(self.report.view, brief=brief)).write(head)
+            view = replace(self.report.view, brief=brief, strict=self.settings.strict)
+            replace(self.report, view=view).write(head)
             return self._status_without_baseline(head)
         base = Artifact({}) if baseline.artifact is None else baseline.artifact
         result = self.compare(base, head, selected)

@@ -140,7 +140,7 @@ def _timed(
     name: str, entry: Any, index: int, launch: Launch, cache: _Cache | None, search: Search
 ) -> Benchmark[PythonCode]:
     """The set-up runs before each call, as it does before each of asv's samples."""
-    description = spec_of(Timer(_timed)).describe()
+    description = spec_of(Timer(_timed)).describe()  # Any callable gives a callable's defaults.
     description["stmt_name"] = entry["name"]
     made = from_description(name, description, Path(entry["file"]).parent, search.cwd, launch)
     request = {"place": entry["place"], "index": index, "cache": cache and str(cache.folder)}

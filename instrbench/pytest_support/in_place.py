@@ -85,7 +85,9 @@ def _placed(
 ) -> Benchmark[Any]:
     if not spec.options["cwd"]:  # If the test has changed folder, it will do so there too.
         benchmark = replace(benchmark, cwd=item.config.invocation_params.dir)
-    return in_place(benchmark, _launch(item), node_name(item), earlier, has_twin=True, **more)
+    return in_place(
+        benchmark, _launch(item), node_name(item), earlier, runs_outside_too=True, **more
+    )
 
 
 def _launch(item: pytest.Item) -> Launch:

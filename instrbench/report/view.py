@@ -12,3 +12,4 @@ class View:
     event: str | None = None  # in place of instructions; a Diff already knows its own
     brief: bool = False  # totals without functions, as at the end of a run
     colour: bool = False
+    strict: bool = False  # A warning has failed this run, which has no Diff to say so.

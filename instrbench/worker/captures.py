@@ -43,7 +43,7 @@ class Captures:
         self._seen: dict[int, object] = {}
         self._waiting: list[tuple[str, Any, Assign | None]] = []
         self._uncopied: list[str] = []
-        # Reading an object's __dict__ makes its attributes a little dearer from then on.
+        # Reading an object's __dict__ makes its attributes more expensive from then on.
         self.has_touched_objects = False
         for root in roots:
             if type(root) is _Function:

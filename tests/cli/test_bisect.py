@@ -134,7 +134,7 @@ def test_a_gain_is_found_and_a_range_is_followed_with_one_build_each(repo, tmp_p
     gain = repo.commit({"kernel.c": kernel(800)}, "Spin less")
     broken = repo.commit({"broken": ""})
     (repo.top / "broken").unlink()
-    last = repo.commit({})
+    last = repo.commit({"instrbench.toml": "fail-on-improvement = true"})
     done = repo.run("bisect", start, "HEAD", "--improved")
     assert done.returncode == 0
     assert f"gains more than the limit:\n  {gain} Spin less\n" in done.out

@@ -8,8 +8,10 @@ from markdown_it import MarkdownIt
 from support import make_stats
 
 from instrbench import Artifact, diff
+from instrbench.cli.reporting import Gate, Report
 from instrbench.model.definition import Definition
 from instrbench.report.formats import render
+from instrbench.settings import Settings
 
 NAMES = ["a|b", "`c`", "<script>", "=1+1", "@you", "x\\|y", "*z* &amp; _w_", "007", "```\n# h"]
 FAILED = make_stats({}, error="It crashed.\n\x1b[31mred")
@@ -153,3 +155,11 @@ def test_a_diff_is_a_table_in_jupyter_and_a_screen_when_printed():
     tree = ElementTree.fromstring(f"<div>{result._repr_html_()}</div>")
     assert sorted(row[0].text for row in tree.iterfind(".//tbody/tr")) == spelled(NAMES)
     assert f"{result}\n" == render(result)
+
+
+@pytest.mark.parametrize(("strict", "status", "failures"), [(False, 0, "0"), (True, 3, "1")])
+def test_junit_agrees_with_the_status_where_a_warning_fails(tmp_path, strict, status, failures):
+    run = Artifact({"sound": make_stats(100), "doubtful": make_stats(100, warnings=("Empty.",))})
+    gate = Gate(Settings(strict=strict), Report("junit", output=tmp_path / "report.xml"))
+    assert gate.conclude(run, None) == status
+    assert ElementTree.parse(tmp_path / "report.xml").getroot().get("failures") == failures

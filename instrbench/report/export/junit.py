@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from instrbench.errors import EXIT_GATE_FAILED
-from instrbench.gate.result import BenchmarkDiff, Diff
+from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.report import cells, listing, memory, overview
 from instrbench.report.explanation import explain
 from instrbench.report.text import diff as text_diff
@@ -22,6 +22,9 @@ def show(artifact: Artifact, view: View) -> str:
         if stats.error is not None:
             lines = cells.printable_lines(stats.error)
             SubElement(case, "error", type="failed", message=lines[0]).text = "\n".join(lines)
+        elif view.strict and stats.warnings:
+            message = cells.printable_lines(stats.warnings[0])[0]
+            SubElement(case, "failure", type=Verdict.SUSPICIOUS.value, message=message)
         _say(case, stats.warnings)
         cases.append(case)
     if artifact.partial:

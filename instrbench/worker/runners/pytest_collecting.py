@@ -99,6 +99,7 @@ def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
 def _describe(name: str, item: pytest.Item) -> dict[str, Any]:
     test: dict[str, Any] = {"name": name, "file": str(item.path), "kind": kind_of(item)}
     try:
+        # Any callable will do: only the keywords of the test's markers are wanted.
         test["description"] = call_spec(item, _describe).describe()
     except UsageError as error:
         test["error"] = str(error)

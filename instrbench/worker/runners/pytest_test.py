@@ -67,7 +67,7 @@ class OneTest:
         if counting and (factory := getattr(item.config, "_tmp_path_factory", None)):
             # pytest's own is numbered, and its name would grow.
             factory._given_basetemp, factory._basetemp = Path(counting.folder, "tmp"), None
-        if counting and counting.request.get("has_twin"):
+        if counting and counting.request.get("runs_outside_too"):
             give_up_when_idle()
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         return self._outcome()
