@@ -9,7 +9,7 @@ from pathlib import Path
 from speed import C_SUITE, median, row, suite, timed
 
 from instrbench.passes.memory.record import WHOLE, read_records
-from instrbench.passes.memory.tracker import preloading
+from instrbench.passes.memory.tracker import tracker_variable
 
 # Little else than allocating, which is the worst case.
 ALLOCATING = """
@@ -57,7 +57,7 @@ def overhead(folder):
 def churn(folder, blocks):
     """The peak resident megabytes and the seconds of a tracked run that frees what it allocates."""
     records = Path(tempfile.mkdtemp(dir=folder))
-    environment = preloading({}) | {"INSTRBENCH_MEMORY": str(records)}
+    environment = tracker_variable({}) | {"INSTRBENCH_MEMORY": str(records)}
     started = time.perf_counter()
     # Only a program's own /proc entry is free of the size of the Python that started it.
     status = subprocess.check_output([folder / "churn", str(blocks)], env=environment, text=True)

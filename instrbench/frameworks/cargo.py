@@ -18,7 +18,6 @@ from instrbench.frameworks.native.binary import (
     as_command,
     ask,
     files_under,
-    is_program_with,
     listing,
     named_apart,
 )
@@ -29,6 +28,7 @@ from instrbench.host.scratch import temporary_folder
 from instrbench.host.tools import NOT_STARTED, run_tool
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.suites import SuiteImportError
+from instrbench.toolchain.binaries import is_program_with
 
 _MANIFEST = "Cargo.toml"
 # Lines need debug information, and functions need symbols. Neither changes the code.

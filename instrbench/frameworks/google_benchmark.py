@@ -13,14 +13,15 @@ from instrbench.frameworks.native.binary import (
     as_command,
     ask,
     files_under,
-    is_program_with,
     listing,
     named_apart,
 )
 from instrbench.frameworks.native.google_benchmark import GoogleBenchmark
 from instrbench.frameworks.search import Framework, Search
+from instrbench.host.reading import is_elf
 from instrbench.host.tools import run_tool
 from instrbench.measure.benchmark import Benchmark
+from instrbench.toolchain.binaries import is_program_with
 
 # A static binary holds the library's flags, and another names a function of the shared library.
 _FLAG = b"benchmark_list_tests"
@@ -55,7 +56,7 @@ FRAMEWORK = Framework("a Google Benchmark binary that has been built", files, lo
 
 def _group(binary: Path, search: Search) -> Benchmark[Binary]:
     command = as_command(os.path.relpath(binary, search.cwd), binary, search.cwd, search.cwd)
-    if not is_program_with(binary, b""):
+    if not is_elf(binary):
         raise SuiteError(f"{command.name} is not a binary. Build the benchmarks, and name that.")
     given = search.settings.framework_args
     answer = ask(command, search, *given, *_LIST)

@@ -15,7 +15,7 @@ from instrbench.errors import InstrbenchError
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
 from instrbench.measure.python import search_path
 from instrbench.measure.python.code import PythonCode
-from instrbench.measure.python.count import Finished, run_job
+from instrbench.measure.python.jobs import Finished, run_job
 from instrbench.model.call_tree import CallTree, Context
 from instrbench.model.symbols import standard_file
 

@@ -24,12 +24,12 @@ from instrbench.measure.variables import passed_variables, without_values
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.time import Time
 from instrbench.model.words import plural
+from instrbench.passes.native import as_native
 
 _MOST_ROUNDS = 21
 _ENOUGH_SECONDS = 1  # for one benchmark on each side, once it has had the least rounds
 _SHORTEST_BATCH = 20e-6  # seconds: starting and stopping the clock disturbs a shorter one
 _LEAST_SECONDS = 1e-10  # per run
-_LONG_RUN = 50_000_000  # instructions: as in counting, such a run has warmed itself up
 
 
 class Counted(NamedTuple):
@@ -161,18 +161,6 @@ def _time_sides(
 def _owner(result: str, benchmarks: Mapping[str, Benchmark[Any]]) -> Benchmark[Any]:
     """Under `exec` a region's name does not hold its program's, but there is only one."""
     return benchmarks[owner_of(result, benchmarks) or next(iter(benchmarks))]
-
-
-def as_native(benchmark: Benchmark[Any], counted: Results) -> Benchmark[Any]:
-    """The benchmark that makes the counted runs again, without Valgrind."""
-    if not benchmark.members:  # A test may have chosen its own number.
-        number = next(iter(counted.values())).number_per_run
-        benchmark = replace(benchmark, number=number or benchmark.number)
-    made = replace(benchmark.definition, simulate=())
-    is_long = all(s.costs.total > _LONG_RUN * (s.number_per_run or 1) for s in counted.values())
-    if is_long and not benchmark.exact_warmup:
-        made = replace(made, warmup=min(made.warmup, 2))
-    return replace(benchmark, definition=made, native=True, first_run=False)
 
 
 def _take_turns(entrants: Sequence[_Entrant], options: RunOptions) -> None:

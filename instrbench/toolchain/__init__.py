@@ -1,1 +1,1 @@
-"""Compilers, builds, and the cache of what they made."""
+"""Compilers, builds, the cache of what they made, and reading a binary."""

@@ -1,11 +1,8 @@
 """A benchmark binary as a group of benchmarks: finding such files, and asking them for names."""
 
-import mmap
 import os
-import subprocess
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +11,7 @@ from instrbench.callgrind.failures import explain
 from instrbench.errors import MeasurementError, SuiteError
 from instrbench.frameworks.native.harness import Harness
 from instrbench.frameworks.search import Search
-from instrbench.host.processes import Deadline, Guarded, TimedOut
+from instrbench.host.processes import Deadline, TimedOut
 from instrbench.host.scratch import temporary_folder
 from instrbench.host.tools import Answer
 from instrbench.measure.benchmark import Benchmark
@@ -53,15 +50,6 @@ def files_under(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(files))
 
 
-def is_program_with(path: Path, *texts: bytes) -> bool:
-    """Whether this is an ELF file that holds one of these texts."""
-    with suppress(OSError, ValueError), path.open("rb") as file:
-        if file.read(4) == b"\x7fELF":
-            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
-                return any(content.find(text, 0) >= 0 for text in texts)
-    return False
-
-
 def as_command(
     name: str, path: Path, home: Path, cwd: Path, environ: Mapping[str, str] | None = None
 ) -> Benchmark[Command]:
@@ -87,12 +75,10 @@ def ask(benchmark: Benchmark[Command], search: Search, *words: str) -> Answer:
     """Run the binary without Valgrind, but with the variables that it will be counted with."""
     asked = with_settings(with_arguments(benchmark, *words), search.settings)
     deadline = Deadline(asked.timeout and max(asked.timeout, _LEAST_LISTING_SECONDS))
-    with temporary_folder() as folder, (folder / "output").open("w+b") as output:
+    with temporary_folder() as folder:
         try:
             how = prepare(asked, folder)
-            with Guarded(
-                how.argv, env=how.environment, cwd=how.cwd, stdout=output, stderr=subprocess.PIPE
-            ) as guarded:
+            with how.start(output=folder / "output") as guarded:
                 status, errors = guarded.wait(deadline)
         except TimedOut:
             raise SuiteError(
@@ -100,8 +86,7 @@ def ask(benchmark: Benchmark[Command], search: Search, *words: str) -> Answer:
             ) from None
         except (MeasurementError, OSError) as error:
             raise SuiteError(f"{benchmark.name} cannot be started. {error}") from None
-        output.seek(0)
-        return Answer(status, os.fsdecode(output.read()), how.storable(errors))
+        return Answer(status, os.fsdecode((folder / "output").read_bytes()), how.storable(errors))
 
 
 def listing(benchmark: Benchmark[Command], answer: Answer) -> list[str]:

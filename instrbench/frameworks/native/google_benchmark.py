@@ -26,8 +26,8 @@ from instrbench.frameworks.native.harness import (
     escaped,
 )
 from instrbench.frameworks.native.recording import Cut
-from instrbench.measure.program.binaries import has_section
 from instrbench.model.costs import Costs
+from instrbench.toolchain.binaries import has_section
 
 START = "--dump-after=benchmark::State::StartKeepRunning()"
 FINISH = "--dump-before=benchmark::State::FinishKeepRunning()"

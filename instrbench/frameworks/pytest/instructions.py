@@ -17,6 +17,7 @@ from instrbench.measure.environment import machine_environment
 from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.python import count as python
 from instrbench.measure.python.code import PythonCode
+from instrbench.measure.python.jobs import run_job
 from instrbench.measure.python.launch import Launch
 from instrbench.measure.python.requests import Uncounted
 from instrbench.measure.run import add_passes
@@ -103,7 +104,7 @@ def _next_count(
     whole: Benchmark[Any] = replace(test, code=test.code.code)  # type: ignore[arg-type]
     asking = in_place(whole, launch, test.name, earlier, asks=True)
     try:
-        with python.run_job(asking, options):
+        with run_job(asking, options):
             raise AssertionError("A job that only asks cannot count.")
     except Uncounted as stopped:
         return stopped.answer and _described(test, launch, stopped.answer, results, earlier)

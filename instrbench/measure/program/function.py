@@ -13,14 +13,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from instrbench.errors import MeasurementError
-from instrbench.measure.program import binaries, stacks
-from instrbench.measure.program.binaries import Defined
+from instrbench.measure.program import stacks
 from instrbench.measure.program.names import Wanted, bare, batches, matches
 from instrbench.measure.program.regions import RegionCost
 from instrbench.measure.program.run import Run, Runner
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import Symbol
 from instrbench.model.words import some
+from instrbench.toolchain import binaries
+from instrbench.toolchain.binaries import Defined
 
 _HANDS_OVER = re.compile(
     r"pthread_(?:create|join|cond_|barrier_wait)|sem_(?:post|wait)|sched_yield|syscall$"

@@ -18,10 +18,10 @@ from instrbench.frameworks.native.recording import Cut
 from instrbench.host.processes import DISCARD
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
-from instrbench.measure.program import binaries
 from instrbench.passes.memory.programs import track_run
 from instrbench.passes.memory.record import NativeFrame, Reading, Record
 from instrbench.passes.memory.tracker import Tracked, Unseen
+from instrbench.toolchain import binaries
 
 _CHANGE = struct.Struct("3q")  # worker/memory/readings.c's: a reading, a scope and a phase
 # benchmark::State::PauseTiming()

@@ -3,17 +3,16 @@
 Nobody edits `malloc` or `std::vector`, so what they allocate belongs to the code that called them.
 """
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePath
 
 from instrbench.host.tools import run_tool
-from instrbench.measure.program.binaries import has_section
 from instrbench.measure.results import STATEMENT, plain_symbol
 from instrbench.model.symbols import UNKNOWN, Symbol
 from instrbench.passes.memory.record import NativeFrame, PythonFrame, Stack
+from instrbench.toolchain.binaries import has_section
 
 _AT_ONCE = 20_000  # addresses on one command line
 # /usr/lib/x86_64-linux-gnu/libc.so.6      /venv/lib/python3.12/site-packages/numpy/_core/x.so
@@ -104,7 +103,7 @@ def _locate(frames: Iterable[NativeFrame]) -> _Located:
 def _ask(path: str, addresses: list[int]) -> _Located:
     """For each, addr2line prints the address, and then a function and its line, in turns."""
     command = "addr2line", "-afiC", "-e", path, *map(hex, addresses)
-    lines = iter(run_tool(*command, env={**os.environ, "DEBUGINFOD_URLS": ""}).output.splitlines())
+    lines = iter(run_tool(*command).output.splitlines())
     located: _Located = {}
     symbols: list[Symbol] = []
     for line in lines:

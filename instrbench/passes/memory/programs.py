@@ -3,20 +3,20 @@
 import os
 import platform
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from instrbench.callgrind.failures import explain
 from instrbench.errors import MeasurementError
-from instrbench.host.processes import DISCARD, Guarded
+from instrbench.host.processes import DISCARD
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
-from instrbench.measure.program import binaries
-from instrbench.measure.program.invocation import Command, Regions, prepare
+from instrbench.measure.program.invocation import Command, prepare, region_prefix
 from instrbench.measure.program.names import Wanted
 from instrbench.model.stats import CallgrindStats
 from instrbench.passes.memory.record import Record, read_records
-from instrbench.passes.memory.tracker import Tracked, Unseen, preloading
+from instrbench.passes.memory.tracker import Tracked, Unseen, tracker_variable
 from instrbench.passes.memory.unseen import calls_of_malloc
+from instrbench.toolchain import binaries
 
 _NOT_LOADED = (
     "the tracker could not be loaded into the program, as happens in a static one. "
@@ -36,7 +36,7 @@ def track_command(
     entries = {name: s.facts["entries"] for name, s in counted.items() if "entries" in s.facts}
     variables = {"INSTRBENCH_MEMORY_REGIONS": "1"} if entries else {}
     records = _track_runs(benchmark, options, variables)
-    prefix = f"{benchmark.name}/" if benchmark.code.regions is Regions.BESIDE_WHOLE else ""
+    prefix = region_prefix(benchmark)
     return {
         name: _region(Tracked(records, name.removeprefix(prefix)), entries[name])
         if name in entries
@@ -87,19 +87,14 @@ def track_run(
         environment = {
             "PYTHONMALLOC": "malloc",  # A program that is Python would hide its objects.
             **how.environment,
-            **preloading(how.environment),
+            **tracker_variable(how.environment),
             **variables,
             "INSTRBENCH_MEMORY": str(folder),
         }
-        with (
-            open(how.stdin, "rb") as stdin,
-            open(output, "wb") as stdout,
-            Guarded(how.argv, env=environment, cwd=how.cwd, stdin=stdin, stdout=stdout) as guarded,
-        ):
+        with replace(how, environment=environment).start(output=output) as guarded:
             status, printed = guarded.wait(options.deadline(benchmark.timeout, "The program"))
         if status:
-            subject = f"The program {how.program.name}"
-            raise MeasurementError(explain(status, "", how.storable(printed), subject))
+            raise MeasurementError(how.explain(status, printed))
         if not (records := read_records(folder)):
             raise Unseen(_NOT_LOADED)
     return records

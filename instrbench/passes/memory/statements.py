@@ -8,12 +8,12 @@ from instrbench.measure.compiled import c, rust
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.forkserver.server import Outcome
 from instrbench.measure.python.code import PythonCode
-from instrbench.measure.python.count import run_job
+from instrbench.measure.python.jobs import run_job
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
 from instrbench.passes.memory.record import Record, read_records
-from instrbench.passes.memory.tracker import Tracked, Unseen, preloading
-from instrbench.passes.time import as_native
+from instrbench.passes.memory.tracker import Tracked, Unseen, tracker_variable
+from instrbench.passes.native import as_native
 
 
 def track_python(
@@ -45,7 +45,7 @@ def track_compiled(
 def _with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:
     """It keeps the variables that it was counted with, which also fix the size of thread pools."""
     environ = benchmark.process_environment
-    definition = replace(benchmark.definition, environ=environ | preloading(environ))
+    definition = replace(benchmark.definition, environ=environ | tracker_variable(environ))
     return as_native(replace(benchmark, definition=definition), {benchmark.name: counted})
 
 

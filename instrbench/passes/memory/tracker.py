@@ -2,11 +2,11 @@
 
 import ctypes
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from instrbench.errors import MeasurementError
+from instrbench.host.preload import built_library, preloading
 from instrbench.host.scratch import scratch_folder
 from instrbench.passes.memory.functions import Rename
 from instrbench.passes.memory.record import WHOLE, Record, Scope
@@ -54,15 +54,11 @@ def fixed_addresses() -> Iterator[None]:
         personality(before)
 
 
-def preloading(environ: Mapping[str, str]) -> dict[str, str]:
+def tracker_variable(environ: Mapping[str, str]) -> dict[str, str]:
     """The variable that puts the tracker before what `environ` preloads."""
-    spec = find_spec("instrbench.worker._tracker")
-    if spec is None or spec.origin is None:
+    if not (library := built_library("tracker")):
         raise Unseen(
             "instrbench's tracker was not built when it was installed. Install a C compiler, and "
             "then instrbench again with `--force-reinstall --no-cache-dir`."
         )
-    link = scratch_folder() / "tracker.so"  # LD_PRELOAD cannot hold a space.
-    with suppress(FileExistsError):
-        link.symlink_to(spec.origin)
-    return {"LD_PRELOAD": f"{link} {environ.get('LD_PRELOAD', '')}".strip()}
+    return preloading(library, scratch_folder() / "tracker.so", environ)

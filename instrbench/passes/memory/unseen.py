@@ -7,14 +7,13 @@ import os
 import re
 from pathlib import Path, PurePath
 
-from instrbench.frameworks.native.binary import is_program_with
-from instrbench.measure.program.binaries import functions
 from instrbench.measure.results import STATEMENT
 from instrbench.model.costs import Costs
 from instrbench.model.symbols import UNKNOWN
 from instrbench.model.words import plural
 from instrbench.passes.memory.record import Flag, NativeFrame
 from instrbench.passes.memory.tracker import Tracked
+from instrbench.toolchain.binaries import functions, is_program_with
 
 # _rjem_mallocx      mi_malloc_aligned      operator new(unsigned long)      runtime.mallocgc
 _ENTRY_POINT = re.compile(

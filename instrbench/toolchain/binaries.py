@@ -1,7 +1,10 @@
-"""What programs and libraries say about their functions, through binutils."""
+"""What programs and libraries hold, mostly through binutils."""
 
+import mmap
 import os
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from instrbench.host.tools import run_tool
@@ -34,6 +37,15 @@ def functions(path: str) -> set[Defined]:
         for line in _lines("nm", "-CS", "--defined-only", *table, path)
         if (found := _SYMBOL.fullmatch(line))
     }
+
+
+def is_program_with(path: Path, *texts: bytes) -> bool:
+    """Whether this is an ELF file that holds one of these texts."""
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        if file.read(4) == b"\x7fELF":
+            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+                return any(content.find(text, 0) >= 0 for text in texts)
+    return False
 
 
 def has_section(path: str, name: str) -> bool:
