@@ -30,7 +30,7 @@ def command(good: str, bad: str, improved: bool, revisions: Revisions) -> None:
     """Find the first commit after GOOD, up to BAD, that is over the limit, and show its diff.
 
     BAD's suite is counted in each commit, and commits that do not build are skipped. The exit
-    status is that of the diff: 3 when a regression is found. --strict does not apply.
+    status is that of the diff: 3 when a regression is found. It refuses `--strict`.
     """
     given = click.get_current_context().params
     if given["strict"]:
