@@ -25,11 +25,11 @@ def count(
     at iterators here. Without `news` it always returns, and may then be called again.
     """
 
-def enter_block(hooked: bool, value: object, /) -> object:
-    """Start counting whatever runs next, as one run, and return `value`."""
+def block_starter(hooked: bool, value: object, /) -> Callable[[], object]:
+    """A function that starts counting whatever runs next, as one run, and returns `value`."""
 
 def leave_block(then: Callable[..., object], empty: Callable[[], object], /, *args: object) -> Any:
-    """End what `enter_block` began, run `empty` as `count` does, and return `then(*args)`."""
+    """End what a `block_starter` began, run `empty` as `count` does, and return `then(*args)`."""
 
 def go_on_afterwards() -> None:
     """From now on `count` ends the process only if a stand-in has done the rest of the job."""

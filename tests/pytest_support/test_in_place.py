@@ -79,7 +79,10 @@ FILES = {
             with instructions.checking("heavy") as block:
                 made = len(library.heavy())
             assert made == 5000 and empty.stats.counts() < 1000
-            assert block.stats.call_tree is not None
+            with instructions.counting("loop") as loop:
+                for _ in range(200):
+                    pass
+            assert "_PyEval_EvalFrameDefault" in loop.stats.stats()[0].function
 
         def test_misused_blocks(instructions):
             with pytest.raises(InstrbenchError, match="inside a counted"), instructions.counting():

@@ -201,7 +201,7 @@ static PyObject *weigh_set_up(PyObject *module, PyObject *prepare)
 static void do_nothing(void) {}
 
 /* A block of a test is one run, whose statement is whatever Python does between these two calls. */
-static PyObject *instrbench_enter_block(PyObject *module, PyObject *args)
+static PyObject *instrbench_enter_block(PyObject *args, PyObject *unused)
 {
     static const struct instrbench_hooks hooks = {instrbench_find_garbage, instrbench_free_garbage,
                                                   do_nothing};
@@ -217,6 +217,14 @@ static PyObject *instrbench_enter_block(PyObject *module, PyObject *args)
         instrbench_hook_frames(1);
     instrbench_next_batch();
     return Py_NewRef(value);
+}
+
+/* The interpreter must call this directly. Callgrind has no stack yet, and would give the block's
+ * cost to any function in between that ends in a tail call, as functools.partial does. */
+static PyObject *block_starter(PyObject *module, PyObject *args)
+{
+    static PyMethodDef method = {"enter_block", instrbench_enter_block, METH_NOARGS, NULL};
+    return PyCFunction_New(&method, args);
 }
 
 static PyObject *instrbench_leave_block(PyObject *module, PyObject *const *args, Py_ssize_t given)
@@ -237,7 +245,7 @@ static PyMethodDef methods[] = {
     {"open_server", open_server, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
     {"count", count, METH_VARARGS, NULL},
-    {"enter_block", instrbench_enter_block, METH_VARARGS, NULL},
+    {"block_starter", block_starter, METH_VARARGS, NULL},
     {"leave_block", (PyCFunction)(void (*)(void))instrbench_leave_block, METH_FASTCALL, NULL},
     {"go_on_afterwards", instrbench_go_on_afterwards, METH_NOARGS, NULL},
     {"make_stand_in", instrbench_make_stand_in, METH_NOARGS, NULL},

@@ -105,7 +105,7 @@ class Counting:
         self._set_runs(_ONCE)
         self._forget_set_up()
         methods = {
-            "__enter__": staticmethod(partial(_native.enter_block, self._job["hooked"], value)),
+            "__enter__": _native.block_starter(self._job["hooked"], value),
             "__exit__": staticmethod(partial(_native.leave_block, left, _empty)),
         }
         self._methods = methods  # Otherwise `__enter__` would be freed inside the block.
