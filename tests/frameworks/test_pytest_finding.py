@@ -100,6 +100,7 @@ def test_a_collection_error_names_its_file_and_the_missing_module(write, find, b
     with pytest.raises(SuiteImportError, match="No module named 'absent'") as raised:
         find("tests")
     assert raised.value.file.match(broken) and raised.value.missing == "absent"
+    assert raised.value.cause.startswith("ModuleNotFoundError: No module named 'absent'")
 
 
 def test_a_missing_plugin_is_named(write, find):

@@ -63,8 +63,12 @@ class Listing:
 
     def pytest_exception_interact(self, node: Any, call: Any, report: Any) -> None:
         if isinstance(node, pytest.Collector) and not self._note_conftest(call.excinfo.value):
-            missing = _missing_module(call.excinfo.value)
-            self.found["errors"].append((str(node.path), report.longreprtext, missing))
+            error = call.excinfo.value
+            cause = error.__cause__ if isinstance(error, node.CollectError) else error
+            # Notes show only the first line, where pytest's own says nothing of the cause.
+            first = [f"{type(cause).__name__}: {cause}"] if cause else []
+            said = "\n".join([*first, report.longreprtext])
+            self.found["errors"].append((str(node.path), said, _missing_module(error)))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped and isinstance(report.longrepr, tuple):
