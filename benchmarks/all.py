@@ -20,7 +20,6 @@ BENCHMARKS = (
     "inductor",
     "inductor_model",
     "compile_time",
-    "compile_time",
 )
 
 if __name__ == "__main__":

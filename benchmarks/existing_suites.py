@@ -8,7 +8,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from speed import CALLGRIND, median, row, sooner, timed
+from speed import CALLGRIND, CODSPEED, median, row, scaling, sooner, timed
 
 from instrbench import Artifact
 
@@ -77,8 +77,17 @@ def against_plain_callgrind(folder):
         yield row(work, figure)
 
 
+def many_tests(folder):
+    def write(count):
+        (folder / "test_many.py").write_text(CODSPEED.replace("range(50)", f"range({count})"))
+        return run("test_many.py")
+
+    timed(write(1), folder)
+    return scaling(folder, "pytest benchmarks", write)
+
+
 def measure():
-    parts = [against_plain_callgrind]
+    parts = [against_plain_callgrind, many_tests]
     if find_spec("pytest_codspeed"):
         parts.insert(0, against_codspeed)
     else:

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import median, suite
+from speed import suite, timed
 
 from instrbench import Artifact
 
@@ -93,7 +93,8 @@ def ranking(folder):
 
 
 def price(folder, count=1000):
-    first, second = (median(suite(folder, count, "--method", m), folder) for m in "12")
+    timed(suite(folder, 1), folder)  # It fills the cache.
+    first, second = (timed(suite(folder, count, "--method", m), folder) for m in "12")
     figure = f"{second / first:.2f}x ({second:.1f} s against {first:.1f} s)"
     return {"work": f"{count:,} small benchmarks, method 2 against method 1", "figure": figure}
 

@@ -3,9 +3,10 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from speed import median, row
+from speed import median, row, scaling
 
 SOURCE = """
 #include <benchmark/benchmark.h>
@@ -22,7 +23,7 @@ static void BM_sort(benchmark::State &state)
         std::sort(sorted.begin(), sorted.end());
     }
 }
-BENCHMARK(BM_sort)->DenseRange(SIZE, SIZE + 49);
+BENCHMARK(BM_sort)->DenseRange(SIZE, SIZE + COUNT - 1);
 BENCHMARK_MAIN();
 """
 # One iteration, twice. Every version takes a time of 0 for that.
@@ -30,17 +31,29 @@ PLAIN = ["./sorting", "--benchmark_min_time=0", "--benchmark_repetitions=2"]
 CALLGRIND = ["valgrind", "-q", "--tool=callgrind", "--trace-children=yes"]
 
 
-def against_plain_callgrind(folder, size):
+RUN = [sys.executable, "-m", "instrbench", "run", "sorting", "-o", "out"]
+
+
+def build(folder, size, count):
     (folder / "sorting.cc").write_text(SOURCE)
-    build = ["c++", "-O2", "-g", f"-DSIZE={size}", "sorting.cc", "-lbenchmark", "-o", "sorting"]
-    subprocess.run(build, cwd=folder, check=True)
+    flags = ["-O2", "-g", f"-DSIZE={size}", f"-DCOUNT={count}"]
+    subprocess.run(
+        ["c++", *flags, "sorting.cc", "-lbenchmark", "-o", "sorting"], cwd=folder, check=True
+    )
+    return RUN
+
+
+def against_plain_callgrind(folder, size):
+    build(folder, size, 50)
     plain = median([*CALLGRIND, *PLAIN], folder)
-    ours = median([sys.executable, "-m", "instrbench", "run", "sorting", "-o", "out"], folder)
+    ours = median(RUN, folder)
     work = f"50 Google Benchmark benchmarks that sort {size:,} ints, against plain Callgrind"
     figure = f"{ours / plain:.2f}x ({ours:.2f} s against {plain:.2f} s)"
     return row(work, figure)
 
 
 def measure():
-    with tempfile.TemporaryDirectory() as folder:
-        return [against_plain_callgrind(Path(folder), size) for size in (100, 1000, 10_000)]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        rows = [against_plain_callgrind(folder, size) for size in (100, 1000, 10_000)]
+        return [*rows, *scaling(folder, "Google Benchmark benchmarks", partial(build, folder, 100))]

@@ -58,6 +58,18 @@ def _read(profile: bytes, size: int, path: Path) -> tuple[float, float]:
     return seconds, memory
 
 
+def whole_command(folder: Path) -> tuple[str, str]:
+    """`instrbench show` on a profile that has a function for each chain of three callers."""
+    path = folder / "callers.out"
+    options = ["--dump-instr=yes", "--separate-callers=3", f"--callgrind-out-file={path}"]
+    program = [sys.executable, "-c", f"import argparse, asyncio, decimal; {_WORK}"]
+    subprocess.run(["valgrind", "-q", "--tool=callgrind", *options, *program], check=True)
+    ours = _cost(sys.executable, "-m", "instrbench", "show", path)[0]
+    peer = _cost("callgrind_annotate", "--auto=no", path)[0]
+    work = f"`instrbench show` of one real run of {path.stat().st_size / 1e6:.0f} MB, by callers"
+    return work, f"{ours:.1f} s, {peer / ours:.1f}x as fast as callgrind_annotate ({peer:.1f} s)"
+
+
 def measure() -> list[dict]:
     with tempfile.TemporaryDirectory() as folder:
         profile, path = _real_profile(Path(folder)), Path(folder, "profile.out")
@@ -66,7 +78,9 @@ def measure() -> list[dict]:
         peer_seconds, peer_memory, _ = _cost("callgrind_annotate", "--auto=no", path)
         large_seconds, large_memory = _read(profile, LARGE, path)
         slowdown = large_seconds / path.stat().st_size / (seconds / size)
+        shown = whole_command(Path(folder))
     rows = [
+        shown,
         (
             "read a 30 MB profile",
             f"{seconds:.1f} s, {peer_seconds / seconds:.1f}x as fast as callgrind_annotate "

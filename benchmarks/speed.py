@@ -108,15 +108,18 @@ def against_bare_valgrind(folder):
         yield row(f"each further {language} benchmark, `-j1`", figure)
 
 
-def scaling(folder):
-    peaks = [0]
-    few, many = (
-        timed(suite(folder, n), folder, lambda pid: peaks.append(megabytes(pid)))
-        for n in (100, 1000)
-    )
+def scaling(folder, kind="small Python benchmarks", write=None):
+    """`write(count)` makes so many benchmarks, and returns the command that counts them."""
+
+    def cost(count):
+        peaks = [0]
+        command = write(count) if write else suite(folder, count)
+        return timed(command, folder, lambda pid: peaks.append(megabytes(pid))), max(peaks)
+
+    (few, low), (many, high) = cost(100), cost(1000)
     figure = f"{many / few:.1f}x ({many:.1f} s against {few:.1f} s)"
-    yield row("1,000 benchmarks against 100", figure)
-    yield row("their peak memory, all processes", f"{max(peaks):.0f} MB")
+    yield row(f"1,000 {kind} against 100", figure)
+    yield row("their peak memory, all processes", f"{high:.0f} MB against {low:.0f} MB")
 
 
 def against_codspeed(folder):

@@ -1,5 +1,6 @@
 """Tells artifacts, PyTorch's JSON and profiles apart by their content."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -122,19 +123,18 @@ def _read_json(name: str, data: bytes | bytearray) -> Loaded:
 
 
 def _why_not_json(name: str, data: bytes | bytearray, error: Exception) -> str:
-    def line(offset: int) -> int:
-        return data.count(b"\n", 0, offset) + 1
-
     if (conflict := data.find(b"\n<<<<<<< ")) >= 0:
+        line = data.count(b"\n", 0, conflict + 1) + 1
         return (
-            f"{name}:{line(conflict + 1)}: the file has a merge conflict. "
+            f"{name}:{line}: the file has a merge conflict. "
             "Take either side whole, then count again."
         )
-    if "truncated" in str(error):
-        return f"{name}:{line(len(data) - 1)}: the file is cut short. {RESTORE}"
-    if isinstance(error, UnicodeError):
+    try:
+        json.loads(data.decode())  # Unlike msgspec's, its error has a field for the place.
+    except UnicodeError:
         return f"{name} is neither UTF-8 nor UTF-16 text. Save it as UTF-8, or count again."
-    # JSON is malformed: invalid character (byte 120)
-    offset = re.search(r"\((?:byte|char) (\d+)\)", str(error))
-    place = f"{name}:{line(int(offset[1]))}" if offset else name
-    return f"{place}: the file is cut short or damaged: {error}. {RESTORE}"
+    except json.JSONDecodeError as found:
+        return f"{name}:{found.lineno}: the file is cut short or damaged: {found.msg}. {RESTORE}"
+    except ValueError:  # A number with thousands of digits.
+        pass
+    return f"{name} is damaged: {error}. {RESTORE}"

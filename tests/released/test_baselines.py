@@ -1,15 +1,18 @@
-"""Upgrading never moves a baseline. Version 0.1.0 wrote method_1.json: never write it again."""
+"""Upgrading never moves a baseline. Releases wrote the stored files: never write them again."""
 
 import json
+import platform
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 from support import ROOT
 
 from instrbench import Artifact
+from instrbench.store.baselines import Baselines
 
 HERE = Path(__file__).parent
 
@@ -23,7 +26,7 @@ def run(folder, *arguments):
 def test_a_stored_artifact_keeps_its_method_until_it_is_moved(tmp_path):
     baseline = shutil.copy(HERE / "method_1.json", tmp_path)
     _, report = run(tmp_path, "--baseline", baseline, "--accept", "-o", "head.json")
-    stored, head = Artifact.load(HERE / "method_1.json"), Artifact.load(tmp_path / "head.json")
+    head = Artifact.load(tmp_path / "head.json")
     assert {s.method for s in (*head.values(), *Artifact.load(baseline).values())} == {1}
     assert "`--method 2 --accept`" in report["notes"][-1]
 
@@ -31,12 +34,26 @@ def test_a_stored_artifact_keeps_its_method_until_it_is_moved(tmp_path):
     assert "by method 1 and the head by method 2" in report["notes"][0]
     assert Artifact.load(baseline)["copying"].method == 2
 
-    for name, stats in stored.items():
-        # The same version of CPython, built another way, has other functions.
-        if stats.as_standardized().calls() != head[name].as_standardized().calls():
-            assert name != "copying" or stats.environment.libc != head[name].environment.libc
-            pytest.skip("the stored counts are from another toolchain")
-        assert head[name].counts() == stats.counts()
+
+@pytest.mark.parametrize("method", [1, 2])
+def test_stored_counts_are_counted_again_to_the_instruction(tmp_path, method):
+    baseline = HERE / f"method_{method}.json"
+    status, report = run(tmp_path, "--baseline", baseline)
+    stored, *_ = Artifact.load(baseline).values()
+    if status == 4 or stored.environment.python != f"CPython {platform.python_version()}":
+        pytest.skip("the stored counts are from another toolchain")
+    if "--enable-optimizations" in sysconfig.get_config_var("CONFIG_ARGS"):
+        pytest.skip("the stored counts are from a CPython that was built without optimisations")
+    assert (status, [row["delta"] for row in report["benchmarks"]]) == (0, [0, 0, 0])
+
+
+def test_a_stored_pytest_baseline_of_method_2_is_found_and_read():
+    baselines = Baselines(HERE / "method_2_baselines")
+    ((name, path),) = baselines.stored()
+    stats = baselines.read(name, Artifact.load(path)[name].environment)
+    assert (name, stats.method) == ("test_memo.py::test_memo", 2)
+    assert stats.first_run > 100 * stats.counts()
+    assert stats.memory.allocations == 0
 
 
 def test_a_stored_pytest_baseline_keeps_its_method_until_it_is_moved(tmp_path):
