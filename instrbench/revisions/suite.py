@@ -110,6 +110,7 @@ class Overlay:
             for name in self._laid
             if (self._own / name).exists()
             and (name in self.suite.files or not name.match("test_*.py"))
+            and not name.match("asv.conf.json*")  # It only says where the benchmarks are.
         ]
         if changed:
             yield (

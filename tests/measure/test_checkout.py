@@ -153,3 +153,22 @@ def test_lfs_files_are_real_on_both_sides_and_git_is_only_read(repo, tmp_path):
     (tmp_path / "unreachable").rename(repo.top)
     clone.follow(str(error.value), "git ")
     assert content(clone, "HEAD~1") == "old"
+
+
+def test_a_change_to_asvs_settings_is_no_change_to_the_benchmarks(repo):
+    def project(python, body):
+        return {
+            "asv.conf.json": f'{{"pythons": ["{python}"]}}',
+            "benchmarks/__init__.py": "",
+            "benchmarks/joins.py": f"def time_join():\n    {body}\n",
+        }
+
+    repo.write(project("3.11", "pass"))
+    repo.git("add", "-A")
+    repo.git("commit", "-m", "Add benchmarks")
+    repo.write(project("3.12", "return"))
+    repository = Repository(repo.top)
+    suite = find_suite(repository, WORKING_TREE, [[repo.top]], None)
+    with checkout(repository, repository.resolve("HEAD")) as copy:
+        (note,) = Overlay(copy, suite).notes()
+    assert note.startswith("The head changed benchmarks/joins.py, and")
