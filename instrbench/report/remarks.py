@@ -9,7 +9,8 @@ from instrbench.model.facts import recompile_reason
 from instrbench.model.stats import CallgrindStats
 from instrbench.model.words import some
 from instrbench.report import timing
-from instrbench.report.cells import indented, printable, printable_lines, shorten
+from instrbench.report.cells import indented, printable, printable_lines
+from instrbench.report.names import benchmark
 from instrbench.report.view import View
 from instrbench.store.artifact import Artifact
 
@@ -95,7 +96,7 @@ def grouped(kind: str, said: Iterable[tuple[str, str | None]], benchmarks: int) 
         who = (
             f"all {benchmarks:,} benchmarks"
             if len(names) == benchmarks > 3
-            else some((shorten(name, _LONGEST_NAME) for name in names), 3)
+            else some((benchmark(name, _LONGEST_NAME) for name in names), 3)
         )
         first, *more = printable_lines(text)
         remarks.append(Remark(kind, "\n".join([f"{printable(who)}: {first}", *indented(more)])))

@@ -153,3 +153,5 @@ def test_the_table_and_the_heading_keep_a_tests_own_name():
     text = render(diff({name: make_stats(1)}, {name: make_stats(2)}))
     assert f"\n...TestDecodingIntegersOfEverySize::{own}\n" in text
     assert f"Where ...{own} changed" in text
+    fallen = render(diff({name: make_stats(10**6)}, {name: make_stats(1)}))
+    assert f"note: ...{own}: It fell" in fallen
