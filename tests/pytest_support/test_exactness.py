@@ -144,6 +144,24 @@ def test_the_worker_is_given_the_same_however_pytest_is_run(project, tmp_path):
             assert steps == first[name], (way, name)
 
 
+# Its count shows where objects lie. Those of real code do so only now and then, as in `memcmp`.
+ADDRESSES = """
+        EARLY = [bytes(size) for size in range(2, 480, 16)] + [len(WORDS) / 7]
+
+        def test_addresses(instructions):
+            late = [bytes(size) for size in range(2, 480, 16)] + [len(WORDS) / 7]
+            instructions.count(lambda: sum(range(sum(map(id, EARLY + late)) // 16 % 1009)))
+"""
+# The worker imports a plugin too, so both runs have it.
+REVERSE_IF_ASKED = """
+    import os
+
+    def pytest_collection_modifyitems(items):
+        if "REVERSE" in os.environ:
+            items.reverse()
+"""
+
+
 def test_counts_are_the_same_however_and_wherever_pytest_is_run(new_project):
     def totals(project, *args, **options):
         done = project.pytest("--instrbench-save=run.json", *args, **options)
@@ -151,11 +169,13 @@ def test_counts_are_the_same_however_and_wherever_pytest_is_run(new_project):
         return {name: s.counts() for name, s in Artifact.load(project.root / "run.json").items()}
 
     here, there = new_project("a"), new_project("a much longer/path to the checkout")
-    here.write(FILES)
-    there.write(FILES)
-    first = totals(here)
-    assert len(first) == 5
+    tests = "tests/unit/test_counts.py"
+    files = FILES | {tests: FILES[tests] + ADDRESSES, "reverse.py": REVERSE_IF_ASKED}
+    here.write(files)
+    there.write(files)
+    first = totals(here, "-p", "reverse", module=True)
+    assert len(first) == 6
     args = "-n2", "--cov", "--import-mode=importlib", "-p", "reverse"
-    assert totals(here, *args, module=True, PYTHONHASHSEED="7") == first
+    assert totals(here, *args, module=True, PYTHONHASHSEED="7", REVERSE="1") == first
     moved = totals(there, "-k", "project")
     assert moved == {name: pytest.approx(first[name], rel=0.002) for name in moved} != {}

@@ -10,8 +10,8 @@ import io
 import os
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stderr
-from pathlib import Path
+from contextlib import redirect_stderr, suppress
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 import _pytest.main
@@ -54,10 +54,21 @@ def look(options: dict[str, Any], folder: str) -> dict[str, Any]:
 
 
 def start(options: dict[str, Any], folder: str, serve: Serve) -> None:
-    tests = OneTest()
+    tests, usual_hash = OneTest(), PurePath.__hash__
+
+    # A path keeps its hash, an int whose size follows from the scratch folder's random name. That
+    # would move the objects made after it, and so now and then a count.
+    def hash_and_forget(path: PurePath) -> int:
+        value = usual_hash(path)
+        with suppress(AttributeError):
+            delattr(path, "_hash")
+        return value
+
+    PurePath.__hash__ = hash_and_forget  # type: ignore[method-assign, assignment]
 
     def serve_tests(session: pytest.Session) -> None:
         tests.index(session)
+        PurePath.__hash__ = usual_hash  # type: ignore[method-assign]
         serve(lambda counting: tests.run(session, counting.request["test"], counting), tests.tools)
 
     status = _run_pytest(options, folder, [_PLAIN], [tests, _Loop(serve_tests)])
