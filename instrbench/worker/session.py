@@ -52,7 +52,7 @@ def main(
         report["files"] = job.module_files(0)
         report.update(found)
         if is_dry_run:
-            report["watched"] = sorted(watched)
+            report["watched"] = sorted(path for path in watched if not path.startswith(folder))
             report["benchmarks"] = suite.describe(list(specs))
             _end(folder, report)
         # A child would hang on a lock that another thread held when it was forked.
@@ -82,8 +82,10 @@ def main(
 
 
 def _write(folder: str, report: Report) -> None:
+    data = marshal.dumps(report)  # type: ignore[arg-type]
     with open(folder + "/report", "wb", buffering=0) as file:
-        file.write(marshal.dumps(report))  # type: ignore[arg-type]
+        if file.write(data) < len(data):
+            raise OSError(f"Only part of {file.name} was written. Free some space on that disk.")
 
 
 def _end(folder: str, report: Report) -> NoReturn:

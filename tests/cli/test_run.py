@@ -301,12 +301,18 @@ def test_a_disk_that_takes_no_more_gives_no_count_and_harms_nothing(tmp_path):
     before = (tmp_path / "out.json").read_bytes()
 
     def small_files_only():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # Too little for a profile.
 
     done = run(tmp_path, "run", "--baseline", "out.json", "--accept", preexec_fn=small_files_only)
     assert done.returncode == 1
     assert "FAILED" in done.stdout
     assert "Traceback" not in done.stderr
+    assert (tmp_path / "out.json").read_bytes() == before
+
+    write(tmp_path / "bench_x.py", "x = [Timer(f'{n} + 1', label=str(n)) for n in range(200)]")
+    done = run(tmp_path, "run", "--baseline", "out.json", "--accept", preexec_fn=small_files_only)
+    assert done.returncode == 1
+    assert "Free some space" in done.stderr
     assert (tmp_path / "out.json").read_bytes() == before
 
 

@@ -104,7 +104,7 @@ def dry_run_imports(
         report = read_report(folder)
         if not report:
             return {"error": explain(status, "", printed, "Python") + full_disk_hint(folder)}
-        report["watched"] = [p for p in report.get("watched", ()) if not p.startswith(str(folder))]
+        report.setdefault("watched", [])
         return report
 
 
