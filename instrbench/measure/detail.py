@@ -11,6 +11,7 @@ from instrbench.host.reading import read_source
 from instrbench.model.costs import Costs, Line
 from instrbench.model.symbols import standardize
 
+OWN_OBJECT = "instrbench"  # what results call the harness's extensions
 SMALLEST_CALL = 0.005  # of the total
 _MARGIN = 5  # lines
 _LONGEST_FUNCTION = 2000  # lines
@@ -37,7 +38,10 @@ def trim(
         return any(map(text_of, (file, *inlined)))
 
     lines = {
-        name: each for name, each in costs.lines.items() if full or has_source(name.file, each)
+        name: each
+        for name, each in costs.lines.items()
+        # The harness inlines Python's headers, which are not the user's source either.
+        if full or (name.object != OWN_OBJECT and has_source(name.file, each))
     }
     least = 0 if full else costs.total * SMALLEST_CALL
     calls = {

@@ -9,7 +9,7 @@ from typing import Any
 
 from instrbench.callgrind.runtimes import STACK_LIMIT, stack_limit
 from instrbench.measure.benchmark import Benchmark, RunOptions
-from instrbench.measure.detail import trim
+from instrbench.measure.detail import OWN_OBJECT, trim
 from instrbench.model.costs import Costs
 from instrbench.model.environment import Environment
 from instrbench.model.stats import CallgrindStats
@@ -21,7 +21,7 @@ STATEMENT = Symbol("<stmt>", "statement", "benchmark")
 # /venv/site-packages/instrbench/worker/native/heap.c
 _OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include|preload)/")
 # /cache/builds/0123456789abcdef0123456789abcdef.bin      /venv/.../_native.cpython-311-x.so
-_OWN_OBJECT = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native|_steady)\.cpython-[^/]*\.so)")
+_OWN_BINARY = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native|_steady)\.cpython-[^/]*\.so)")
 
 
 def make_result(
@@ -73,8 +73,8 @@ def plain_file(file: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def plain_symbol(symbol: Symbol) -> Symbol:
-    own = _OWN_OBJECT.fullmatch(symbol.object)
-    where = symbol.object if not own else "instrbench" if own[1] else STATEMENT.object
+    own = _OWN_BINARY.fullmatch(symbol.object)
+    where = symbol.object if not own else OWN_OBJECT if own[1] else STATEMENT.object
     return Symbol(plain_file(symbol.file), symbol.function, where)
 
 
