@@ -22,7 +22,8 @@ def with_spread(results: Sequence[CallgrindStats]) -> tuple[CallgrindStats, ...]
         return tuple(results)
     totals = tuple(result.counts() for result in results)
     spread = (_spread(results),) if max(totals) - min(totals) >= _SPREAD * max(totals) > 0 else ()
-    return tuple(replace(r, repeats=totals, warnings=r.warnings + spread) for r in results)
+    # It comes first, since a count that varies may be the cause of the other warnings.
+    return tuple(replace(r, repeats=totals, warnings=spread + r.warnings) for r in results)
 
 
 def _spread(results: Sequence[CallgrindStats]) -> str:
