@@ -16,6 +16,8 @@ _NOT_PRODUCT = {
     *("build", "dist", "target", "node_modules", "site-packages"),
     *("test", "tests", "fixtures", "testdata", "doc", "docs", "example", "examples", "stubs"),
 }
+# What is pinned in these is for the project's own tools.
+_TOOLING = {"ci", "scripts", "tasks", "tools"}
 # uv.lock      requirements-dev.txt      requirements/base.txt      pylock.toml
 _PIN_FILE = re.compile(
     r"(?:.*/)?(?:(?:uv|poetry|pdm|pixi|Pipfile)\.lock|pylock[^/]*\.toml|environment\.ya?ml"
@@ -53,6 +55,8 @@ def pins(copy: Checkout) -> dict[str, bytes]:
     """For each file that pins dependencies, something that changes when they do."""
     found = {}
     for name in filter(is_product, copy.files):
+        if name.parts[0] in _TOOLING:
+            continue
         file = copy.tree / name
         if _PIN_FILE.fullmatch(str(name)) and file.is_file():
             found[str(name)] = file.read_bytes()

@@ -47,11 +47,13 @@ def test_installed_wheels_give_way_and_what_else_differs_is_said(tmp_path):
         "benchmarks/bench_it.py": suite(setup),
         ".gitignore": "_version.py\n",
         "uv.lock": "",
+        "tasks/requirements.txt": "invoke==1",
     }
     repo = Repo.create(tmp_path / "repo", files)
     repo.write({"src/acme/shop/__init__.py": versioned + shop(2000)})
     repo.write({"packages/core/deep/__init__.py": shop(2000)})
     repo.write({"pyproject.toml": PROJECT + 'dependencies = ["six==1.16"]'})
+    repo.write({"tasks/requirements.txt": "invoke==2"})
     repo.git("rm", "-q", "uv.lock")
     repo.git("mv", "benchmarks/bench_it.py", "benchmarks/bench_renamed.py")
     site = repo.add_environment()
