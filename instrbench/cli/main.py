@@ -1,5 +1,6 @@
 """The `instrbench` command: finds the subcommand, and turns errors into exit statuses."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -48,6 +49,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(100_000)  # Results are many small objects, with no cycles to find.
         try:
             return super().invoke(ctx)
         except InstrbenchError as error:

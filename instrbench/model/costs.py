@@ -163,6 +163,9 @@ class _Sum:
             )
         for old, lines in costs.lines.items():
             merged = self.lines.setdefault(rename(old), {})
+            if not merged and all(file(each) == each for each in {line.file for line in lines}):
+                merged.update(lines)  # Most are like this, and lines far outnumber all else.
+                continue
             for line, vector in lines.items():
                 line = Line(file(line.file), line.number)
                 merged[line] = add_vectors(merged[line], vector) if line in merged else vector

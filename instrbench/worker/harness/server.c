@@ -125,6 +125,7 @@ static void await_request(void)
 
 const struct instrbench_job *instrbench_serve(int may_fork)
 {
+    INSTRBENCH_ZERO(); /* Or each copy that never counts would write out the loader's work. */
     select_job(0);
     instrbench_report("ready", may_fork, 0);
     redirect(STDERR_FILENO, "/dev/null", O_WRONLY);
