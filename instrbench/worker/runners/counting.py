@@ -40,6 +40,7 @@ class Counting:
         self.warnings = report.warnings
         self.found: Report = {"uncounted": None}
         self.has_stopped = False
+        self.after_set_up: Callable[[], object] = _empty
         self._job, self._report = given, report
         _native.go_on_afterwards()
         # A result that was kept for the test would count as retained, so the test ends early.
@@ -133,6 +134,7 @@ class Counting:
 
     def _forget_set_up(self) -> None:
         """The holes that pytest and the fixtures left in malloc's heap would move the count."""
+        self.after_set_up()
         if self._report.heap == "fresh" and self._job["method"] >= 2 and not self._is_tracked:
             _native.drain_malloc()
 

@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
+from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,8 @@ from instrbench.worker.runners.pytest_plugins import Plugins
 from instrbench.worker.runners.pytest_test import OneTest
 
 if TYPE_CHECKING:
-    from instrbench.worker.runners.counting import Serve
+    from instrbench.worker.messages import Report
+    from instrbench.worker.runners.counting import Counting, Serve
 
 _FLAGS = (
     "--capture=no",  # Forked tests would share its files.
@@ -66,10 +68,13 @@ def start(options: dict[str, Any], folder: str, serve: Serve) -> None:
 
     PurePath.__hash__ = hash_and_forget  # type: ignore[method-assign, assignment]
 
+    def run(session: pytest.Session, counting: Counting) -> Report:
+        counting.after_set_up = partial(setattr, PurePath, "__hash__", usual_hash)
+        return tests.run(session, counting.request["test"], counting)
+
     def serve_tests(session: pytest.Session) -> None:
         tests.index(session)
-        PurePath.__hash__ = usual_hash  # type: ignore[method-assign]
-        serve(lambda counting: tests.run(session, counting.request["test"], counting), tests.tools)
+        serve(partial(run, session), tests.tools)
 
     status = _run_pytest(options, folder, [_PLAIN], [tests, _Loop(serve_tests)])
     raise RuntimeError(f"pytest ended under Valgrind before any test ran, with status {status}.")
