@@ -40,7 +40,8 @@ def run(command, folder):
     return subprocess.run(
         command,
         cwd=folder,
-        env=env | {"PATH": path, "CI": ""},
+        # Inductor would import torch again for each instruction set, to see whether it works.
+        env=env | {"PATH": path, "CI": "", "TORCHINDUCTOR_VEC_ISA_OK": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -14,12 +14,13 @@ from instrbench.errors import (
     EXIT_ERROR,
     EXIT_GATE_FAILED,
     EXIT_PASSED,
+    InstrbenchError,
     ReadError,
     UsageError,
     WriteError,
 )
 from instrbench.gate.accept import accept
-from instrbench.gate.diff import Diff, diff
+from instrbench.gate.diff import Diff, diff, require_event
 from instrbench.gate.methods import upgrade_note
 from instrbench.gate.selection import Selection
 from instrbench.host.files import check_writable, write_atomically
@@ -125,6 +126,7 @@ class Gate:
             brief = not (self.report.view.all or self.report.view.lines)
             view = replace(self.report.view, brief=brief, strict=self.settings.strict)
             replace(self.report, view=view).write(head)
+            _say_if_uncounted(view.event, head)
             return self._status_without_baseline(head)
         base = Artifact({}) if baseline.artifact is None else baseline.artifact
         result = self.compare(base, head, selected)
@@ -151,6 +153,15 @@ class Gate:
             click.echo(f"FAILED: {warned:,} suspicious. A warning fails under `strict`.", err=True)
             return EXIT_GATE_FAILED
         return EXIT_PASSED
+
+
+def _say_if_uncounted(event: str | None, head: Artifact) -> None:
+    """The run itself went well, so its exit status stays."""
+    try:
+        if event is not None:
+            require_event(event, head.values())
+    except InstrbenchError as error:
+        click.echo(f"warning: {error}", err=True)
 
 
 def _wants_colour() -> bool:

@@ -44,6 +44,13 @@ def totals(folder, *arguments, **options):
     return {each["name"]: each["total"] for each in json.loads(done.stdout)["benchmarks"]}
 
 
+def test_an_event_that_was_not_counted_is_explained(tmp_path):
+    write(tmp_path / "bench_it.py", QUICK)
+    done = run(tmp_path, "run", "--event", "D1mr", "-o", "run.json")
+    assert done.returncode == 0
+    assert "'D1mr', only Ir. Cache and branch events need `--simulate" in done.stderr
+
+
 def test_names_and_where_a_run_is_stored(tmp_path):
     suite = """
         plain = Timer("len('')", number=3)

@@ -147,6 +147,12 @@ def test_a_benchmark_loses_its_scopes_before_its_own_name(name, short):
     assert names.benchmark(name, 30) == short
 
 
+def test_markdown_keeps_a_tests_own_name():
+    own = "test_decode_a_large_integer_that_has_a_large_prefix"
+    name = f"{'benchmarks/' * 8}test_integers.py::{own}"
+    assert f"| `...{own}` |" in render(Artifact({name: make_stats(1)}), "markdown")
+
+
 def test_the_table_and_the_heading_keep_a_tests_own_name():
     own = "test_decode_large_integer_with_a_large_prefix"
     name = f"benchmarks/test_integers.py::TestDecodingIntegersOfEverySize::{own}"

@@ -71,7 +71,9 @@ def _table(
 
     if not rows:
         return []
-    short = names.distinct((cells.printable(row[0]) for row in rows), _LONGEST_NAME, names.cut)
+    short = names.distinct(
+        (cells.printable(row[0]) for row in rows), _LONGEST_NAME, names.benchmark
+    )
     kept, _ = _fitting(
         ([line([_code(short[cells.printable(name)]), *rest])] for name, *rest in rows), room
     )
