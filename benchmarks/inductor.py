@@ -34,7 +34,7 @@ def replay(folder: Path) -> tuple[float, int]:
 
 def real_call(environ: dict[str, str]) -> tuple[float, int]:
     """Seconds with Inductor's cache warm and only the call instrumented, and its kernels' total."""
-    timer = Timer("compiled(*inputs)", SETUP, environ=environ, warmup=2)
+    timer = Timer("compiled(*inputs)", SETUP, environ=environ, warmup=2, first_run=False)
     start = time.perf_counter()
     counts = timer.collect_callgrind(number=1).stats(inclusive=True)
     return time.perf_counter() - start, counts.filter(lambda name: ":kernel [" in name).sum()
