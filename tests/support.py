@@ -1,5 +1,6 @@
 """Helpers that tests in every folder share."""
 
+import shutil
 from contextlib import chdir
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -15,6 +16,8 @@ from instrbench.model.stats import CallgrindStats
 from instrbench.model.symbols import Symbol
 
 ROOT = Path(__file__).resolve().parent.parent
+
+needs_rustc = pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
 
 ENVIRONMENT = Environment(
     architecture="x86_64",

@@ -67,8 +67,13 @@ def explain(status: int, log: str, stderr: str = "", subject: str = "The benchma
     if not limit:
         lines += (f"  {line}" for line in _VALGRIND_FAULT.findall(_PREFIX.sub("", log))[:3])
     if printed := stderr.strip():
-        lines += ["Its last output:", *(f"  {line[:300]}" for line in printed.splitlines()[-12:])]
+        lines += ["Its last output:", *(f"  {_short(line)}" for line in printed.splitlines()[-12:])]
     return "\n".join(lines)
+
+
+def _short(line: str) -> str:
+    """The cause often follows long paths, so the end stays."""
+    return line if len(line) <= 300 else f"{line[:150]}...{line[-150:]}"
 
 
 def is_valgrinds_doing(log: str) -> bool:

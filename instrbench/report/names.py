@@ -5,10 +5,10 @@ outer scopes, and never its own name. A benchmark loses its outer scopes, such a
 class, and then its middle. Any other name loses its middle.
 """
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
 _GAP = "..."
@@ -73,7 +73,8 @@ def distinct(names: Iterable[str], room: int, shorten: Callable[[str, int], str]
         for name, text in short.items():
             alike[text].append(name)
         for group in (group for group in alike.values() if len(group) > 1):
-            same = len(os.path.commonprefix(group))  # noqa: RUF071  # These are not paths.
+            columns = enumerate(zip_longest(*group))
+            same = next(index for index, letters in columns if len(set(letters)) > 1)
             for number, name in enumerate(group, start=1):
                 marks[name].append(f"#{number}" if last_resort else _word_at(name, same))
                 words = ", ".join(filter(None, marks[name]))

@@ -308,7 +308,7 @@ def test_a_disk_that_takes_no_more_gives_no_count_and_harms_nothing(tmp_path):
     before = (tmp_path / "out.json").read_bytes()
 
     def small_files_only():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # Too little for a profile.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))  # Too little for a profile.
 
     done = run(tmp_path, "run", "--baseline", "out.json", "--accept", preexec_fn=small_files_only)
     assert done.returncode == 1

@@ -5,18 +5,17 @@ import shutil
 
 import pytest
 from git_projects import Repo
-from support import run_here
 
 from instrbench import Artifact
 
 SHOP = """
     STRICT = False
 
-    def add_tax(n):
-        return sum(range(n * {}))
+    def add_tax(n):  # Negative numbers are not cached, so each costs the same.
+        return sum(range(-n * {}, 0))
 
     def checkout(n):
-        return sum(range(n * (10 if STRICT else 1))) + add_tax(n)
+        return sum(range(-n * (10 if STRICT else 1), 0)) + add_tax(n)
 """
 FILES = {
     "pyproject.toml": """
@@ -181,7 +180,9 @@ def repo(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(repo):
-    done = run_here(repo.top, "run", "tests/test_more.py", "tests", "-j4", "-o", "../run.json")
+    # In a process of its own, as `compare` is below: this one has more on its import path.
+    with repo.start("run", "tests/test_more.py", "tests", "-j4", "-o", "../run.json") as done:
+        done.out, done.err = done.communicate()
     stored = Artifact.load(repo.top.parent / "run.json")
     done.results = {name.partition("::")[2]: stats for name, stats in stored.items()}
     return done
@@ -208,7 +209,7 @@ def test_only_the_tests_that_fail_are_failed_and_only_benchmarks_run(run, repo):
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("test_wrong", "assert 6 == 7"),
+        ("test_wrong", "assert -12 == 7"),
         ("test_stats", "reads `benchmark.stats`"),
         ("test_twice", "only be used once"),
         ("test_no_fixture", "fixture 'absent' not found"),
@@ -228,7 +229,7 @@ def test_teardown_runs_whether_the_test_passes_or_not(run, repo):
 
 def test_a_skip_is_named_and_gives_no_result(run):
     assert "test_skipped" not in run.results
-    assert "Skipped tests/test_more.py::test_skipped: needs a GPU" in run.stderr
+    assert "Skipped tests/test_more.py::test_skipped: needs a GPU" in run.err
 
 
 def test_two_tests_that_conflict_are_counted_alone(run, repo):

@@ -5,6 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import needs_rustc
 
 from instrbench.toolchain.build import compile_object, link
 from instrbench.toolchain.compilers import find_compiler
@@ -129,6 +130,7 @@ def test_a_wrapper_that_behaves_differently_builds_again(project, monkeypatch):
         assert status(build(project)) == value
 
 
+@needs_rustc
 def test_a_wrapper_of_rustc_is_another_compiler_when_it_adds_other_options(project, monkeypatch):
     (project / "cc").write_text('#!/bin/sh\nexec rustc $EXTRA "$@"\n')
     identities = []

@@ -25,6 +25,7 @@ def in_c(stmt, setup=WORDS, **options):
 
 def test_memset_and_memcpy_beat_a_loop():
     loop = "for (unsigned long i = 0; i < n; i++) ((volatile unsigned long *)a)[i] = b[i];"
+    loop = f"#pragma GCC unroll 1\n{loop}"  # as gcc leaves it
     both = "memset(b, 0, n * 8); keep(b); memcpy(a, b, n * 8); keep(a);"
     assert in_c(both).counts() < in_c(loop).counts() / 3
     found = diff({"a": in_c(loop, method=1)}, {"a": in_c(both, method=1)})["a"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from support import needs_rustc
 
 from instrbench import Timer, diff
 from instrbench.errors import MeasurementError
@@ -71,7 +72,11 @@ def test_the_first_run_of_compiled_code():
         (Timer("items.pop()", "items = [1, 2]"), True),
         (Timer("items.pop()", "items = []"), False),
         (Timer("if (runs++) abort();", "int runs = 0;", language="c"), True),
-        (Timer("v.pop().unwrap();", "let mut v = vec![1];", language="rust"), True),
+        pytest.param(
+            Timer("v.pop().unwrap();", "let mut v = vec![1];", language="rust"),
+            True,
+            marks=needs_rustc,
+        ),
     ],
 )
 def test_an_error_says_when_only_a_later_run_fails(timer, is_later):

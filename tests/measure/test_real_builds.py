@@ -8,7 +8,7 @@ import time
 from types import ModuleType
 
 import pytest
-from support import run_here
+from support import needs_rustc, run_here
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, UsageError
@@ -206,7 +206,7 @@ def test_a_program_needs_its_library_path_and_a_fresh_library(tmp_path, monkeypa
     [
         "gcc -gdwarf-4 -c -I../include ../main.c -o built",
         "clang -gdwarf-5 -c -I../include ../main.c -o built",
-        "rustc -g --crate-type=rlib ../main.rs -o built",
+        pytest.param("rustc -g --crate-type=rlib ../main.rs -o built", marks=needs_rustc),
     ],
 )
 def test_headers_and_modules_are_found_in_debug_information(tmp_path, build):
@@ -258,6 +258,7 @@ def test_a_value_among_the_names_to_pass_is_refused_and_not_repeated(tmp_path):
     assert SECRET not in str(refusal.value)
 
 
+@needs_rustc
 def test_a_crate_that_aborts_on_panic_gets_the_flag_that_works(empty_cwd):
     write(empty_cwd, {"acme.rs": "#[inline(never)] pub fn half(n: u32) -> u32 { n / 2 }"})
     subprocess.run(["rustc", "--crate-type=rlib", "-Cpanic=abort", "acme.rs"], check=True)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import ENVIRONMENT, run_here
+from support import ENVIRONMENT, needs_rustc, run_here
 
 from instrbench import Artifact, Timer
 from instrbench.callgrind import runtimes
@@ -88,7 +88,8 @@ def test_a_nameless_switch_is_told_from_functions_that_call_each_other(build):
 
 
 @pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
-def test_go_is_counted_whole_and_not_where_its_stack_grows(tmp_path):
+def test_go_is_counted_whole_and_not_where_its_stack_grows(tmp_path, monkeypatch):
+    monkeypatch.setenv("GOCACHE", str(tmp_path / "cache"))  # The home may be read-only.
     subprocess.run(["go", "build", "-o", tmp_path / "grow", PROGRAMS / "grow.go"], check=True)
     assert count(tmp_path / "grow").counts() > 2 * 3_000_000
     with pytest.raises(MeasurementError, match="Go's runtime moved to another stack"):
@@ -194,6 +195,7 @@ def test_the_users_settings_of_a_runtime_prevail_and_method_1_has_none():
     assert "LD_PRELOAD" not in fixed_environment({}, method=1)
 
 
+@needs_rustc
 def test_a_rust_programs_hash_map_is_the_same_every_time(tmp_path):
     subprocess.run(["rustc", "-O", PROGRAMS / "hash_map.rs", "--out-dir", tmp_path], check=True)
     repeats = Timer.command([tmp_path / "hash_map"]).collect_callgrind(repeats=3)
@@ -224,3 +226,9 @@ def test_a_wait_on_io_uring_does_not_ask_for_a_longer_timeout(build):
         pytest.skip("needs io_uring, and a Valgrind that hangs on it")
     with pytest.raises(MeasurementError, match=r"waiting on io_uring.*newer"):
         count(program, "ring", "one event", timeout=4)
+
+
+def test_a_long_line_of_output_keeps_its_cause():
+    said = explain(127, "", f"{'/a/long/path' * 40}: undefined symbol: gone")
+    assert said.endswith("undefined symbol: gone")
+    assert len(said) < 400

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support import needs_rustc
 
 from instrbench import Timer
 from instrbench.errors import MeasurementError
@@ -18,7 +19,7 @@ pub fn dot(a: &[u64], b: &[u64]) -> u64 {
 }
 """
 
-pytestmark = pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+pytestmark = needs_rustc
 every_rustc = pytest.mark.parametrize("compiler", COMPILERS)
 
 

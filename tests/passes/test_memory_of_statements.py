@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import run_here
+from support import needs_rustc, run_here
 
 from instrbench import Artifact
 
@@ -188,12 +188,13 @@ def test_c_and_cpp(counted):
     assert figures(counted["in_program"]) == (3, 30, 30, 30)
     # Its room doubles from 1 number to 128.
     assert figures(counted["in_cpp"]) == (3 * 8, 3 * 4 * 255, 4 * (64 + 128), 0)
-    assert names(counted["in_cpp"]) == [("fill", "<global_setup>")]
+    [(function, file)] = names(counted["in_cpp"])
+    assert (function.removesuffix("(int)"), file) == ("fill", "<global_setup>")  # gcc inlines it.
     assert counted["own_new"].memory is None
     assert "allocates through operator new" in counted["own_new"].warnings[-1]
 
 
-@pytest.mark.skipif(not shutil.which("rustc"), reason="rustc is not installed")
+@needs_rustc
 def test_rust(counted):
     assert figures(counted["in_rust"]) == (6, 3 * 408, 2 * 8 + 408, 3 * 8)
     assert names(counted["in_rust"]) == [("fill", "<global_setup>")]

@@ -69,6 +69,7 @@ FILES = {
 
         def test_connection(instructions):
             database = sqlite3.connect(":memory:")
+            database.execute("select 1")  # Only the first one is compiled.
             instructions.count(lambda: database.execute("select 1").fetchall())
 
         def test_blocks(instructions):

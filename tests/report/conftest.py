@@ -1,6 +1,7 @@
 """Browsers for the HTML pages. A test fails on any console error or network request."""
 
 import itertools
+import os
 import shutil
 from importlib.metadata import version
 
@@ -22,7 +23,7 @@ QUIET = [
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
-def tab(request):
+def tab(request, tmp_path_factory):
     with sync_playwright() as playwright:
         if request.param == "chromium":
             program = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -34,7 +35,10 @@ def tab(request):
             pytest.skip("Playwright 1.65 and newer cannot drive Firefox ESR")
         else:
             # This channel drives an ordinary Firefox, through WebDriver BiDi.
-            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+            env = os.environ | {"HOME": str(tmp_path_factory.mktemp("home"))}  # It writes there.
+            browser = playwright.firefox.launch(
+                channel="moz-firefox", executable_path=program, env=env
+            )
         yield browser.new_page()
         browser.close()
 

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 
 import pytest
+from support import needs_rustc
 
 from instrbench import Timer
 from instrbench.define import METHODS
@@ -28,8 +29,8 @@ GROWING = "b = bytearray()\nfor n in sizes: b += b'x' * n"
         ("c", "gcc", "gcc 12.2.0", True, 270, 260),
         ("c", "clang", "clang 14.0.6", False, 70, 70),
         ("c++", "g++", "gcc 12.2.0", False, 82, 71),
-        ("rust", "rustc", "rustc 1.95.0", False, 113, 93),
-        ("rust", "rustc", "rustc 1.95.0", True, 260, 240),
+        pytest.param("rust", "rustc", "rustc 1.95.0", False, 113, 93, marks=needs_rustc),
+        pytest.param("rust", "rustc", "rustc 1.95.0", True, 260, 240, marks=needs_rustc),
     ],
 )
 def test_compiled_loops(
