@@ -29,6 +29,8 @@ _Function: Any = type(lambda: None)
 _ALLOW_TOP_LEVEL_AWAIT = 0x2000
 # The fresh heap must be the only allocator, used under one lock.
 _NEED_NATIVE_HEAP = ("_interpreters", "_xxsubinterpreters")
+# From 3.14, concurrent.futures imports the first only to see that it exists, and so does asyncio.
+_NEED_IT_BESIDE_FUTURES = ("concurrent.interpreters", "_xxsubinterpreters")
 
 
 class Again(BaseException):
@@ -93,7 +95,9 @@ class Reporter:
         modules = _last(self.imported) if self.method >= 2 else list(sys.modules)[self.imported :]
         report = dict(heap=self.heap, warnings=self.warnings, modules=modules, **more)
         report["cold"] = bool(self.compiled)
-        if self.heap == "fresh" and any(name in sys.modules for name in _NEED_NATIVE_HEAP):
+        has_futures = self.method >= 2 and "concurrent.futures" in sys.modules
+        signs = _NEED_IT_BESIDE_FUTURES if has_futures else _NEED_NATIVE_HEAP
+        if self.heap == "fresh" and any(name in sys.modules for name in signs):
             report["again"] = {"heap": "native"}
         with open(self.path, "wb") as file:
             file.write(marshal.dumps(report))

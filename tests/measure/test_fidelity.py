@@ -114,3 +114,17 @@ def test_a_count_has_no_step_where_the_collector_would_start():
     totals = [count(stmt, f"sizes = (0,) * {n}").counts() for n in range(698, 703)]
     steps = [after - before for before, after in pairwise(totals)]
     assert 0 < max(steps) <= 1.1 * min(steps)
+
+
+@pytest.mark.parametrize(
+    ("module", "method", "heap"),
+    [
+        ("_interpreters", 2, "fresh"),
+        ("_interpreters", 1, "native"),
+        ("concurrent.interpreters", 2, "native"),
+    ],
+)
+def test_asyncio_alone_does_not_cost_the_fresh_heap(module, method, heap):
+    """From CPython 3.14, concurrent.futures imports `_interpreters`. Before, this does as if."""
+    setup = f"import sys, concurrent.futures; sys.modules.setdefault({module!r}, sys)"
+    assert count("pass", setup, method=method).environment.heap == heap
