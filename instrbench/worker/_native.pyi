@@ -37,8 +37,8 @@ def go_on_afterwards() -> None:
 def make_stand_in() -> bool:
     """Copy this process, if that is safe. True in the copy, once `count` has ended the original."""
 
-def drain_malloc() -> None:
-    """Empty malloc's free lists again, as `use_fresh_heap` did."""
+def drain_heaps() -> None:
+    """Empty the free lists of the fresh heap and of malloc, as they were after `use_fresh_heap`."""
 
 def weigh_set_up(prepare: Callable[[], Any], /) -> Any:
     """Return `prepare()`. If that is very long, the next `count` warms up only twice."""

@@ -151,6 +151,11 @@ ADDRESSES = """
         def test_addresses(instructions):
             late = [bytes(size) for size in range(2, 480, 16)] + [len(WORDS) / 7]
             instructions.count(lambda: sum(range(sum(map(id, EARLY + late)) // 16 % 1009)))
+
+        def test_addresses_in_the_project(instructions):
+            kept = __import__("os").getcwd()  # The longer, the larger a block it takes.
+            made = lambda: [bytes(size) for size in range(2, 480, 16)]
+            instructions.count(lambda: sum(range(sum(map(id, made())) // 16 % 1009)))
 """
 # The worker imports a plugin too, so both runs have it.
 REVERSE_IF_ASKED = """
@@ -174,8 +179,10 @@ def test_counts_are_the_same_however_and_wherever_pytest_is_run(new_project):
     here.write(files)
     there.write(files)
     first = totals(here, "-p", "reverse", module=True)
-    assert len(first) == 6
+    assert len(first) == 7
     args = "-n2", "--cov", "--import-mode=importlib", "-p", "reverse"
     assert totals(here, *args, module=True, PYTHONHASHSEED="7", REVERSE="1") == first
     moved = totals(there, "-k", "project")
     assert moved == {name: pytest.approx(first[name], rel=0.002) for name in moved} != {}
+    name = f"{tests}::test_addresses_in_the_project"
+    assert moved[name] == first[name]

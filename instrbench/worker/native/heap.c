@@ -154,6 +154,17 @@ static void *instrbench_heap_small_realloc(void *context, void *block, size_t si
     return moved;
 }
 
+/* Leaves the free blocks behind, here and in malloc. The next ones start at a round address. */
+PyObject *instrbench_drain_heaps(PyObject *module, PyObject *unused)
+{
+    enum { ALIGNMENT = 16 << 20 };
+    for (size_t i = 0; i < CLASSES; i++)
+        classes[i] = (struct size_class){.size = classes[i].size};
+    top += -top % ALIGNMENT;
+    instrbench_drain_malloc();
+    Py_RETURN_NONE;
+}
+
 static void replace(PyMemAllocatorDomain domain, PyMemAllocatorEx *old, int small_only)
 {
     PyMem_GetAllocator(domain, old);

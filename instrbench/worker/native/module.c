@@ -181,12 +181,6 @@ static PyObject *count(PyObject *module, PyObject *args)
     return failed ? NULL : PyBool_FromLong(generator);
 }
 
-static PyObject *drain_malloc(PyObject *module, PyObject *unused)
-{
-    instrbench_drain_malloc();
-    Py_RETURN_NONE;
-}
-
 static PyObject *weigh_set_up(PyObject *module, PyObject *prepare)
 {
     enum { LONG_SET_UP = 10 * 1000 * 1000, SHORT_WARMUP = 2 }; /* As for a long run: see region.c. */
@@ -249,7 +243,7 @@ static PyMethodDef methods[] = {
     {"leave_block", (PyCFunction)(void (*)(void))instrbench_leave_block, METH_FASTCALL, NULL},
     {"go_on_afterwards", instrbench_go_on_afterwards, METH_NOARGS, NULL},
     {"make_stand_in", instrbench_make_stand_in, METH_NOARGS, NULL},
-    {"drain_malloc", drain_malloc, METH_NOARGS, NULL},
+    {"drain_heaps", instrbench_drain_heaps, METH_NOARGS, NULL},
     {"weigh_set_up", weigh_set_up, METH_O, NULL},
     {"keeping", instrbench_keeping, METH_VARARGS, NULL},
     {"use_fresh_heap", instrbench_use_fresh_heap, METH_O, NULL},

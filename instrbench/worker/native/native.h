@@ -5,6 +5,7 @@
 #include <Python.h>
 
 /* heap.c */
+PyObject *instrbench_drain_heaps(PyObject *module, PyObject *unused);
 PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *small_only);
 
 /* fresh_start.c */

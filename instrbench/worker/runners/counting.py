@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -133,10 +134,11 @@ class Counting:
         return preparing
 
     def _forget_set_up(self) -> None:
-        """The holes that pytest and the fixtures left in malloc's heap would move the count."""
+        """The holes that pytest and the fixtures left in the heaps would move the count."""
         self.after_set_up()
         if self._report.heap == "fresh" and self._job["method"] >= 2 and not self._is_tracked:
-            _native.drain_malloc()
+            gc.collect()  # What it frees, and the interpreter's own free lists, must go first.
+            _native.drain_heaps()
 
     def _set_runs(self, runs: Mapping[str, Any] | None) -> None:
         if runs and not self._job["is_extra"]:
