@@ -8,8 +8,8 @@ from pathlib import Path
 
 from instrbench import Artifact, CallgrindStats, TaskSpec
 from instrbench.errors import EXIT_GATE_FAILED
-from instrbench.model.costs import Costs, FunctionCost
-from instrbench.model.symbols import Symbol
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.symbols import Symbol
 
 BENCHMARKS, FUNCTIONS = 1000, 500
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 
 from instrbench import Timer
-from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.inductor import count_kernels
 from instrbench.inductor.compiling import PINNED_CONFIG, pinned_environment
+from instrbench.measure.valgrind import fixed_environment
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples" / "torch_compile"
 

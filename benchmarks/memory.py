@@ -8,8 +8,8 @@ from pathlib import Path
 
 from speed import C_SUITE, median, row, suite, timed
 
-from instrbench.passes.memory.record import WHOLE, read_records
-from instrbench.passes.memory.tracker import tracker_variable
+from instrbench.measure.memory.record import WHOLE, read_records
+from instrbench.measure.memory.tracker import tracker_variable
 
 # Little else than allocating, which is the worst case.
 ALLOCATING = """

@@ -13,7 +13,7 @@ SMALL, LARGE = 30_000_000, 300_000_000
 
 _WORK = "import json, re; re.findall(r'\\w+', json.dumps(sorted(map(str, range(9999)))))"
 _READ = (
-    "import sys; from instrbench.callgrind.reader import read_profile; "
+    "import sys; from instrbench.results.reader import read_profile; "
     "print(read_profile(sys.argv[1]).total)"
 )
 

@@ -7,17 +7,17 @@ __version__ = "0.1.0"
 # Suites import this package under Valgrind, where even `typing` is slow, so names load lazily.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from instrbench.define.decorator import benchmark
-    from instrbench.define.language import Language
-    from instrbench.define.timer import CopyIfCallgrind, Timer
     from instrbench.errors import InstrbenchError
-    from instrbench.gate.diff import diff
     from instrbench.gate.history import history
-    from instrbench.model.counts import FunctionCount, FunctionCounts
-    from instrbench.model.measurement import Measurement
-    from instrbench.model.stats import CallgrindStats, TaskSpec
+    from instrbench.report.formats import diff
     from instrbench.report.measurements import Compare
-    from instrbench.store.artifact import Artifact
+    from instrbench.results.artifact import Artifact
+    from instrbench.results.counts import FunctionCount, FunctionCounts
+    from instrbench.results.definition import TaskSpec
+    from instrbench.results.measurement import Measurement
+    from instrbench.results.stats import CallgrindStats
+    from instrbench.timer import CopyIfCallgrind, Timer, benchmark
+    from instrbench.worker.language import Language
 
 __all__ = [
     "Artifact",
@@ -37,19 +37,19 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Artifact": "store.artifact",
-    "CallgrindStats": "model.stats",
+    "Artifact": "results.artifact",
+    "CallgrindStats": "results.stats",
     "Compare": "report.measurements",
-    "CopyIfCallgrind": "define.timer",
-    "FunctionCount": "model.counts",
-    "FunctionCounts": "model.counts",
+    "CopyIfCallgrind": "timer",
+    "FunctionCount": "results.counts",
+    "FunctionCounts": "results.counts",
     "InstrbenchError": "errors",
-    "Language": "define.language",
-    "Measurement": "model.measurement",
-    "TaskSpec": "model.stats",
-    "Timer": "define.timer",
-    "benchmark": "define.decorator",
-    "diff": "gate.diff",
+    "Language": "worker.language",
+    "Measurement": "results.measurement",
+    "TaskSpec": "results.definition",
+    "Timer": "timer",
+    "benchmark": "timer",
+    "diff": "report.formats",
     "history": "gate.history",
 }
 

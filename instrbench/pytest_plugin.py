@@ -10,8 +10,8 @@ import pytest
 from instrbench.errors import InstrbenchError
 
 if TYPE_CHECKING:
-    from instrbench.pytest_support.fixture import Instructions
-    from instrbench.pytest_support.session import Session
+    from instrbench.frameworks.pytest.fixture import Instructions
+    from instrbench.frameworks.pytest.summary import Session
 
 _FIXTURE: pytest.StashKey[Instructions] = pytest.StashKey()
 _SESSION = "instrbench-session"
@@ -48,7 +48,7 @@ def pytest_configure(config: pytest.Config) -> None:
     except InstrbenchError as error:
         raise pytest.UsageError(f"--instrbench-save: {error}") from None
     if config.getoption("instrbench_prune"):
-        from instrbench.pytest_support.pruning import Pruning
+        from instrbench.frameworks.pytest.pruning import Pruning
 
         config.pluginmanager.register(Pruning(config))
 
@@ -56,7 +56,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def instructions(request: pytest.FixtureRequest) -> Iterator[Instructions]:
     """Counts instructions: `count(function, *args)`, or `check(...)` against a baseline."""
-    from instrbench.pytest_support.fixture import Instructions
+    from instrbench.frameworks.pytest.fixture import Instructions
 
     fixture = request.node.stash[_FIXTURE] = Instructions(request.node)
     yield fixture
@@ -106,7 +106,7 @@ class _Listener:
 def _start_session(config: pytest.Config) -> Session | None:
     if hasattr(config, "workerinput"):
         return None
-    from instrbench.pytest_support.session import Session
+    from instrbench.frameworks.pytest.summary import Session
 
     if not config.pluginmanager.has_plugin(_SESSION):
         config.pluginmanager.register(Session(config), _SESSION)

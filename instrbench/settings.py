@@ -7,44 +7,143 @@ import re
 import shlex
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from instrbench.define import METHODS
 from instrbench.errors import UsageError
 from instrbench.host.reading import read_whole
-from instrbench.model.limit import Limits, parse_limits
+from instrbench.results.limit import Limits, parse_limits
+from instrbench.results.warnings import CODES
 
 FRAMEWORK_NAMES = ("pytest", "asv", "google-benchmark", "cargo")
 
 _SIMULATIONS = ("cache", "branch")
 
 
+def _expect(holds: bool, value: object, wanted: str) -> None:
+    if not holds:
+        raise UsageError(f"it is {value!r}. Give {wanted}.")
+
+
+def _limit(value: Any) -> Limits:
+    return parse_limits(",".join(map(str, value)) if isinstance(value, list) else value)
+
+
+def _table(value: Any, example: str) -> dict[str, Any]:
+    # An unquoted name with a dot in it reads as a table inside the table.
+    flat = isinstance(value, dict) and not any(isinstance(v, dict) for v in value.values())
+    _expect(flat, value, f"a table with its names in quotes, such as {{ {example} }}")
+    return dict(value)
+
+
+def _limits(value: Any) -> dict[str, Limits]:
+    return {name: _limit(limit) for name, limit in _table(value, '"parse*" = "2%"').items()}
+
+
+def _renames(value: Any) -> dict[str, str]:
+    table = _table(value, '"old" = "new"')
+    _expect(all(isinstance(new, str) for new in table.values()), value, "new names in quotes")
+    return table
+
+
+def _texts(value: Any, wanted: str) -> list[str]:
+    items = [value] if isinstance(value, str) else value
+    _expect(isinstance(items, list) and all(isinstance(i, str) for i in items), value, wanted)
+    return list(items)
+
+
+def _paths(value: Any) -> list[str]:
+    return _texts(value, 'a list of files or folders, such as ["benchmarks"]')
+
+
+def _jobs(value: Any) -> int:
+    _expect(type(value) is int and value > 0, value, "a whole number above 0")
+    return int(value)
+
+
+def _timeout(value: Any) -> float:
+    _expect(type(value) in (int, float) and 0 < value < math.inf, value, "seconds, above 0")
+    return float(value)
+
+
+def _switch(value: Any) -> bool:
+    _expect(isinstance(value, bool), value, "true or false, without quotes")
+    return bool(value)
+
+
+def _build(value: Any) -> str:
+    words = _texts(value, 'a shell command, such as "make -j2"')
+    return value if isinstance(value, str) else shlex.join(words)
+
+
+def _framework(value: Any) -> str:
+    _expect(value in FRAMEWORK_NAMES, value, f"one of {', '.join(map(repr, FRAMEWORK_NAMES))}")
+    return str(value)
+
+
+def variable_names(value: Any) -> tuple[str, ...]:
+    wanted = 'the names of variables without their values, such as ["LD_LIBRARY_PATH"]'
+    names = " ".join(_texts(value, wanted)).replace(",", " ").split()
+    if any("=" in name for name in names):  # The message must not repeat a value.
+        raise UsageError(f"it holds `=`. Give {wanted}.")
+    return tuple(name.removeprefix("$") for name in names)
+
+
+def command_words(value: Any) -> tuple[str, ...]:
+    """A list of arguments, or one string that is split as a shell would."""
+    words = _texts(value, 'arguments, such as "-m fast"')
+    try:
+        return tuple(shlex.split(value) if isinstance(value, str) else words)
+    except ValueError as error:
+        raise UsageError(f"{value!r} cannot be split into words: {error}.") from None
+
+
+def _simulate(value: Any) -> tuple[str, ...]:
+    return _some_of(value, _SIMULATIONS, 'any of ["cache", "branch"]')
+
+
+def _codes(value: Any) -> tuple[str, ...]:
+    return _some_of(value, CODES, "codes as they stand in brackets at the end of a warning")
+
+
+def _some_of(value: Any, choices: tuple[str, ...], wanted: str) -> tuple[str, ...]:
+    names = ",".join(_texts(value, wanted)).replace(",", " ").split()
+    _expect(set(names) <= set(choices), value, wanted)
+    return tuple(name for name in choices if name in names)
+
+
+def _read_by(reader: Callable[[Any], object]) -> dict[str, object]:
+    return {"reader": reader}
+
+
 @dataclass(frozen=True)
 class Settings:
-    """What the settings file says. A field that it leaves out is empty, None or False."""
+    """What the settings file says. docs/settings.md describes each."""
 
     file: Path | None = None
-    limit: Limits = field(default_factory=Limits)
-    limits: Mapping[str, Limits] = field(default_factory=dict)  # by name pattern
-    renames: Mapping[str, str] = field(default_factory=dict)  # old name to new name
-    paths: tuple[Path, ...] = ()  # absolute: the file's own start at its folder
-    jobs: int | None = None
-    timeout: float | None = None
-    simulate: tuple[str, ...] = ()
-    python_functions: bool = False
-    memory: bool = False
-    time: bool = False
-    build: str | None = None  # a shell command
-    rebuild: bool = False
-    pass_environ: tuple[str, ...] = ()  # names, which may have wildcards
-    method: int | None = None
-    first_run: bool = True  # unless the file turns it off
-    strict: bool = False
-    fail_on_improvement: bool = False
-    framework: str | None = None
-    framework_args: tuple[str, ...] = ()
+    limit: Limits = field(default_factory=Limits, metadata=_read_by(_limit))
+    limits: Mapping[str, Limits] = field(default_factory=dict, metadata=_read_by(_limits))
+    renames: Mapping[str, str] = field(default_factory=dict, metadata=_read_by(_renames))
+    paths: tuple[Path, ...] = field(default=(), metadata=_read_by(_paths))  # absolute
+    jobs: int | None = field(default=None, metadata=_read_by(_jobs))
+    timeout: float | None = field(default=None, metadata=_read_by(_timeout))
+    simulate: tuple[str, ...] = field(default=(), metadata=_read_by(_simulate))
+    python_functions: bool = field(default=False, metadata=_read_by(_switch))
+    memory: bool = field(default=False, metadata=_read_by(_switch))
+    time: bool = field(default=False, metadata=_read_by(_switch))
+    build: str | None = field(default=None, metadata=_read_by(_build))
+    rebuild: bool = field(default=False, metadata=_read_by(_switch))
+    pass_environ: tuple[str, ...] = field(default=(), metadata=_read_by(variable_names))
+    first_run: bool = field(default=True, metadata=_read_by(_switch))
+    strict: bool = field(default=False, metadata=_read_by(_switch))
+    ignore_warnings: tuple[str, ...] = field(default=(), metadata=_read_by(_codes))
+    fail_on_improvement: bool = field(default=False, metadata=_read_by(_switch))
+    framework: str | None = field(default=None, metadata=_read_by(_framework))
+    framework_args: tuple[str, ...] = field(default=(), metadata=_read_by(command_words))
+
+
+_READERS = {f.name.replace("_", "-"): f.metadata["reader"] for f in fields(Settings) if f.metadata}
 
 
 def load_settings(start: str | os.PathLike[str] | None = None) -> Settings:
@@ -112,7 +211,7 @@ def _wrong_headings(table: dict[str, Any], above: tuple[str, ...] = ()) -> Itera
 
 
 def _refuse_settings_among_names(file: Path, table: dict[str, Any], text: str) -> None:
-    """TOML puts every line below `[limits]` in that table, where it would name a benchmark."""
+    """Refuse a setting written below `[limits]`, where TOML would take it for a benchmark."""
     for heading in ("limits", "renames"):
         for key, value in table[heading].items() if isinstance(table.get(heading), dict) else ():
             if not _is_setting(key, value):
@@ -141,6 +240,8 @@ def _settings(file: Path, table: Any) -> Settings:
     values: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("_", "-")
+        if name == "method":
+            raise UsageError(f"Remove `method` from {file}: there is now one way of counting.")
         if name not in _READERS:
             nearest = difflib.get_close_matches(name.lower(), _READERS, n=1)
             remedy = f"Did you mean {nearest[0]!r}? " if nearest else ""
@@ -154,116 +255,3 @@ def _settings(file: Path, table: Any) -> Settings:
             raise UsageError(f"The setting {key!r} in {file} is wrong: {error}") from None
     values["paths"] = tuple(file.parent / path for path in values.get("paths", ()))
     return Settings(file, **values)
-
-
-def _expect(holds: bool, value: object, wanted: str) -> None:
-    if not holds:
-        raise UsageError(f"it is {value!r}. Give {wanted}.")
-
-
-def _limit(value: Any) -> Limits:
-    return parse_limits(",".join(map(str, value)) if isinstance(value, list) else value)
-
-
-def _table(value: Any, example: str) -> dict[str, Any]:
-    # An unquoted name with a dot in it reads as a table inside the table.
-    flat = isinstance(value, dict) and not any(isinstance(v, dict) for v in value.values())
-    _expect(flat, value, f"a table with its names in quotes, such as {{ {example} }}")
-    return dict(value)
-
-
-def _limits(value: Any) -> dict[str, Limits]:
-    return {name: _limit(limit) for name, limit in _table(value, '"parse*" = "2%"').items()}
-
-
-def _renames(value: Any) -> dict[str, str]:
-    table = _table(value, '"old" = "new"')
-    _expect(all(isinstance(new, str) for new in table.values()), value, "new names in quotes")
-    return table
-
-
-def _texts(value: Any, wanted: str) -> list[str]:
-    items = [value] if isinstance(value, str) else value
-    _expect(isinstance(items, list) and all(isinstance(i, str) for i in items), value, wanted)
-    return list(items)
-
-
-def _paths(value: Any) -> list[str]:
-    return _texts(value, 'a list of files or folders, such as ["benchmarks"]')
-
-
-def _jobs(value: Any) -> int:
-    _expect(type(value) is int and value > 0, value, "a whole number above 0")
-    return int(value)
-
-
-def _timeout(value: Any) -> float:
-    _expect(type(value) in (int, float) and 0 < value < math.inf, value, "seconds, above 0")
-    return float(value)
-
-
-def _simulate(value: Any) -> tuple[str, ...]:
-    wanted = 'any of ["cache", "branch"]'
-    names = ",".join(_texts(value, wanted)).replace(",", " ").split()
-    _expect(set(names) <= set(_SIMULATIONS), value, wanted)
-    return tuple(name for name in _SIMULATIONS if name in names)
-
-
-def _switch(value: Any) -> bool:
-    _expect(isinstance(value, bool), value, "true or false, without quotes")
-    return bool(value)
-
-
-def _build(value: Any) -> str:
-    words = _texts(value, 'a shell command, such as "make -j2"')
-    return value if isinstance(value, str) else shlex.join(words)
-
-
-def _method(value: Any) -> int:
-    _expect(type(value) is int and value in METHODS, value, " or ".join(map(str, METHODS)))
-    return int(value)
-
-
-def _framework(value: Any) -> str:
-    _expect(value in FRAMEWORK_NAMES, value, f"one of {', '.join(map(repr, FRAMEWORK_NAMES))}")
-    return str(value)
-
-
-def variable_names(value: Any) -> tuple[str, ...]:
-    wanted = 'the names of variables without their values, such as ["LD_LIBRARY_PATH"]'
-    names = " ".join(_texts(value, wanted)).replace(",", " ").split()
-    if any("=" in name for name in names):  # The message must not repeat a value.
-        raise UsageError(f"it holds `=`. Give {wanted}.")
-    return tuple(name.removeprefix("$") for name in names)
-
-
-def command_words(value: Any) -> tuple[str, ...]:
-    """A list of arguments, or one string that is split as a shell would."""
-    words = _texts(value, 'arguments, such as "-m fast"')
-    try:
-        return tuple(shlex.split(value) if isinstance(value, str) else words)
-    except ValueError as error:
-        raise UsageError(f"{value!r} cannot be split into words: {error}.") from None
-
-
-_READERS: dict[str, Callable[[Any], object]] = {
-    "limit": _limit,
-    "limits": _limits,
-    "renames": _renames,
-    "paths": _paths,
-    "jobs": _jobs,
-    "timeout": _timeout,
-    "simulate": _simulate,
-    "python-functions": _switch,
-    "memory": _switch,
-    "time": _switch,
-    "build": _build,
-    "rebuild": _switch,
-    "pass-environ": variable_names,
-    "method": _method,
-    "first-run": _switch,
-    "strict": _switch,
-    "fail-on-improvement": _switch,
-    "framework": _framework,
-    "framework-args": command_words,
-}

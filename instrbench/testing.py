@@ -9,17 +9,16 @@ from typing import TypeVar
 from instrbench.errors import CountAssertionError, NotFoundError, UsageError
 from instrbench.gate import growth
 from instrbench.gate.diff import diff
-from instrbench.model.limit import Limits, parse_limits
-from instrbench.model.memory import FIGURES, parse_size
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol, standardize
 from instrbench.report import cells, listing, memory, remarks
 from instrbench.report.explanation import FUNCTIONS
-from instrbench.report.listing import FunctionRow
+from instrbench.report.listing import FunctionRow, View
 from instrbench.report.text import diff as text_diff
 from instrbench.report.text import show as text_show
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.results.artifact import Artifact
+from instrbench.results.figures import MEMORY_FIGURES, parse_size
+from instrbench.results.limit import Limits, parse_limits
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol, standardize
 
 __all__ = [
     "assert_at_most",
@@ -43,7 +42,7 @@ def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None)
     _require_stats(stats, "stats")
     if isinstance(n, bool) or not isinstance(n, Real) or not n >= 0:
         raise UsageError(f"The most allowed must be a count, such as 2_000_000, not {n!r}.")
-    if event in FIGURES:
+    if event in MEMORY_FIGURES:
         assert_memory(stats, **{event: n})
         return
     total = stats.stats(event=event).sum()
@@ -69,7 +68,9 @@ def assert_memory(
 ) -> None:
     """Fail if a memory figure is above its ceiling. Bytes may be given as a size: `"24 MB"`."""
     _require_stats(stats, "stats")
-    given = zip(FIGURES, (allocations, allocated_bytes, peak_bytes, retained_bytes), strict=True)
+    given = zip(
+        MEMORY_FIGURES, (allocations, allocated_bytes, peak_bytes, retained_bytes), strict=True
+    )
     ceilings = {figure: _ceiling(figure, most) for figure, most in given if most is not None}
     if not ceilings:
         raise UsageError('Give assert_memory a ceiling, such as `peak_bytes="24 MB"`.')
@@ -137,7 +138,7 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     per_run: dict[float, float] = {size: _per_run(result) for size, result in results.items()}
     measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
     has_functions = len(measured) == len(results)
-    found = growth.classify_results(measured) if has_functions else growth.classify(per_run)
+    found = growth.classify(per_run)
     if not growth.is_worse(found, stated):
         return
 
@@ -185,10 +186,6 @@ def _culprits(
     if not rows:
         return []
     lines = cells.table(rows[:FUNCTIONS], "rlfp")
-    if growth.is_copying(rows[0][2]) and results[max(results)].method == 1:
-        lines.append(
-            "Copies count an instruction a byte above a few KB: keep all sizes on one side."
-        )
     return [f"{kind} that grow faster than {stated}, at the largest size", *cells.indented(lines)]
 
 

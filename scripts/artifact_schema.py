@@ -1,8 +1,8 @@
-"""Prints instrbench/store/artifact.schema.json, which is generated from store/schema.py."""
+"""Prints instrbench/store/artifact.schema.json, which is generated from results/schema.py."""
 
 import msgspec
 
-from instrbench.store.schema import Document
+from instrbench.results.schema import Document
 
 
 def json_schema() -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import instrbench
-from instrbench.toolchain.build import INCLUDE
+from instrbench.host.build import INCLUDE
 
 GIT_VARIABLES = {
     "GIT_CONFIG_GLOBAL": os.devnull,

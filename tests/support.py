@@ -9,11 +9,14 @@ import pytest
 from click.testing import CliRunner
 
 from instrbench.cli.main import main
-from instrbench.model.costs import Costs, FunctionCost
-from instrbench.model.definition import Definition, TaskSpec
-from instrbench.model.environment import Environment
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol
+from instrbench.frameworks.find import find_benchmarks
+from instrbench.frameworks.search import Search
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.definition import Definition, TaskSpec
+from instrbench.results.environment import Environment
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
+from instrbench.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -41,6 +44,11 @@ def run_here(folder, *arguments):
     with chdir(folder):
         done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     return CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
+
+
+def load_suite(path, cwd=None, **settings):
+    """The benchmarks of a suite, or of a folder."""
+    return find_benchmarks([path], Search(cwd or path.parent, Settings(**settings)))
 
 
 def make_stats(rows, number=1, **fields):

@@ -109,7 +109,7 @@ def write_profile(path, functions, cost):
 
 
 def test_the_reader_is_no_worse_than_n_log_n(tmp_path):
-    setup = "from instrbench.callgrind.reader import read_profile"
+    setup = "from instrbench.results.reader import read_profile"
     counts = {}
     for n in SMALL:
         path = write_profile(tmp_path / f"{n:04}.out", n, 10)
@@ -120,9 +120,9 @@ def test_the_reader_is_no_worse_than_n_log_n(tmp_path):
 # Imports that come first are made once, by the worker.
 DIFF_SETUP = """
 from instrbench.gate.diff import diff
-from instrbench.model.costs import Costs, FunctionCost
-from instrbench.model.stats import CallgrindStats, TaskSpec
-from instrbench.model.symbols import Symbol
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.stats import CallgrindStats, TaskSpec
+from instrbench.results.symbols import Symbol
 
 n = SIZE
 

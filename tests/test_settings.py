@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from instrbench.errors import UsageError
-from instrbench.model.limit import parse_limits
+from instrbench.results.limit import parse_limits
 from instrbench.settings import Settings, load_settings
 
 EVERYTHING = """\

@@ -4,7 +4,7 @@ import pytest
 from support import make_stats
 
 from instrbench.errors import InstrbenchError, MeasurementError, UsageError
-from instrbench.model.call_tree import CallTree, Context
+from instrbench.results.counts import CallTree, Context
 from instrbench.testing import assert_at_most, assert_growth, assert_within
 
 

@@ -6,9 +6,10 @@ import click
 
 from instrbench.cli.help import GroupedCommand
 from instrbench.cli.options import FILE, accept_options, gate_options
-from instrbench.cli.reporting import Baseline, Gate
-from instrbench.gate.selection import parse_keywords
-from instrbench.store.artifact import Artifact
+from instrbench.cli.reporting import Report, conclude
+from instrbench.results.artifact import Artifact
+from instrbench.results.names import parse_keywords
+from instrbench.workflows.baseline import Baseline, Gate
 
 
 @click.command("diff", cls=GroupedCommand)
@@ -23,7 +24,12 @@ from instrbench.store.artifact import Artifact
 @gate_options("-o", "--output")
 @accept_options
 def command(
-    base: Path, head: Path, keywords: str | None, gate: Gate, accept: tuple[str, ...]
+    base: Path,
+    head: Path,
+    keywords: str | None,
+    gate: Gate,
+    report: Report,
+    accept: tuple[str, ...],
 ) -> None:
     """Say what changed from BASE to HEAD, where, and whether the gate passes.
 
@@ -32,4 +38,4 @@ def command(
     selected = None if keywords is None else parse_keywords(keywords)
     baseline = Baseline(base, accept)
     baseline.check()
-    raise SystemExit(gate.conclude(Artifact.load(head), baseline, selected))
+    conclude(Artifact.load(head), baseline, gate, report, selected)

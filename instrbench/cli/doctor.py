@@ -6,7 +6,7 @@ import click
 from tabulate import tabulate
 
 from instrbench.errors import EXIT_ERROR
-from instrbench.measure.doctor import diagnose
+from instrbench.workflows.doctor import diagnose
 
 
 @click.command("doctor", short_help="Check this machine, and say how to fix it.")

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import click
 
-from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.cli.help import GroupedCommand
-from instrbench.cli.measuring import Measuring, measuring_options
+from instrbench.cli.measuring import destination, measuring_options, output_option, store
 from instrbench.cli.options import baseline_options, gate_options
-from instrbench.cli.reporting import Baseline, Gate
-from instrbench.cli.storing import destination, output_option, store
-from instrbench.define.timer import Timer, spec_of
+from instrbench.cli.reporting import Report, conclude
 from instrbench.errors import MeasurementError, UsageError
-from instrbench.host.processes import terminate_as_interrupt
 from instrbench.host.scratch import new_folder
 from instrbench.measure.choices import from_spec
 from instrbench.measure.program.invocation import Regions, with_regions
+from instrbench.measure.valgrind import find_valgrind
+from instrbench.timer import Timer
+from instrbench.workflows.baseline import Baseline, Gate
+from instrbench.workflows.counting import Measuring
 
 _PIPE_SECONDS = 0.25
 
@@ -76,6 +76,7 @@ def command(
     measuring: Measuring,
     baseline: Baseline | None,
     gate: Gate,
+    report: Report,
 ) -> None:
     """Count CMD, with all its threads and child processes.
 
@@ -88,8 +89,7 @@ def command(
     environ = dict(map(_variable, variables))
     find_valgrind()
     path = destination(output, [*argv, stdin])
-    with terminate_as_interrupt():
-        given = _input(stdin)
+    given = _input(stdin)
     timer = Timer.command(
         argv,
         function,
@@ -99,7 +99,8 @@ def command(
         inherit_environ=inherit_environ,
         label=name or os.path.basename(argv[0]) or "program",
     )
-    artifact = measuring.count([with_regions(from_spec(spec_of(timer)), Regions.IN_PLACE_OF_WHOLE)])
+    benchmark = from_spec(timer.spec, settings=measuring.settings)
+    artifact = measuring.count([with_regions(benchmark, Regions.IN_PLACE_OF_WHOLE)])
     if given is None and artifact and _has_input(0) and os.read(0, 1):
         raise MeasurementError(
             "Input was piped in after the program had started without it. Add `--stdin -` to "
@@ -110,7 +111,7 @@ def command(
         click.echo("The program has regions, so their names are used in place of --name.", err=True)
     # The regions of a program that failed are not missing, and must not be accepted as such.
     failed = any(stats.error is not None for stats in artifact.values())
-    sys.exit(gate.conclude(artifact, baseline, artifact.__contains__ if failed else None))
+    conclude(artifact, baseline, gate, report, artifact.__contains__ if failed else None)
 
 
 def _variable(text: str) -> list[str]:

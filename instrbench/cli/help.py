@@ -8,7 +8,7 @@ _GROUPS = {
     "Measure more": ("--memory", "--time", "--python-functions", "--simulate", "--repeats"),
     "Counting": (
         *("-j", "--shard", "--timeout", "--framework", "--framework-args", "--rebuild"),
-        *("--pass-environ", "--method"),
+        "--pass-environ",
     ),
     "The gate": (
         *("--strict", "--fail-on-improvement", "--accept-only", "--rename"),

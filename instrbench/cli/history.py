@@ -12,13 +12,13 @@ from instrbench.cli.options import FILE, build_options, joined_limits
 from instrbench.cli.reporting import print_report
 from instrbench.errors import ToolError, UsageError
 from instrbench.gate.history import history
-from instrbench.gate.history.runs import ORDERS
-from instrbench.gate.selection import parse_keywords
+from instrbench.gate.runs import ORDERS
 from instrbench.host.files import check_not_an_input, check_writable, write_atomically
 from instrbench.report import cells
 from instrbench.report.formats import FORMATS, render
 from instrbench.report.history import summary
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.names import parse_keywords
 from instrbench.settings import load_settings
 
 
@@ -119,6 +119,13 @@ def command(
 def _count(**options: object) -> Any:
     if sys.platform == "win32":
         raise ToolError("--commits needs Valgrind on Linux. Use WSL, a container or CI.")
-    from instrbench.cli.commits import count_commits
+    from instrbench.cli.measuring import revision_options
+    from instrbench.workflows.commits import count_commits
 
-    return click.get_current_context().invoke(count_commits, **options)
+    # Invoked as a command, it gets the defaults and settings of all the options of counting.
+    @click.command()
+    @revision_options
+    def counting(report: object, **arguments: Any) -> Any:
+        return count_commits(**arguments)
+
+    return click.get_current_context().invoke(counting, **options)

@@ -1,19 +1,19 @@
 """`instrbench inductor`: count torch.compile's kernels."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from instrbench.cli.help import GroupedCommand
-from instrbench.cli.measuring import Measuring, measuring_options
+from instrbench.cli.measuring import destination, measuring_options, output_option, store
 from instrbench.cli.options import FILE, baseline_options, gate_options
-from instrbench.cli.reporting import Baseline, Gate
-from instrbench.cli.storing import destination, output_option, store
+from instrbench.cli.reporting import Report, conclude
 from instrbench.errors import UsageError
 from instrbench.inductor.counting import graph_benchmarks
 from instrbench.inductor.read.inputs import read_graphs
+from instrbench.workflows.baseline import Baseline, Gate
+from instrbench.workflows.counting import Measuring
 
 
 @click.command("inductor", cls=GroupedCommand, short_help="Count torch.compile's kernels.")
@@ -41,6 +41,7 @@ def command(
     measuring: Measuring,
     baseline: Baseline | None,
     gate: Gate,
+    report: Report,
 ) -> None:
     """Count each CPU kernel that torch.compile generated, and each graph's total.
 
@@ -54,7 +55,7 @@ def command(
     # The settings of those names are for the project's other benchmarks.
     measuring = replace(measuring, settings=replace(measuring.settings, memory=False, time=False))
     path = destination(output, files)
-    with graph_benchmarks(read_graphs(files), measuring.options.jobs, library_calls) as benchmarks:
+    with graph_benchmarks(read_graphs(files), measuring.settings, library_calls) as benchmarks:
         artifact = measuring.count(benchmarks)
     store(artifact, path)
-    sys.exit(gate.conclude(artifact, baseline))
+    conclude(artifact, baseline, gate, report)

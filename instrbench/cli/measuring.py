@@ -1,38 +1,37 @@
-"""What the commands that count share: their options, and calling the run loop."""
+"""What the commands that count share: their options, and storing what they counted."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from instrbench.cli.options import Command
-from instrbench.cli.progress import progress
-from instrbench.cli.storing import move_profiles
-from instrbench.define import METHODS, checks
-from instrbench.errors import SuiteError
-from instrbench.frameworks.search import Search
-from instrbench.gate.methods import stored_methods
-from instrbench.gate.selection import Selection, parse_keywords
-from instrbench.host.files import check_writable
+from instrbench.cli.options import FILE, Command, build_options, gate_options
+from instrbench.cli.reporting import say
+from instrbench.errors import EXIT_ERROR, UsageError, WriteError
+from instrbench.host.files import check_not_an_input, check_writable
+from instrbench.host.git import Repository
 from instrbench.host.processes import terminate_as_interrupt
-from instrbench.measure.benchmark import Benchmark, RunOptions, narrowed
-from instrbench.measure.choices import with_settings
-from instrbench.measure.forkserver import pool
-from instrbench.measure.run import Interrupted, count_all
-from instrbench.model.words import some
-from instrbench.passes import PASSES
-from instrbench.passes.time import Counted, add_times
+from instrbench.host.progress import progress
+from instrbench.measure.benchmark import RunOptions
+from instrbench.report import cells
+from instrbench.results.artifact import Artifact, new_run_path, partial_path
+from instrbench.results.names import parse_keywords
 from instrbench.settings import (
     FRAMEWORK_NAMES,
-    Settings,
     command_words,
     load_settings,
     variable_names,
 )
-from instrbench.store.artifact import Artifact
+from instrbench.worker import checks
+from instrbench.workflows.baseline import Gate
+from instrbench.workflows.counting import Measuring
+from instrbench.workflows.revisions import Revisions
 
 # The flags that replace the setting of their name.
 _SETTINGS = (
@@ -42,73 +41,10 @@ _SETTINGS = (
     "python_functions",
     "memory",
     "time",
-    "method",
     "framework",
     "framework_args",
     "pass_environ",
 )
-
-
-@dataclass(frozen=True)
-class Measuring:
-    """How to count."""
-
-    settings: Settings  # with the flags in place of theirs
-    options: RunOptions
-    keywords: str = ""
-    profiles: Path | None = None
-    baseline: Artifact | None = None  # whose methods to count by, unless another is given
-
-    @functools.cached_property
-    def selected(self) -> Selection:
-        return parse_keywords(self.keywords)
-
-    def search(self, cwd: Path) -> Search:
-        # The list may depend on the number of CPUs, which method 2 fixes.
-        method = self.settings.method or stored_methods(self.baseline)("")
-        return Search(cwd, replace(self.settings, method=method), announce=announce)
-
-    def wants(self, benchmark: str) -> bool:
-        """Whether -k selects it, or names one of its regions."""
-        return self.selected(benchmark) or f"{benchmark}/".casefold() in self.keywords.casefold()
-
-    def choose(self, benchmarks: Sequence[Benchmark[Any]]) -> list[Benchmark[Any]]:
-        chosen = narrowed(benchmarks, self.wants)
-        if not chosen:
-            names = some((name for each in benchmarks for name in each.names), 8)
-            raise SuiteError(
-                f"No benchmark matches -k {self.keywords!r}. Use part of a name: {names}."
-            )
-        return chosen
-
-    def ready(self, benchmarks: Sequence[Benchmark[Any]]) -> list[Benchmark[Any]]:
-        stored = stored_methods(self.baseline)
-        return [with_settings(each, self.settings, stored(each.names[0])) for each in benchmarks]
-
-    def count(self, benchmarks: Sequence[Benchmark[Any]], title: str = "Counting") -> Artifact:
-        """Count them under the settings. After Ctrl-C or SIGTERM the artifact is partial."""
-        ready = self.ready(benchmarks)
-        try:
-            with terminate_as_interrupt(), progress(len(ready), title) as finished:
-                artifact = count_all(ready, self.options, finished)
-        except Interrupted as interrupted:
-            artifact = interrupted.artifact
-        finally:
-            pool.close_idle()
-        if self.settings.time and not artifact.partial:
-            artifact = self._with_times(ready, artifact)
-        return move_profiles(artifact, self.profiles) if self.profiles else artifact
-
-    def _with_times(self, benchmarks: Sequence[Benchmark[Any]], artifact: Artifact) -> Artifact:
-        try:
-            with terminate_as_interrupt():
-                return artifact._with(add_times(Counted(benchmarks, artifact), self.options))
-        except KeyboardInterrupt:
-            return artifact._with(artifact, partial=True)
-
-
-def announce(text: str) -> None:
-    click.echo(text, err=True)
 
 
 _COUNTING = [
@@ -127,12 +63,6 @@ _COUNTING = [
     ),
     click.option(
         "--simulate", metavar="LIST", help="Also simulate: cache, branch or cache,branch."
-    ),
-    click.option(
-        "--method",
-        type=click.IntRange(METHODS[0], METHODS[-1]),
-        metavar="N",
-        help=f"The way of counting.  [default: the baseline's, else {METHODS[-1]}]",
     ),
     click.option(
         "--memory/--no-memory",
@@ -209,19 +139,90 @@ def measuring_options(*, suites: bool) -> Command:
             options = RunOptions(
                 jobs=settings.jobs,
                 repeats=repeats,
-                passes=PASSES,
                 keep_profile=profiles is not None,
                 full_detail=full_detail,
-                announce=announce,
+                announce=lambda text: say(cells.printable(text)),
             )
-            measuring = Measuring(settings, options, given.pop("keywords", None) or "", profiles)
-            _ = measuring.selected
-            if measuring.profiles:
-                check_writable(measuring.profiles / "callgrind.out")
-            return command(measuring=measuring, **given)
+            keywords = given.pop("keywords", None) or ""
+            parse_keywords(keywords)
+            if profiles:
+                check_writable(profiles / "callgrind.out")
+            write = functools.partial(click.echo, nl=False, err=True)
+            with terminate_as_interrupt(), progress(write, sys.stderr.isatty()) as activity:
+                options = replace(options, activity=activity)
+                return command(measuring=Measuring(settings, options, keywords, profiles), **given)
 
         for option in reversed([*(_SUITES if suites else []), *_COUNTING]):
             wrapper = option(wrapper)
         return wrapper
 
     return decorate
+
+
+def revision_options(command: Command) -> Command:
+    """Adds --build, --suite and the options of counting and gating; passes `revisions`."""
+
+    @build_options
+    @measuring_options(suites=True)
+    @gate_options("-o", "--output")
+    @functools.wraps(command)
+    def wrapper(
+        build: str | None, suites: Sequence[Path], measuring: Measuring, gate: Gate, **rest: Any
+    ) -> Any:
+        # Naming the function is what these commands are for, so only the flag turns that off.
+        explains = click.get_current_context().params["python_functions"] is not False
+        named = [path.resolve() for path in suites]
+        revisions = Revisions(Repository.around(Path.cwd()), measuring, gate, named, explains)
+        revisions = revisions.changing(
+            build=gate.settings.build if build is None else build,
+            strict=gate.settings.strict,
+            fail_on_improvement=gate.settings.fail_on_improvement,
+        )
+        return command(revisions=revisions, **rest)
+
+    decorated: Command = wrapper
+    return decorated
+
+
+output_option = click.option(
+    "-o",
+    "--output",
+    type=FILE,
+    metavar="FILE",
+    help="Store the artifact here.  [default: a new file in artifacts/runs]",
+)
+
+
+def destination(output: Path | None, inputs: Iterable[Path | str | None]) -> Path:
+    """Where the artifact will go, checked before the slow work."""
+    if output == Path("-"):
+        raise UsageError("An artifact is stored in a file. For stdout, use `--format json`.")
+    if output:
+        check_not_an_input(output, inputs)
+    path = output or Path(os.path.relpath(new_run_path()))
+    check_writable(path)
+    return path
+
+
+def store(artifact: Artifact, path: Path) -> None:
+    """Save the artifact and say where. An interrupted run does not replace a whole one."""
+    if artifact.partial and not artifact:
+        click.echo("Interrupted before any benchmark finished.", err=True)
+        raise SystemExit(EXIT_ERROR)
+    path = partial_path(path) if artifact.partial else path
+    try:
+        artifact.save(path)
+    except WriteError as error:
+        raise WriteError(f"{error}{_rescue(artifact)}") from None
+    what = "Interrupted. Stored what finished, marked as partial," if artifact.partial else "Stored"
+    click.echo(f"{what} in {path}", err=True)
+
+
+def _rescue(artifact: Artifact) -> str:
+    """Try to save the artifact in the temporary folder, and say where."""
+    try:
+        path = Path(tempfile.mkdtemp(prefix="instrbench-rescued-")) / "run.json"
+        artifact.save(path)
+    except (OSError, WriteError):
+        return ""
+    return f" The results are in {path}."

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from instrbench.host.files import check_not_an_input
-from instrbench.model.words import plural
-from instrbench.store.merge import merge_files
+from instrbench.host.words import plural
+from instrbench.results.merge import merge_files
 
 
 @click.command("merge")

@@ -8,13 +8,14 @@ from typing import Any
 
 import click
 
-from instrbench.cli.reporting import Baseline, Gate, Report
+from instrbench.cli.reporting import Report, say
 from instrbench.errors import UsageError
 from instrbench.host.files import check_not_an_input, check_writable
-from instrbench.model.limit import Limits, parse_limits
 from instrbench.report.formats import FORMATS
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.limit import Limits, parse_limits
 from instrbench.settings import load_settings
+from instrbench.workflows.baseline import Baseline, Gate
 
 Command = Callable[..., Any]
 
@@ -63,7 +64,8 @@ def report_options(*output_flags: str) -> Callable[[Command], Command]:
 
 
 def gate_options(*output_flags: str) -> Callable[[Command], Command]:
-    """Adds --limit, --rename, --ignore-environment and the report's options; passes `gate: Gate`.
+    """Adds --limit, --rename, --ignore-environment and the report's options; passes `gate` and
+    `report`.
 
     `output_flags` name the report's file: `"-o", "--output"`, or `"--report"` where -o is taken.
     """
@@ -108,8 +110,8 @@ def gate_options(*output_flags: str) -> Callable[[Command], Command]:
                 settings = replace(settings, fail_on_improvement=True)
             if strict:
                 settings = replace(settings, strict=True)
-            gate = Gate(settings, report, limits, renames, ignore_environment)
-            return command(gate=gate, **rest)
+            gate = Gate(settings, limits, renames, ignore_environment, report.view.event)
+            return command(gate=gate, report=report, **rest)
 
         return wrapper
 
@@ -164,12 +166,8 @@ def baseline_options(command: Command) -> Command:
             _warn_of_idle_gate()
             return command(baseline=None, **rest)
         _check_distinct(baseline, rest)
-        measuring = rest.get("measuring")
-        sets_method = measuring is not None and measuring.settings.method is None
-        checked = Baseline(baseline, accept, sets_method)
+        checked = Baseline(baseline, accept)
         checked.check()
-        if measuring:
-            rest["measuring"] = replace(measuring, baseline=checked.artifact)
         return command(baseline=checked, **rest)
 
     return wrapper
@@ -180,7 +178,7 @@ def _warn_of_idle_gate() -> None:
     for name in ("limit", "fail_on_improvement", "rename", "ignore_environment"):
         if given[name]:
             flag = f"--{name.replace('_', '-')}"
-            click.echo(f"warning: Nothing is gated: {flag} needs --baseline FILE.", err=True)
+            say(f"note: Nothing is gated: {flag} needs --baseline FILE.")
 
 
 def joined_limits(texts: Sequence[str]) -> Limits | None:

@@ -10,10 +10,13 @@ from instrbench.cli.options import FILE, report_options
 from instrbench.cli.reporting import Report
 from instrbench.errors import UsageError
 from instrbench.gate.diff import require_event
-from instrbench.gate.patterns import matches
 from instrbench.host.reading import read_source
-from instrbench.model.stats import CallgrindStats
-from instrbench.store.artifact import Artifact
+from instrbench.results import warnings
+from instrbench.results.artifact import Artifact
+from instrbench.results.names import matches
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import Coded
+from instrbench.settings import load_settings
 
 
 @click.command("show")
@@ -41,7 +44,11 @@ def command(file: Path, rest: tuple[str, ...], report: Report) -> None:
         results = {name: _with_source(stats) for name, stats in results.items()}
     if report.view.event is not None:
         require_event(report.view.event, results.values())
-    report.write(artifact._with(results))
+    ignored = load_settings().ignore_warnings
+    results = {
+        n: replace(s, warnings=warnings.without(ignored, s.warnings)) for n, s in results.items()
+    }
+    report.write(artifact.replace(results))
 
 
 def _picked(artifact: Artifact, pattern: str) -> dict[str, CallgrindStats]:
@@ -50,10 +57,12 @@ def _picked(artifact: Artifact, pattern: str) -> dict[str, CallgrindStats]:
 
 
 def _with_source(stats: CallgrindStats) -> CallgrindStats:
-    """A profile holds no source text, so it is read from the files as they are now."""
+    """Add the source text, which a profile lacks, from the files as they are now."""
     files = {line.file for lines in stats.costs.lines.values() for line in lines}
     texts = {file: dict(enumerate(lines, 1)) for file in files if (lines := read_source(file))}
     if not texts:
         return stats
     warning = "The source text is read from the files as they are now, not as they were counted."
-    return replace(stats, source_text=texts, warnings=(*stats.warnings, warning))
+    return replace(
+        stats, source_text=texts, warnings=(*stats.warnings, Coded("current-source", warning))
+    )

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from instrbench.errors import MeasurementError, UsageError
-from instrbench.gate.patterns import matches
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.model.stats import without_time
-from instrbench.store.artifact import Artifact
+from instrbench.results.artifact import Artifact
+from instrbench.results.names import matches
+from instrbench.results.stats import without_time
 
 
 class Accepted(NamedTuple):

@@ -6,11 +6,9 @@ most rounds have to show the disagreement, and by a wide margin.
 
 from typing import NamedTuple
 
-from instrbench.model.measurement import quartiles
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.time import Time
-
-LEAST_ROUNDS = 7
+from instrbench.results.figures import LEAST_ROUNDS, Time
+from instrbench.results.measurement import quartiles
+from instrbench.results.stats import CallgrindStats
 
 _REAL_CHANGE = 0.05  # of the count. A smaller one predicts no direction for the time.
 _OPPOSITE = 1.25  # how far the time must move against a real change...

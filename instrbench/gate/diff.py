@@ -6,20 +6,18 @@ from difflib import get_close_matches
 from functools import partial
 
 from instrbench.errors import NotFoundError, UsageError
-from instrbench.gate import graph_breaks, methods, verdicts
+from instrbench.gate import verdicts
+from instrbench.gate.explain import causes
 from instrbench.gate.matching import likely_renames, pair_up
-from instrbench.gate.patterns import matches
-from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
-from instrbench.gate.verdicts import limits_for
-from instrbench.model.costs import INSTRUCTIONS
-from instrbench.model.limit import Limits, parse_limits
-from instrbench.model.memory import FIGURES
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.words import plural
+from instrbench.gate.result import BenchmarkDiff, Diff
+from instrbench.host.words import plural
+from instrbench.results.artifact import Artifact
+from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.figures import MEMORY_FIGURES
+from instrbench.results.limit import Limits, parse_limits
+from instrbench.results.names import matches
+from instrbench.results.stats import CallgrindStats
 from instrbench.settings import Settings
-from instrbench.store.artifact import Artifact
-
-__all__ = ["BenchmarkDiff", "Change", "Diff", "Verdict", "diff", "limits_for", "require_event"]
 
 
 def diff(
@@ -57,10 +55,9 @@ def diff(
     judge = partial(
         verdicts.judge, settings=settings, event=event, ignore_environment=ignore_environment
     )
-    breaks = graph_breaks.causes(present)
+    breaks = causes.graph_breaks(present)
     judged = [judge(pair, suggestions.get(pair.name), breaks) for pair in present]
-    notes = methods.mismatch_note(present)
-    notes += _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
+    notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
     if head.shard is None and len(wanted) == len(pairs):
         notes += _unused(settings, renames or {}, [*base, *head])
     if any(found.other_environment for _, found in judged):
@@ -73,12 +70,14 @@ def diff(
 
 def require_event(event: str, results: Iterable[CallgrindStats]) -> None:
     """Raise unless one of the results counted `event`."""
-    if event in FIGURES:
+    if event in MEMORY_FIGURES:
         raise NotFoundError(
             f"{event} is a memory figure, which is shown beside the instructions and needs no "
             "--event. Only `history` follows one."
         )
-    counted = dict.fromkeys(name for stats in results for name in verdicts.totals(stats))
+    counted = dict.fromkeys(
+        name for stats in results if stats.error is None for name in stats.events
+    )
     if counted and event not in counted:
         raise NotFoundError(
             f"No benchmark counted the event {event!r}, only {', '.join(counted)}. "
@@ -112,7 +111,9 @@ def _scope_notes(base: Artifact, head: Artifact, unselected: int, absent: int) -
 
 
 def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) -> tuple[str, ...]:
-    """A misspelt pattern would leave its benchmark under the default limit."""
+    """Notes on patterns that match nothing: a misspelt one leaves its benchmark's limit
+    as it was.
+    """
     given = [*(("limit", name) for name in settings.limits), *(("rename", old) for old in renames)]
     return tuple(
         f"The {kind} for {pattern!r} matches no benchmark here. Did you mean {near[0]!r}?"
@@ -124,6 +125,6 @@ def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) ->
 
 
 def _severity(row: BenchmarkDiff) -> tuple[bool, int, float, str]:
-    moved = row.deciding if row.deciding.name_of_figure in FIGURES else row
+    moved = row.deciding if row.deciding.figure in MEMORY_FIGURES else row
     size = float("inf") if moved.percent is None else abs(moved.percent)
     return row.passed, verdicts.RANKS[row.verdict], -size, row.name

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
-from instrbench.model import environment
-from instrbench.model.environment import Environment
-from instrbench.model.facts import flatten, recompile_reason
-from instrbench.model.memory import FIGURES
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.words import some
+from instrbench.gate import figures
+from instrbench.host.words import some
+from instrbench.results import environment
+from instrbench.results.environment import Environment
+from instrbench.results.stats import CallgrindStats, flatten, recompile_reason
+from instrbench.results.warnings import Coded, code_of
 
 _SHORT_VALUE = 60
 
@@ -41,14 +41,20 @@ def between(
     warnings = list(head.warnings)
     if base is None:
         if reason := recompile_reason(head):
-            warnings.append(f"It is a new recompile: {reason}")
+            warnings.append(Coded("recompile", f"It is a new recompile: {reason}"))
         warnings += _uncounted((), head.uncounted) if uncounted else ()
         return Differences(warnings=tuple(warnings))
     if base.error is not None:
-        warnings.append("It failed in the base, so there is no count to hold it against.")
+        warnings.append(
+            Coded("base-failed", "It failed in the base, so there is no count to hold it against.")
+        )
         return Differences(warnings=tuple(warnings))
 
-    warnings += [f"In the base: {text}" for text in base.warnings if text not in warnings]
+    warnings += [
+        Coded(code_of(text), f"In the base: {text}")
+        for text in base.warnings
+        if text not in warnings
+    ]
     warnings += _uncounted(base.uncounted, head.uncounted) if uncounted else ()
     reasons = [f"{problem} {remedy}" for problem, remedy in mismatches(base, head, limited)]
     notes, other_environment = [], False
@@ -56,7 +62,7 @@ def between(
         if not blocks:
             notes.append(sentence)
         elif ignore_environment:
-            warnings.append(f"{sentence} It is gated anyway.")
+            warnings.append(Coded("other-environment", f"{sentence} It is gated anyway."))
         else:
             reasons.append(f"Another environment. {sentence}")
             other_environment = True
@@ -89,27 +95,26 @@ def mismatches(
     for name, (old, new) in {"number": numbers, "warmup": warmups}.items():
         if old is not None and new is not None and old != new:
             yield f"`{name}` differs: {old} -> {new}.", "Count both alike, or accept the head."
-    sides = {
-        side: {*stats.events, *(FIGURES if stats.memory else ())}
-        for side, stats in (("base", base), ("head", head))
-    }
-    for event in limited:
-        if lacking := [side for side in sides if event not in sides[side]]:
+    if base.definition and head.definition and base.method != head.method:
+        yield (
+            f"The way of counting differs: method {base.method} -> {head.method}.",
+            "Record the baseline again: `instrbench run --baseline FILE --accept`, or for the "
+            "pytest fixture `pytest --instrbench-update`.",
+        )
+    for name in limited:
+        sides = {"base": base, "head": head}
+        if lacking := [side for side in sides if figures.read(name, sides[side]) is None]:
             who = "neither side counted it" if lacking[1:] else f"the {lacking[0]} did not count it"
-            yield (
-                f"{event} has a limit, but {who}.",
-                "Count both sides with --memory."
-                if event in FIGURES
-                else "Check the event's name; "
-                "cache and branch events need --simulate cache,branch on both sides.",
-            )
+            yield f"{name} has a limit, but {who}.", figures.figure_named(name).remedy
 
 
 def _environments(
     base: CallgrindStats, head: CallgrindStats
 ) -> tuple[Environment | None, Environment | None]:
-    """A graph records torch and Python only where a call of its needs them, so one side's
-    lack of them is no change of environment."""
+    """Both environments.
+
+    A graph records torch and Python only if it needs them, which is no change.
+    """
     old, new = base.environment, head.environment
     if not (old and new and head.definition and head.definition.language == "inductor"):
         return old, new
@@ -131,16 +136,25 @@ def _definition(stats: CallgrindStats) -> dict[str, Any]:
     assert definition is not None
     return {
         **{name: getattr(spec, name) for name in ("stmt", "setup", "global_setup", "num_threads")},
-        **{f.name: getattr(definition, f.name) for f in fields(definition) if f.name != "warmup"},
+        **{
+            f.name: getattr(definition, f.name)
+            for f in fields(definition)
+            if f.name not in ("warmup", "method")
+        },
         "limit": stats.limit,
     }
 
 
 def _uncounted(base: tuple[str, ...], head: tuple[str, ...]) -> Iterator[str]:
     if added := list((Counter(head) - Counter(base)).elements()):
-        yield f"Work that is not counted appeared, and may hide a cost: {some(added)}."
+        yield Coded(
+            "uncounted-work",
+            f"Work that is not counted appeared, and may hide a cost: {some(added)}.",
+        )
     if gone := list((Counter(base) - Counter(head)).elements()):
-        yield f"Work that was not counted is gone, or is counted now: {some(gone)}."
+        yield Coded(
+            "uncounted-work", f"Work that was not counted is gone, or is counted now: {some(gone)}."
+        )
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:

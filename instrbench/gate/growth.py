@@ -12,7 +12,6 @@ from contextlib import suppress
 from itertools import pairwise
 
 from instrbench.errors import UsageError
-from instrbench.model.stats import CallgrindStats
 
 CLASSES = ("1", "log n", "n", "n log n", "n^2", "n^3", "worse than n^3")
 
@@ -35,9 +34,6 @@ _SPELLINGS = {
 _LEAN = 0.4
 _WOBBLE = 0.1
 _LEAST_SPAN, _LEAST_STRETCH = 4, 1.5
-_COPIES_PER_DOUBLING = 20  # a few buffers that grow geometrically
-# __memcpy_avx_unaligned_erms
-_COPIES = re.compile(r"_*(?:GI_)?mem(?:p?cpy|move|set)(?:_\w+)?")
 
 
 def parse_class(text: str) -> str:
@@ -51,27 +47,6 @@ def parse_class(text: str) -> str:
 
 def is_worse(found: str, stated: str) -> bool:
     return CLASSES.index(found) > CLASSES.index(stated)
-
-
-def is_copying(function: str) -> bool:
-    """Whether this is memcpy or its like, which count an instruction a byte above a few KB."""
-    return _COPIES.fullmatch(function) is not None
-
-
-def classify_results(results: Mapping[float, CallgrindStats]) -> str:
-    """As `classify`, but a linear count is not made n log n by a few copies that grew large."""
-    totals, rest, calls = {}, {}, {}
-    for size, stats in results.items():
-        runs, select = stats.number_per_run or 1, stats.costs.selector()
-        copies = [cost for name, cost in stats.costs.functions.items() if is_copying(name.function)]
-        totals[size] = stats.counts() / runs
-        rest[size] = totals[size] - sum(select(cost.self) for cost in copies) / runs
-        calls[size] = sum(cost.calls for cost in copies) / runs
-    found = classify(totals)
-    # A copy per element, as in `xs.pop(0)`, is how quadratic code begins, so it is not excused.
-    low, high = min(calls), max(calls)
-    few_copies = calls[high] - calls[low] <= _COPIES_PER_DOUBLING * math.log2(high / low)
-    return "n" if found == "n log n" and few_copies and classify(rest) == "n" else found
 
 
 def classify(counts: Mapping[float, float]) -> str:

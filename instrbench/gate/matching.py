@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from instrbench.model.stats import CallgrindStats
-from instrbench.store.artifact import Artifact
+from instrbench.results.artifact import Artifact
+from instrbench.results.stats import CallgrindStats
 
 T = TypeVar("T", bound=Hashable)
 

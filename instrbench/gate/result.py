@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from instrbench.errors import (
     EXIT_ERROR,
@@ -17,18 +17,17 @@ from instrbench.errors import (
     NotFoundError,
 )
 from instrbench.gate.explain import causes, culprits, functions, lines
-from instrbench.gate.explain.functions import FunctionDelta
-from instrbench.gate.explain.memory import MemoryDelta, memory_deltas
-from instrbench.model.costs import INSTRUCTIONS
-from instrbench.model.dataframes import dataframe
-from instrbench.model.limit import Limit
-from instrbench.model.memory import FIGURES
-from instrbench.model.stats import CallgrindStats
+from instrbench.gate.explain.functions import FunctionDelta, MemoryDelta, memory_deltas
+from instrbench.gate.figures import Change
+from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.counts import dataframe
+from instrbench.results.figures import MEMORY_FIGURES
+from instrbench.results.stats import CallgrindStats
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from instrbench.store.artifact import Artifact
+    from instrbench.results.artifact import Artifact
 
 
 class Verdict(StrEnum):
@@ -56,63 +55,7 @@ _STATUSES = {
 }
 
 
-@dataclass(frozen=True)
-class Change:
-    """One event's totals. A side that is absent, failed or did not count the event is None."""
-
-    event: str
-    base: int | None
-    head: int | None
-    limit: Limit | None
-
-    @property
-    def delta(self) -> int | None:
-        return None if self.base is None or self.head is None else self.head - self.base
-
-    @property
-    def percent(self) -> float | None:
-        """The delta as a percentage of the base; None where there is no base to divide by."""
-        if self.delta == 0:
-            return 0.0
-        return 100 * self.delta / self.base if self.delta is not None and self.base else None
-
-    @property
-    def direction(self) -> int:
-        """1 where it grew by more than the limit, -1 where it fell by more, else 0."""
-        if self.limit is None or self.base is None or not self.delta:
-            return 0
-        if abs(self.delta) <= self.limit.allowance(self.base):
-            return 0
-        return 1 if self.delta > 0 else -1
-
-    @property
-    def name_of_figure(self) -> str:
-        """What is compared: the event, unless this is a Figure."""
-        return self.event
-
-    def record(self) -> dict[str, Any]:
-        """Its values under the names that JSON, CSV and DataFrames give them."""
-        names = "event", "base", "head", "delta", "percent"
-        return {name: getattr(self, name) for name in names} | {
-            "limit": self.limit and str(self.limit)
-        }
-
-
-@dataclass(frozen=True)
-class Figure(Change):
-    """A change in something that is gated but is no event of Callgrind's, such as `first_run`.
-
-    Its `event` is the one in which the counted run is explained.
-    """
-
-    name: str
-
-    @property
-    def name_of_figure(self) -> str:
-        return self.name
-
-
-def _weight(figure: Figure) -> tuple[bool, bool, float]:
+def _weight(figure: Change) -> tuple[bool, bool, float]:
     size = float("inf") if figure.percent is None else abs(figure.percent)
     return figure.direction > 0, figure.direction < 0, size
 
@@ -126,32 +69,36 @@ class BenchmarkDiff(Change):
     base_stats: CallgrindStats | None
     head_stats: CallgrindStats | None
     base_name: str | None  # differs from `name` after a rename; None for a new benchmark
-    other_events: tuple[Change, ...] = ()  # those that are limited too
+    figures: tuple[Change, ...] = ()  # all but the event that is shown
     gated: bool = True  # False for a part whose whole decides in its place
     reasons: tuple[str, ...] = ()  # why it is incomparable
     warnings: tuple[str, ...] = ()  # why a count may mislead
     notes: tuple[str, ...] = ()  # what else changed
     improvement_fails: bool = False  # so that a baseline cannot go slack
-    figures: tuple[Figure, ...] = ()
 
     @property
     def changes(self) -> tuple[Change, ...]:
         """The event that is shown, and all else that has a limit."""
-        return self, *self.other_events, *(figure for figure in self.figures if figure.limit)
+        return self, *(figure for figure in self.figures if figure.limit)
 
     @property
-    def first_run(self) -> Figure | None:
+    def other_events(self) -> tuple[Change, ...]:
+        """Callgrind's other events that have a limit."""
+        return tuple(each for each in self.figures if each.figure == each.event)
+
+    @property
+    def first_run(self) -> Change | None:
         """The first runs' instructions, where a side's counted run is a small part of them."""
-        return next((figure for figure in self.figures if figure.name == "first_run"), None)
+        return next((figure for figure in self.figures if figure.figure == "first_run"), None)
 
     @property
-    def memory(self) -> dict[str, Figure]:
+    def memory(self) -> dict[str, Change]:
         """The memory figures by name. It is empty unless a side has them."""
-        return {figure.name: figure for figure in self.figures if figure.name in FIGURES}
+        return {figure.figure: figure for figure in self.figures if figure.figure in MEMORY_FIGURES}
 
     @property
-    def leading_memory_figure(self) -> Figure | None:
-        """Of those that moved, the one that moved most: first of those over their limit."""
+    def leading_memory_figure(self) -> Change | None:
+        """The memory figure that moved most. One that is over its limit comes first."""
         moved = (figure for figure in self.memory.values() if figure.delta)
         return max(moved, key=_weight, default=None)
 
@@ -161,7 +108,7 @@ class BenchmarkDiff(Change):
         base, head = (side.memory if side else None for side in (self.base_stats, self.head_stats))
         if base is None or head is None or not (leading := self.leading_memory_figure):
             return ()
-        return memory_deltas(base, head, leading.name, 1 if (leading.delta or 0) > 0 else -1)
+        return memory_deltas(base, head, leading.figure, 1 if (leading.delta or 0) > 0 else -1)
 
     @property
     def error(self) -> str | None:
@@ -204,12 +151,12 @@ class BenchmarkDiff(Change):
         return self.functions_in(self.event)
 
     def functions_in(self, event: str) -> tuple[FunctionDelta, ...]:
-        """The same for another event that both sides counted."""
+        """`functions`, for another event that both sides counted."""
         return functions.native_deltas(*self._sides, event) if self._sides else ()
 
     @cached_property
     def python_functions(self) -> tuple[FunctionDelta, ...]:
-        """The same for Python functions, from the hooked runs, where both sides have them."""
+        """The Python functions whose own cost changed, where both sides have them."""
         if self._sides is None or self.event != self._sides[1].costs.main_event:
             return ()
         return functions.python_deltas(*self._sides)
@@ -242,10 +189,10 @@ class BenchmarkDiff(Change):
         if not self.functions or self._sides is None:
             return ()
         found = causes.hints(self.functions, bool(self.allocator_calls))
-        return found + causes.rep_hint(*self._sides, self.functions) * (self.event == INSTRUCTIONS)
+        return found + causes.rep_hint(*self._sides) if self.event == INSTRUCTIONS else found
 
     def __repr__(self) -> str:
-        shown = ("name", "verdict", *(field.name for field in fields(Change)))
+        shown = ("name", "verdict", "event", "base", "head", "limit")
         values = (f"{name}={getattr(self, name)}" for name in shown)
         return f"BenchmarkDiff({', '.join(values)})"
 
@@ -314,6 +261,9 @@ class Diff(Mapping[str, BenchmarkDiff]):
             f"{word.get(self.exit_status, 'FAILED')}: {text or 'this shard has nothing to compare'}"
         )
 
+    def with_notes(self, *notes: str) -> Diff:
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+
     def to_dataframe(self) -> pd.DataFrame:
         """A row per benchmark: name, event, base, head, delta, percent, limit and verdict."""
         records = [
@@ -326,14 +276,3 @@ class Diff(Mapping[str, BenchmarkDiff]):
             **dict.fromkeys(("limit", "verdict"), "string"),
         }
         return dataframe(records, types)
-
-    # Python and Jupyter look for these on the object, but reports are a layer above this one.
-    def __repr__(self) -> str:
-        from instrbench.report.text.diff import diff
-
-        return diff(self).rstrip("\n")
-
-    def _repr_html_(self) -> str:
-        from instrbench.report.html.notebook import diff
-
-        return diff(self)

@@ -1,20 +1,19 @@
 """One benchmark's verdict: which limits it has, what crossed them, and what to do about it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal
+from collections.abc import Iterator, Mapping, Sequence
 
-from instrbench.gate import clock, differences, simulation
+from instrbench.gate import clock, differences, figures
+from instrbench.gate.explain import causes
+from instrbench.gate.figures import Change
 from instrbench.gate.matching import Pair
-from instrbench.gate.patterns import matches, specificity
-from instrbench.gate.result import BenchmarkDiff, Change, Figure, Verdict
-from instrbench.model.limit import DEFAULT_LIMIT, Limit, Limits, parse_limits
-from instrbench.model.memory import FIGURES
-from instrbench.model.stats import CallgrindStats
+from instrbench.gate.result import BenchmarkDiff, Verdict
+from instrbench.results import warnings
+from instrbench.results.limit import DEFAULT_LIMIT, Limits, parse_limits
+from instrbench.results.names import matches, specificity
+from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
 
 RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
-# A first run also holds one-off work, which moves more with unrelated edits.
-_FIRST_RUN_LIMIT = Limit(Decimal(10), percent=True)
 
 
 def judge(
@@ -25,28 +24,21 @@ def judge(
     event: str | None,
     ignore_environment: bool,
 ) -> tuple[BenchmarkDiff, differences.Differences]:
-    """`likely_name` is what it may have been renamed to, and `breaks` the changed graph breaks."""
+    """Give one benchmark its verdict.
+
+    `likely_name` is what it may have been renamed to, and `breaks` the changed graph breaks.
+    """
     base, head = pair.base, pair.head
     newest = head or base
     assert newest is not None
-    counted = head if totals(head) else base
-    main = (counted or newest).costs.main_event
+    main = ((head if head and head.error is None else base) or newest).costs.main_event
     limits = limits_for(pair.name, newest.limit, settings)
-    by_event = {main: limits.main, **limits.events}
-    changes = {
-        name: Change(name, totals(base).get(name), totals(head).get(name), limit)
-        for name, limit in {event or main: None, **by_event}.items()
-        if name not in FIGURES
-    }
-
-    first_run = _first_run(base, head, main, limits)
-    figures = (*first_run, *_memory(base, head, main, limits, settings))
-
+    shown, *others = figures.changes(base, head, (event or main, main), limits, settings.limit.main)
     cause, explained_above = breaks.get(pair.name), pair.decided_by in breaks
     found = differences.between(
         base,
         head,
-        by_event,
+        (main, *limits.events),
         ignore_environment,
         facts=not (cause or explained_above),
         uncounted=not explained_above,
@@ -61,20 +53,18 @@ def judge(
     elif base is None or base.error is not None:
         verdict = Verdict.NEW
     else:
-        judged = [*changes.values(), *figures]
-        verdict = Verdict.INCOMPARABLE if found.reasons else _verdict(judged, changes[main])
-        notes += simulation.contradictions(base.events, head.events)
-
+        verdict = Verdict.INCOMPARABLE if found.reasons else _verdict([shown, *others], main)
+        notes += causes.contradictions(base.events, head.events)
     if verdict is Verdict.SUSPICIOUS and not explained_above:
         notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
-    if settings.strict and head and head.warnings and RANKS[verdict] >= RANKS[Verdict.IMPROVED]:
+    is_warned = head and warnings.without(settings.ignore_warnings, head.warnings)
+    if settings.strict and is_warned and RANKS[verdict] >= RANKS[Verdict.IMPROVED]:
         verdict = Verdict.SUSPICIOUS
         notes.append("It has a warning, which fails under `strict`.")
-    if first_run and first_run[0].direction > 0:
+    if any(each.figure == "first_run" and each.direction > 0 for each in others):
         notes.append("Its first run grew. Count both sides with `warmup=0` to see where.")
     notes += _advice(pair, verdict, likely_name, settings)
-
-    shown = changes.pop(event or main)
+    warned = (Coded("graph-break", cause), *found.warnings) if cause else found.warnings
     row = BenchmarkDiff(
         **vars(shown),
         name=pair.name,
@@ -82,20 +72,14 @@ def judge(
         base_stats=base,
         head_stats=head,
         base_name=pair.base_name,
-        other_events=tuple(changes.values()),
+        figures=tuple(others),
         gated=pair.decided_by is None,
         reasons=found.reasons,
-        warnings=(cause, *found.warnings) if cause else found.warnings,
+        warnings=warnings.without(settings.ignore_warnings, warned),
         notes=tuple(notes),
-        figures=figures,
         improvement_fails=settings.fail_on_improvement,
     )
     return row, found
-
-
-def totals(stats: CallgrindStats | None) -> Mapping[str, int]:
-    """By event. A side that is absent or failed has none."""
-    return {} if stats is None or stats.error is not None else stats.costs.totals
 
 
 def limits_for(name: str, own: str | None, settings: Settings) -> Limits:
@@ -121,40 +105,12 @@ def _advice(
             "or under `renames` in the settings."
         )
     if pair.decided_by is not None:
-        yield f"Parts of {pair.decided_by} came or went, so its total decides."
+        yield f"Kernels were added to or removed from {pair.decided_by}: only its total is gated."
 
 
-def _first_run(
-    base: CallgrindStats | None, head: CallgrindStats | None, event: str, limits: Limits
-) -> tuple[Figure, ...]:
-    old, new = (side.first_run if side else None for side in (base, head))
-    if old is None and new is None:
-        return ()
-    if old is None or new is None:
-        return (Figure(event, old, new, None, "first_run"),)
-    looser = max(limits.main or DEFAULT_LIMIT, _FIRST_RUN_LIMIT, key=lambda it: it.allowance(old))
-    return (Figure(event, old, new, looser, "first_run"),)
-
-
-def _memory(
-    base: CallgrindStats | None,
-    head: CallgrindStats | None,
-    event: str,
-    limits: Limits,
-    settings: Settings,
-) -> tuple[Figure, ...]:
-    """A figure that no limit names takes the closest percentage. A bare 500 means instructions."""
-    old, new = (side.memory.figures() if side and side.memory else {} for side in (base, head))
-    bare = limits.main, settings.limit.main, DEFAULT_LIMIT
-    usual = next(limit for limit in bare if limit and limit.percent) if old and new else None
-    return tuple(
-        Figure(event, old.get(name), new.get(name), limits.events.get(name, usual), name)
-        for name in {**old, **new}
-    )
-
-
-def _verdict(changes: Iterable[Change], main: Change) -> Verdict:
+def _verdict(changes: Sequence[Change], main_event: str) -> Verdict:
     directions = {change.direction for change in changes}
+    main = next(change for change in changes if change.figure == main_event)
     if 10 * (main.head or 0) < (main.base or 0):
         return Verdict.SUSPICIOUS
     if 1 in directions:

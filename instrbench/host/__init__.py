@@ -1,1 +1,1 @@
-"""This machine: processes, files, the cache and git. Nothing here knows what a benchmark is."""
+"""This machine: processes, files, the cache, git and compilers. It knows no benchmark."""

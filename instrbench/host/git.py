@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.errors import InstrbenchError, ReadError, ToolError
+from instrbench.host.processes import NOT_STARTED, run_tool
 from instrbench.host.scratch import scratch_folder
-from instrbench.host.tools import NOT_STARTED, run_tool
 
 # Git sets these for hooks, where they would lead every command back to the user's repository.
 _LOCATIONS = (

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, NamedTuple, Self
 
 import psutil
 
@@ -28,6 +28,9 @@ _POLL_MS = 20
 _CALLGRIND = "--tool=callgrind"
 _KILL_VALGRINDS = f"""for file in $(grep -lsF -e "out-file=$1/" /proc/[0-9]*/cmdline); do
     pid=${{file#/proc/}}; grep -qzxF -e {_CALLGRIND} "$file" && kill -KILL "${{pid%/*}}"; done"""
+NOT_STARTED = 127  # A shell's status for a command that it cannot run.
+# Tools answer in English, and binutils download no debug information.
+_PLAIN = {"LC_ALL": "C", "DEBUGINFOD_URLS": ""}
 
 
 class TimedOut(MeasurementError):
@@ -228,3 +231,27 @@ def available_cores() -> int:
 def _kill(pid: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.kill(pid, signal.SIGKILL)
+
+
+class Answer(NamedTuple):
+    status: int
+    output: str  # decoded as file names are, so that the paths in it can be opened
+    errors: str
+
+
+def run_tool(
+    *command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> Answer:
+    """Run it to its end. `env` replaces this process's variables."""
+    try:
+        done = subprocess.run(
+            command,
+            cwd=cwd,
+            env={**(os.environ if env is None else env), **_PLAIN},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
+    except OSError as error:
+        return Answer(NOT_STARTED, "", str(error))
+    return Answer(done.returncode, os.fsdecode(done.stdout), done.stderr.decode(errors="replace"))

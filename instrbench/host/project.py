@@ -1,9 +1,11 @@
 """Finding the top of the user's project."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "instrbench.toml", "setup.py", "Cargo.toml")
+_NOT_THE_PROJECTS = ("__pycache__", "node_modules", "site-packages")
 
 
 def project_root(folder: Path) -> Path:
@@ -21,3 +23,15 @@ def project_roots(home: Path, *others: Path) -> list[Path]:
         if folder.parts[1:2] != ("usr",) and not any(map(folder.is_relative_to, roots)):
             roots.append(project_root(folder))
     return roots
+
+
+def python_files(folder: Path, pattern: str = "*.py") -> Iterator[Path]:
+    """Those under `folder`, but for hidden folders and installed packages."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (name.startswith(".") or name in _NOT_THE_PROJECTS)
+            and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
+        )
+        yield from (Path(parent, name) for name in sorted(files) if Path(name).match(pattern))

@@ -5,14 +5,23 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
+import platformdirs
+
+from instrbench.errors import WriteError
 from instrbench.host.processes import start_watchdog, stop_group
 
 _lock = threading.Lock()
 _scratch: dict[int, Path] = {}  # By process, so that a forked child makes its own.
+_DAY = 24 * 60 * 60
+_UNUSED_DAYS = 30
+# The folder that a user names may hold their own files. Ours go into this one inside it.
+_OWN_FOLDER = "instrbench-files"
 
 
 def scratch_folder() -> Path:
@@ -53,3 +62,67 @@ def full_disk_hint(folder: Path) -> str:
         if shutil.disk_usage(folder).free < 1 << 20:
             return f" The disk that holds {folder} is full: free some space and try again."
     return ""
+
+
+def cache_folder(name: str, *, for_programs: bool = False) -> Path:
+    """A folder of the cache. Where the home folder cannot hold it, it is a temporary one."""
+    if chosen := os.environ.get("INSTRBENCH_CACHE_DIR"):
+        roots = [Path(chosen).absolute() / _OWN_FOLDER]
+    else:
+        roots = [platformdirs.user_cache_path("instrbench"), scratch_folder() / "cache"]
+    for root in roots:
+        if (problem := _make_usable(root / name, for_programs)) is None:
+            _prune(root)
+            return root / name
+    raise WriteError(f"The cache {root} {problem}. Set INSTRBENCH_CACHE_DIR to a folder that can.")
+
+
+def _make_usable(folder: Path, for_programs: bool) -> str | None:
+    """Make the folder, and say what is wrong with it, if anything."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        return f"cannot be written: {error.strerror}"
+    if not os.access(folder, os.W_OK):
+        return "cannot be written: Permission denied"
+    if for_programs and os.statvfs(folder).f_flag & os.ST_NOEXEC:
+        return "is on a file system that is mounted `noexec`, so it cannot run programs"
+    return None
+
+
+def _prune(root: Path) -> None:
+    """Once a day, remove the files that have not been read for a month, and empty folders."""
+    stamp, now = root / ".pruned", time.time()
+    with suppress(OSError):
+        if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
+            return
+        stamp.touch()
+        for parent, folders, files in os.walk(root, topdown=False):
+            for path in (Path(parent, name) for name in files):
+                stat = path.lstat()
+                if now - max(stat.st_atime, stat.st_mtime) > _UNUSED_DAYS * _DAY:
+                    path.unlink()
+            # Another process may just have been given one of the top folders.
+            for name in folders if parent != str(root) else ():
+                with suppress(OSError):
+                    Path(parent, name).rmdir()
+
+
+def built_library(name: str) -> str | None:
+    """A library that setup.py lists. It is None if there was no compiler at installation."""
+    spec = find_spec(f"instrbench.worker._{name}")
+    return spec.origin if spec else None
+
+
+def preloading(
+    library: Path | str, link: Path, environ: Mapping[str, str], *, last: bool = False
+) -> dict[str, str]:
+    """LD_PRELOAD with `library` before what `environ` preloads, or `last`.
+
+    It is named by a `link` in a scratch folder. LD_PRELOAD cannot hold a space, and the length of
+    a path would move counts.
+    """
+    with suppress(FileExistsError):
+        link.symlink_to(library)
+    given = environ.get("LD_PRELOAD", "")
+    return {"LD_PRELOAD": (f"{given} {link}" if last else f"{link} {given}").strip()}

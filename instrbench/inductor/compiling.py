@@ -10,11 +10,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from instrbench.callgrind.failures import explain
 from instrbench.errors import MeasurementError, ReadError, UsageError
-from instrbench.host.cache import cache_folder
 from instrbench.host.processes import Guarded
-from instrbench.host.scratch import temporary_folder
+from instrbench.host.scratch import cache_folder, temporary_folder
 from instrbench.inductor.counting import graph_benchmarks, run_choices
 from instrbench.inductor.read.graphs import Graph, name_graphs
 from instrbench.inductor.read.inputs import read_folder
@@ -25,10 +23,10 @@ from instrbench.inductor.replay import model
 from instrbench.inductor.replay.toolchain import MARCH, Toolchain
 from instrbench.inductor.sending import require_picklable, require_torch
 from instrbench.inductor.watched import Watched, WatchedGraph
-from instrbench.measure.choices import with_settings
+from instrbench.measure.failures import explain
 from instrbench.measure.python import shipping
 from instrbench.measure.run import count_all
-from instrbench.store.artifact import Artifact
+from instrbench.results.artifact import Artifact
 
 _COUNTERS = (
     "generated_kernel_count",
@@ -66,7 +64,6 @@ def count_kernels(
     options: Mapping[str, Any] | None = None,
     timeout: float | None = None,
     repeats: int = 1,
-    method: int | None = None,
     library_calls: bool = False,
 ) -> Artifact:
     """Count the kernels and graphs that `torch.compile(fn)(*inputs)` generates, and their total.
@@ -84,7 +81,7 @@ def count_kernels(
             "`fn` is compiled already. Pass the plain function or module, and give what you gave "
             "torch.compile as `dynamic` and `options`."
         )
-    settings, run_options = run_choices(None, timeout, repeats, method)
+    settings, run_options = run_choices(None, timeout, repeats)
     require_torch("count_kernels")
     Toolchain.find()  # A host that cannot count is refused before the slow compile.
     options = {key.replace("-", "_"): value for key, value in (options or {}).items()}
@@ -123,9 +120,9 @@ def count_kernels(
     runs = {n: _runs(graph, watched, library_calls) for n, graph in graphs.items()}
     graphs = {n: _with_counters(graph, watched) for n, graph in graphs.items()}
     facts = {"graph_breaks": watched.graph_breaks, "library_calls": library_calls}
-    with graph_benchmarks(graphs, None, library_calls, torch_state.of_libraries(state)) as each:
+    with graph_benchmarks(graphs, settings, library_calls, torch_state.of_libraries(state)) as each:
         code = model.ModelCode(each, runs, watched.eager, facts)
-        return count_all([with_settings(model.benchmark_of(name, code), settings)], run_options)
+        return count_all([model.benchmark_of(name, code)], run_options)
 
 
 def pinned_environment() -> dict[str, str]:

@@ -12,17 +12,16 @@ from functools import partial, reduce
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from instrbench.define.timer import Timer
 from instrbench.errors import MeasurementError, UsageError
 from instrbench.inductor.sending import require_picklable, require_torch, torch_benchmark
-from instrbench.measure.benchmark import RunOptions
-from instrbench.measure.results import make_result
+from instrbench.measure.benchmark import RunOptions, make_result
 from instrbench.measure.run import count_all
-from instrbench.model.costs import Costs, FunctionCost
-from instrbench.model.counts import FunctionCounts
-from instrbench.model.definition import TaskSpec
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.counts import FunctionCounts
+from instrbench.results.definition import TaskSpec
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
+from instrbench.timer import Timer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,9 +76,7 @@ class NodeCounts(FunctionCounts):
         return self.table()
 
 
-def count_nodes(
-    graph_module: Any, *inputs: object, timeout: float | None = None, method: int | None = None
-) -> NodeCounts:
+def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None) -> NodeCounts:
     """Count one eager call of a torch.fx.GraphModule or an ExportedProgram, node by node.
 
     A node's count is its target's alone, called on arguments that are ready. The remainder is what
@@ -113,7 +110,7 @@ def count_nodes(
     require_picklable(held, inputs, "Use plain tensors and modules.")
     calls = {node.name: n for n, node in enumerate(nodes) if node.op.startswith("call_")}
     setups = {name: partial(prepare, job, n) for name, n in {**calls, REMAINDER: None}.items()}
-    timer = partial(Timer, operator.call, warmup=_WARMUP, timeout=timeout, method=method)
+    timer = partial(Timer, operator.call, warmup=_WARMUP, timeout=timeout)
     benchmarks = [torch_benchmark(name, timer(setup)) for name, setup in setups.items()]
     counted = count_all(benchmarks, RunOptions())
     for name in setups:

@@ -7,12 +7,13 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from instrbench.define.timer import Timer, spec_of
 from instrbench.errors import MeasurementError, ToolError, UsageError
+from instrbench.host.compilers import torch_folder
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.choices import from_spec
 from instrbench.measure.python import shipping
-from instrbench.toolchain.libtorch import torch_folder
+from instrbench.settings import Settings
+from instrbench.timer import Timer
 
 INSTALL_TORCH = "`pip install torch`"
 
@@ -22,9 +23,9 @@ def require_torch(caller: str) -> None:
         raise ToolError(f"{caller} needs torch, which is not installed. Run {INSTALL_TORCH}.")
 
 
-def torch_benchmark(name: str, timer: Timer) -> Benchmark[Any]:
+def torch_benchmark(name: str, timer: Timer, settings: Settings | None = None) -> Benchmark[Any]:
     """All of these share one worker, which has imported torch, whatever layers they refer to."""
-    made = from_spec(spec_of(timer), name)
+    made = from_spec(timer.spec, name, settings=settings)
     late = "torch.", "instrbench.", "cloudpickle"
     return replace(made, code=replace(made.code, prologue="import torch", imported_late=late))
 

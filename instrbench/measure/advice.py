@@ -1,25 +1,38 @@
 """What is added to any benchmark's failure or result, whatever its kind."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError
-from instrbench.measure.benchmark import Benchmark
+from instrbench.host.binaries import sources_of
+from instrbench.host.build import WORKER, DoesNotBuild
+from instrbench.host.processes import TimedOut
+from instrbench.host.words import some
+from instrbench.measure.benchmark import Benchmark, Skipped
 from instrbench.measure.compiled.code import CompiledCode
-from instrbench.measure.program.invocation import Command
-from instrbench.measure.stale import stale_warnings
-from instrbench.measure.variables import dropped_hint, passed_variables, without_values
-from instrbench.model.stats import CallgrindStats
-from instrbench.toolchain.build import DoesNotBuild
-from instrbench.toolchain.flags import joined_flags_hints
+from instrbench.measure.variables import (
+    FIXED_ENVIRONMENT,
+    passed_variables,
+    without_values,
+)
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import Coded
 
 # What Python, libc, C++ and Rust print when they get no memory.
 _NO_MEMORY = re.compile(r"MemoryError|Cannot allocate memory|bad_alloc|memory allocation of \d+")
 _ADDRESS_LIMIT = "Under Valgrind a process cannot reserve more than about 60 GiB of addresses."
+# A checkout writes a committed library and its sources moments apart, in either order.
+_GRACE_SECONDS = 2
+# /usr/lib/libz.so.1      /usr/include/stdio.h      /opt/python/lib/libpython3.11.so.1.0
+_SYSTEM = re.compile(
+    r"(?:/usr)?/(?:s?bin|include|lib(?:32|64|exec)?)/|.*/(?:(?:lib)?python3[^/]*$|lib-dynload/)"
+)
 
 
 @contextmanager
@@ -28,31 +41,60 @@ def with_advice(benchmark: Benchmark[Any]) -> Iterator[None]:
     try:
         yield
     except MeasurementError as error:
-        said, task = error.args[0], benchmark.task
-        if isinstance(error, DoesNotBuild):  # The compiler has all of the caller's variables.
-            said = "\n".join([said, *joined_flags_hints(benchmark.definition.flags, failed=True)])
-        elif not (isinstance(benchmark.code, Command) and benchmark.code.inherit_environ):
-            code = f"{task.global_setup} {task.setup} {task.stmt}"
-            said += dropped_hint(said, benchmark.process_environment, code)
-        if _NO_MEMORY.search(said) and not isinstance(benchmark.code, Command):
-            said += f"\n{_ADDRESS_LIMIT}"  # A program was tried without Valgrind instead.
-        said = without_values(said, passed_variables(benchmark.pass_environ))
+        said = error.args[0]
+        if isinstance(error, DoesNotBuild):
+            if any(" " in flag for flag in benchmark.definition.flags):
+                said += '\nEach of `flags` reaches the compiler as one word: `["-O3", "-Wall"]`.'
+        elif _NO_MEMORY.search(said):
+            said += f"\n{_ADDRESS_LIMIT}"
+        elif not (
+            isinstance(error, Skipped | TimedOut)
+            or getattr(benchmark.code, "inherit_environ", False)
+        ):
+            said += f"\n{FIXED_ENVIRONMENT}"
+        said = without_values(said, passed_variables(benchmark.settings.pass_environ))
         error.args = (said, *error.args[1:])
         raise
 
 
 def with_input_warnings(benchmark: Benchmark[Any], stats: CallgrindStats) -> CallgrindStats:
-    """With what is doubtful about the files and flags that it was counted with."""
+    """Add warnings about old builds, and the names of the variables that were passed on."""
     if stats.error is not None:
         return stats
     ran = {symbol.object for symbol in stats.costs.functions}
     binaries = [Path(name) for name in ran if name.startswith("/")]
     if isinstance(benchmark.code, CompiledCode):
         binaries += benchmark.code.prebuilt(benchmark.home)
-    found = stale_warnings(binaries) + joined_flags_hints(benchmark.definition.flags, failed=False)
-    passed = " ".join(passed_variables(benchmark.pass_environ))
+    found = stale_warnings(binaries)
+    passed = " ".join(passed_variables(benchmark.settings.pass_environ))
     return replace(
         stats,
         warnings=tuple(dict.fromkeys([*stats.warnings, *found])),
         facts={**stats.facts, **({"pass-environ": passed} if passed else {})},
     )
+
+
+def stale_warnings(binaries: Iterable[Path]) -> list[str]:
+    """A warning for each of these that is older than a source in its debug information."""
+    return [
+        Coded(
+            "stale-build",
+            f"{binary.name} is older than its source {some(edited, 3)}, so old code was counted. "
+            "Build it again; `instrbench run --rebuild` runs the `build` setting first.",
+        )
+        for binary in sorted(set(binaries))
+        if (edited := _edited_since(binary))
+    ]
+
+
+def _edited_since(binary: Path) -> list[str]:
+    if _SYSTEM.match(str(binary)) or binary.is_relative_to(WORKER) or not os.path.isfile(binary):
+        return []
+    built = binary.stat().st_mtime
+    sources = (each for each in _sources(binary, built) if os.path.isfile(each))
+    return sorted({each.name for each in sources if each.stat().st_mtime > built + _GRACE_SECONDS})
+
+
+@lru_cache(maxsize=1 << 10)
+def _sources(binary: Path, _built: float) -> list[Path]:
+    return [source for source in sources_of(binary) if not _SYSTEM.match(str(source))]

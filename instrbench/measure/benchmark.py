@@ -6,25 +6,35 @@ tool's benchmarks is in the benchmark's `code`, which only its `target` understa
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from instrbench.callgrind.valgrind import fixed_environment
+from instrbench.errors import MeasurementError
 from instrbench.host.processes import Deadline
+from instrbench.host.words import some
+from instrbench.measure.detail import trim
+from instrbench.measure.memory.tracker import Tracking
+from instrbench.measure.valgrind import STACK_LIMIT, fixed_environment, stack_limit
 from instrbench.measure.variables import passed_variables
-from instrbench.model.definition import Definition, TaskSpec
-from instrbench.model.stats import CallgrindStats
+from instrbench.results.costs import Costs
+from instrbench.results.definition import Definition, TaskSpec
+from instrbench.results.environment import Environment
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import UNKNOWN
+from instrbench.results.warnings import Coded
+from instrbench.settings import Settings
+
+_LONG_RUN = 50_000_000  # instructions: as in counting, such a run has warmed itself up
 
 Code = TypeVar("Code")
 
 Results = dict[str, CallgrindStats]
 """What one benchmark gives: a result under its name, and any others as `name/piece`."""
-
-Pass = Callable[["Benchmark[Any]", "RunOptions", Results], Results]
-"""Adds to the results of a benchmark that asks for it, and returns those of others as they are."""
 
 
 class Reading(NamedTuple):
@@ -41,14 +51,20 @@ Stopwatch = Callable[[int], Mapping[str, Reading]]
 
 @dataclass(frozen=True)
 class Target(Generic[Code]):
-    """How to count one kind of code."""
+    """How to measure one kind of code. Each function raises MeasurementError if it fails.
 
-    count: Callable[[Benchmark[Code], RunOptions], Results]  # or raises MeasurementError
+    The functions after `check` are passes: they are given the results of `count`.
+    """
+
+    count: Callable[[Benchmark[Code], RunOptions], Results]
     # Raises ToolError, before anything is counted, if this machine lacks something for it.
     check: Callable[[Benchmark[Code]], object] | None = None
-    # Builds what a clock needs, for a `native` benchmark and those of its results that are wanted.
-    # It, or its Stopwatch, raises MeasurementError where they cannot be timed.
-    stopwatch: Callable[[Benchmark[Code], RunOptions, Results], Stopwatch] | None = None
+    # Builds what a clock needs, for a `native` benchmark.
+    time: Callable[[Benchmark[Code], RunOptions, Results], Stopwatch] | None = None
+    memory: Callable[[Benchmark[Code], RunOptions, Results], Mapping[str, Tracking]] | None = None
+    python_functions: Callable[[Benchmark[Code], RunOptions, Results], Results] | None = None
+    # For a test that makes several counts: a benchmark for each, once it has been counted.
+    parts: Callable[[Benchmark[Code]], Iterable[Benchmark[Any]]] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,16 +76,11 @@ class Benchmark(Generic[Code]):
     cwd: Path  # the working directory of the statement
     task: TaskSpec
     definition: Definition
+    settings: Settings  # the project's, with a Timer's own keywords in place of theirs
     number: int = 1
     limit: str | None = None
-    timeout: float | None = None
-    python_functions: bool = False
-    memory: bool = False
-    keeps_method: bool = False  # It chose `definition.method` itself, so no setting changes that.
-    first_run: bool = True  # whether to count the first run too, if that does far more
-    exact_warmup: bool = False  # Otherwise method 2 warms a very long statement up only twice.
+    exact_warmup: bool = False  # Otherwise a very long statement is warmed up only twice.
     native: bool = False  # It runs without Valgrind: on a clock, or to count its heap.
-    pass_environ: tuple[str, ...] = ()  # patterns of the caller's variables that it gets
     # For a group that is counted in one go, such as a binary of another framework: the names of
     # the results that are wanted. The group's own name is then only for progress.
     members: tuple[str, ...] = ()
@@ -82,10 +93,8 @@ class Benchmark(Generic[Code]):
     @property
     def process_environment(self) -> dict[str, str]:
         """All the variables of the measured process."""
-        made = self.definition
-        method = 1 if self.native else made.method  # Later ones change how libraries run.
-        environ = {**passed_variables(self.pass_environ), **self.definition.environ}
-        return fixed_environment(environ, self.task.num_threads, method)
+        environ = {**passed_variables(self.settings.pass_environ), **self.definition.environ}
+        return fixed_environment(environ, self.task.num_threads, native=self.native)
 
     def result(self, **fields: Any) -> CallgrindStats:
         """A result that holds this benchmark's definition."""
@@ -94,17 +103,21 @@ class Benchmark(Generic[Code]):
         )
 
 
+def say_nothing(text: str) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class RunOptions:
     """What holds for all the benchmarks of one run."""
 
     jobs: int | None = None  # None is the available cores
     repeats: int = 1
-    passes: Sequence[Pass] = ()
     count_empty_loop: bool = True
     keep_profile: bool = False  # its text, in the result
     full_detail: bool = False  # keep every line and call
-    announce: Callable[[str], object] | None = None  # is told what the user should hear at once
+    announce: Callable[[str], object] = say_nothing  # is told what the user should hear at once
+    activity: Callable[[str], object] = say_nothing  # is told what is being done, for progress
     cancelled: threading.Event = field(default_factory=threading.Event)  # the run loop sets it
     record_files: Callable[[Benchmark[Any], Iterable[str | Path]], object] | None = None
 
@@ -126,3 +139,81 @@ def narrowed(
         if names := tuple(filter(wanted, benchmark.names)):
             kept.append(replace(benchmark, members=names) if benchmark.members else benchmark)
     return kept
+
+
+def by_result(benchmarks: Iterable[Benchmark[Any]]) -> dict[str, Benchmark[Any]]:
+    """For a pass after the run: the benchmark that gave each result whose name is known."""
+    parts = (
+        part
+        for each in benchmarks
+        for part in (each.target.parts(each) if each.target.parts else [each])
+    )
+    return {name: part for part in parts for name in part.names}
+
+
+class Skipped(MeasurementError):
+    """A benchmark declined to run, as a skipped test does. The message is its own reason."""
+
+
+def skip_lines(reasons: Mapping[str, str]) -> Iterator[str]:
+    """A line for each reason, given the reason of each name."""
+    names = defaultdict(list)
+    for name, reason in sorted(reasons.items()):
+        names[" ".join(reason.split())].append(name)
+    return (f"Skipped {some(skipped)}: {reason}" for reason, skipped in names.items())
+
+
+def as_native(benchmark: Benchmark[Any], counted: Results) -> Benchmark[Any]:
+    """The benchmark that makes the same runs as `counted` did, but without Valgrind."""
+    if not benchmark.members:  # A test may have chosen its own number.
+        number = next(iter(counted.values())).number_per_run
+        benchmark = replace(benchmark, number=number or benchmark.number)
+    made = replace(benchmark.definition, simulate=())
+    is_long = all(s.costs.total > _LONG_RUN * (s.number_per_run or 1) for s in counted.values())
+    if is_long and not benchmark.exact_warmup:
+        made = replace(made, warmup=min(made.warmup, 2))
+    return replace(benchmark, definition=made, native=True)
+
+
+def make_result(
+    benchmark: Benchmark[Any],
+    options: RunOptions,
+    costs: Costs,
+    environment: Environment,
+    *,
+    roots: Iterable[Path] = (),
+    warnings: Iterable[str] = (),
+    generated: Mapping[str, str] | None = None,
+    profile: bytes | None = None,
+    **fields: Any,
+) -> CallgrindStats:
+    """Make a result with these `fields`.
+
+    `generated` holds the text of sources that are no files.
+    """
+    options.record(benchmark, (file for s in costs.functions for file in (s.file, s.object)))
+    kept, source_text = trim(costs, generated or {}, options.full_detail)
+    named = sum(cost.self[0] for name, cost in costs.functions.items() if name.file != UNKNOWN)
+    return benchmark.result(
+        built_with_debug_symbols=2 * named >= costs.total,
+        stmt_callgrind_out=os.fsdecode(profile) if options.keep_profile and profile else None,
+        costs=kept,
+        environment=environment,
+        warnings=tuple(dict.fromkeys([*warnings, *_small_stack_warning(costs)])),
+        roots=tuple(dict.fromkeys(map(str, roots))),
+        source_text=source_text,
+        **fields,
+    )
+
+
+def _small_stack_warning(costs: Costs) -> list[str]:
+    if stack_limit() == STACK_LIMIT:
+        return []
+    if not any(symbol.function.startswith("pthread_create") for symbol in costs.functions):
+        return []
+    text = (
+        f"What a new thread costs depends on the stack limit, and the hard limit here is under "
+        f"the {STACK_LIMIT >> 20} MiB that other machines count with. Raise it, or lower only the "
+        "soft one: `ulimit -S -s`."
+    )
+    return [Coded("small-stack", text)]

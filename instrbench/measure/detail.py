@@ -1,20 +1,58 @@
-"""Choosing how much of a profile a result keeps, so that artifacts stay small."""
+"""From a profile's costs to those that a result keeps: plain names, and only the useful detail."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import pairwise
 
+from instrbench.host.build import GENERATED
 from instrbench.host.reading import read_source
-from instrbench.model.costs import Costs, Line
-from instrbench.model.symbols import standardize
+from instrbench.results.costs import Costs, Line
+from instrbench.results.symbols import Symbol, standardize
 
+STATEMENT = Symbol("<stmt>", "statement", "benchmark")
+
+# /venv/site-packages/instrbench/worker/native/heap.c
+_OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include|preload)/")
+# /cache/builds/0123456789abcdef0123456789abcdef.bin      /venv/.../_native.cpython-311-x.so
+_OWN_BINARY = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native|_steady)\.cpython-[^/]*\.so)")
 OWN_OBJECT = "instrbench"  # what results call the harness's extensions
 SMALLEST_CALL = 0.005  # of the total
 _MARGIN = 5  # lines
 _LONGEST_FUNCTION = 2000  # lines
+
+
+@lru_cache(maxsize=1 << 14)
+def plain_file(file: str) -> str:
+    """A file's name without the folders that instrbench was built or works in."""
+    file = _OWN_FILE.sub("instrbench/", file.removeprefix(f"{GENERATED}/"))
+    return os.path.normpath(file) if file.startswith("/") else file
+
+
+@lru_cache(maxsize=1 << 16)
+def plain_symbol(symbol: Symbol) -> Symbol:
+    own = _OWN_BINARY.fullmatch(symbol.object)
+    where = symbol.object if not own else OWN_OBJECT if own[1] else STATEMENT.object
+    return Symbol(plain_file(symbol.file), symbol.function, where)
+
+
+def without_callers(costs: Costs) -> Costs:
+    """Drop the callers that the region was found under, which ran no instruction inside it."""
+    functions = {name: cost for name, cost in costs.functions.items() if any(cost.self)}
+    totals = Costs(costs.events, functions).totals
+    most = [totals[event] for event in costs.events]
+    return Costs(
+        costs.events,
+        {
+            name: cost._replace(inclusive=tuple(map(min, cost.inclusive, most)))
+            for name, cost in functions.items()
+        },
+        {pair: call for pair, call in costs.calls.items() if functions.keys() >= set(pair)},
+        {name: lines for name, lines in costs.lines.items() if name in functions},
+    )
 
 
 def trim(
@@ -59,7 +97,7 @@ def trim(
 
 
 def _context(lines: Iterable[Line], home: str) -> Iterator[Line]:
-    """The lines near these. One that costs nothing today may be the one that is edited next."""
+    """The neighbours of `lines`. A line that costs nothing today may be edited next."""
     by_file = defaultdict(list)
     for file, number in lines:
         if number and (file == home or not file.startswith("/usr/")):  # Nobody edits those.
@@ -80,7 +118,7 @@ def _source(file: str) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _read_once(file: str, _version: object) -> list[str]:
-    """The benchmarks of one program have most of their sources in common."""
+    """Read a source once for each version: the benchmarks of a program share most of theirs."""
     return read_source(file)
 
 

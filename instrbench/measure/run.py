@@ -9,20 +9,22 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import InstrbenchError, MeasurementError
 from instrbench.host.git import checked_out
 from instrbench.host.processes import available_cores
 from instrbench.host.scratch import full_disk_hint, scratch_folder
 from instrbench.measure.advice import with_advice, with_input_warnings
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions
-from instrbench.measure.environment import machine_environment
-from instrbench.measure.repeats import median, with_spread
-from instrbench.measure.skips import Skipped, skip_lines
-from instrbench.measure.variables import passed_variables, without_values
-from instrbench.model.stats import CallgrindStats
-from instrbench.store.artifact import Artifact
-from instrbench.store.runs import now
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
+from instrbench.measure.choices import from_spec
+from instrbench.measure.passes import add_passes
+from instrbench.measure.program.invocation import Regions, with_regions
+from instrbench.measure.valgrind import find_valgrind, machine_environment
+from instrbench.results.artifact import Artifact, now
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import Coded
+from instrbench.worker.spec import Spec
+
+_SPREAD = 0.0001  # of the count. Less is a hundredth of the default limit, and no warning.
 
 
 class Interrupted(KeyboardInterrupt):
@@ -32,37 +34,66 @@ class Interrupted(KeyboardInterrupt):
         self.artifact = artifact
 
 
-def count_all(
-    benchmarks: Sequence[Benchmark[Any]],
-    options: RunOptions,
-    finished: Callable[[str], object] | None = None,
-) -> Artifact:
-    """Count each benchmark, and tell `finished` its name. A failure is a result with an `error`."""
+def count_all(benchmarks: Sequence[Benchmark[Any]], options: RunOptions) -> Artifact:
+    """Count each benchmark. A failure becomes a result with an `error`."""
     check_tools(benchmarks)
-    options = replace(options, cancelled=threading.Event())
     checkouts = cache(checked_out)
     names = {name for benchmark in benchmarks for name in benchmark.names}
-    results: Results = {}
     skipped: dict[str, str] = {}
+
+    def count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
+        counted = _without_clashes(benchmark, _count(benchmark, options, skipped), names)
+        return {name: with_commit(s, *checkouts(benchmark.home)) for name, s in counted.items()}
+
+    results = side_by_side(benchmarks, count, options, "counting")
+    for line in skip_lines(skipped):
+        options.announce(line)
+    return Artifact(results, created=now())
+
+
+def side_by_side(
+    benchmarks: Sequence[Benchmark[Any]],
+    work: Callable[[Benchmark[Any], RunOptions], Results],
+    options: RunOptions,
+    doing: str,
+) -> Results:
+    """Do `work` for each benchmark, on several threads. Ctrl-C raises Interrupted."""
+    options = replace(options, cancelled=threading.Event())
+    results: Results = {}
+    waiting = dict.fromkeys(benchmark.name for benchmark in benchmarks)
+
+    def show_first_unfinished() -> None:
+        place = f"{len(benchmarks) - len(waiting) + 1:,} of {len(benchmarks):,}"
+        options.activity(f"{doing} {next(iter(waiting))} ({place})" if waiting else "")
+
     with ThreadPoolExecutor(options.jobs or available_cores()) as threads:
         try:
-            futures = {threads.submit(_count, b, options, skipped): b for b in benchmarks}
+            futures = {threads.submit(work, each, options): each for each in benchmarks}
+            show_first_unfinished()
             for future in as_completed(futures):
-                benchmark = futures[future]
-                counted = _without_clashes(benchmark, future.result(), names)
-                for name, stats in counted.items():
-                    results[name] = with_commit(stats, *checkouts(benchmark.home))
-                if finished:
-                    finished(benchmark.name)
+                results |= future.result()
+                waiting.pop(futures[future].name, None)
+                show_first_unfinished()
         except KeyboardInterrupt:
             raise Interrupted(Artifact(results, partial=True, created=now())) from None
         finally:
             options.cancelled.set()
             threads.shutdown(cancel_futures=True)
-    if options.announce:
-        for line in skip_lines(skipped):
-            options.announce(line)
-    return Artifact(results, created=now())
+    return results
+
+
+def collect(
+    spec: Spec, number: int, repeats: int, count_empty_loop: bool, keep_profile: bool
+) -> tuple[CallgrindStats, ...]:
+    """Count a Timer for `collect_callgrind`: a result for each repeat. A failure is raised."""
+    benchmark = with_regions(replace(from_spec(spec), number=number), Regions.IGNORED)
+    options = RunOptions(None, repeats, count_empty_loop, keep_profile)
+    check_tools([benchmark])
+    name, commit = benchmark.name, checked_out(benchmark.home)
+    return tuple(
+        with_commit(add_passes(benchmark, options, {name: stats})[name], *commit)
+        for stats in count_repeats(benchmark, options)[name]
+    )
 
 
 def check_tools(benchmarks: Sequence[Benchmark[Any]]) -> None:
@@ -95,17 +126,6 @@ def count_repeats(
     return {name: with_spread(each) for name, each in repeats.items()}
 
 
-def add_passes(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
-    for add in options.passes:
-        with with_advice(benchmark):
-            results = add(benchmark, options, results)
-    passed = passed_variables(benchmark.pass_environ)
-    return {
-        name: replace(stats, warnings=tuple(without_values(w, passed) for w in stats.warnings))
-        for name, stats in results.items()
-    }
-
-
 def with_commit(stats: CallgrindStats, commit: str | None, dirty: bool | None) -> CallgrindStats:
     known = stats.environment
     return replace(stats, environment=known and replace(known, commit=commit, dirty=dirty))
@@ -126,7 +146,7 @@ def _count(benchmark: Benchmark[Any], options: RunOptions, skipped: dict[str, st
 
 
 def _without_clashes(benchmark: Benchmark[Any], results: Results, names: set[str]) -> Results:
-    """A result whose name was not known beforehand must not replace another benchmark's."""
+    """Fail a benchmark whose result would replace another benchmark's of the same name."""
     for name in results.keys() - set(benchmark.names):
         if name in names:
             problem = f"It gives a result named {name!r}, as another benchmark does. Rename one."
@@ -137,3 +157,42 @@ def _without_clashes(benchmark: Benchmark[Any], results: Results, names: set[str
 def _failed(benchmark: Benchmark[Any], error: str) -> Results:
     failure = benchmark.result(error=error, environment=machine_environment())
     return dict.fromkeys(benchmark.names, failure)
+
+
+def median(results: Sequence[CallgrindStats]) -> CallgrindStats:
+    """The repeat in the middle, unless one of them failed."""
+    for result in results:
+        if result.error is not None:
+            return result
+    return sorted(results, key=CallgrindStats.counts)[(len(results) - 1) // 2]
+
+
+def with_spread(results: Sequence[CallgrindStats]) -> tuple[CallgrindStats, ...]:
+    """Repeats of one benchmark, each with all their totals."""
+    if len(results) == 1 or any(result.error is not None for result in results):
+        return tuple(results)
+    totals = tuple(result.counts() for result in results)
+    spread = (
+        (Coded("unsteady", _spread(results)),)
+        if max(totals) - min(totals) >= _SPREAD * max(totals) > 0
+        else ()
+    )
+    # It comes first, since a count that varies may be the cause of the other warnings.
+    return tuple(replace(r, repeats=totals, warnings=spread + r.warnings) for r in results)
+
+
+def _spread(results: Sequence[CallgrindStats]) -> str:
+    totals = [result.counts() for result in results]
+    low, high = min(totals), max(totals)
+    ranges = {}
+    for name in {name for result in results for name in result.costs.functions}:
+        costs = [result.costs.functions.get(name) for result in results]
+        counts = [cost.self[0] if cost else 0 for cost in costs]
+        ranges[name] = max(counts) - min(counts)
+    varied = sorted((name for name in ranges if ranges[name]), key=lambda n: (-ranges[n], n))
+    names = ", ".join(f"{name.function} (by {ranges[name]:,})" for name in varied[:5])
+    return (
+        f"The count varied over {len(totals)} repeats, from {low:,} to {high:,} "
+        f"(a spread of {(high - low) / max(low, 1):.2%}). These functions varied most: {names}. "
+        "Look for a clock, an unseeded random number or a thread that waits."
+    )

@@ -3,9 +3,9 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from instrbench.model.costs import INSTRUCTIONS
-from instrbench.model.symbols import UNKNOWN
 from instrbench.report import layout, names
+from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.symbols import UNKNOWN
 
 NOTHING = "-"
 RED, GREEN, YELLOW = 31, 32, 33

@@ -6,12 +6,12 @@ from instrbench.gate.explain.culprits import Culprit
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.model.costs import INSTRUCTIONS
-from instrbench.model.memory import FIGURES
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.words import plural
+from instrbench.host.words import plural
 from instrbench.report import cells, listing, memory, names
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.figures import MEMORY_FIGURES
+from instrbench.results.stats import CallgrindStats
 
 FUNCTIONS = 5
 _NATIVE_UNDER_PYTHON = 3
@@ -23,7 +23,7 @@ _LONGEST_NAME = 66  # in a heading
 def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
     """Blocks of lines. The rows of each table of functions sum to the delta."""
     allocating = memory.of_change(row, None if view.all else FUNCTIONS)
-    if row.deciding.name_of_figure not in FIGURES:
+    if row.deciding.figure not in MEMORY_FIGURES:
         return [*_explain_event(row, view), *allocating]
     return [*allocating, *(_explain_event(row, view) if view.all or view.lines else ())]
 

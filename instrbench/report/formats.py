@@ -1,13 +1,15 @@
-"""The table of output formats. A format's module is imported only when it is used."""
+"""The table of output formats, each imported when it is used, and the diff that prints itself."""
 
+import functools
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from instrbench.callgrind.reader import paused_collector
+from instrbench.gate import diff as gate
 from instrbench.gate.history import History
 from instrbench.gate.result import Diff
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.report.listing import View
+from instrbench.results.artifact import Artifact
+from instrbench.results.reader import paused_collector
 
 
 class Format(NamedTuple):
@@ -27,9 +29,9 @@ FORMATS = {
     "folded-native": Format("export.folded.show_native", "export.folded.diff_native"),
     "junit": Format("export.junit.show", "export.junit.diff"),
     "csv": Format("export.csv.show", "export.csv.diff", "export.csv.history"),
-    "bencher": Format("export.bencher.show"),
-    "bencher-v1": Format("export.bencher.show_v1"),
-    "github-benchmark": Format("export.github_benchmark.show"),
+    "bencher": Format("export.trackers.bencher"),
+    "bencher-v1": Format("export.trackers.bencher_v1"),
+    "github-benchmark": Format("export.trackers.github_benchmark"),
 }
 
 
@@ -40,7 +42,25 @@ def render(
     entry = FORMATS[format]
     if isinstance(subject, Diff) and entry.diff is None:
         subject = subject.head
-    home = {Diff: entry.diff, History: entry.history}.get(type(subject), entry.show)
+    kinds = {Artifact: entry.show, Diff: entry.diff, History: entry.history}
+    home = next(kinds[kind] for kind in kinds if isinstance(subject, kind))
     with paused_collector():
         module, function = f"instrbench.report.{home}".rsplit(".", 1)
         return str(getattr(import_module(module), function)(subject, view or View()))
+
+
+class _ShownDiff(Diff):
+    """A Diff that Python prints as the diff screen, and Jupyter as a table."""
+
+    def __repr__(self) -> str:
+        return render(self).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        from instrbench.report.html import notebook
+
+        return notebook.diff(self)
+
+
+@functools.wraps(gate.diff, ["__doc__"])
+def diff(*args: Any, **kwargs: Any) -> Diff:
+    return _ShownDiff(**vars(gate.diff(*args, **kwargs)))

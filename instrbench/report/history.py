@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from instrbench.gate.history import History, Mark, Point
-from instrbench.model.words import plural
-from instrbench.report import cells, origin, overview
+from instrbench.host.words import plural
+from instrbench.report import cells, overview
 
 _TALLY = {
     Mark.STEP: "with steps",
@@ -35,10 +35,10 @@ def run_cells(history: History) -> list[list[str]]:
     """Each run's file, time, commit and environment."""
     return [
         [
-            origin.file_name(run),
+            overview.file_name(run),
             run.created or cells.NOTHING,
-            origin.commit(run) or cells.NOTHING,
-            origin.environment(run),
+            overview.commit(run) or cells.NOTHING,
+            overview.environment(run),
         ]
         for run in history.runs
     ]

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
 
 T = TypeVar("T")
 
@@ -73,3 +74,15 @@ def split(rows: Sequence[T], most: int | None) -> tuple[Sequence[T], Sequence[T]
 
 def _largest_first(row: FunctionRow) -> tuple[int, int, str, str]:
     return -row.self, -row.inclusive, row.function, row.file
+
+
+@dataclass(frozen=True)
+class View:
+    """How much a report shows. It never changes a verdict."""
+
+    all: bool = False  # hide no benchmark and no function
+    lines: bool = False  # source lines
+    event: str | None = None  # in place of instructions; a Diff already knows its own
+    brief: bool = False  # totals without functions, as at the end of a run
+    colour: bool = False
+    strict: bool = False  # A warning has failed this run, which has no Diff to say so.

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from instrbench.errors import UsageError
-from instrbench.model.measurement import Measurement, Unit, unit_for
+from instrbench.results.measurement import Measurement, Unit, unit_for
 
 _BETWEEN = "  |  "
 _SPREAD_WIDTH = len("(! 12%)")

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from instrbench.gate.explain.memory import MemoryDelta
+from instrbench.gate.explain.functions import MemoryDelta
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.model.memory import FIGURES, MemoryFunction
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.words import plural
+from instrbench.host.words import plural
 from instrbench.report import cells, listing, names
-from instrbench.store.artifact import Artifact
+from instrbench.results.artifact import Artifact
+from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
+from instrbench.results.stats import CallgrindStats
 
-HEADERS = ("benchmark", *FIGURES)
+HEADERS = ("benchmark", *MEMORY_FIGURES)
 ALIGN = "lrrrr"
 _SHORT_HEADERS = ("allocations", "bytes", "at peak", "retained", "function", "file")
 _LONGEST_NAME = 66  # in a heading
@@ -36,9 +36,11 @@ def function_rows(
     listed: list[MemoryFunction | MemoryDelta] = [*functions]
     first, rest = listing.split(listed, shown)
     cell = cells.signed if listed and isinstance(listed[0], MemoryDelta) else cells.count
-    table = [[*(cell(getattr(f, name)) for name in FIGURES), f.function, f.file] for f in first]
+    table = [
+        [*(cell(getattr(f, name)) for name in MEMORY_FIGURES), f.function, f.file] for f in first
+    ]
     if rest:
-        sums = (sum(getattr(f, name) for f in rest) for name in FIGURES)
+        sums = (sum(getattr(f, name) for f in rest) for name in MEMORY_FIGURES)
         table.append([*map(cell, sums), plural(len(rest), "other function"), ""])
     return table
 
@@ -70,10 +72,7 @@ def result_record(stats: CallgrindStats) -> dict[str, Any]:
 
 def row_record(row: BenchmarkDiff) -> dict[str, Any]:
     return {
-        "memory": {
-            name: {"base": each.base, "head": each.head, "delta": each.delta}
-            for name, each in row.memory.items()
-        },
+        "memory": {name: each.sides() for name, each in row.memory.items()},
         "memory_functions": [each._asdict() for each in row.memory_functions],
     }
 

@@ -125,7 +125,7 @@ def _tokens(name: str) -> Iterator[_Token]:
 
 
 def _without_return_type(tokens: list[_Token]) -> list[_Token]:
-    """Only a C++ template has one in its name: all up to the last space before its parameters."""
+    """Remove the return type, which only C++ template functions have in their names."""
     start = 0
     for index, (text, depth, _) in enumerate(tokens):
         if text == " " and not depth:

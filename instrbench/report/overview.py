@@ -1,13 +1,16 @@
 """The table of benchmarks at the top of `show` and `diff`: which rows it has, and their cells."""
 
+import os
 from collections.abc import Sequence
 
-from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
-from instrbench.model.costs import INSTRUCTIONS
-from instrbench.model.memory import FIGURES
+from instrbench.gate.figures import Change
+from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.report import cells, listing
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.report.listing import View
+from instrbench.results.artifact import Artifact
+from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.environment import Environment
+from instrbench.results.figures import MEMORY_FIGURES
 
 HEADERS = ("benchmark", "base", "head", "delta", "change", "limit", "verdict")
 ALIGN = "lrrrrrl"
@@ -76,7 +79,7 @@ def headline(row: BenchmarkDiff) -> str:
         return f"{row.verdict}: {cells.printable_lines(causes[0])[0]}"
     if change.delta is None:
         return row.verdict.value
-    event = cells.printable(cells.unit(change.name_of_figure))
+    event = cells.printable(cells.unit(change.figure))
     share = "" if change.percent is None else f" ({cells.percent(change.percent)})"
     return f"{row.verdict}: {cells.signed(change.delta)} {event}{share}, limit {change.limit}"
 
@@ -86,12 +89,12 @@ def row_cells(row: BenchmarkDiff, everything: bool = False) -> list[list[str]]:
 
     Memory figures that did not move are left out, unless `everything` is wanted.
     """
-    changes = [c for c in row.changes if everything or c.delta or c.name_of_figure not in FIGURES]
+    changes = [c for c in row.changes if everything or c.delta or c.figure not in MEMORY_FIGURES]
 
     def line(change: Change, word: str) -> list[str]:
         named = len(changes) > 1 or change.event != INSTRUCTIONS
         return [
-            f"{row.name} ({cells.unit(change.name_of_figure)})" if named else row.name,
+            f"{row.name} ({cells.unit(change.figure)})" if named else row.name,
             cells.count(change.base),
             cells.count(change.head),
             *change_cells(change),
@@ -100,7 +103,7 @@ def row_cells(row: BenchmarkDiff, everything: bool = False) -> list[list[str]]:
 
     def decides(change: Change) -> bool:
         crossed = change.direction == row.deciding.direction != 0 and not row.reasons
-        return change is row.deciding or (crossed and change.name_of_figure in FIGURES)
+        return change is row.deciding or (crossed and change.figure in MEMORY_FIGURES)
 
     return [line(change, verdict(row) if decides(change) else "") for change in changes]
 
@@ -114,3 +117,37 @@ def change_cells(change: Change) -> list[str]:
     """Its delta, percentage and limit."""
     limit = str(change.limit or cells.NOTHING)
     return [cells.signed(change.delta), cells.percent(change.percent), limit]
+
+
+def file_name(artifact: Artifact) -> str:
+    """Its path, and whether it holds less than a whole run."""
+    name = "this run" if artifact.path is None else os.fspath(artifact.path)
+    if artifact.shard is not None:
+        name += f" (shard {artifact.shard.index}/{artifact.shard.count})"
+    return f"{name} (partial)" if artifact.partial else name
+
+
+def commit(artifact: Artifact) -> str:
+    commits = {
+        f"{e.commit[:7]}{'-dirty' if e.dirty else ''}" for e in environments(artifact) if e.commit
+    }
+    return f"{len(commits)} commits" if len(commits) > 1 else "".join(commits)
+
+
+def environment(artifact: Artifact) -> str:
+    used = environments(artifact)
+    tools = [
+        *sorted({e.compiler for e in used if e.compiler}),
+        *sorted({e.python for e in used if e.python}),
+        *sorted({f"Valgrind {e.valgrind}" for e in used if e.valgrind}),
+        *sorted({e.architecture for e in used if e.architecture}),
+    ]
+    return ", ".join(tools) or "unknown environment"
+
+
+def describe(artifact: Artifact) -> tuple[str, str, str]:
+    return file_name(artifact), commit(artifact), environment(artifact)
+
+
+def environments(artifact: Artifact) -> list[Environment]:
+    return [stats.environment for stats in artifact.values() if stats.environment]

@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 from instrbench.gate.history import History, Mark
 from instrbench.gate.result import Diff
-from instrbench.model.facts import recompile_reason
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.words import some
+from instrbench.host.words import some
 from instrbench.report import timing
 from instrbench.report.cells import indented, printable, printable_lines
+from instrbench.report.listing import View
 from instrbench.report.names import benchmark
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.results.artifact import Artifact
+from instrbench.results.stats import CallgrindStats, recompile_reason
+from instrbench.results.warnings import UNCODED, code_of
 
 _MOST_NOTES = 20
 _LONGEST_NAME = 80
 
 
 class Remark(NamedTuple):
-    kind: str  # "error", "warning", "note" and so on
+    kind: str  # "error", "warning" or "note"
     text: str  # safe to print, with the names of its benchmarks first
 
     @property
@@ -27,17 +27,22 @@ class Remark(NamedTuple):
         return f"{self.kind}: {self.text}".split("\n")
 
 
+def with_code(warning: str) -> str:
+    """A warning with the code that `ignore-warnings` takes."""
+    return warning if code_of(warning) == UNCODED else f"{warning} [{code_of(warning)}]"
+
+
 def of_result(stats: CallgrindStats) -> dict[str, Iterable[str | None]]:
     """What is to be said of one result, by kind."""
     agree = len(stats.repeats) > len(set(stats.repeats)) == 1
-    return {
-        "error": [stats.error],
-        "warning": stats.warnings,
-        "not counted": [", ".join(stats.uncounted)],
-        "not timed": [stats.extras.untimed],
-        "recompile": [recompile_reason(stats)],
-        "note": [f"All {len(stats.repeats)} repeats agree: the spread is 0."] if agree else [],
-    }
+    recompile = recompile_reason(stats)
+    notes = [
+        f"Not counted: {', '.join(stats.uncounted)}" if stats.uncounted else None,
+        stats.untimed and f"Not timed: {stats.untimed}",
+        recompile and f"It is a recompile: {recompile}",
+        f"All {len(stats.repeats)} repeats agree: the spread is 0." if agree else None,
+    ]
+    return {"error": [stats.error], "warning": list(map(with_code, stats.warnings)), "note": notes}
 
 
 def of_artifact(artifact: Artifact) -> list[Remark]:
@@ -50,19 +55,18 @@ def of_artifact(artifact: Artifact) -> list[Remark]:
 
 
 def of_diff(result: Diff, view: View) -> list[Remark]:
-    """Errors, reasons, warnings and notes. Only times and notes are ever cut short."""
+    """Errors, warnings and notes. Only notes are ever cut short."""
     rows, size = result.benchmarks, len(result)
-    notes = grouped("note", ((r.name, t) for r in rows for t in r.notes), size)
+    errors = ((r.name, text) for r in rows for text in (r.error, *r.reasons))
     deciding_first = sorted(rows, key=lambda row: not row.gated)
-    times = grouped("time", ((r.name, timing.of_row(r)) for r in rows), size)
+    warnings = ((r.name, with_code(text)) for r in deciding_first for text in r.warnings)
+    untimed = ((r.name, f"Not timed: {why}") for r in rows if (why := timing.untimed(r)))
+    notes = ((r.name, text) for r in rows for text in (*r.notes, timing.of_row(r)))
     return [
-        *grouped("error", ((r.name, r.error) for r in rows), size),
-        *grouped("incomparable", ((r.name, t) for r in rows for t in r.reasons), size),
-        *grouped("warning", ((r.name, t) for r in deciding_first for t in r.warnings), size),
-        *_cut_short(times, view),
-        *grouped("not timed", ((r.name, timing.untimed(r)) for r in rows), size),
+        *grouped("error", errors, size),
+        *grouped("warning", warnings, size),
         *(Remark("note", printable(note)) for note in result.notes),
-        *_cut_short(notes, view),
+        *_cut_short(grouped("note", [*notes, *untimed], size), view),
     ]
 
 

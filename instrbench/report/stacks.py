@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from heapq import nlargest
 from typing import NamedTuple
 
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol, standardize
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol, standardize
 
 OTHER_CALLERS = Symbol("", "[other callers]")
 OUTSIDE_PYTHON = Symbol("", "[outside Python functions]")

@@ -4,8 +4,8 @@ from typing import Any
 
 from instrbench.gate import clock
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.time import Time
+from instrbench.results.figures import Time
+from instrbench.results.stats import CallgrindStats
 
 
 def of_row(row: BenchmarkDiff) -> str | None:
@@ -23,7 +23,7 @@ def of_row(row: BenchmarkDiff) -> str | None:
 
 def untimed(row: BenchmarkDiff) -> str | None:
     """Why a time that was asked for is missing."""
-    base, head = (side and side.extras.untimed for side in (row.base_stats, row.head_stats))
+    base, head = (side and side.untimed for side in (row.base_stats, row.head_stats))
     return head or (f"In the base: {base}" if base else None)
 
 
@@ -32,7 +32,7 @@ def result_record(stats: CallgrindStats) -> dict[str, Any]:
     time = stats.time
     return {
         "time": time and {"median": time.median, "iqr": time.iqr},
-        "not_timed": stats.extras.untimed,
+        "not_timed": stats.untimed,
     }
 
 

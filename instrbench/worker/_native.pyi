@@ -15,14 +15,13 @@ def count(
     empty: Callable[[], object],
     awaiter: Callable[[Awaitable[Any]], object],
     hooked: bool,
-    news: tuple[Sized, ...] | None,
+    containers: tuple[Sized, ...],
     /,
-) -> bool:
+) -> None:
     """Run the call that `prepare` gives, and then `empty`, as the job asks.
 
-    It ends the process unless there is more to report: the run was hooked, something in `news`
-    grew, or the call returned a lazy iterator, which is when it returns True. Only method 1 looks
-    at iterators here. Without `news` it always returns, and may then be called again.
+    It ends the process unless there is more to report: the run was hooked, or one of the
+    `containers` grew.
     """
 
 def block_starter(hooked: bool, value: object, /) -> Callable[[], object]:
@@ -31,7 +30,7 @@ def block_starter(hooked: bool, value: object, /) -> Callable[[], object]:
 def leave_block(then: Callable[..., object], empty: Callable[[], object], /, *args: object) -> Any:
     """End what a `block_starter` began, run `empty` as `count` does, and return `then(*args)`."""
 
-def go_on_afterwards() -> None:
+def expect_more_work() -> None:
     """From now on `count` ends the process only if a stand-in has done the rest of the job."""
 
 def make_stand_in() -> bool:
@@ -55,11 +54,8 @@ def watch(after_first_run: Callable[[bool], object], /) -> None:
 def reopen_files() -> None:
     """Give this process its own position in each file that it inherited for reading."""
 
-def use_fresh_heap(small_only: bool, /) -> bool:
-    """Give new objects the fresh heap. False where it cannot serve.
-
-    With `small_only`, large blocks come from malloc, whose free lists are emptied first.
-    """
+def use_fresh_heap() -> bool:
+    """Give small new objects the fresh heap, and empty malloc's free lists. False if it cannot."""
 
 def place_names(names: bytes, /) -> None:
     """Intern these names, separated by spaces, at addresses that depend on their text."""

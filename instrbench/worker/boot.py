@@ -33,7 +33,7 @@ with open(sys.argv[1] + "/config", "rb", buffering=0) as _file:
 # The modules that were not in the code cache. A count taken after compiling one is taken again.
 compiled: list[str] = []
 users_modules: "list[ModuleType]" = []
-decorated: list[object] = []  # It gives way to define's list as soon as that can be imported.
+decorated: list[object] = []  # Replaced by the list in spec.py, once that can be imported.
 
 # The code cache's format, and the options that change what a source compiles to.
 _FORMAT = 2 << 8 | sys.flags.optimize << 1 | bool(os.environ.get("PYTHONNODEBUGRANGES"))
@@ -166,8 +166,8 @@ if __name__ == "__main__":
 
     # A folder named instrbench may well be on the path, and be another version or no package.
     sys.meta_path.insert(0, PlacedPackages)
-    from instrbench.define import DECORATED, decorated
     from instrbench.worker import session
+    from instrbench.worker.spec import DECORATED, decorated
 
     del sys.meta_path[0]
     session.main(sys.argv[1], config, compiled, users_modules, locate)

@@ -30,7 +30,6 @@ _MACHINERY = {
     *("_thread", "asyncio", "concurrent", "enum", "logging", "multiprocessing"),
     *("pathlib", "re", "socket", "threading", "typing", "weakref"),
 }
-_REMEDY = "If that is the statement's input, make it in `setup`, which runs before each run."
 
 SAME, FILLED, COUNTED, CHANGED = range(4)
 
@@ -53,32 +52,12 @@ class Captures:
         while self._waiting and len(self._seen) < _MOST_OBJECTS:
             self._visit(*self._waiting.pop())
 
-    def review(self, has_setup: bool) -> tuple[bool, list[str]]:
-        """After the first run: whether to restore from now on, and warnings."""
+    def review(self) -> bool:
+        """Call after the first run. Forget what it left alone, and say whether it used data up."""
         states = [(name, state(), restore) for name, state, restore in self._notes]
         used_up = any(state == CHANGED for _, state, _ in states)
         self._notes = [note for note, found in zip(self._notes, states, strict=True) if found[1]]
-        warnings = [
-            f"The first run changed `{name}`, which cannot be put back. {_REMEDY}"
-            for name, state, restore in states
-            if state and restore is None
-        ]
-        if self._waiting:
-            warnings.append(
-                "The callable reaches too many objects to check that a run leaves them as they "
-                "were. If it does, set `rerun_setup=False`; if not, make them in `setup`."
-            )
-        if not has_setup:
-            warnings += [
-                f"The statement uses `{name}`, which cannot be copied or rewound. {_REMEDY}"
-                for name in self._uncopied
-            ]
-            warnings += [
-                f"The first run changed `{name}`, and later runs find it so. {_REMEDY}"
-                for name, state, _ in states
-                if state == COUNTED and not used_up
-            ]
-        return used_up, warnings
+        return used_up
 
     def restore(self) -> None:
         for _, _, restore in self._notes:

@@ -38,14 +38,13 @@ def unpack(payload: bytes) -> dict[str, Any]:
     return parts
 
 
-def copier(inputs: Any, warnings: list[str]) -> Callable[[], Any]:
+def copier(inputs: Any, warnings: list[tuple[str, str]]) -> Callable[[], Any]:
     """A function that returns a new copy of `inputs` as they are now."""
     try:
         frozen = _freeze(inputs)
     except Exception as error:
-        warnings.append(
-            f"The input cannot be copied ({error}), so all runs share it. Build it in `setup`."
-        )
+        text = f"The input cannot be copied ({error}), so all runs share it. Build it in `setup`."
+        warnings.append(("shared-input", text))
         return lambda: inputs
     return lambda: _thaw(frozen)
 

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
     from typing import Any, NoReturn
 
-    from instrbench.define.spec import Spec
     from instrbench.worker.messages import Job, Report
+    from instrbench.worker.spec import Spec
 
     Call = tuple[Callable[..., object], tuple[Any, ...], dict[str, Any]]
     Awaiter = Callable[[Awaitable[Any]], Any]
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 
 _Function: Any = type(lambda: None)
 _ALLOW_TOP_LEVEL_AWAIT = 0x2000
+_MEMOISED = (
+    "memoised",
+    "The callable is memoised, so the counted runs only look its result up. "
+    "Pass its `cache_clear` as `setup`, or count its `__wrapped__`.",
+)
 # The fresh heap must be the only allocator, used under one lock.
 _NEED_NATIVE_HEAP = ("_interpreters", "_xxsubinterpreters")
 # From 3.14, concurrent.futures imports the first only to see that it exists, and so does asyncio.
@@ -53,11 +58,9 @@ def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool, run: Run 
         random.setstate(state)
     with open(folder + b"job", "rb", buffering=0) as file:
         job = marshal.loads(file.read())
-    if job["method"] >= 2:
-        _native.reopen_files()
-    Reporter.method = job["method"]
+    _native.reopen_files()
     gc.collect()  # Empties the interpreter's free lists, which hold blocks of the old heap.
-    fresh = job["heap"] == "fresh" and heap_is_free and _native.use_fresh_heap(job["method"] >= 2)
+    fresh = job["heap"] == "fresh" and heap_is_free and _native.use_fresh_heap()
     report = Reporter(folder + b"report", "fresh" if fresh else "native", compiled, imported)
     process = os.getpid()
     try:
@@ -85,17 +88,15 @@ def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool, run: Run 
 class Reporter:
     """What the host reads when the job has ended."""
 
-    method = 1
-
     def __init__(self, path: bytes, heap: str, compiled: list[str], imported: int) -> None:
         self.path, self.heap, self.compiled, self.imported = path, heap, compiled, imported
-        self.warnings: list[str] = []
+        self.warnings: list[tuple[str, str]] = []
 
     def write(self, **more: object) -> None:
-        modules = _last(self.imported) if self.method >= 2 else list(sys.modules)[self.imported :]
+        modules = _last(self.imported)
         report = dict(heap=self.heap, warnings=self.warnings, modules=modules, **more)
         report["cold"] = bool(self.compiled)
-        has_futures = self.method >= 2 and "concurrent.futures" in sys.modules
+        has_futures = "concurrent.futures" in sys.modules
         signs = _NEED_IT_BESIDE_FUTURES if has_futures else _NEED_NATIVE_HEAP
         if self.heap == "fresh" and any(name in sys.modules for name in signs):
             report["again"] = {"heap": "native"}
@@ -104,12 +105,12 @@ class Reporter:
 
 
 def _last(start: int) -> list[str]:
-    """The modules from this one on. A copy of them all would leave a hole of its size in malloc."""
+    """The names in sys.modules from index `start`. Copying all would leave a hole in malloc."""
     return [name for index, name in enumerate(sys.modules) if index >= start]
 
 
 def module_files(start: int) -> list[str]:
-    """The files of the modules from this one on. Asking a lazy module itself would load it."""
+    """The files of sys.modules from index `start`, read without waking a lazy module."""
     modules = [m for m in list(sys.modules.values())[start:] if issubclass(type(m), type(sys))]
     files = [object.__getattribute__(module, "__dict__").get("__file__") for module in modules]
     return [file for file in files if type(file) is str]
@@ -121,7 +122,7 @@ def count_timer(
     report: Reporter,
     in_place: tuple[dict[str, Any], Callable[[Prepare], Prepare]] | None = None,
 ) -> Report:
-    """A runner gives the Timer's live objects, and a function that adds arguments to its call."""
+    """Count a Timer. `in_place` holds its live objects, and a wrapper that adds its arguments."""
     awaiter: Awaiter = _refuse_coroutine
     if job["awaits"]:
         import asyncio
@@ -153,21 +154,16 @@ def count_call(
     namespace: dict[str, Any],
     empty: Callable[[], object],
 ) -> Report:
-    """Returns what is left to report. Where that is nothing, a Timer's process ends here."""
+    """Count the call that `prepare` gives. The process ends here unless there is more to report."""
     if job["probe"]:
         from instrbench.worker.iterators import leaves_an_iterator
 
         return {"unconsumed": leaves_an_iterator(prepare(), awaiter, namespace, job["unread"])}
     if not job["request"]:
         report.write()
-    if job["method"] >= 2:
-        prepare = _watched(job, prepare, namespace, report)
-    news = sys.modules, report.warnings, report.compiled
-    if _native.count(prepare, empty, awaiter, job["hooked"], news):
-        report.warnings.append(
-            "The statement returned a generator or another lazy iterator and did not run it, so "
-            "that work is left out. Consume it: `list(generate())`."
-        )
+    prepare = _watched(job, prepare, namespace, report)
+    watched = sys.modules, report.warnings, report.compiled
+    _native.count(prepare, empty, awaiter, job["hooked"], watched)
     return finish_count(report)
 
 
@@ -181,7 +177,9 @@ def finish_count(report: Reporter) -> Report:
 
 
 def _watched(job: Job, prepare: Prepare, namespace: dict[str, Any], report: Reporter) -> Prepare:
-    """`prepare`, for method 2. What the first run imports and leaves behind is written down."""
+    """Wrap `prepare`, to write down what the first run imports and whether it leaves an
+    iterator.
+    """
     imported = 0
 
     def watched_prepare() -> Call:
@@ -235,7 +233,7 @@ def _preparer(
     objects: dict[str, Any],
     namespace: dict[str, Any],
     awaiter: Awaiter,
-    warnings: list[str],
+    warnings: list[tuple[str, str]],
 ) -> Callable[[], Call]:
     """A function that runs the set-up, and returns the call to count."""
     stmt, setup = objects.get("stmt"), objects.get("setup")
@@ -247,10 +245,7 @@ def _preparer(
     has_setup = job["setup"] not in ("", "pass")
 
     if hasattr(stmt, "cache_info") and not has_setup and job["first_run"]:
-        warnings.append(
-            "The callable is memoised, so the counted runs only look its result up. "
-            "Pass its `cache_clear` as `setup`, or count its `__wrapped__`."
-        )
+        warnings.append(_MEMOISED)
 
     copy_inputs = captures = None
     if job["rerun_setup"] and any(inputs):
@@ -267,12 +262,9 @@ def _preparer(
         nonlocal runs, captures
         runs += 1
         if captures and runs == 2:
-            used_up, found = captures.review(has_setup)
-            if Reporter.method >= 2:  # It measures the first run, and has no need to guess.
-                found = []
+            used_up = captures.review()
             if not used_up and captures.has_touched_objects:
-                raise Again({"restores": False, "warnings": found})
-            warnings.extend(found)
+                raise Again({"restores": False})
             captures = captures if used_up else None
         if captures and runs > 1:
             captures.restore()
@@ -296,7 +288,7 @@ def _preparer(
 
 
 def _takes(stmt: Callable[..., object], made: object) -> bool:
-    """A set-up that returns nothing may go with a statement that takes nothing."""
+    """Whether to pass `stmt` the set-up's result. None is passed only if `stmt` needs it."""
     if made is not None:
         return True
     code = getattr(stmt, "__code__", None)
@@ -317,7 +309,7 @@ def _compile(source: str, file: str, namespace: dict[str, Any]) -> Callable[[], 
 
 
 def _refuse_coroutine(_: Awaitable[Any]) -> NoReturn:
-    """An event loop has to exist before counting starts."""
+    """Ask for the job to be run again with an event loop, which must exist before counting."""
     raise Again({"awaits": True})
 
 

@@ -5,7 +5,57 @@ They travel by `marshal`, which knows no classes. Nothing imports this at run ti
 
 from typing import Any, NotRequired, TypedDict
 
-from instrbench.define.shapes import Description
+LiveObjects = dict[str, Any]  # any of stmt, setup, globals, args and kwargs
+
+
+class Options(TypedDict):
+    """A Timer's keywords, checked. docs/api.md describes each."""
+
+    label: str | None
+    sub_label: str | None
+    description: str | None
+    env: str | None
+    num_threads: int
+    language: str
+    number: int | None
+    warmup: int
+    rerun_setup: bool
+    environ: dict[str, str]
+    simulate: tuple[str, ...]
+    limit: str | None
+    timeout: float | None
+
+    first_run: bool
+    memory: bool
+    params: dict[str, int | float | str]
+    cwd: str | None
+    # Python
+    heap: str
+    python_functions: bool | None  # None is off, except in `instructions.check`
+    # C, C++ and Rust
+    global_setup: str
+    sources: tuple[str, ...]
+    flags: tuple[str, ...]
+    compiler: str | None
+    compile_commands: str | None
+    # Commands
+    argv: tuple[str, ...]
+    function: str | None
+    stdin: str | bytes | None
+    inherit_environ: bool
+
+
+class Description(Options):
+    """With the code, as far as it is text. A callable is None here, and has a name."""
+
+    stmt: str | None
+    setup: str | None
+    stmt_name: str
+    setup_name: str
+    globals: list[str]
+    prologue: list[str]  # CopyIfCallgrind's set-ups
+    digest: str | None  # of a suite's callables and plain `globals`
+    exact_warmup: bool  # the user chose `warmup`
 
 
 class Job(TypedDict):
@@ -19,12 +69,11 @@ class Job(TypedDict):
     rerun_setup: bool
     restores: bool  # whether to put back the data that a run changes
     recursion_limit: int | None
-    warnings: list[str]
+    warnings: list[tuple[str, str]]  # each a code and a text
     heap: str
     awaits: bool  # whether it needs an event loop
     hooked: bool  # whether this is the pass that finds Python functions
     tracked: NotRequired[bool]  # only in the pass that counts the heap
-    method: int
     first_run: bool  # False where the user means to count the warm path
     imports: list[str]  # to import after the set-up, so that a counted first run need not
     unread: list[str]  # the variables that the statement assigns and never reads
@@ -50,12 +99,12 @@ class Report(TypedDict, total=False):
     values: dict[str, dict[str, str]]  # of the modules' plain variables
     watched: list[str]  # the files that importing read or looked for
     benchmarks: list[tuple[str, Description]]
-    holders: list[str]  # the suite's variables that hold Timers
+    timer_variables: list[str]  # the suite's variables that hold Timers
     tools: list[str]  # the modules that a runner loaded before any of the user's
     found: dict[str, Any]  # by a runner's dry run
     # From a job:
     heap: str
-    warnings: list[str]
+    warnings: list[tuple[str, str]]  # each a code and a text
     again: dict[str, Any]  # run the job again, with these changes
     edges: list[tuple[int, int, int, str, str]]  # a stub's address, caller, callee, file and name
     overflowed: bool
@@ -68,3 +117,7 @@ class Report(TypedDict, total=False):
     may_run_once: bool  # the error may come from repeating a call that is not meant for it
     # From after the first run, with the modules that it imported:
     iterator: bool  # it left one behind
+
+
+# The plain dicts that describe a benchmark, for type checkers. Nothing imports this at run time.
+# They cross between instrbench and its worker by `marshal`, which knows no classes.

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any, NoReturn
 
-    from instrbench.define.spec import Spec
     from instrbench.worker.job import Run
     from instrbench.worker.messages import Report
+    from instrbench.worker.spec import Spec
 
     Locate = Callable[[str, str], ModuleSpec | None]
     Specs = Sequence[tuple[str, Spec]]
@@ -66,12 +66,14 @@ def main(
         for name in config["imports"]:
             __import__(name)
         if config["runner"]:
-            from instrbench.worker.runners.starting import start
+            from instrbench.worker.counting import start
 
             name, options = config["runner"]
             serve(None, {"found": start(name, options, folder, None if is_dry_run else serve)})
-        specs, holders = suite.load(locate, *config["suite"]) if config["suite"] else ([], [])
-        serve(None, {"holders": holders}, specs)
+        specs, timer_variables = (
+            suite.load(locate, *config["suite"]) if config["suite"] else ([], [])
+        )
+        serve(None, {"timer_variables": timer_variables}, specs)
     except BaseException as error:
         from instrbench.worker.tracebacks import describe
 

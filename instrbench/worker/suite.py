@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import sys
 
-from instrbench.define import DECORATED
 from instrbench.errors import UsageError
+from instrbench.worker.spec import DECORATED, HasSpec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterator
     from typing import Any
 
-    from instrbench.define.shapes import Description
-    from instrbench.define.spec import Spec
-    from instrbench.define.timer import Timer
+    from instrbench.worker.messages import Description
     from instrbench.worker.session import Locate
+    from instrbench.worker.spec import Spec
 
 MARK = "__instrbench_suite__"
 _Function = type(lambda: None)
@@ -25,14 +24,13 @@ _CONTAINERS = (dict, list, tuple, set, type, _Generator)
 
 
 def load(
-    locate: Locate, package: str, stem: str, base: str, holders: Collection[str] | None
+    locate: Locate, package: str, stem: str, base: str, timer_variables: Collection[str] | None
 ) -> tuple[list[tuple[str, Spec]], list[str]]:
     """Import the file `base`.py as the module `stem` of `package`.
 
     Returns its benchmarks, and the variables that hold them. Suites hold large data too, which is
-    slow to search under Valgrind, so the dry run finds these `holders` for the real one.
+    slow to search under Valgrind, so the dry run finds these `timer_variables` for the real one.
     """
-    from instrbench.define.timer import Timer, spec_of  # Only a suite's worker needs these.
 
     name = f"{package}.{stem}" if package else stem
     if package:
@@ -46,15 +44,15 @@ def load(
     spec.loader.exec_module(module)
 
     found: dict[int, tuple[str, Spec]] = {}
-    holding = []
+    variables = []
     for variable, value in vars(module).items():
         is_plain = variable == DECORATED or not variable.startswith("__")
-        if is_plain and (holders is None or variable in holders):
-            for keys, timer in _timers_in(value, name, Timer):
+        if is_plain and (timer_variables is None or variable in timer_variables):
+            for keys, timer in _timers_in(value, name):
                 key = ",".join(map(str, keys)) if keys else None
-                found.setdefault(id(timer), (spec_of(timer).name(variable, key), spec_of(timer)))
-                holding.append(variable)
-    return list(found.values()), sorted(set(holding))
+                found.setdefault(id(timer), (timer.spec.name(variable, key), timer.spec))
+                variables.append(variable)
+    return list(found.values()), sorted(set(variables))
 
 
 def stand_in_for_main() -> None:
@@ -64,30 +62,28 @@ def stand_in_for_main() -> None:
     )
 
 
-def _timers_in(
-    root: object, module: str, timer: type[Timer]
-) -> Iterator[tuple[tuple[object, ...], Timer]]:
+def _timers_in(root: object, module: str) -> Iterator[tuple[tuple[object, ...], HasSpec]]:
     """The Timers in containers and in the suite's classes, each with the keys that lead to it."""
     waiting: list[tuple[Any, Any]] = [(None, root)]  # Keys are a linked list: (earlier, last).
     seen = set()
     while waiting:
         path, value = waiting.pop()
         kind = type(value)
-        if issubclass(kind, timer):
+        if issubclass(kind, HasSpec):
             keys: tuple[object, ...] = ()
             while path:
                 path, keys = path[0], (path[1], *keys)
             yield keys, value
         elif kind is _Generator and "Timer" in value.gi_code.co_names:
             raise UsageError("A generator of Timers is not collected. Make it a list.")
-        elif kind is set and any(issubclass(type(item), timer) for item in value):
+        elif kind is set and any(issubclass(type(item), HasSpec) for item in value):
             raise UsageError("A set of Timers has no fixed order. Make it a list.")
-        elif id(value) not in seen and (items := _containers_in(value, module, timer)):
+        elif id(value) not in seen and (items := _containers_in(value, module)):
             seen.add(id(value))
             waiting += [((path, key), item) for key, item in reversed(items)]
 
 
-def _containers_in(value: Any, module: str, timer: type) -> list[tuple[object, object]]:
+def _containers_in(value: Any, module: str) -> list[tuple[object, object]]:
     """Those items of a container, with their keys, that are Timers or may hold some."""
     kind = type(value)
     if issubclass(kind, type) and value.__module__ == module:
@@ -96,7 +92,7 @@ def _containers_in(value: Any, module: str, timer: type) -> list[tuple[object, o
         return []
     is_dict = issubclass(kind, dict)
     kinds = set(map(type, value.values() if is_dict else value))
-    if not (wanted := {each for each in kinds if issubclass(each, (timer, *_CONTAINERS))}):
+    if not (wanted := {each for each in kinds if issubclass(each, (HasSpec, *_CONTAINERS))}):
         return []
     return [
         pair for pair in (value.items() if is_dict else enumerate(value)) if type(pair[1]) in wanted
@@ -108,7 +104,7 @@ def describe(specs: list[tuple[str, Spec]]) -> list[tuple[str, Description]]:
 
 
 def _digest(spec: Spec) -> str | None:
-    """Changes with the suite's own code and plain `globals`, which a definition cannot show."""
+    """A digest of a Timer's callables and plain `globals`, so that a diff can note a change."""
     from hashlib import sha256
 
     def essence(value: Any) -> object:

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import outside_data
 
-from instrbench.callgrind.reader import read_dumps, read_profile, source
-from instrbench.callgrind.reader.names import split_level
 from instrbench.errors import ReadError
-from instrbench.model.costs import Line
-from instrbench.model.symbols import Symbol
+from instrbench.results.costs import Line
+from instrbench.results.reader import read_dumps, read_profile, source
+from instrbench.results.reader.tokens import split_level
+from instrbench.results.symbols import Symbol
 
 PROFILES = Path(__file__).parent / "profiles"
 RECURSION = (PROFILES / "c_recursion_327.out").read_bytes()

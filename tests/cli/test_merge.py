@@ -6,7 +6,7 @@ from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact
 from instrbench.cli.main import main
-from instrbench.store.artifact import Shard
+from instrbench.results.schema import Shard
 
 
 def shard(index, count=2, *, name=None, suite="s", partial=False, **changes):

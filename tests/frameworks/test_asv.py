@@ -6,7 +6,7 @@ from support import run_here
 
 from instrbench import Artifact
 from instrbench.errors import SuiteError
-from instrbench.frameworks import asv
+from instrbench.frameworks.asv import loading
 
 FILES = {
     "pyproject.toml": "",
@@ -138,7 +138,7 @@ def test_a_path_gives_the_modules_under_it(tmp_path):
         (tmp_path / name).write_bytes(b"\xef\xbb\xbf{}\r\n")
 
     def names(path):
-        return [file.name for file in asv.files(tmp_path / path)]
+        return [file.name for file in loading.files(tmp_path / path)]
 
     assert names("") == names("asv.conf.jsonc") == ["asv.conf.jsonc", "a.py", "b.py"]
     assert names("benchmarks/b.py") == ["asv.conf.jsonc", "b.py"]

@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from instrbench.errors import SuiteError
-from instrbench.frameworks import find_benchmarks
+from instrbench.frameworks.find import find_benchmarks
 from instrbench.frameworks.pytest.files import benchmark_files
-from instrbench.frameworks.search import Search
-from instrbench.measure.suites import NoBenchmarkError, SuiteImportError
+from instrbench.frameworks.search import NoBenchmarkError, Search, SuiteImportError
 from instrbench.settings import Settings
 
 ONE = "def test_one(benchmark):\n    benchmark(int)\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from instrbench.errors import SuiteError
-from instrbench.frameworks import find_benchmarks
+from instrbench.frameworks.find import find_benchmarks
 from instrbench.frameworks.search import Search
 from instrbench.settings import Settings
 

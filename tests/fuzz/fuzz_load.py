@@ -13,7 +13,7 @@ import atheris
 
 with atheris.instrument_imports(include=["instrbench"]):
     from instrbench.errors import InstrbenchError
-    from instrbench.store.artifact import Artifact
+    from instrbench.results.artifact import Artifact
 
 FOLDER = tempfile.TemporaryDirectory()
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from instrbench.host.git import Repository
-from instrbench.revisions.bisection import bisect
+from instrbench.workflows.bisection import bisect
 
 
 class Straight:

@@ -9,21 +9,19 @@ import pytest
 from support import make_stats, run_here
 
 from instrbench import Artifact, Timer, diff
-from instrbench.define.timer import spec_of
 from instrbench.errors import ReadError
 from instrbench.gate.clock import disagreement
 from instrbench.measure.benchmark import RunOptions, Target
 from instrbench.measure.choices import from_spec
-from instrbench.model.extras import Extras
-from instrbench.model.time import Time
-from instrbench.passes.time import Counted, add_times
+from instrbench.measure.timing import Counted, add_times
 from instrbench.report.formats import FORMATS
-from instrbench.store.baselines import reviewable
+from instrbench.results.baselines import reviewable
+from instrbench.results.figures import Time
 
 
 def timed(total, samples, machine="here", session="turns"):
     samples = samples if isinstance(samples, list) else [samples] * 10
-    return make_stats(total, extras=Extras(time=Time(tuple(samples), machine, session)))
+    return make_stats(total, time=Time(tuple(samples), machine, session))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +78,7 @@ def test_time_decides_nothing():
 
 @pytest.fixture
 def stored(tmp_path):
-    untimed = make_stats(7, extras=Extras(untimed="It cannot be."))
+    untimed = make_stats(7, untimed="It cannot be.")
     Artifact({"a": timed(300, 53e-6), "b": untimed}).save(tmp_path / "base.json")
     head = timed(399, [9e-6, 10e-6, 10e-6, 11e-6, 12e-6] * 2)
     Artifact({"a": head, "b": untimed}).save(tmp_path / "head.json")
@@ -94,9 +92,9 @@ def test_the_screens(stored):
         "b                         7         1          7           -         -",
     ]
     assert stored("diff", "base.json", "head.json").splitlines()[-5:-2] == [
-        "time: a: 53.0 us -> 10.0 us of CPU per run: 0.19 times (0.19 to 0.21)",
-        "not timed: b: It cannot be.",
         "note: a: 33% more instructions, but 5.3 times faster here",
+        "note: a: 53.0 us -> 10.0 us of CPU per run: 0.19 times (0.19 to 0.21)",
+        "note: b: Not timed: It cannot be.",
     ]
 
 
@@ -134,7 +132,7 @@ def test_a_stopwatch_that_breaks_costs_no_count():
     def broken(*_):
         raise KeyError("time")
 
-    benchmark = replace(from_spec(spec_of(Timer())), target=Target(None, stopwatch=broken))
+    benchmark = replace(from_spec(Timer().spec), target=Target(None, time=broken))
     stats = add_times(Counted([benchmark], {benchmark.name: make_stats(5)}), RunOptions())
     assert stats[benchmark.name].counts() == 5
-    assert "please report KeyError('time')" in stats[benchmark.name].extras.untimed
+    assert "please report KeyError('time')" in stats[benchmark.name].untimed

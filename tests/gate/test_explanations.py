@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from support import make_stats
 
 from instrbench import Timer, diff
-from instrbench.model.call_tree import CallTree, Context
-from instrbench.model.costs import Costs, FunctionCost, Line
-from instrbench.model.symbols import Symbol
 from instrbench.report.explanation import explain
 from instrbench.report.export import json as json_report
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.costs import Costs, FunctionCost, Line
+from instrbench.results.counts import CallTree, Context
+from instrbench.results.symbols import Symbol
 
 
 def row(base, head):

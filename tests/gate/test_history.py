@@ -6,9 +6,9 @@ from support import ENVIRONMENT, make_stats
 from instrbench import Artifact
 from instrbench.errors import NotFoundError, ReadError, UsageError
 from instrbench.gate.history import history
-from instrbench.model.costs import Costs, FunctionCost
-from instrbench.model.limit import parse_limits
-from instrbench.model.symbols import Symbol
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.limit import parse_limits
+from instrbench.results.symbols import Symbol
 from instrbench.settings import Settings
 
 CLANG = replace(ENVIRONMENT, compiler="clang 14.0.6")

@@ -12,9 +12,8 @@ from support import make_stats, run_here
 import instrbench
 from instrbench import Artifact, diff
 from instrbench.errors import CountAssertionError, NotFoundError, UsageError
-from instrbench.model.extras import Extras
-from instrbench.model.limit import parse_limits
-from instrbench.model.memory import FIGURES, Memory, MemoryFunction
+from instrbench.results.figures import MEMORY_FIGURES, Memory, MemoryFunction
+from instrbench.results.limit import parse_limits
 from instrbench.settings import Settings
 from instrbench.testing import assert_at_most, assert_memory, assert_no_allocations, assert_within
 
@@ -26,9 +25,8 @@ def result(buffer=1000, leak=0, instructions=5000, **fields):
         MemoryFunction("load", "a.c", 1, buffer, buffer, 0),
         *([MemoryFunction("remember", "b.c", 1, leak, leak, leak)] if leak else []),
     ]
-    totals = (sum(getattr(each, name) for each in functions) for name in FIGURES)
-    extras = Extras(memory=Memory(*totals, tuple(functions)))
-    return make_stats(instructions, extras=extras, **fields)
+    totals = (sum(getattr(each, name) for each in functions) for name in MEMORY_FIGURES)
+    return make_stats(instructions, memory=Memory(*totals, tuple(functions)), **fields)
 
 
 def verdict(base, head, limit=None, **more):
@@ -150,7 +148,7 @@ def test_every_format_of_a_result_has_the_figures(folder, format):
 
 def test_json_and_csv(folder):
     shown = json.loads(printed(folder, "show", "3.json", "--format", "json"))["benchmarks"]
-    assert shown[0]["memory"] == dict(zip(FIGURES, (12, 80_064, 17_064, 64), strict=True))
+    assert shown[0]["memory"] == dict(zip(MEMORY_FIGURES, (12, 80_064, 17_064, 64), strict=True))
     assert "memory" not in shown[1]
     row = json.loads(printed(folder, "diff", "2.json", "3.json", "--format", "json"))["benchmarks"][
         0
@@ -194,7 +192,7 @@ def test_ceilings():
         assert_at_most(stats, 10_047, event="peak_bytes")
     with pytest.raises(CountAssertionError, match="allocations is 12"):
         assert_no_allocations(stats)
-    assert_no_allocations(replace(stats, extras=Extras(memory=Memory(0, 0, 0, 0))))
+    assert_no_allocations(replace(stats, memory=Memory(0, 0, 0, 0)))
     with pytest.raises(CountAssertionError, match=r"(?s)Who allocates more.*remember"):
         assert_within(stats, result())
 

@@ -4,8 +4,8 @@ import pytest
 from support import make_stats
 
 from instrbench import Artifact, diff
-from instrbench.gate.selection import covered, parse_keywords
-from instrbench.model.limit import parse_limits
+from instrbench.results.limit import parse_limits
+from instrbench.results.names import covered, parse_keywords
 from instrbench.settings import Settings
 from instrbench.testing import assert_growth
 

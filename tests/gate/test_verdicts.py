@@ -6,13 +6,13 @@ from support import ENVIRONMENT, make_stats
 from instrbench import Artifact, diff
 from instrbench.errors import MeasurementError, UsageError
 from instrbench.gate.accept import accept
-from instrbench.gate.patterns import matches
-from instrbench.model.costs import Costs, FunctionCost
-from instrbench.model.definition import Definition, Part, TaskSpec
-from instrbench.model.limit import parse_limits
-from instrbench.model.symbols import Symbol
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.definition import Definition, Part, TaskSpec
+from instrbench.results.limit import parse_limits
+from instrbench.results.names import matches
+from instrbench.results.schema import Shard
+from instrbench.results.symbols import Symbol
 from instrbench.settings import Settings
-from instrbench.store.artifact import Shard
 
 FAILED = make_stats({}, error="It crashed.")
 

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from instrbench.errors import WriteError
-from instrbench.host.cache import cache_folder
-from instrbench.host.scratch import scratch_folder
+from instrbench.host.scratch import cache_folder, scratch_folder
 
 
 def put(path):

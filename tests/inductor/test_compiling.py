@@ -13,7 +13,7 @@ from instrbench.errors import MeasurementError, UsageError
 from instrbench.inductor import count_kernels
 from instrbench.measure.python import shipping
 from instrbench.report.formats import render
-from instrbench.report.view import View
+from instrbench.report.listing import View
 from instrbench.worker.copies import unpack
 
 pytestmark = [pytest.mark.torch, pytest.mark.xdist_group("torch")]

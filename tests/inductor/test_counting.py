@@ -16,12 +16,12 @@ from click.testing import CliRunner
 from support import outside_data
 
 from instrbench import Artifact
-from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.cli import measuring
 from instrbench.cli.main import main
 from instrbench.inductor import count_files
 from instrbench.inductor.read.trace import digest
 from instrbench.inductor.replay import toolchain
+from instrbench.measure.valgrind import find_valgrind
 
 # Two instructions a turn.
 SPIN = ("float* p, const int64_t n", 'long i = n; asm volatile("1: dec %0; jnz 1b" : "+r"(i));')
@@ -150,21 +150,6 @@ def test_it_counts_as_other_commands_do(cli, make_module, tmp_path):
         assert stats.environment.commit == commit
         assert stats.costs.totals["I1mr"] == 0
     assert len(list((tmp_path / "raw").iterdir())) == 1
-
-
-def test_a_baseline_keeps_its_method(cli, make_module, tmp_path):
-    copy = (
-        "float* p, const int64_t n",
-        "static char a[9000], b[9000]; __builtin_memcpy(a, b, n);"
-        ' asm volatile("" :: "r"(a), "r"(b) : "memory");',
-    )
-    (tmp_path / "m.py").write_text(make_module("copy_0(x, 9000)", copy_0=copy))
-    cli("inductor", "m.py", "-o", "first.json", "--method", 1)
-    assert cli("inductor", "m.py", "-o", "again.json", "--baseline", "first.json").exit_code == 0
-    runs = Artifact.load("first.json"), Artifact.load("again.json"), count_files("m.py")
-    first, again, newest = (run["graph1.inference/copy_0"] for run in runs)
-    assert [each.definition.method for each in (first, again, newest)] == [1, 1, 2]
-    assert first.counts() == again.counts() != newest.counts()
 
 
 def test_an_interrupt_keeps_the_graphs_that_were_counted(cli, make_module, tmp_path, monkeypatch):

@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from instrbench import Timer
-from instrbench.define.timer import spec_of
 from instrbench.inductor.compiling import PINNED_CONFIG, pinned_environment
 from instrbench.inductor.sending import torch_benchmark
 from instrbench.measure.benchmark import RunOptions
@@ -63,7 +62,7 @@ def test_replay_equals_the_count_inside_a_real_call(rectified, tmp_path):
 
     # Compiling natively first leaves only cache hits for Valgrind, of kernels and of bytecode.
     (tmp_path / "compiles.py").write_text(setup)
-    benchmark = from_spec(spec_of(timer))
+    benchmark = from_spec(timer.spec)
     launch, *_ = choose_worker(benchmark.code, benchmark.home)
     natively = replace(launch, path=(tmp_path, *launch.path), imports=("compiles",))
     assert "error" not in dry_run_imports(natively, benchmark.process_environment, tmp_path)

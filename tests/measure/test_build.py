@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import needs_rustc
 
-from instrbench.toolchain.build import compile_object, link
-from instrbench.toolchain.compilers import find_compiler
+from instrbench.host.build import compile_object, link
+from instrbench.host.compilers import find_compiler
 
 pytestmark = pytest.mark.fast
 

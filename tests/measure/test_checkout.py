@@ -8,9 +8,9 @@ from git_projects import Repo
 
 from instrbench.errors import ReadError
 from instrbench.host.git import WORKING_TREE, Repository, git
-from instrbench.revisions.checkout import checkout
-from instrbench.revisions.lfs import POINTERS_ONLY
-from instrbench.revisions.suite import Overlay, find_suite
+from instrbench.workflows.sides.checkout import checkout
+from instrbench.workflows.sides.lfs import POINTERS_ONLY
+from instrbench.workflows.sides.suite import Overlay, find_suite
 
 
 def files(tree):

@@ -7,14 +7,13 @@ from pathlib import Path
 import pytest
 
 from instrbench import Timer
-from instrbench.define.timer import spec_of
 from instrbench.errors import MeasurementError
+from instrbench.host.build import INCLUDE
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
 from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.program.names import Wanted, bare
-from instrbench.store.artifact import Artifact
-from instrbench.toolchain.build import INCLUDE
+from instrbench.results.artifact import Artifact
 
 PROGRAMS = Path(__file__).parent / "programs"
 N = 100_000
@@ -45,7 +44,7 @@ def count(*argv, function=None, turns=N, **options):
 
 def regions(*argv, turns=N, **options):
     timer = Timer.command(argv, environ={"N": str(turns)})
-    benchmark = with_regions(from_spec(spec_of(timer)), Regions.IN_PLACE_OF_WHOLE)
+    benchmark = with_regions(from_spec(timer.spec), Regions.IN_PLACE_OF_WHOLE)
     return benchmark.target.count(benchmark, RunOptions(**options))
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, ToolError
-from instrbench.measure.compiled.declarations import declared_names
+from instrbench.measure.compiled.c import declared_names
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 assembly")
 

@@ -28,16 +28,13 @@ def test_memset_and_memcpy_beat_a_loop():
     loop = f"#pragma GCC unroll 1\n{loop}"  # as gcc leaves it
     both = "memset(b, 0, n * 8); keep(b); memcpy(a, b, n * 8); keep(a);"
     assert in_c(both).counts() < in_c(loop).counts() / 3
-    found = diff({"a": in_c(loop, method=1)}, {"a": in_c(both, method=1)})["a"]
-    assert found.verdict == "regressed"
-    assert "glibc's `rep` instructions" in found.hints[0]
 
 
 def test_a_users_own_tunables_are_kept_and_come_last():
     stmt = "memset(a, 0, n * 8); keep(a);"
     other = in_c(stmt, environ={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=3"})
     theirs = in_c(stmt, environ={"GLIBC_TUNABLES": "glibc.cpu.x86_rep_stosb_threshold=2048"})
-    assert (other.extras.repeated, theirs.extras.repeated) == (None, 2048 * 8)
+    assert (other.repeated, theirs.repeated) == (None, 2048 * 8)
 
 
 @pytest.mark.parametrize("linking", ["-pie", "-static"])
@@ -50,13 +47,13 @@ def test_a_command_copies_by_vectors_too(tmp_path, linking):
         rows = Timer.command([tmp_path / "fill"], **options).collect_callgrind().stats()
         return rows.filter(lambda row: "memset" in row).sum()
 
-    assert max(fills(), fills(inherit_environ=True)) < 10_000 < 99_999 < fills(method=1)
+    assert max(fills(), fills(inherit_environ=True)) < 10_000
 
 
 def test_the_diff_says_when_a_compiler_has_put_rep_inline():
     fill = 'void *p = a; __asm__ volatile("rep stosq" : "+D"(p), "+c"(n) : "a"(0) : "memory");'
     base, head = (in_c(f"long n = {words}; {fill}") for words in (100, 2000))
-    assert (base.extras.repeated, head.extras.repeated) == (100, 2000)
+    assert (base.repeated, head.repeated) == (100, 2000)
     assert "All of the delta lies in `rep`" in diff({"a": base}, {"a": head})["a"].hints[0]
 
 
@@ -74,7 +71,6 @@ def test_a_growing_buffer_costs_what_it_does_on_cpythons_heap():
     stmt = "out = bytearray()\nfor _ in range(300): out += chunk"
     fresh, native = (count(stmt, "chunk = bytes(500)", heap=heap) for heap in ("fresh", "native"))
     assert fresh.counts() == pytest.approx(native.counts(), rel=0.1)
-    assert count(stmt, "chunk = bytes(500)", method=1).counts() > 3 * native.counts()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +102,6 @@ def test_a_statement_without_garbage_pays_nothing():
     setup = f"{NODES}kept = []\nfor _ in range(50): Node(True)"
     stats = count("kept.append([Node(False) for _ in range(300)])", setup, rerun_setup=True)
     assert not stats.stats().filter(lambda row: "gc_collect" in row or "traverse" in row)
-    assert count("pass").counts() == count("pass", method=1).counts()
 
 
 def test_a_count_has_no_step_where_the_collector_would_start():
@@ -117,14 +112,9 @@ def test_a_count_has_no_step_where_the_collector_would_start():
 
 
 @pytest.mark.parametrize(
-    ("module", "method", "heap"),
-    [
-        ("_interpreters", 2, "fresh"),
-        ("_interpreters", 1, "native"),
-        ("concurrent.interpreters", 2, "native"),
-    ],
+    ("module", "heap"), [("_interpreters", "fresh"), ("concurrent.interpreters", "native")]
 )
-def test_asyncio_alone_does_not_cost_the_fresh_heap(module, method, heap):
+def test_asyncio_alone_does_not_cost_the_fresh_heap(module, heap):
     """From CPython 3.14, concurrent.futures imports `_interpreters`. Before, this does as if."""
     setup = f"import sys, concurrent.futures; sys.modules.setdefault({module!r}, sys)"
-    assert count("pass", setup, method=method).environment.heap == heap
+    assert count("pass", setup).environment.heap == heap

@@ -4,13 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import needs_rustc
+from support import load_suite, needs_rustc
 
 from instrbench import Timer, diff
 from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import RunOptions, narrowed
 from instrbench.measure.run import count_all
-from instrbench.measure.suites import load_suite_files
 
 SUITE = Path(__file__).with_name("suites") / "bench_first_runs.py"
 
@@ -22,7 +21,7 @@ def count(benchmarks, **environ):
 
 @pytest.fixture(scope="module")
 def benchmarks():
-    return load_suite_files([SUITE], SUITE.parent)[SUITE]
+    return load_suite(SUITE)
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +105,6 @@ helper = Popen(["cat"], stdin=PIPE, stdout=PIPE, bufsize=0)
 asks = Timer(lambda: (helper.stdin.write(b"?"), helper.stdout.read(1)), rerun_setup=False)
 works_alone = Timer(lambda: sorted(range(9)))
 """)
-    found = count_all(load_suite_files([suite], tmp_path)[suite], RunOptions(jobs=2))
+    found = count_all(load_suite(suite), RunOptions(jobs=2))
     assert "A child process is left out" in found["asks"].warnings[0]
     assert found["works_alone"].warnings == ()

@@ -12,13 +12,16 @@ from instrbench.errors import MeasurementError, WriteError
 from instrbench.measure.benchmark import Benchmark, RunOptions, Target
 from instrbench.measure.forkserver import pool
 from instrbench.measure.run import Interrupted, count_all
-from instrbench.model.definition import Definition, TaskSpec
-from instrbench.passes.time import Counted, add_times
+from instrbench.measure.timing import Counted, add_times
+from instrbench.results.definition import Definition, TaskSpec
+from instrbench.settings import Settings
 
 
 def giving(name, count):
     target = Target(lambda benchmark, options: count(options))
-    return Benchmark(name, target, None, Path(), Path(), TaskSpec("", ""), Definition("c"))
+    return Benchmark(
+        name, target, None, Path(), Path(), TaskSpec("", ""), Definition("c"), Settings()
+    )
 
 
 GOOD = giving("good", lambda _: {"good": make_stats(5)})
@@ -65,7 +68,10 @@ def test_an_interrupted_run_keeps_what_had_finished():
         return {}
 
     with pytest.raises(Interrupted) as caught:
-        count_all([GOOD, giving("slow", hangs)], RunOptions(), lambda _: first_is_done.set())
+        count_all(
+            [GOOD, giving("slow", hangs)],
+            RunOptions(activity=lambda text: "slow" in text and first_is_done.set()),
+        )
     assert (list(caught.value.artifact), caught.value.artifact.partial) == (["good"], True)
 
 
@@ -91,7 +97,7 @@ def test_why_there_is_no_time_holds_no_passed_value(monkeypatch):
         raise MeasurementError("ValueError: hunter2. And more was refused")
 
     monkeypatch.setenv("ACME_TOKEN", "hunter2. And more")
-    target = replace(GOOD.target, stopwatch=stopwatch)
-    benchmark = replace(GOOD, target=target, pass_environ=("ACME_*",))
+    target = replace(GOOD.target, time=stopwatch)
+    benchmark = replace(GOOD, target=target, settings=Settings(pass_environ=("ACME_*",)))
     timed = add_times(Counted([benchmark], {"good": make_stats(5)}), RunOptions())
-    assert timed["good"].extras.untimed == "ValueError: $ACME_TOKEN was refused."
+    assert timed["good"].untimed == "ValueError: $ACME_TOKEN was refused."

@@ -11,13 +11,13 @@ import pytest
 from support import run_here
 
 from instrbench import Timer
-from instrbench.define.timer import spec_of
 from instrbench.errors import MeasurementError
-from instrbench.host.preload import built_library
+from instrbench.host.build import INCLUDE
+from instrbench.host.scratch import built_library
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.choices import from_spec
 from instrbench.measure.program import native
-from instrbench.toolchain.build import INCLUDE
+from instrbench.settings import Settings
 
 CLOCK = r"""
 #include <time.h>
@@ -255,7 +255,10 @@ def test_pytests_and_asvs_benchmarks(folder, tmp_path, monkeypatch):
 @pytest.mark.fast
 def test_a_library_that_is_passed_on_stays_loaded_beside_the_clock(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
-    program = from_spec(spec_of(Timer.command(["sh", "-c", "echo $LD_PRELOAD"])))
-    program, output = replace(program, pass_environ=("LD_PRELOAD",)), tmp_path / "output"
+    program = from_spec(Timer.command(["sh", "-c", "echo $LD_PRELOAD"]).spec)
+    program, output = (
+        replace(program, settings=Settings(pass_environ=("LD_PRELOAD",))),
+        tmp_path / "output",
+    )
     native.run_preloaded(program, RunOptions(), tmp_path, built_library("pause"), output=output)
     assert output.read_text().split() == [f"{tmp_path}/clock.so", "libm.so.6"]

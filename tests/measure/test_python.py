@@ -152,8 +152,8 @@ def test_what_is_computed_on_first_use_belongs_to_the_warmup():
         global TABLE
         TABLE = TABLE or busy(2000)
 
-    for stats in (count(looks_up, method=1), count(looks_up, first_run=False)):
-        assert (stats.counts() < one_busy() / 100, stats.warnings) == (True, ())
+    stats = count(looks_up, first_run=False)
+    assert (stats.counts() < one_busy() / 100, stats.warnings) == (True, ())
     assert count(looks_up).first_run == pytest.approx(one_busy(), rel=0.25)
 
 
@@ -163,7 +163,6 @@ def test_a_counter_that_is_not_put_back_is_pointed_out():
         while POSITION < 100:
             POSITION += 1
 
-    assert "changed `POSITION`" in count(advances, method=1).warnings[0]
     assert ["first run's work" in text for text in count(advances).warnings] == [True]
 
 

@@ -12,13 +12,12 @@ from support import needs_rustc, run_here
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, UsageError
+from instrbench.host.flags import read_entries
+from instrbench.measure.advice import stale_warnings
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.program.names import Wanted
-from instrbench.measure.python.startup import startup_lines
-from instrbench.measure.stale import stale_warnings
-from instrbench.measure.variables import dropped_hint
+from instrbench.measure.python import search_path
 from instrbench.settings import load_settings
-from instrbench.toolchain.compile_commands import read_entries
 
 SPIN = "void {}(void) {{ for (volatile int i = 0; i < TURNS; i++) continue; }}\n"
 SECRET = "hunter2-and-more"
@@ -127,10 +126,9 @@ read = Timer("open('words').close()", cwd="data")
 lost = Timer("keep(1);", cwd="nowhere", **C)
 leak = Timer("raise ValueError(os.environ['ACME_TOKEN'])", "import os", cwd="data")
 dropped = Timer('keep(strlen(getenv("DATA_HOME")));', **C)
-huge = Timer("bytearray(1 << 40)", cwd="data")
+huge = Timer("raise MemoryError", cwd="data")
 old = Timer("spin();", global_setup="void spin(void);", flags=["-L.", "-lold"], **C)
 new = Timer("spin();", global_setup="void spin(void);", sources=["new.o"], **C)
-joined = Timer("keep(rand());", flags=["-DA=1 -DB"], **C)
 broken = Timer("keep(1);", flags=["-O3 -Wall"], **C)
 """
     files = {
@@ -180,8 +178,7 @@ def test_an_old_library_gets_a_warning_and_a_rebuilt_one_none(project):
 
 
 def test_flags_in_one_string_are_pointed_out(project):
-    assert "write '-DA=1', '-DB'" in project["joined"].warnings[0]
-    assert project["broken"].error.endswith("write '-O3', '-Wall'.")
+    assert "Each of `flags` reaches the compiler as one word" in project["broken"].error
     with pytest.raises(UsageError, match=r"such as \['-O3', '-DX=a b'\]"):
         Timer("", language="c", flags="-O3 '-DX=a b'")
 
@@ -232,25 +229,6 @@ def test_rebuilding_needs_a_command_that_works(tmp_path):
     assert "No benchmark" in run_here(tmp_path, "run", "--no-rebuild").stderr
 
 
-@pytest.mark.parametrize(
-    ("failure", "named"),
-    [
-        ("Package acme was not found in the pkg-config search path.", "PKG_CONFIG_PATH"),
-        ("sh: 1: acme-tool: not found", "PATH"),
-        ("KeyError: 'ACME_HOME'", "ACME_HOME"),
-        ("sh: 1: ls: not found", None),
-        ("NameError: name 'x' is not defined", None),
-        ("acme-tool exited with status 1", None),
-    ],
-)
-def test_only_a_variable_that_explains_a_failure_is_named(tmp_path, monkeypatch, failure, named):
-    write(tmp_path, {"acme.pc": "", "acme-tool": ""})
-    variables = {"PKG_CONFIG_PATH": str(tmp_path), "PATH": f"{tmp_path}:/bin", "ACME_HOME": "x"}
-    monkeypatch.setattr(os, "environ", variables | {"name": "as in a Nix shell"})
-    hint = dropped_hint(failure, {"PATH": "/bin"})
-    assert f"without your {named}:" in hint if named else not hint
-
-
 def test_a_value_among_the_names_to_pass_is_refused_and_not_repeated(tmp_path):
     write(tmp_path, {"instrbench.toml": f'pass-environ = ["TOKEN={SECRET}"]'})
     with pytest.raises(UsageError, match="without their values") as refusal:
@@ -275,14 +253,17 @@ def test_a_wildcard_matches_a_name_without_its_parameters():
     assert not Wanted("*::area").means("geo::area(int) [clone .cold]")
 
 
-def test_method_2_starts_as_the_interpreter_does(tmp_path, monkeypatch):
+def test_the_worker_starts_as_the_interpreter_does(tmp_path, monkeypatch):
     files = {"a.pth": "import old", "a.start": "# note\nacme.hooks:go\n", "b.pth": "dir\nimport b"}
     write(tmp_path, files)
     monkeypatch.setitem(sys.modules, "sitecustomize", ModuleType("sitecustomize"))
     monkeypatch.setattr(sys, "version_info", (3, 15))
-    first, second = ([line for _, line in startup_lines([tmp_path], [], m)] for m in (1, 2))
-    assert first == ["import old", "import b"]
-    assert second == ["import b", "import acme.hooks; acme.hooks.go()", "import sitecustomize"]
+    monkeypatch.setattr(search_path, "site_folders", lambda: [tmp_path])
+    assert [line for _, line in search_path.pth_lines()] == [
+        "import b",
+        "import acme.hooks; acme.hooks.go()",
+        "import sitecustomize",
+    ]
 
 
 def test_a_command_keeps_the_flags_that_turn_an_error_off(tmp_path):

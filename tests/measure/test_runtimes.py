@@ -14,14 +14,14 @@ import pytest
 from support import ENVIRONMENT, needs_rustc, run_here
 
 from instrbench import Artifact, Timer
-from instrbench.callgrind import runtimes
-from instrbench.callgrind.failures import explain
-from instrbench.callgrind.log import Log
-from instrbench.callgrind.valgrind import find_valgrind, fixed_environment
 from instrbench.errors import MeasurementError
+from instrbench.host.build import INCLUDE
+from instrbench.measure import valgrind
+from instrbench.measure.failures import explain
 from instrbench.measure.forkserver import pool
-from instrbench.store.baselines import environment_name
-from instrbench.toolchain.build import INCLUDE
+from instrbench.measure.program.log import Log
+from instrbench.measure.valgrind import fixed_environment
+from instrbench.results.baselines import environment_name
 
 PROGRAMS = Path(__file__).parent / "programs" / "runtimes"
 
@@ -103,7 +103,6 @@ def test_a_program_has_as_many_cpus_as_threads_were_asked_for(build):
         three = count(program, num_threads=3)
     assert (calls(count(program), "worker"), calls(three, "worker")) == (1, 3)
     assert three.environment.cpus is None
-    assert calls(count(program, method=1), "worker") == len(os.sched_getaffinity(0))
 
 
 @several_cpus
@@ -160,9 +159,9 @@ def test_the_stack_limit_moves_no_threaded_count(build):
 
 
 def test_a_huge_descriptor_limit_is_capped(monkeypatch):
-    assert not runtimes.limits_command(method=1)
-    monkeypatch.setattr(runtimes, "MOST_DESCRIPTORS", 500)
-    assert count("sh", "-c", "test $(ulimit -n) -le 500", method=1).counts()
+    assert not valgrind.limits_command()
+    monkeypatch.setattr(valgrind, "MOST_DESCRIPTORS", 500)
+    assert count("sh", "-c", "test $(ulimit -n) -le 500").counts()
 
 
 def test_hundreds_of_threads_are_counted(build):
@@ -186,13 +185,13 @@ def test_an_allocator_does_the_same_however_much_time_passes(build, allocator):
     assert quick.counts() == slow.counts()
 
 
-def test_the_users_settings_of_a_runtime_prevail_and_method_1_has_none():
+def test_the_users_settings_of_a_runtime_prevail_and_a_native_run_has_none():
     given = {"MALLOC_CONF": "dirty_decay_ms:5", "GOMAXPROCS": "9", "LD_PRELOAD": "own.so"}
-    steady = fixed_environment(given, method=2)
+    steady = fixed_environment(given)
     assert steady["MALLOC_CONF"].endswith(",dirty_decay_ms:5")
     assert (steady["GOMAXPROCS"], steady["LD_PRELOAD"].split()[0]) == ("9", "own.so")
-    assert fixed_environment(given, method=1) == fixed_environment({}) | given
-    assert "LD_PRELOAD" not in fixed_environment({}, method=1)
+    assert fixed_environment(given, native=True) == fixed_environment({}, native=True) | given
+    assert "LD_PRELOAD" not in fixed_environment({}, native=True)
 
 
 @needs_rustc
@@ -214,18 +213,8 @@ def test_valgrinds_limits_are_told_from_a_programs_own_failure(build):
     program = build("limits", "-static")
     with pytest.raises(MeasurementError, match="overflowed its stack, which holds 64 MiB"):
         count(program, "recurse")
-    with pytest.raises(MeasurementError, match="without Valgrind, it succeeded"):
-        count(program, "reserve")
-    with pytest.raises(MeasurementError, match=r"exited with status 3\.$"):
+    with pytest.raises(MeasurementError, match=r"status 3\.\nIf it works without Valgrind"):
         count(program, "other")
-
-
-def test_a_wait_on_io_uring_does_not_ask_for_a_longer_timeout(build):
-    program = build("limits", "-static")
-    if subprocess.call([program, "ring"]) or find_valgrind().version >= "3.27":
-        pytest.skip("needs io_uring, and a Valgrind that hangs on it")
-    with pytest.raises(MeasurementError, match=r"waiting on io_uring.*newer"):
-        count(program, "ring", "one event", timeout=4)
 
 
 def test_a_long_line_of_output_keeps_its_cause():

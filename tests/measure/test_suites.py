@@ -3,11 +3,14 @@
 import subprocess
 
 import pytest
+from support import load_suite
 
 from instrbench import Timer
-from instrbench.define.timer import spec_of
-from instrbench.measure.compiled.declarations import declared_names
-from instrbench.measure.suites import find_suites, load_suite_files
+from instrbench.frameworks import suites
+from instrbench.frameworks.search import Search
+from instrbench.measure.compiled.c import declared_names
+from instrbench.settings import Settings
+from instrbench.timer import spec_of
 
 
 def write(root, files):
@@ -25,10 +28,10 @@ data = [(n, n) for n in range(1000)]
 data.append(data)
 """
     write(tmp_path, {"bench_many.py": suite})
-    (benchmarks,) = load_suite_files([tmp_path / "bench_many.py"], tmp_path).values()
+    benchmarks = load_suite(tmp_path / "bench_many.py")
     wide = [f"wide[{n},0]" for n in range(150)]
     assert [each.name for each in benchmarks] == [*wide, "deep[0,0,0,0,0,k,0]", "among_data[500,0]"]
-    assert benchmarks[0].code.suite.holders == ("among_data", "deep", "wide")
+    assert benchmarks[0].code.suite.timer_variables == ("among_data", "deep", "wide")
 
 
 def test_suites_under_build_and_dist_count_unless_a_build_made_them(tmp_path):
@@ -42,7 +45,8 @@ def test_suites_under_build_and_dist_count_unless_a_build_made_them(tmp_path):
     write(tmp_path, made | {".gitignore": "/build/deps\n"})
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     said = []
-    assert find_suites([tmp_path], said.append) == [tmp_path / name for name in real]
+    assert suites.files(tmp_path) == [tmp_path / name for name in real]
+    suites.load([tmp_path], Search(tmp_path, Settings(), announce=said.append))
     assert [name in said[0] for name in made] == [True] * 3
 
 
@@ -69,5 +73,5 @@ def test_a_decorated_benchmark_belongs_to_the_module_that_was_being_imported(tmp
     helper = "from instrbench import benchmark\nmake = lambda n: benchmark(label=n)(lambda: dict)\n"
     suite = "import helper\nhelper.make('made')\n"
     write(tmp_path, {"helper.py": f"{helper}make('the helpers own')", "bench_a.py": suite})
-    (benchmarks,) = load_suite_files([tmp_path / "bench_a.py"], tmp_path).values()
+    benchmarks = load_suite(tmp_path / "bench_a.py")
     assert [each.name for each in benchmarks] == ["made"]

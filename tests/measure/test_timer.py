@@ -3,10 +3,9 @@
 import pytest
 
 from instrbench import InstrbenchError, Language, Timer, benchmark
-from instrbench.define.timer import spec_of
 from instrbench.errors import UsageError
-from instrbench.gate.selection import parse_keywords, parse_shard, take_shard
 from instrbench.measure.choices import from_spec
+from instrbench.results.names import parse_keywords, parse_shard, take_shard
 
 
 @pytest.mark.parametrize(
@@ -37,12 +36,12 @@ def test_a_wrong_argument_is_named(arguments, said):
 
 @pytest.mark.parametrize("language", [Language.CPP, "cpp", "c++"])
 def test_pytorchs_spellings(language):
-    made = from_spec(spec_of(Timer("\n    a();\n    b();\n  ", language=language)))
+    made = from_spec(Timer("\n    a();\n    b();\n  ", language=language).spec)
     assert (made.definition.language, made.task.stmt, made.task.setup) == ("c++", "a();\nb();", "")
 
 
 def test_rerun_setup_is_on_for_callables_only():
-    reruns = [from_spec(spec_of(Timer(stmt))).definition.rerun_setup for stmt in (dict, "x")]
+    reruns = [from_spec(Timer(stmt).spec).definition.rerun_setup for stmt in (dict, "x")]
     assert reruns == [True, False]
 
 

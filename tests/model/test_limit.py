@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 from instrbench.errors import UsageError
-from instrbench.model.limit import parse_limits
+from instrbench.results.limit import parse_limits
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,10 @@ import pytest
 from support import run_here
 
 from instrbench import Artifact, Timer
-from instrbench.define.timer import spec_of
+from instrbench.host.build import INCLUDE
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
-from instrbench.passes.memory.programs import track_run
-from instrbench.toolchain.build import INCLUDE
+from instrbench.measure.program.memory import track_run
 
 HERE = Path(__file__).parent
 MEGABYTE = 1 << 20
@@ -69,7 +68,7 @@ def figures(memory):
 
 def natively(program, argument, **variables):
     """The tracker's record of one run, without a count."""
-    benchmark = from_spec(spec_of(Timer.command([str(program), argument])))
+    benchmark = from_spec(Timer.command([str(program), argument]).spec)
     [record] = track_run(benchmark, RunOptions(), variables)
     return record
 

@@ -1,14 +1,10 @@
 """The fixture counts the test's own call, or says that it could not."""
 
-import os
-import pty
 import re
-from types import SimpleNamespace
 
 import pytest
 
 from instrbench import Artifact
-from instrbench.pytest_support.progress import showing_progress
 
 FILES = {
     "library.py": """
@@ -108,7 +104,7 @@ def test_calls_and_blocks_are_counted_where_they_stand(project):
     project.write(FILES)
     flags = "--instrbench-update", "--instrbench-save=run.json", "--copies", "3", "test_it.py"
     done = project.pytest(*flags, SIZE="5000")
-    assert done.outcomes == {"passed": 10}, done.stdout
+    assert done.outcomes == {"passed": 8, "failed": 2}, done.stdout
     saved = Artifact.load(project.root / "run.json")
     results = {name.partition("::test_")[2]: stats for name, stats in saved.items()}
 
@@ -120,20 +116,8 @@ def test_calls_and_blocks_are_counted_where_they_stand(project):
     assert len(project.baselines()) == 1
     assert "library.py:heavy" in {c.function for c in results["blocks::heavy"].call_tree.contexts}
 
-    warnings = {name: stats.warnings for name, stats in results.items() if stats.warnings}
-    assert warnings.keys() == {"conflict", "other_input"}
-    assert re.search("was pickled.*FileExistsError", warnings["conflict"][0])
-    assert "length 5,000, but there it was a list of length 1" in warnings["other_input"][0]
-    assert results["other_input"].counts() > 100_000
-
-
-def test_a_terminal_shows_that_a_count_is_running(monkeypatch):
-    reader, terminal = pty.openpty()
-    monkeypatch.setattr("instrbench.pytest_support.progress._STDERR", terminal)
-    monkeypatch.setattr("instrbench.pytest_support.progress._ON_A_TERMINAL", 0.001)
-    config = SimpleNamespace(pluginmanager=SimpleNamespace(get_plugin=lambda name: None))
-    with showing_progress(config, "test_it"):
-        shown = os.read(reader, 100)
-    assert re.search(rb"counting, \d+ s", shown)
-    os.close(reader)
-    os.close(terminal)
+    assert not any(stats.warnings for stats in results.values())
+    assert re.search("(?s)FileExistsError.*in_place=False", results["conflict"].error)
+    assert re.search(
+        "(?s)length 5,000, but .* length 1.*in_place=False", results["other_input"].error
+    )

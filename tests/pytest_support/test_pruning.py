@@ -1,7 +1,7 @@
 import pytest
 from support import make_stats
 
-from instrbench.store.baselines import Baselines
+from instrbench.results.baselines import Baselines
 
 FILES = {
     "test_a.py": """

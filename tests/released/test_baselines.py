@@ -1,4 +1,4 @@
-"""Upgrading never moves a baseline. Releases wrote the stored files: never write them again."""
+"""What releases stored still opens and gates. Never write the stored files again."""
 
 import json
 import platform
@@ -9,10 +9,9 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support import ROOT
 
 from instrbench import Artifact
-from instrbench.store.baselines import Baselines
+from instrbench.results.baselines import Baselines
 
 HERE = Path(__file__).parent
 
@@ -23,21 +22,18 @@ def run(folder, *arguments):
     return done.returncode, json.loads(done.stdout)
 
 
-def test_a_stored_artifact_keeps_its_method_until_it_is_moved(tmp_path):
+def test_a_baseline_of_method_1_is_incomparable_until_it_is_recorded_again(tmp_path):
     baseline = shutil.copy(HERE / "method_1.json", tmp_path)
-    _, report = run(tmp_path, "--baseline", baseline, "--accept", "-o", "head.json")
-    head = Artifact.load(tmp_path / "head.json")
-    assert {s.method for s in (*head.values(), *Artifact.load(baseline).values())} == {1}
-    assert "`--method 2 --accept`" in report["notes"][-1]
-
-    _, report = run(tmp_path, "--baseline", baseline, "--accept", "--method", "2", "-k", "copying")
-    assert "by method 1 and the head by method 2" in report["notes"][0]
-    assert Artifact.load(baseline)["copying"].method == 2
+    assert all(stats.method == 1 and stats.stats() for stats in Artifact.load(baseline).values())
+    status, report = run(tmp_path, "--baseline", baseline)
+    assert (status, {row["verdict"] for row in report["benchmarks"]}) == (4, {"incomparable"})
+    assert "--baseline FILE --accept" in report["benchmarks"][0]["reasons"][0]
+    assert run(tmp_path, "--baseline", baseline, "--accept")[0] == 0
+    assert {stats.method for stats in Artifact.load(baseline).values()} == {2}
 
 
-@pytest.mark.parametrize("method", [1, 2])
-def test_stored_counts_are_counted_again_to_the_instruction(tmp_path, method):
-    baseline = HERE / f"method_{method}.json"
+def test_stored_counts_are_counted_again_to_the_instruction(tmp_path):
+    baseline = HERE / "method_2.json"
     status, report = run(tmp_path, "--baseline", baseline)
     stored, *_ = Artifact.load(baseline).values()
     if status == 4 or stored.environment.python != f"CPython {platform.python_version()}":
@@ -54,22 +50,3 @@ def test_a_stored_pytest_baseline_of_method_2_is_found_and_read():
     assert (name, stats.method) == ("test_memo.py::test_memo", 2)
     assert stats.first_run > 100 * stats.counts()
     assert stats.memory.allocations == 0
-
-
-def test_a_stored_pytest_baseline_keeps_its_method_until_it_is_moved(tmp_path):
-    shutil.copytree(ROOT / "examples/pytest_gate", tmp_path, dirs_exist_ok=True)
-
-    def methods_after(*arguments, settings=""):
-        (tmp_path / "instrbench.toml").write_text(settings)
-        command = [sys.executable, "-m", "pytest", "-pno:hypothesispytest", *arguments]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout
-        files = (tmp_path / "artifacts/baselines").rglob("*.json")
-        return {s.method for file in files for s in Artifact.load(file).values()}, done.stdout
-
-    assert methods_after("--instrbench-update", settings="method = 1")[0] == {1}
-    methods, screen = methods_after("--instrbench-update")
-    assert methods == {1}
-    assert "set `method = 2` in the settings" in screen
-    assert "Wrote" not in screen
-    assert methods_after("--instrbench-update", settings="method = 2")[0] == {2}

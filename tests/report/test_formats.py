@@ -8,10 +8,11 @@ from markdown_it import MarkdownIt
 from support import make_stats
 
 from instrbench import Artifact, diff
-from instrbench.cli.reporting import Gate, Report
-from instrbench.model.definition import Definition
+from instrbench.cli.reporting import Report, conclude
 from instrbench.report.formats import render
+from instrbench.results.definition import Definition
 from instrbench.settings import Settings
+from instrbench.workflows.baseline import Gate
 
 NAMES = ["a|b", "`c`", "<script>", "=1+1", "@you", "x\\|y", "*z* &amp; _w_", "007", "```\n# h"]
 FAILED = make_stats({}, error="It crashed.\n\x1b[31mred")
@@ -160,6 +161,7 @@ def test_a_diff_is_a_table_in_jupyter_and_a_screen_when_printed():
 @pytest.mark.parametrize(("strict", "status", "failures"), [(False, 0, "0"), (True, 3, "1")])
 def test_junit_agrees_with_the_status_where_a_warning_fails(tmp_path, strict, status, failures):
     run = Artifact({"sound": make_stats(100), "doubtful": make_stats(100, warnings=("Empty.",))})
-    gate = Gate(Settings(strict=strict), Report("junit", output=tmp_path / "report.xml"))
-    assert gate.conclude(run, None) == status
+    report = Report("junit", output=tmp_path / "report.xml")
+    with pytest.raises(SystemExit, match=str(status)):
+        conclude(run, None, Gate(Settings(strict=strict)), report)
     assert ElementTree.parse(tmp_path / "report.xml").getroot().get("failures") == failures

@@ -10,12 +10,12 @@ from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact, diff
 from instrbench.gate.history import history
-from instrbench.model.call_tree import CallTree, Context
-from instrbench.model.costs import CallCost, Costs, FunctionCost, Line
-from instrbench.model.definition import Definition
-from instrbench.model.symbols import Symbol
 from instrbench.report.formats import render
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Line
+from instrbench.results.counts import CallTree, Context
+from instrbench.results.definition import Definition
+from instrbench.results.symbols import Symbol
 
 pytestmark = pytest.mark.browser
 

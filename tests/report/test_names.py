@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from support import make_stats
 
 from instrbench import Artifact, diff, history
-from instrbench.model.costs import Costs, FunctionCost
-from instrbench.model.symbols import Symbol
 from instrbench.report import names
 from instrbench.report.formats import render
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.symbols import Symbol
 
 KERNEL = "model.inference/cpp_fused_" + "native_layer_norm_add_mul_" * 7
 

@@ -4,11 +4,11 @@ from textwrap import dedent
 from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact, diff
-from instrbench.model.call_tree import CallTree, Context
-from instrbench.model.costs import Costs, FunctionCost, Line
-from instrbench.model.symbols import Symbol
 from instrbench.report.formats import render
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.costs import Costs, FunctionCost, Line
+from instrbench.results.counts import CallTree, Context
+from instrbench.results.symbols import Symbol
 
 
 def with_source(cost, text):

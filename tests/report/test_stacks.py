@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from support import make_stats
 
 from instrbench import Artifact, Timer, diff
-from instrbench.model.call_tree import CallTree, Context
-from instrbench.model.costs import CallCost, Costs, FunctionCost
-from instrbench.model.symbols import Symbol
 from instrbench.report.formats import render
+from instrbench.report.listing import View
 from instrbench.report.stacks import native_stacks
-from instrbench.report.view import View
+from instrbench.results.costs import CallCost, Costs, FunctionCost
+from instrbench.results.counts import CallTree, Context
+from instrbench.results.symbols import Symbol
 
 
 def graph(functions, calls):

@@ -17,14 +17,14 @@ from support import ENVIRONMENT, ROOT, make_stats, outside_data
 
 from instrbench import Artifact, CallgrindStats, InstrbenchError, TaskSpec
 from instrbench.errors import ReadError
-from instrbench.model.call_tree import CallTree, Context
-from instrbench.model.costs import CallCost, Costs, FunctionCost, Line
-from instrbench.model.definition import Definition, Part
-from instrbench.model.environment import Environment
-from instrbench.model.extras import Extras
-from instrbench.model.symbols import Symbol
-from instrbench.store.artifact import Shard
-from instrbench.store.json_text import MAX_DEPTH
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Line
+from instrbench.results.counts import CallTree, Context
+from instrbench.results.definition import Definition, Part
+from instrbench.results.environment import Environment
+from instrbench.results.figures import Memory, Time
+from instrbench.results.json_text import MAX_DEPTH
+from instrbench.results.schema import Shard
+from instrbench.results.symbols import Symbol
 
 FROZEN = Path(__file__).parent / "frozen" / "version_1.json"
 
@@ -94,7 +94,14 @@ def test_the_stored_version_1_artifact_loads():
 
 def test_every_field_loads_back_equal(path):
     plain = CallgrindStats(TaskSpec("", ""), None)
-    newest = replace(FULL, extras=Extras(first_run=9000, repeated=12))
+    newest = replace(
+        FULL,
+        first_run=9000,
+        repeated=12,
+        memory=Memory(1, 2, 3, 4),
+        time=Time((0.5,)),
+        untimed="No.",
+    )
     Artifact({"newest": newest}).save(path)
     assert Artifact.load(path)["newest"] == newest
     unused = [f.name for f in fields(FULL) if getattr(newest, f.name) == getattr(plain, f.name)]

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support import ENVIRONMENT, make_stats
 
 from instrbench import diff
-from instrbench.model.environment import Environment
-from instrbench.store.baselines import Baselines, environment_name, reviewable
+from instrbench.results.baselines import Baselines, environment_name, reviewable
+from instrbench.results.environment import Environment
 
 ODD = ["a", "A", "a/b", "a_b", "a-b", "../..", "a b", "é", "\udcff", "x" * 500, "x" * 501, "", "::"]
 
@@ -79,7 +79,6 @@ def test_a_version_1_baseline_is_still_found_and_read():
     ("before", "rewritten"),
     [
         ({"instrbench": "0.0.9"}, False),
-        ({"instrbench": None, "extension_compiler": None, "cpus": None}, False),
         ({"cpus": "4 of 4"}, True),
         ({"extension_compiler": "clang 14.0.6"}, True),
     ],

@@ -10,7 +10,7 @@ from instrbench import Artifact
 from instrbench.errors import ReadError, WriteError
 from instrbench.host.files import check_writable, write_atomically
 from instrbench.host.reading import MAX_SIZE, read_whole
-from instrbench.store.runs import new_run_path
+from instrbench.results.artifact import new_run_path
 
 
 def test_writing_keeps_the_mode_and_the_link(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from instrbench import Artifact
 from instrbench.errors import UsageError
-from instrbench.store.merge import merge_files
+from instrbench.results.merge import merge_files
 
 PROGRAM = """
 #include <pthread.h>

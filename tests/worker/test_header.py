@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from instrbench.toolchain.build import INCLUDE
+from instrbench.host.build import INCLUDE
 
 PROGRAM = """
 #include <instrbench.h>

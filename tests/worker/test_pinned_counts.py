@@ -10,7 +10,6 @@ import pytest
 from support import needs_rustc
 
 from instrbench import Timer
-from instrbench.define import METHODS
 from instrbench.worker import _native
 
 MOVED = (
@@ -37,12 +36,11 @@ def test_compiled_loops(
     monkeypatch, language, command, compiler, rerun_setup, statement, empty_loop
 ):
     monkeypatch.setenv("CC", "gcc")  # It builds the server that loads Rust.
-    for method in METHODS:
-        options = {"compiler": command, "rerun_setup": rerun_setup, "method": method}
-        stats = Timer("keep(1);", language=language, **options).collect_callgrind(10)
-        if stats.environment.compiler != compiler:
-            pytest.skip(f"the figures are for {compiler}")
-        assert (stats.counts(), stats.baseline.total) == (statement, empty_loop), MOVED
+    options = {"compiler": command, "rerun_setup": rerun_setup}
+    stats = Timer("keep(1);", language=language, **options).collect_callgrind(10)
+    if stats.environment.compiler != compiler:
+        pytest.skip(f"the figures are for {compiler}")
+    assert (stats.counts(), stats.baseline.total) == (statement, empty_loop), MOVED
 
 
 @pytest.mark.skipif(
@@ -50,27 +48,16 @@ def test_compiled_loops(
     reason="the figures are for CPython 3.11, with the extension built by gcc 12.2.0",
 )
 @pytest.mark.parametrize(
-    ("method", "stmt", "expected"),
+    ("stmt", "expected"),
     [
-        (1, "pass", {"loop": 191}),
-        (1, BYTES, {"loop": 231, "malloc": 1740, "free": 1460, "calloc": 1190, "realloc": 620}),
-        (1, GROWING, {"loop": 191, "malloc": 2500, "free": 1870, "realloc": 2460}),
-        (2, "pass", {"loop": 191}),
-        (2, BYTES, {"calloc": 1120, "free": 1340, "loop": 231, "malloc": 1020, "realloc": 920}),
-        (2, GROWING, {"free": 1300, "loop": 191, "malloc": 1130, "realloc": 1980}),
+        ("pass", {"loop": 191}),
+        (BYTES, {"calloc": 1120, "free": 1340, "loop": 231, "malloc": 1020, "realloc": 920}),
+        (GROWING, {"free": 1300, "loop": 191, "malloc": 1130, "realloc": 1980}),
     ],
 )
-def test_the_python_loop_and_the_fresh_heap(method, stmt, expected):
+def test_the_python_loop_and_the_fresh_heap(stmt, expected):
     own = Counter()
-    for name, cost in (
-        Timer(stmt, SETUP, method=method).collect_callgrind(10).costs.functions.items()
-    ):
+    for name, cost in Timer(stmt, SETUP).collect_callgrind(10).costs.functions.items():
         if name.object == "instrbench":
             own[name.function.rpartition("_")[2]] += cost.self[0]
     assert dict(own) == expected, MOVED
-
-
-def test_the_worker_starts_with_as_many_modules_as_ever():
-    """Method 1 copies the list of modules onto the fresh heap, so its length moves addresses."""
-    stmt = "import sys; assert sum(name.startswith('instrbench') for name in sys.modules) == 10"
-    assert Timer(stmt, method=1).collect_callgrind(1).counts() > 0

@@ -1,29 +1,37 @@
 """From the paths that a user names to benchmarks, by pytest's own collection."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
+from importlib.metadata import entry_points
 from itertools import groupby, pairwise
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from instrbench.errors import SuiteError, UsageError
-from instrbench.frameworks.pytest import instructions, tests
-from instrbench.frameworks.pytest.files import benchmark_files, split_node_id
-from instrbench.frameworks.pytest.launching import RUNNER, plugins, runner_for_file
-from instrbench.frameworks.runners import advised, launch_for, look
-from instrbench.frameworks.search import Search
+from instrbench.errors import MeasurementError, SuiteError, UsageError
+from instrbench.frameworks.pytest import instructions
+from instrbench.frameworks.pytest.files import benchmark_files, defining_files, split_node_id
+from instrbench.frameworks.search import (
+    Framework,
+    NoBenchmarkError,
+    Search,
+    SuiteImportError,
+)
 from instrbench.host.project import project_root
-from instrbench.measure.benchmark import Benchmark
+from instrbench.host.words import some
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
 from instrbench.measure.choices import from_description
+from instrbench.measure.python import count as python
 from instrbench.measure.python import search_path
-from instrbench.measure.python.launch import Launch, Runner
-from instrbench.measure.skips import skip_lines
-from instrbench.measure.suites import NoBenchmarkError, SuiteImportError
-from instrbench.model.words import some
+from instrbench.measure.python.jobs import FailedAssertion, Uncounted
+from instrbench.measure.python.launch import Launch, PythonCode, Runner, dry_run_imports
 
 _FILE = itemgetter("file")
 _USAGE_ERROR = 4  # pytest's exit status
+_RUNNER = "instrbench.frameworks.pytest.inside.runner"
+
+Plugin = tuple[str, str, str, str]  # an entry point's name and value, its distribution and version
 
 
 def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
@@ -40,12 +48,38 @@ def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
     for file in dict.fromkeys(test["file"] for test in found["tests"]):
         args = search.settings.framework_args
         runner = runner_for_file(Path(file), root, inifile, args, plugins())
-        launches[file] = replace(launch_for(search, root, runner), opened=listed_by.opened)
+        launches[file] = replace(
+            search.launch(root, last=[root], runner=runner), opened=listed_by.opened
+        )
     return [_benchmark(test, launches[test["file"]], search) for test in _ordered(found["tests"])]
 
 
+@cache
+def _installed() -> list[Plugin]:
+    return sorted(
+        (each.name, each.value, each.dist.name, each.dist.version)
+        for each in entry_points(group="pytest11")
+        if each.dist
+    )
+
+
+def plugins(is_wanted: Callable[[str], bool] = bool) -> tuple[Plugin, ...]:
+    return tuple(plugin for plugin in _installed() if is_wanted(plugin[0]))
+
+
+def runner_for_file(
+    file: Path, root: Path, inifile: Path | None, args: tuple[str, ...], loaded: tuple[Plugin, ...]
+) -> Runner:
+    """A runner that collects all of `file` and no other, so that no selection moves a count."""
+    return Runner.of(
+        _RUNNER, paths=(file,), file=file, root=root, inifile=inifile, args=args, plugins=loaded
+    )
+
+
 def _ordered(tests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each file's first test comes a file early, so that its worker starts while others count."""
+    """Move each file's first test one file earlier, so that its worker starts while
+    others count.
+    """
     files = [list(each) for _, each in groupby(sorted(tests, key=_FILE), _FILE)]
     ordered = [file[0] for file in files[:1]]
     for file, following in pairwise([*files, []]):
@@ -54,7 +88,7 @@ def _ordered(tests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _real(path: Path) -> Path:
-    """With the links in its folder followed. A node id keeps its ending."""
+    """Follow the links in a path's folder. A node id keeps its ending."""
     file, ending = split_node_id(path)
     real = search_path.real(file) if file.is_dir() else search_path.real(file.parent) / file.name
     return Path(f"{real}{ending}")
@@ -65,7 +99,7 @@ def _collect(
 ) -> tuple[dict[str, Any], Launch]:
     is_told = search.settings.framework is not None
     runner = Runner.of(
-        RUNNER,
+        _RUNNER,
         paths=tuple(paths),
         args=search.settings.framework_args,
         plugins=plugins(),
@@ -75,7 +109,7 @@ def _collect(
     )
     start = split_node_id(paths[0])[0]
     home = project_root(start if start.is_dir() else start.parent)
-    return look(launch_for(search, home, runner), search, "pytest's collection")
+    return search.look(search.launch(home, last=[home], runner=runner), "pytest's collection")
 
 
 def _check(
@@ -87,12 +121,12 @@ def _check(
     for name, cause, missing in found["errors"]:
         file = Path(name)
         if file in named or not found.get("tests") or _is_above(file, likely):
-            raise SuiteImportError(file, advised(cause, search), missing)
+            raise SuiteImportError(file, search.advised(cause), missing)
         notes.append(f"Left out, since pytest cannot collect it: {file}")
     skipped = {name: why for name, why in found["skipped"] if _holds(found["root"], name, named)}
     for note in (*notes, *skip_lines(skipped)):
         search.announce(note)
-    said = advised(found["printed"].strip(), search)
+    said = search.advised(found["printed"].strip())
     if "tests" not in found:
         if found["status"] == _USAGE_ERROR and found.get("began"):
             raise NoBenchmarkError(f"pytest found no such test. Check the node id.\n{said}")
@@ -124,9 +158,43 @@ def _benchmark(test: dict[str, Any], launch: Launch, search: Search) -> Benchmar
         if "error" in test:
             raise UsageError(test["error"])
         description = test["description"] | {"stmt_name": name.rpartition("::")[2]}
-        made = from_description(name, description, home, search.cwd, launch)
+        made = from_description(name, description, home, search.cwd, search.settings, launch)
     except UsageError as error:
         raise SuiteError(f"{name}: {error}") from None
     if test["kind"] == "instructions":
         return instructions.as_benchmark(made, search.settings)
-    return replace(made, target=tests.TARGET, code=replace(made.code, request={"test": name}))
+    return replace(made, target=TARGET, code=replace(made.code, request={"test": name}))
+
+
+def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
+    try:
+        return python.count(benchmark, options)
+    except Uncounted:
+        raise Skipped("it asks for the `benchmark` fixture, but never calls it") from None
+    except FailedAssertion as error:
+        raise MeasurementError(_with_values(benchmark, options) or str(error)) from None
+
+
+def _with_values(benchmark: Benchmark[PythonCode], options: RunOptions) -> str | None:
+    """pytest's own account of a failed assert, from a run outside Valgrind that rewrites it."""
+    launch = benchmark.code.suite
+    assert launch is not None and launch.runner is not None
+    launch = replace(launch, runner=launch.runner.adding(explain=benchmark.name))
+    deadline = options.deadline(benchmark.settings.timeout)
+    report = dry_run_imports(launch, benchmark.process_environment, benchmark.cwd, deadline)
+    error: str | None = report.get("found", {}).get("outcome", {}).get("error")
+    return error
+
+
+TARGET = replace(python.TARGET, count=count)
+FRAMEWORK = Framework(
+    looks_for="a pytest test with the `benchmark`, `codspeed_benchmark` or `instructions` "
+    "fixture, or the `benchmark` marker",
+    files=defining_files,
+    load=load,
+)
+
+
+# The benchmarks of pytest-benchmark, of pytest-codspeed and of our own `instructions` fixture.
+# pytest itself runs inside the worker, so that a test is counted with its real fixtures and nothing
+# is pickled. frameworks/pytest/inside/runner.py is the other end.

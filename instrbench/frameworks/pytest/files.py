@@ -9,8 +9,7 @@ from collections.abc import Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
-from instrbench.host.project import project_root
-from instrbench.host.walking import python_files
+from instrbench.host.project import project_root, python_files
 
 _FIXTURES = frozenset({"benchmark", "codspeed_benchmark", "benchmark_weave", "instructions"})
 _MARKERS = ("benchmark", "codspeed_benchmark")

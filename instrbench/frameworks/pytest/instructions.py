@@ -1,28 +1,25 @@
 """Counting the calls and blocks of a test that uses the `instructions` fixture, where they stand.
 
 Each count is a job that runs the test up to that count. The test may use what its earlier counts
-gave, so the job brings those along. worker/runners/instructions_fixture.py is the other end.
+gave, so the job brings those along. frameworks/pytest/inside/instructions_fixture.py is the other
+end.
 """
 
 import pickle
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import InstrbenchError, MeasurementError
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
-from instrbench.measure.choices import from_description, with_settings
-from instrbench.measure.environment import machine_environment
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, Target
+from instrbench.measure.choices import from_description
+from instrbench.measure.passes import add_passes
 from instrbench.measure.program.invocation import Regions, with_regions
-from instrbench.measure.python import count as python
-from instrbench.measure.python.code import PythonCode
-from instrbench.measure.python.jobs import run_job
-from instrbench.measure.python.launch import Launch
-from instrbench.measure.python.requests import Uncounted
-from instrbench.measure.run import add_passes
-from instrbench.measure.skips import Skipped
-from instrbench.model.stats import CallgrindStats
+from instrbench.measure.python.jobs import Uncounted, run_job
+from instrbench.measure.python.launch import Launch, PythonCode, check_extension
+from instrbench.measure.valgrind import machine_environment
+from instrbench.results.stats import CallgrindStats
 from instrbench.settings import Settings
 
 Earlier = Sequence[CallgrindStats | InstrbenchError | None]  # what each count gave or raised
@@ -70,15 +67,6 @@ def as_benchmark(test: Benchmark[PythonCode], settings: Settings) -> Benchmark[A
     return replace(made, target=_TARGET, code=CountingTest(test.code, settings))
 
 
-def with_their_counts(benchmarks: Iterable[Benchmark[Any]]) -> list[Benchmark[Any]]:
-    """For a pass after the run: in place of each such test, a benchmark for each of its counts."""
-    return [
-        each
-        for one in benchmarks
-        for each in (one.code.counts.values() if isinstance(one.code, CountingTest) else [one])
-    ]
-
-
 def _count_each(test: Benchmark[CountingTest], options: RunOptions) -> Results:
     results: Results = {}
     earlier: list[CallgrindStats | InstrbenchError] = []
@@ -123,13 +111,13 @@ def _described(
 ) -> Benchmark[Any]:
     name = distinct(test.name + (f"::{asked['label']}" if asked["label"] else ""), results)
     home = home_of(asked["given"]["sources"], test.cwd, test.home, launch.home)
-    made = from_description(name, asked["given"], home, test.cwd)
+    made = from_description(name, asked["given"], home, test.cwd, test.code.settings)
     made = with_regions(made, Regions.IGNORED)
-    made = with_settings(made, test.code.settings, test.definition.method)
     if not isinstance(made.code, PythonCode):
         return made
-    made = replace(made, python_functions=made.python_functions or test.python_functions)
     return in_place(made, launch, test.name, earlier)
 
 
-_TARGET: Target[CountingTest] = Target(_count_each, check=python.TARGET.check)  # type: ignore[arg-type]
+_TARGET: Target[CountingTest] = Target(
+    _count_each, lambda _: check_extension(), parts=lambda test: test.code.counts.values()
+)

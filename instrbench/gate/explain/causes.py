@@ -1,14 +1,16 @@
-"""Deltas that lie in the allocator, in hash lookups or in `rep`, which a count shows poorly."""
+"""Known causes that a count shows poorly: the allocator, hash lookups, `rep`, caches and so on."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from instrbench.gate.explain.functions import FunctionDelta
-from instrbench.model.costs import Costs
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import is_noisy
+from instrbench.gate.matching import Pair
+from instrbench.host.words import some
+from instrbench.results.costs import CYCLE_WEIGHTS, INSTRUCTIONS, Costs
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import is_noisy
 
 # `malloc`, `operator new(unsigned long)`, `__rust_alloc`, `PyMem_RawMalloc`
 _ALLOCATES = re.compile(
@@ -40,6 +42,12 @@ _HASH_LOOKUP = re.compile(
     """,
     re.VERBOSE,
 )
+_CYCLES = {**CYCLE_WEIGHTS, "Bcm": 15, "Bim": 15}  # roughly what one of each event adds
+_KINDS = {
+    "mispredicted branches": {"Bcm", "Bim"},
+    "first-level cache misses": {"I1mr", "D1mr", "D1mw"},
+    "last-level cache misses": {"ILmr", "DLmr", "DLmw"},
+}
 
 
 def allocator_calls(base: Costs, head: Costs) -> dict[str, tuple[int, int]]:
@@ -77,21 +85,12 @@ def hints(rows: Sequence[FunctionDelta], calls_changed: bool) -> tuple[str, ...]
     return tuple(found)
 
 
-def rep_hint(
-    base: CallgrindStats, head: CallgrindStats, rows: Sequence[FunctionDelta]
-) -> tuple[str, ...]:
+def rep_hint(base: CallgrindStats, head: CallgrindStats) -> tuple[str, ...]:
     """A sentence if `rep movs`, `rep stos` and their like hold a quarter of the delta."""
-    delta = sum(row.delta for row in rows)
+    turns, delta = (head.repeated or 0) - (base.repeated or 0), head.costs.total - base.costs.total
     why = "which count once per byte or word, and cost far less than that"
-    if min(base.method, head.method) >= 2:
-        amount = _share((head.extras.repeated or 0) - (base.extras.repeated or 0), delta)
-        return (f"{amount} of the delta lies in `rep` instructions, {why}.",) if amount else ()
-    # Method 1 does not measure it. glibc's routines of these names use `rep` from 2 KiB on.
-    copying = (row for row in rows if _bare(row.function).endswith("_erms"))
-    large = (r for r in copying if max(r.base, r.head) > 2048 * max(r.base_calls, r.head_calls))
-    if amount := _share(sum(row.delta for row in large), delta):
-        return (f"{amount} of the delta lies in glibc's `rep` instructions, {why}.",)
-    return ()
+    amount = _share(turns, delta)
+    return (f"{amount} of the delta lies in `rep` instructions, {why}.",) if amount else ()
 
 
 def _share(part: int, delta: int) -> str | None:
@@ -112,5 +111,58 @@ def _is_lookup(function: str) -> bool:
 
 
 def _bare(function: str) -> str:
-    """Without a symbol version or a compiler's suffix."""
+    """Drop a symbol's version and a compiler's suffix."""
     return function.partition("@")[0].partition(".")[0]
+
+
+def contradictions(base: Mapping[str, int], head: Mapping[str, int]) -> Iterator[str]:
+    """Say where simulated misses moved against the instructions, given the totals by event."""
+    if INSTRUCTIONS not in base.keys() & head.keys():
+        return
+    instructions, delta = base[INSTRUCTIONS], head[INSTRUCTIONS] - base[INSTRUCTIONS]
+    moved = 100 * abs(delta) > instructions
+    for name, events in _KINDS.items():
+        if not events <= base.keys() & head.keys():
+            continue
+        cost = sum(_CYCLES[event] * (head[event] - base[event]) for event in events)
+        # Some hundred cycles come and go with the layout of code and data.
+        is_strong = abs(cost) >= max(abs(delta) / 2, instructions / 10, 1000)
+        if is_strong and not (moved and cost * delta > 0):
+            old, new = (sum(side[event] for event in events) for side in (base, head))
+            yield (
+                f"Instructions {_direction(delta) if moved else 'held still'}, but {name} "
+                f"{_direction(cost)} ({old:,} -> {new:,}): it may really be "
+                f"{'slower' if cost > 0 else 'faster'}."
+            )
+
+
+def _direction(delta: int) -> str:
+    return "rose" if delta > 0 else "fell"
+
+
+# Finds the graph breaks that came or went between two runs of torch.compile.
+# One break moves work among graphs and changes most of their facts. A diff names the break, and
+# leaves those consequences out.
+def graph_breaks(pairs: Sequence[Pair]) -> dict[str, str]:
+    """A sentence for each graph whose breaks changed, or for the model that decides for it."""
+    found = [(pair, sentence) for pair in pairs if (sentence := _change(pair))]
+    # A model's own reasons say more than its graphs' do.
+    return {pair.decided_by: text for pair, text in found if pair.decided_by} | {
+        pair.name: text for pair, text in found if not pair.decided_by
+    }
+
+
+def _change(pair: Pair) -> str | None:
+    old, new = _reasons(pair.base), _reasons(pair.head)
+    if added := [reason for reason in new if reason not in old]:
+        return f"A graph break appeared, which moves work among the graphs: {some(added, 3)}."
+    if gone := [reason for reason in old if reason not in new]:
+        return f"A graph break is gone, which moves work among the graphs: {some(gone, 3)}."
+    return None
+
+
+def _reasons(stats: CallgrindStats | None) -> list[str]:
+    """The reasons for graph breaks: a model has a list, and a graph has one text."""
+    facts = stats.facts if stats else {}
+    reasons = facts.get("graph_breaks") or facts.get("restart_reasons") or []
+    return [str(each).rstrip(".") for each in (reasons if isinstance(reasons, list) else [reasons])]

@@ -10,8 +10,8 @@ from instrbench.gate.explain.functions import (
     python_pairs,
 )
 from instrbench.gate.explain.lines import line_deltas
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
 
 
 class Culprit(NamedTuple):

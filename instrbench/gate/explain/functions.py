@@ -5,8 +5,9 @@ from itertools import starmap
 from typing import NamedTuple
 
 from instrbench.gate.matching import match_unique
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol, standardize
+from instrbench.results.figures import MEMORY_FIGURES, Memory
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol, standardize
 
 
 class FunctionDelta(NamedTuple):
@@ -165,3 +166,26 @@ def _changed(matches: Iterable[_Match]) -> tuple[FunctionDelta, ...]:
     rows = [_row(name, old, new) for name, old, new in matches if old.cost != new.cost]
     rows.sort(key=lambda row: (-abs(row.head - row.base), row.head < row.base, row[:2]))
     return tuple(rows)
+
+
+class MemoryDelta(NamedTuple):
+    """One function's figures in the head, minus those in the base."""
+
+    function: str
+    file: str
+    allocations: int
+    allocated_bytes: int
+    peak_bytes: int
+    retained_bytes: int
+
+
+def memory_deltas(base: Memory, head: Memory, figure: str, sign: int) -> tuple[MemoryDelta, ...]:
+    """The functions that changed. Those that moved `figure` most in this direction come first."""
+    deltas: dict[tuple[str, str], list[int]] = {}
+    for factor, side in ((-1, base), (1, head)):
+        for each in side.functions:
+            row = deltas.setdefault((each.function, each.file), [0] * len(MEMORY_FIGURES))
+            for index, name in enumerate(MEMORY_FIGURES):
+                row[index] += factor * getattr(each, name)
+    rows = (MemoryDelta(*name, *row) for name, row in sorted(deltas.items()) if any(row))
+    return tuple(sorted(rows, key=lambda r: (-sign * getattr(r, figure), -abs(r.allocated_bytes))))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from instrbench.gate.explain.functions import FunctionDelta, inclusive_costs
 from instrbench.gate.matching import match_unique
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol, standard_file, standardize
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol, standard_file, standardize
 
 _SIMILAR = 0.5
 _MOST_COMPARISONS = 2500

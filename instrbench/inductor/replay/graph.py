@@ -18,14 +18,15 @@ from instrbench.inductor.read.module import Kernel, Module
 from instrbench.inductor.replay.run import Replayed, Replayer
 from instrbench.inductor.replay.toolchain import SOURCE_FILE, Built, Toolchain
 from instrbench.inductor.sending import require_torch
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
-from instrbench.measure.environment import machine_environment
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target, make_result
+from instrbench.measure.detail import without_callers
 from instrbench.measure.python.launch import check_extension
-from instrbench.measure.results import make_result, without_callers
-from instrbench.model.costs import Costs
-from instrbench.model.definition import Part, TaskSpec
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol
+from instrbench.measure.valgrind import machine_environment
+from instrbench.results.costs import Costs
+from instrbench.results.definition import Part, TaskSpec
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
+from instrbench.results.warnings import Coded
 
 # /cache/builds/0123456789abcdef0123456789abcdef.so
 _KERNEL_LIBRARY = re.compile(r".*/[0-9a-f]{32}\.so")
@@ -94,7 +95,9 @@ class GraphCount:
             fields["error"] = why
         else:
             self.total = sum_costs([call.costs for call in self.calls])
-            fields["warnings"] = _graph_warnings(self._code.graph, module)
+            fields["warnings"] = [
+                Coded("kernel-replay", w) for w in _graph_warnings(self._code.graph, module)
+            ]
         self.results[name] = self._result(self._benchmark.task, self.calls, self.total, **fields)
         return self
 
@@ -110,7 +113,7 @@ class GraphCount:
         calls = [replace(call, costs=_renamed(kernel, call.costs)) for call in calls]
         self.calls += calls
         fields["warnings"] = [
-            *_kernel_warnings(kernel, calls),
+            *(Coded("kernel-replay", w) for w in _kernel_warnings(kernel, calls)),
             *self._other_torch(calls, kernel.source),
         ]
         fields |= {"generated": {f"{kernel.stem}.cpp": kernel.source}, "profile": calls[0].profile}

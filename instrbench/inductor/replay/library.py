@@ -6,13 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from instrbench.define.timer import Timer
 from instrbench.inductor.library_worker import prepare
 from instrbench.inductor.read.library import LibraryCall, Operand
 from instrbench.inductor.read.values import DType
 from instrbench.inductor.sending import torch_benchmark
 from instrbench.measure.benchmark import Benchmark, RunOptions
-from instrbench.model.stats import CallgrindStats
+from instrbench.results.stats import CallgrindStats
+from instrbench.settings import Settings
+from instrbench.timer import Timer
+
+DEFAULT_TIMEOUT = 600  # seconds, for one kernel or library call
 
 
 def count_library_call(
@@ -28,10 +31,11 @@ def count_library_call(
         rerun_setup=False,
         first_run=False,
         simulate=graph.definition.simulate,
-        method=graph.definition.method,
-        timeout=graph.timeout,
+        timeout=graph.settings.timeout or DEFAULT_TIMEOUT,
     )
-    benchmark = replace(torch_benchmark(call.stem, timer), pass_environ=graph.pass_environ)
+    benchmark = torch_benchmark(
+        call.stem, timer, Settings(pass_environ=graph.settings.pass_environ)
+    )
     options = replace(options, count_empty_loop=False, full_detail=True)
     return benchmark.target.count(benchmark, options)[benchmark.name]
 

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from instrbench.host.words import some
 from instrbench.inductor.read.module import Module, tally
 from instrbench.inductor.replay import graph
 from instrbench.inductor.replay.graph import GraphCode, GraphCount, result_of, sum_costs
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
-from instrbench.model.costs import CallCost, Costs, FunctionCost
-from instrbench.model.definition import Part, TaskSpec
-from instrbench.model.words import some
+from instrbench.results.costs import CallCost, Costs, FunctionCost
+from instrbench.results.definition import Part, TaskSpec
 
 _TASK = TaskSpec("one call of the model", "")
 
@@ -40,7 +40,7 @@ def count(benchmark: Benchmark[ModelCode], options: RunOptions) -> Results:
     code, repeat = benchmark.code, next(benchmark.code.repeats)
     counts = {}
     for each in code.graphs:
-        settled = replace(each, definition=benchmark.definition, timeout=benchmark.timeout)
+        settled = replace(each, definition=benchmark.definition, settings=benchmark.settings)
         for module in dict.fromkeys([each.code.module, *code.runs[each.name]]):
             sized = replace(settled, code=replace(each.code, module=module))
             counts[each.name, module] = GraphCount(sized, options, repeat)
@@ -78,7 +78,14 @@ def count(benchmark: Benchmark[ModelCode], options: RunOptions) -> Results:
 def benchmark_of(name: str, code: ModelCode) -> Benchmark[ModelCode]:
     first = code.graphs[0]
     return Benchmark(
-        name, Target(count, check), code, first.home, first.cwd, _TASK, first.definition
+        name,
+        Target(count, check),
+        code,
+        first.home,
+        first.cwd,
+        _TASK,
+        first.definition,
+        first.settings,
     )
 
 

@@ -8,14 +8,10 @@ import threading
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from instrbench.callgrind.failures import explain
-from instrbench.callgrind.reader import read_dumps
-from instrbench.callgrind.reader.parts import dump_label
-from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import Deadline, Guarded, Tail, available_cores, wait
 from instrbench.host.reading import read_source
@@ -23,14 +19,16 @@ from instrbench.host.scratch import full_disk_hint, temporary_folder
 from instrbench.inductor.read.library import LibraryCall
 from instrbench.inductor.read.module import Buffer, Call
 from instrbench.inductor.read.values import DType
-from instrbench.inductor.replay.library import count_library_call
+from instrbench.inductor.replay.library import DEFAULT_TIMEOUT, count_library_call
 from instrbench.inductor.replay.toolchain import Built, Toolchain
 from instrbench.inductor.sending import INSTALL_TORCH
 from instrbench.measure.benchmark import Benchmark, RunOptions
-from instrbench.model.costs import Costs
-from instrbench.model.stats import CallgrindStats
-
-DEFAULT_TIMEOUT = 600.0
+from instrbench.measure.failures import explain
+from instrbench.measure.valgrind import find_valgrind
+from instrbench.results.costs import Costs
+from instrbench.results.reader import read_dumps
+from instrbench.results.reader.parts import dump_label
+from instrbench.results.stats import CallgrindStats
 
 _OPTIONS = (
     "--instr-atstart=no",  # Loading and filling buffers is quick.
@@ -84,12 +82,11 @@ class Replayer:
         self, call: LibraryCall, repeat: int, benchmark: Benchmark[Any], options: RunOptions
     ) -> Future[CallgrindStats]:
         """A call that graphs share is counted once in each repeat."""
-        key = call, repeat, benchmark.definition.method
-        graph = replace(benchmark, timeout=benchmark.timeout or DEFAULT_TIMEOUT)
+        key = call, repeat
         with self._lock:
             if key not in self._library_calls:
                 self._library_calls[key] = self._threads.submit(
-                    count_library_call, call, self._torch_state, graph, options
+                    count_library_call, call, self._torch_state, benchmark, options
                 )
             return self._library_calls[key]
 
@@ -103,7 +100,7 @@ class Replayer:
     def _replay(
         self, built: Built, call: Call, benchmark: Benchmark[Any], options: RunOptions
     ) -> Replayed:
-        torch, seconds = self.toolchain.torch, benchmark.timeout or DEFAULT_TIMEOUT
+        torch, seconds = self.toolchain.torch, benchmark.settings.timeout or DEFAULT_TIMEOUT
         libtorch, integers = None, 0
         while True:
             job = f"{built.library}\n{min(seconds, 1e8)} {_describe(call, integers)}"

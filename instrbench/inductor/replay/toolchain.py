@@ -10,14 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError, ToolError
+from instrbench.host import build
+from instrbench.host.build_cache import cached_build
+from instrbench.host.compilers import Compiler, find_compiler, torch_folder
 from instrbench.host.processes import Deadline
 from instrbench.inductor.sending import INSTALL_TORCH
-from instrbench.toolchain import build
-from instrbench.toolchain.build_cache import cached_build
-from instrbench.toolchain.compilers import Compiler, find_compiler
-from instrbench.toolchain.libtorch import torch_folder
+from instrbench.measure.valgrind import find_valgrind
 
 MARCH = "x86-64-v3"
 SOURCE_FILE = "kernel.cpp"

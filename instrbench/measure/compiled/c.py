@@ -14,12 +14,18 @@ from functools import cache, partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
-from instrbench.host.processes import available_cores
-from instrbench.host.tools import run_tool
+from instrbench.host.build import HARNESS, compile_object, link
+from instrbench.host.compilers import Compiler, find_compiler, with_torch
+from instrbench.host.flags import folders
+from instrbench.host.processes import available_cores, run_tool
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
-from instrbench.measure.compiled.code import LANGUAGES, CompiledCode, language_of
-from instrbench.measure.compiled.database import flag_facts, with_compile_commands
-from instrbench.measure.compiled.declarations import declared_names
+from instrbench.measure.compiled.code import (
+    LANGUAGES,
+    CompiledCode,
+    flag_facts,
+    language_of,
+    with_compile_commands,
+)
 from instrbench.measure.compiled.harness import (
     DEFAULT_FLAGS,
     PREBUILT,
@@ -28,17 +34,14 @@ from instrbench.measure.compiled.harness import (
     run_library,
     run_program,
 )
-from instrbench.measure.environment import machine_environment
+from instrbench.measure.detail import STATEMENT
+from instrbench.measure.forkserver.native import job_stopwatch, tracked_processes, with_tracker
 from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import RunJob
-from instrbench.measure.forkserver.stopwatch import job_stopwatch
-from instrbench.measure.results import STATEMENT
-from instrbench.model.costs import Costs
-from instrbench.model.symbols import Symbol
-from instrbench.toolchain.build import HARNESS, compile_object, link
-from instrbench.toolchain.compilers import Compiler, find_compiler
-from instrbench.toolchain.flags import folders
-from instrbench.toolchain.libtorch import with_torch
+from instrbench.measure.memory.tracker import Tracked
+from instrbench.measure.valgrind import machine_environment
+from instrbench.results.costs import Costs
+from instrbench.results.symbols import Symbol
 
 _LINK_ONLY = re.compile(r"-(?:l|L|Wl,|Xlinker|rdynamic|fuse-ld)")
 # -O3  -DNDEBUG  -std=c++20  -fno-math-errno: these mean the same for a library as for a program
@@ -49,6 +52,15 @@ _ONLY_COMPILES = re.compile(
 # 0000000000001100 T malloc      (or the mangled names of operator new and delete)
 _ALLOCATOR = re.compile(r" (?:malloc|free|_Zn[wa]m|_Zd[la]Pv)$", re.MULTILINE)
 _STATEMENT = re.compile(r"(?:void )?instrbench_statement\b")
+_NOT_CODE = re.compile(r"""//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_BRACKETS = re.compile(r"\([^(){}\[\]]*\)|\{[^(){}\[\]]*\}|\[[^(){}\[\]]*\]")
+# unsigned long total, *next
+_DECLARATION = re.compile(r"\s*(?:\w+[\s*]+)+\w+\s*(?:,[\s*]*\w+\s*)*")
+_NOT_VARIABLES = {
+    *("typedef", "register", "return", "goto", "else", "do", "case", "asm", "__asm__"),
+    "extern",  # It may be defined nowhere, and the optimiser cannot know its value anyway.
+}
+_TAGS = re.compile(r"\b(?:struct|union|enum)\s+\w+")
 
 
 def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
@@ -65,11 +77,15 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
 
 
 def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
-    return job_stopwatch(benchmark, build_job(benchmark, options))
+    return job_stopwatch(benchmark, _build(with_compile_commands(benchmark), options))
 
 
-def build_job(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
-    return _build(with_compile_commands(benchmark), options)
+def track(
+    benchmark: Benchmark[CompiledCode], options: RunOptions, counted: Results
+) -> dict[str, Tracked]:
+    run = _build(with_compile_commands(benchmark), options)
+    with run(with_tracker(benchmark, counted[benchmark.name])) as outcome:
+        return {benchmark.name: Tracked(tracked_processes(outcome))}
 
 
 def _build(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
@@ -103,7 +119,7 @@ def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:
     return find_compiler(benchmark.definition.language, benchmark.code.compiler, benchmark.home)
 
 
-TARGET = Target(count, _compiler, stopwatch)
+TARGET = Target(count, _compiler, stopwatch, track)
 
 
 def _compile_steps(
@@ -148,7 +164,7 @@ def _compile_steps(
 
 
 def _compile_flags(flags: Sequence[str], language: str) -> Iterator[str]:
-    """Without the linker's flags, or a standard of the other language."""
+    """Drop the linker's flags, and a `-std=` of the other language."""
     remaining = iter(flags)
     for flag in remaining:
         if flag in ("-l", "-L", "-Xlinker"):
@@ -161,7 +177,7 @@ def _compile_flags(flags: Sequence[str], language: str) -> Iterator[str]:
 
 
 def _terminated(code: str) -> str:
-    """With a semicolon at the end, where an error about it points at the user's last line."""
+    """Add a semicolon, placed so that an error about it points at the user's last line."""
     complete = code.endswith(";") or "//" in code.rpartition("\n")[2] or "#" in code
     return f"{code}\n;\n" if complete else f"{code};\n"
 
@@ -187,7 +203,7 @@ def _link_library(
 
 @cache
 def _may_replace_allocator(library: Path) -> bool:
-    """Only a program's own malloc or operator new serves the standard library too."""
+    """Whether it defines malloc or operator new, which replace libc's only in a program."""
     status, symbols, _ = run_tool("nm", "--defined-only", library)
     return bool(status or _ALLOCATOR.search(symbols))
 
@@ -208,7 +224,7 @@ def _link_program(
 
 
 def _with_plain_names(is_inlined: bool, costs: Costs) -> Costs:
-    """In clang's C the statement is part of the loop, and elsewhere a function of its own."""
+    """Name the statement and its loop alike for all compilers. Clang's C inlines the statement."""
 
     def rename(symbol: Symbol) -> Symbol:
         if symbol.function in ("instrbench_loop", "instrbench_empty_loop"):
@@ -216,3 +232,30 @@ def _with_plain_names(is_inlined: bool, costs: Costs) -> Costs:
         return STATEMENT if _STATEMENT.match(symbol.function) else symbol
 
     return costs.renamed(rename)
+
+
+# The variables that a C set-up declares.
+# Clang's C has no nested functions, so it must be stopped from folding these into the statement.
+def declared_names(setup: str) -> list[str]:
+    """The variables that a C set-up plainly declares at its outermost level. It may miss some."""
+    code = _NOT_CODE.sub(lambda found: " " if found[0][0] == "/" else " @ ", setup)
+    if re.search(r"(?m)^\s*#\s*if", code):
+        return []
+    code = re.sub(r"(?m)^\s*#.*", "", code)
+    while (flatter := _BRACKETS.sub(_without, code)) != code:
+        code = flatter
+    names: list[str] = []
+    for statement in code.split(";"):
+        plain = _TAGS.sub("tag", re.sub(r"=[^,]*", "", statement))
+        if _DECLARATION.fullmatch(plain) and not _NOT_VARIABLES & {*re.findall(r"\w+", plain)}:
+            names += (re.findall(r"\w+", declarator)[-1] for declarator in plain.split(","))
+    return names
+
+
+def _without(brackets: re.Match[str]) -> str:
+    """An array's size goes. A block ends a statement, and a call spoils one, unless they are in an
+    initial value."""
+    if brackets[0][0] == "[":
+        return ""
+    in_value = "=" in brackets.string[: brackets.start()].rpartition(";")[2]
+    return " @ " if brackets[0][0] == "(" or in_value else " @;"

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError
+from instrbench.host.build import HARNESS, compile_object, link
+from instrbench.host.compilers import Compiler
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.forkserver import pool
 from instrbench.measure.forkserver.server import Outcome, Server, raise_if_unfinished
-from instrbench.toolchain.build import HARNESS, compile_object, link
-from instrbench.toolchain.compilers import Compiler
 
 # Valgrind 3.19 cannot read the DWARF 5 that clang writes.
 DEFAULT_FLAGS = ("-O2", "-gdwarf-4", "-fPIE", "-pthread")

@@ -9,6 +9,17 @@ from functools import partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
+from instrbench.host.build import (
+    GENERATED,
+    HARNESS,
+    OWN,
+    compile_object,
+    read_dependencies,
+    run_compiler,
+)
+from instrbench.host.build_cache import cached_build, digest
+from instrbench.host.compilers import Compiler, find_compiler
+from instrbench.host.flags import expanded, folders, named_libraries
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.compiled.code import CompiledCode
@@ -18,25 +29,15 @@ from instrbench.measure.compiled.harness import (
     build_loader,
     run_library,
 )
-from instrbench.measure.compiled.rust_messages import explain_panic, tidy_errors
-from instrbench.measure.environment import machine_environment
+from instrbench.measure.detail import STATEMENT, plain_symbol
+from instrbench.measure.forkserver.native import job_stopwatch, tracked_processes, with_tracker
 from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import RunJob
-from instrbench.measure.forkserver.stopwatch import job_stopwatch
-from instrbench.measure.results import STATEMENT, plain_symbol
-from instrbench.model.costs import Costs
-from instrbench.model.symbols import Symbol
-from instrbench.toolchain.build import (
-    GENERATED,
-    HARNESS,
-    OWN,
-    compile_object,
-    read_dependencies,
-    run_compiler,
-)
-from instrbench.toolchain.build_cache import cached_build, digest
-from instrbench.toolchain.compilers import Compiler, find_compiler
-from instrbench.toolchain.flags import expanded, folders, named_libraries
+from instrbench.measure.memory.tracker import Tracked
+from instrbench.measure.valgrind import machine_environment
+from instrbench.results.costs import Costs
+from instrbench.results.definition import TaskSpec
+from instrbench.results.symbols import Symbol
 
 # Each is left out where one of the user's flags begins as its key does.
 _DEFAULTS = {
@@ -60,6 +61,16 @@ _MODULE = re.compile(r"(#\[path[^]]*\]\s*)?\b(?:pub )?mod (\w+);")
 # table::find::h0123456789abcdef      core[0123456789ab]::ptr::read
 _HASHES = re.compile(r"::h[0-9a-f]{16}(?:\.llvm\.\d+)?$|(?<=\w)\[[0-9a-f]{12,16}\](?=::)")
 _OWN_NAME = re.compile(r"benchmark::instrbench::(statement|drive)\b")
+# <stmt>:1:14
+_PLACE = re.compile(r"(<stmt>|<setup>|<global_setup>):(\d+):(\d+)")
+# 3 | ;instrbench::drive(instrbench_driver, ...      note: ...  --> statement.rs:47:9
+_HARNESS_LINES = re.compile(
+    r"^.*instrbench::drive\(.*\n(?: +\|.*\n)*"
+    r"|^(?:help|note):.*\n.*statement\.rs:.*\n(?:[ \d]+\|.*\n)*",
+    re.MULTILINE,
+)
+# 1 | {keep(xs)
+_FIRST_LINE = re.compile(r"^( *1 \| )\{(.*\n)((?: +\| .*\n)*)", re.MULTILINE)
 
 
 def check(benchmark: Benchmark[CompiledCode]) -> None:
@@ -103,7 +114,16 @@ def renamer(benchmark: Benchmark[CompiledCode]) -> Callable[[Symbol], Symbol]:
     return lambda symbol: _rename(sources, plain_symbol(symbol._replace(file=real(symbol.file))))
 
 
-TARGET = Target(count, check, stopwatch)
+def track(
+    benchmark: Benchmark[CompiledCode], options: RunOptions, counted: Results
+) -> dict[str, Tracked]:
+    run = build_job(benchmark, options)
+    with run(with_tracker(benchmark, counted[benchmark.name])) as outcome:
+        records, library = tracked_processes(outcome), str((outcome.folder / "library").resolve())
+    return {benchmark.name: Tracked(records, rename=renamer(benchmark), library=library)}
+
+
+TARGET = Target(count, check, stopwatch, track)
 
 
 def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:
@@ -160,7 +180,7 @@ def _build(benchmark: Benchmark[CompiledCode], compiler: Compiler) -> Path:
 
 
 def _generate(benchmark: Benchmark[CompiledCode], sources: Sequence[Path]) -> dict[str, str]:
-    """Each piece is a file that starts on the user's first line, so that messages name theirs."""
+    """Write each piece as a file that starts on the user's first line, so errors name that line."""
     home = benchmark.home
 
     def anchored(code: str) -> str:
@@ -220,7 +240,7 @@ def _source_flags(source: Path, home: Path) -> Iterator[str]:
 
 
 def _with_real_paths(roots: Sequence[Path], text: str) -> str:
-    """Generated files end in .rs only because old rustc refuses a `>`."""
+    """Restore the user's paths, and drop the `.rs` that old rustc needs after `<stmt>`."""
     text = re.sub(r"(<(?:stmt|setup|global_setup)>)\.rs", r"\1", text)
     return re.sub(_ROOT.format(r"(\d+)"), lambda found: str(roots[int(found[1])]), text)
 
@@ -237,3 +257,41 @@ def _rename(sources: Sequence[Path], symbol: Symbol) -> Symbol:
         homes = (str(source) for source in sources if _module_name(source) == module)
         file = next(homes, "<global_setup>")
     return Symbol(file, name, symbol.object)
+
+
+def _shift_columns(text: str) -> str:
+    """Correct the columns of first lines, for the brace that the harness puts before them."""
+
+    def shifted(found: re.Match[str]) -> str:
+        has_brace = found[2] == "1" and found[1] != "<global_setup>"
+        return f"{found[1]}:{found[2]}:{max(int(found[3]) - has_brace, 1)}"
+
+    return _PLACE.sub(shifted, text)
+
+
+def tidy_errors(said: str) -> str:
+    def without_brace(found: re.Match[str]) -> str:
+        return found[1] + found[2] + re.sub(r"(?m)^( +\| ) ", r"\1", found[3])
+
+    said = re.split(r"(?m)^error: aborting due to", said)[0]
+    said = _FIRST_LINE.sub(without_brace, _shift_columns(_HARNESS_LINES.sub("", said))).rstrip()
+    if "captured variable in an `FnMut` closure" in said:
+        return f"Pass a reference, as in keep(&xs), or set `rerun_setup=True`.\n{said}"
+    if "requires panic strategy `abort`" in said:
+        return f'A crate was built with panic=abort. Add `flags=["-Cpanic=abort"]`.\n{said}'
+    return said
+
+
+def explain_panic(task: TaskSpec, error: str) -> str:
+    """A panic's message with the user's line, in place of the exit status that followed it."""
+    _, panicked, message = error.partition(" panicked at ")
+    if not panicked:
+        return error
+    message = _shift_columns(
+        message.replace(f"{GENERATED}/", "").partition("\n  note: run with")[0]
+    )
+    code = {"<stmt>": task.stmt, "<setup>": task.setup}
+    if place := _PLACE.search(message):
+        lines = code.get(place[1], task.global_setup).split("\n")
+        message += "".join(f"\n  {place[2]} | {line}" for line in lines[int(place[2]) - 1 :][:1])
+    return f"The benchmark panicked at {message}"

@@ -9,12 +9,12 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from instrbench.callgrind.reader import read_dumps
-from instrbench.callgrind.reader.parts import dump_label
 from instrbench.errors import InstrbenchError
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.forkserver.server import COUNTED, Outcome, RunJob
-from instrbench.model.costs import Costs
+from instrbench.results.costs import Costs
+from instrbench.results.reader import read_dumps
+from instrbench.results.reader.parts import dump_label
 
 # The first run is shown from this many times the counted one, if it also does this many more
 # instructions. Any first run does some more: it meets cold caches, and unspecialised bytecode.
@@ -53,7 +53,7 @@ def count_first_run(
     more = _least_more(benchmark)
     # Blocks differ in length, so this errs on the side of looking.
     least = max(blocks.counted * _TIMES / 2, blocks.counted + more / _MOST_IN_A_BLOCK)
-    if not benchmark.first_run or blocks.first < least:
+    if not benchmark.settings.first_run or blocks.first < least:
         return None, []
     once = replace(benchmark, number=1, definition=replace(benchmark.definition, warmup=0))
     try:

@@ -5,29 +5,25 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from instrbench.callgrind.failures import log_warnings
-from instrbench.callgrind.reader import read_dumps
-from instrbench.callgrind.reader.parts import Dump, dump_label, join_dumps, split_dumps
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.scratch import full_disk_hint
-from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.benchmark import Benchmark, RunOptions, make_result
+from instrbench.measure.detail import plain_file, plain_symbol, without_callers
+from instrbench.measure.failures import log_warnings
 from instrbench.measure.forkserver.first_run import RunSizes, count_first_run, growth_warning
 from instrbench.measure.forkserver.server import COUNTED, Outcome, RunJob
-from instrbench.measure.forkserver.warnings import (
-    busy_threads_warning,
-    optimised_away_warning,
-    slow_setup_warning,
-    uncounted_child_warning,
-)
-from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
-from instrbench.model.costs import Costs, FunctionCost
-from instrbench.model.environment import Environment
-from instrbench.model.extras import Extras
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import UNKNOWN
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.environment import Environment
+from instrbench.results.reader import read_dumps
+from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_dumps
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import UNKNOWN
+from instrbench.results.warnings import Coded
 
 _BOUNDARY = "instrbench_next_batch"
 _LOOPS = ("instrbench_loop", "instrbench_empty_loop")
+_SLOW_SETUP_SECONDS = 2
+_THREAD_EXIT = 30_000  # instructions: a thread that has been waited for may still have to end
 
 
 def job_result(
@@ -68,18 +64,28 @@ def job_result(
         roots=roots,
         warnings=[
             *warnings,
-            *used_up,
-            *growth_warning(blocks),
-            *optimised_away_warning(benchmark, stmt, costs, empty),
-            *uncounted_child_warning(outcome, len(outcome.children) - len(children)),
-            *busy_threads_warning(dumps.get("afterwards"), costs, benchmark.number),
-            *slow_setup_warning(benchmark, outcome),
+            *(Coded("used-up", text) for text in used_up),
+            *(Coded("growing-runs", text) for text in growth_warning(blocks)),
+            *(
+                Coded("optimised-away", w)
+                for w in optimised_away_warning(benchmark, stmt, costs, empty)
+            ),
+            *(
+                Coded("child-left-out", w)
+                for w in uncounted_child_warning(outcome, len(outcome.children) - len(children))
+            ),
+            *(
+                Coded("busy-threads", w)
+                for w in busy_threads_warning(dumps.get("afterwards"), costs, benchmark.number)
+            ),
+            *(Coded("slow-setup", w) for w in slow_setup_warning(benchmark, outcome)),
             *log_warnings(outcome.log),
         ],
         generated={"<stmt>": task.stmt, "<setup>": task.setup, "<global_setup>": task.global_setup},
         profile=b"".join(starmap(join_dumps, kept)) if options.keep_profile else None,
         baseline=Costs(empty.events, empty.functions) if options.count_empty_loop else None,
-        extras=Extras(first_run, sum(d.rep_turns() for _, dumps in kept for d in dumps) or None),
+        first_run=first_run,
+        repeated=sum(d.rep_turns() for _, dumps in kept for d in dumps) or None,
     )
 
 
@@ -149,3 +155,52 @@ def _counted_dumps(
         preamble, dumps = split_dumps(profile.read_bytes())
         labels = COUNTED if profile == outcome.profile else (None,)
         yield preamble, [dump for dump in dumps if dump_label(dump.trigger) in labels]
+
+
+def optimised_away_warning(
+    benchmark: Benchmark[Any], stmt: str | None, costs: Costs, empty: Costs
+) -> list[str]:
+    if not stmt or stmt in ("pass", ";"):
+        return []
+    if costs.total > empty.total + max(2 * benchmark.number, empty.total // 30):
+        return []
+    cure = (
+        "Give it variables in place of constants, which Python folds."
+        if benchmark.definition.language == "python"
+        else "Pass its result to keep(...), and its inputs as variables of the set-up."
+    )
+    return [
+        f"The statement counts about as much as an empty one ({costs.total:,} against "
+        f"{empty.total:,}): the optimiser has probably deleted it. {cure}"
+    ]
+
+
+def uncounted_child_warning(outcome: Outcome, left_out: int) -> list[str]:
+    if not left_out and not outcome.events["statement"][1] and not outcome.used_helper:
+        return []
+    return [
+        "A child process is left out of the count: it was started before the statement, was "
+        "killed, was not waited for, or is a fork of another program. Count the whole with "
+        "Timer.command() or `instrbench exec`, which follow every process."
+    ]
+
+
+def busy_threads_warning(afterwards: Costs | None, costs: Costs, number: int) -> list[str]:
+    if not afterwards or afterwards.total < max(_THREAD_EXIT, costs.total / number / 100):
+        return []
+    return [
+        "Other threads were still working when the statement returned, and the rest of their work "
+        "is left out. Make the statement wait for them."
+    ]
+
+
+def slow_setup_warning(benchmark: Benchmark[Any], outcome: Outcome) -> list[str]:
+    if getattr(benchmark.code, "request", None):  # Another tool's rules say when the set-up runs.
+        return []
+    seconds = outcome.events["statement"][0] / 1e9
+    if seconds < max(_SLOW_SETUP_SECONDS, outcome.seconds / 2):
+        return []
+    return [
+        "Most of this benchmark's time went into repeating its set-up before every run. The count "
+        "is right; if the statement leaves its input as it was, `rerun_setup=False` is quicker."
+    ]

@@ -13,9 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from instrbench.callgrind.failures import explain, is_valgrinds_doing
-from instrbench.callgrind.hangs import explaining_hangs
-from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import (
     DISCARD,
@@ -29,7 +26,9 @@ from instrbench.host.processes import (
 )
 from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.failures import explain, is_valgrinds_doing
 from instrbench.measure.forkserver.helpers import Helpers
+from instrbench.measure.valgrind import find_valgrind
 
 COUNTED = ("statement", "garbage")  # the labels of the dumps that make up a job's count
 _LOG_BYTES = 1 << 16
@@ -100,9 +99,7 @@ class Server:
         self.folder = folder
         self._ids = itertools.count(1)
         self._is_native, made = benchmark.native, benchmark.definition
-        valgrind = (
-            [] if self._is_native else find_valgrind().command(folder, made.simulate, made.method)
-        )
+        valgrind = [] if self._is_native else find_valgrind().command(folder, made.simulate)
         channel = _Channel(folder / f"{0:08x}")
         try:
             with open(DISCARD, "wb") as stdout, open(channel.folder / "stderr", "wb") as stderr:
@@ -157,11 +154,8 @@ class Server:
                     (channel.folder / name).symlink_to(content)
                 else:
                     (channel.folder / name).write_bytes(content)
-            with (
-                self._helpers.watching() as used_helper,
-                explaining_hangs(self.folder, options.announce),
-            ):
-                deadline = options.deadline(benchmark.timeout)
+            with self._helpers.watching() as used_helper:
+                deadline = options.deadline(benchmark.settings.timeout)
                 self._request(job, benchmark)
                 self._wait(channel, deadline, "status", "unforked")
             if "unforked" in events:
@@ -185,7 +179,7 @@ class Server:
 
     def _request(self, job: int, benchmark: Benchmark[Any]) -> None:
         made = benchmark.definition
-        watched = made.method >= 2 and not self._is_native
+        watched = not self._is_native
         fields = job, benchmark.number, made.warmup, made.rerun_setup, bool(made.simulate)
         switches = watched, watched and not benchmark.exact_warmup, self._is_native
         assert self._guard.process.stdin is not None

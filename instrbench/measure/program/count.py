@@ -1,37 +1,48 @@
 """Counting an existing program: as a whole, inside one function, or region by region."""
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from importlib.util import source_from_cache
+from pathlib import Path
 
-from instrbench.callgrind.log import Log
 from instrbench.errors import MeasurementError
-from instrbench.host.preload import built_library
-from instrbench.host.processes import available_cores
-from instrbench.host.project import project_roots
-from instrbench.host.scratch import temporary_folder
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target
-from instrbench.measure.environment import machine_environment
+from instrbench.host.processes import available_cores, leaving_no_valgrinds
+from instrbench.host.project import project_root, project_roots
+from instrbench.host.reading import is_elf
+from instrbench.host.scratch import built_library, temporary_folder
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target, make_result
+from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.program.function import count_inside
 from instrbench.measure.program.invocation import Command, Regions, prepare, region_prefix
+from instrbench.measure.program.log import Log
+from instrbench.measure.program.memory import track_command
+from instrbench.measure.program.native import stopwatch
 from instrbench.measure.program.regions import RegionCost
-from instrbench.measure.program.run import Run, Runner
-from instrbench.measure.program.scripts import record_scripts
-from instrbench.measure.program.stopwatch import stopwatch
-from instrbench.measure.results import make_result, plain_file, plain_symbol, without_callers
-from instrbench.model.costs import Costs
-from instrbench.model.environment import Environment
-from instrbench.model.extras import Extras
-from instrbench.model.stats import CallgrindStats
+from instrbench.measure.program.run import Run, Starter
+from instrbench.measure.valgrind import find_valgrind, machine_environment
+from instrbench.results.costs import Costs
+from instrbench.results.environment import Environment
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import Coded
+
+_SUFFIXES = (
+    *(".py", ".pyc", ".sh", ".bash", ".pl", ".pm", ".rb", ".lua", ".php", ".jar", ".class"),
+    *(".js", ".mjs", ".cjs", ".wasm", ".awk", ".tcl", ".R", ".jl"),
+)
+# SYSCALL[71,1](257) sys_openat ( 4294967196, 0x40290b1(/src/tool/__init__.py), 524288 ) --> ...
+_OPENED = re.compile(rb"sys_open\w* \( (?:\d+, )?0x\w+\((.*)\), ")
 
 
 def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
     with temporary_folder() as folder:
-        deadline = options.deadline(benchmark.timeout, "The program")
-        runner = Runner(benchmark, options, prepare(benchmark, folder), deadline)
-        runs = _make_runs(runner)
-        record_scripts(runner)
+        deadline = options.deadline(benchmark.settings.timeout, "The program")
+        starter = Starter(benchmark, options, prepare(benchmark, folder), deadline)
+        runs = _make_runs(starter)
+        record_scripts(starter)
     warnings = [warning for run in runs for warning in run.warnings]
     environment = program_environment([run.totals.log for run in runs])
     is_beside = benchmark.code.regions is Regions.BESIDE_WHOLE
@@ -43,31 +54,30 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
         if not is_beside:
             raise MeasurementError(problem)
         costs.clear()
-        warnings.append(f"Only the whole program is counted. {problem}")
+        warnings.append(
+            Coded("unbalanced-regions", f"Only the whole program is counted. {problem}")
+        )
     if is_beside or not costs:
         costs[benchmark.name] = [run.totals.whole() for run in runs]
-    return {name: _result(runner, each, environment, warnings) for name, each in costs.items()}
+    return {name: _result(starter, each, environment, warnings) for name, each in costs.items()}
 
 
 # A missing program fails its own benchmark and no other, so there is nothing to check beforehand.
-TARGET = Target(count, stopwatch=stopwatch)
+TARGET = Target(count, time=stopwatch, memory=track_command)
 
 
-def _make_runs(runner: Runner) -> list[Run]:
-    benchmark = runner.benchmark
+def _make_runs(starter: Starter) -> list[Run]:
+    benchmark = starter.benchmark
     for _ in range(benchmark.definition.warmup):
-        runner.run()
+        starter.run()
     if benchmark.definition.function is not None:
-        return count_inside(runner, benchmark.definition.function, benchmark.number)
+        return count_inside(starter, benchmark.definition.function, benchmark.number)
     by_region = benchmark.code.regions is not Regions.IGNORED
-    return [runner.run(by_region=by_region) for _ in range(benchmark.number)]
+    return [starter.run(by_region=by_region) for _ in range(benchmark.number)]
 
 
 def program_environment(logs: Sequence[Log]) -> Environment:
-    """With the real CPUs, unless the library that answers for them was loaded.
-
-    It is not under method 1, nor into a static program.
-    """
+    """The machine's environment. A static program sees the real CPUs, so those are recorded."""
     library = built_library("steady")
     if library and all(os.path.realpath(library) in log.objects for log in logs):
         return machine_environment()
@@ -75,20 +85,20 @@ def program_environment(logs: Sequence[Log]) -> Environment:
 
 
 def _result(
-    runner: Runner, runs: Sequence[RegionCost], environment: Environment, warnings: list[str]
+    starter: Starter, runs: Sequence[RegionCost], environment: Environment, warnings: list[str]
 ) -> CallgrindStats:
-    benchmark, invocation = runner.benchmark, runner.invocation
+    benchmark, invocation = starter.benchmark, starter.invocation
     costs = without_callers(Costs.sum(run.costs for run in runs))
     entries = sum(run.entries for run in runs)
     return make_result(
         benchmark,
-        runner.options,
+        starter.options,
         costs.renamed(plain_symbol, plain_file),
         environment,
         roots=project_roots(benchmark.home, invocation.program.resolve().parent),
-        warnings=[*warnings, *_shared_region_warning(runs)],
+        warnings=[*warnings, *(Coded("shared-region", w) for w in _shared_region_warning(runs))],
         profile=b"".join(run.profile for run in runs),
-        extras=Extras(repeated=sum(run.rep_turns for run in runs) or None),
+        repeated=sum(run.rep_turns for run in runs) or None,
         facts=invocation.facts | ({"entries": entries} if entries else {}),
     )
 
@@ -100,3 +110,38 @@ def _shared_region_warning(runs: Sequence[RegionCost]) -> list[str]:
         "Several threads enter regions. A region counts all the threads of its process, so it "
         "may hold work that another did meanwhile. --function counts each thread by itself."
     ]
+
+
+# Finding the scripts and modules that a program reads, which no profile names.
+# A profile of `python -m tool` shows only the interpreter. `compare` has to know whose `tool` that
+# was, so the program runs once more, uncounted, while Valgrind lists its system calls.
+def record_scripts(starter: Starter) -> None:
+    """Record the scripts that the program reads, for `compare`. Skip the project's own binaries."""
+    benchmark, program = starter.benchmark, starter.invocation.program.resolve()
+    is_own = program.is_relative_to(project_root(benchmark.home))
+    if starter.options.record_files and not (is_own and is_elf(program)):
+        starter.options.record(benchmark, [program, *_scripts_read(starter)])
+
+
+def _scripts_read(starter: Starter) -> set[Path]:
+    invocation = starter.invocation
+    with temporary_folder() as folder, leaving_no_valgrinds(folder):
+        tracing = "--instr-atstart=no", "--trace-syscalls=yes"
+        with invocation.start([*find_valgrind().command(folder), *tracing]) as program:
+            program.wait(starter.deadline)
+        # A script that ends in `exec` is only known from the arguments: the log starts afresh.
+        names = {*invocation.argv, *(name for log in folder.glob("log.*") for name in _opened(log))}
+    files = (invocation.cwd / _source(name) for name in names if name.endswith(_SUFFIXES))
+    return {file for file in files if os.path.isfile(file)}
+
+
+def _opened(log: Path) -> Iterator[str]:
+    with log.open("rb") as lines:
+        yield from (os.fsdecode(found[1]) for line in lines if (found := _OPENED.search(line)))
+
+
+def _source(name: str) -> str:
+    """The source of a .pyc file, which is all that Python reads of an unchanged module."""
+    with suppress(ValueError):
+        return source_from_cache(name) if name.endswith(".pyc") else name
+    return name

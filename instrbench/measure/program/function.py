@@ -13,15 +13,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from instrbench.errors import MeasurementError
-from instrbench.measure.program import stacks
+from instrbench.host import binaries
+from instrbench.host.binaries import Defined
+from instrbench.host.words import some
+from instrbench.measure.program import names
 from instrbench.measure.program.names import Wanted, bare, batches, matches
 from instrbench.measure.program.regions import RegionCost
-from instrbench.measure.program.run import Run, Runner
-from instrbench.model.costs import Costs
-from instrbench.model.symbols import Symbol
-from instrbench.model.words import some
-from instrbench.toolchain import binaries
-from instrbench.toolchain.binaries import Defined
+from instrbench.measure.program.run import Run, Starter
+from instrbench.results.costs import Costs
+from instrbench.results.symbols import Symbol
+from instrbench.results.warnings import Coded
 
 _HANDS_OVER = re.compile(
     r"pthread_(?:create|join|cond_|barrier_wait)|sem_(?:post|wait)|sched_yield|syscall$"
@@ -31,12 +32,12 @@ _VALGRINDS_OWN = re.compile(r".*/(?:callgrind-|vgpreload_)[^/]*-linux[^/]*")
 _SHOWN = 5
 
 
-def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
+def count_inside(starter: Starter, name: str, number: int) -> list[Run]:
     """Runs that add up to `number` times the work inside `name`. Raises why, if it never ran."""
     wanted = Wanted(name)
-    own = binaries.functions(str(runner.invocation.program))
+    own = binaries.functions(str(starter.invocation.program))
     guess = wanted.guess(each.name for each in own)
-    plan, runs = [guess], [runner.run(guess)]
+    plan, runs = [guess], [starter.run(guess)]
     objects = [path for path in runs[0].totals.log.objects if not _VALGRINDS_OWN.fullmatch(path)]
     defined = [each for path in objects for each in binaries.functions(path)]
     meant = [each for each in defined if wanted.means(each.name)]
@@ -47,42 +48,44 @@ def count_inside(runner: Runner, name: str, number: int) -> list[Run]:
         )
     costs, warnings = runs[0].totals.whole().costs, []
     if not _is_settled(wanted, guess, defined, costs):
-        everything = _survey(runner, f"which symbols {name!r} stands for").costs
+        everything = _survey(starter, f"which symbols {name!r} stands for").costs
         ran = [symbol for symbol in everything.functions if wanted.means(symbol.function)]
         outermost = _outermost(everything, ran)
         if {s for s in everything.functions if matches(guess, s.function)} != set(outermost):
             plan = batches(symbol.function for symbol in outermost)
-            runs = [runner.run(patterns) for patterns in plan]
+            runs = [starter.run(patterns) for patterns in plan]
             costs = Costs.sum(run.totals.whole().costs for run in runs)
         warnings += _left_out_warning(everything, costs, ran, outermost)
     if not costs.total:
         raise MeasurementError(_why_it_never_ran(wanted, objects, defined))
-    _check_stack(runner, wanted, costs)
+    _check_stack(starter, wanted, costs)
     warnings += _handed_over_warnings(name, runs[0], costs)
     if hosts := _inlined_into(wanted, sorted({each.object for each in meant})):
         warnings.append(
             f"{name} is also inlined into {some(hosts)}. If that runs, its share is left out. "
             + _keep_apart(defined)
         )
-    runs[0] = Run(runs[0].totals, (*runs[0].warnings, *warnings))
-    return runs + [runner.run(patterns) for patterns in plan * (number - 1)]
+    runs[0] = Run(
+        runs[0].totals, (*runs[0].warnings, *(Coded("function-in-part", w) for w in warnings))
+    )
+    return runs + [starter.run(patterns) for patterns in plan * (number - 1)]
 
 
-def _check_stack(runner: Runner, wanted: Wanted, costs: Costs) -> None:
+def _check_stack(starter: Starter, wanted: Wanted, costs: Costs) -> None:
     """Raise if the count does not end where the function does."""
     name = wanted.text
-    if stacks.left_go_stack(costs):
+    if names.left_go_stack(costs):
         raise MeasurementError(
             f"{name} cannot be counted by itself: Go's runtime moved to another stack inside it, "
             "as it does to grow a stack or to schedule, and Callgrind lost track of where it ends. "
             "Count the whole program."
         )
     functions = {symbol.function for symbol in costs.functions if wanted.means(symbol.function)}
-    if not stacks.may_have_switched(costs, functions):
+    if not names.may_have_switched(costs, functions):
         return
-    keeping = replace(runner, options=replace(runner.options, keep_profile=True))
-    whole = _survey(keeping, f"whether {name!r} switches stacks", stacks.ADDRESS_OPTIONS)
-    if stacks.lost_track(os.fsdecode(whole.profile), costs, functions):
+    keeping = replace(starter, options=replace(starter.options, keep_profile=True))
+    whole = _survey(keeping, f"whether {name!r} switches stacks", names.ADDRESS_OPTIONS)
+    if names.lost_track(os.fsdecode(whole.profile), costs, functions):
         raise MeasurementError(
             f"{name} cannot be counted by itself: it switches to another stack, as fibers and "
             "coroutines do, and Callgrind lost track of where it ends. Put a region around its "
@@ -90,9 +93,9 @@ def _check_stack(runner: Runner, wanted: Wanted, costs: Costs) -> None:
         )
 
 
-def _survey(runner: Runner, question: str, options: Sequence[str] = ()) -> RegionCost:
+def _survey(starter: Starter, question: str, options: Sequence[str] = ()) -> RegionCost:
     try:
-        return runner.run(options=options).totals.whole()
+        return starter.run(options=options).totals.whole()
     except MeasurementError as error:
         raise MeasurementError(
             f"The program was run a second time, to learn {question}. "

@@ -12,12 +12,12 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import IO, Any
 
-from instrbench.callgrind.failures import explain
-from instrbench.callgrind.valgrind import fixed_environment
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import DISCARD, Guarded
 from instrbench.host.project import project_root
 from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.failures import explain
+from instrbench.measure.valgrind import fixed_environment
 from instrbench.measure.variables import passed_variables, without_values
 
 PADDING = "INSTRBENCH_PADDING"
@@ -105,13 +105,11 @@ def prepare(benchmark: Benchmark[Command], folder: Path) -> Invocation:
     argv = (_steady_path(command.argv[0], program, cwd, home), *command.argv[1:])
 
     given, environment = benchmark.definition.environ, benchmark.process_environment
-    inherited = passed_variables(benchmark.pass_environ)
+    inherited = passed_variables(benchmark.settings.pass_environ)
     if command.inherit_environ:
         inherited = {name: value for name, value in os.environ.items() if name not in given}
         both = {**inherited, **given}
-        environment = fixed_environment(
-            both, benchmark.task.num_threads, benchmark.definition.method
-        )
+        environment = fixed_environment(both, benchmark.task.num_threads, native=benchmark.native)
         unwanted = {"LC_ALL", "TZ"} - both.keys()
         environment = {name: environment[name] for name in sorted(environment.keys() - unwanted)}
 
@@ -162,7 +160,7 @@ def _steady_path(name: str, program: Path, cwd: Path, home: Path) -> str:
 
 
 def _padded(argv: tuple[str, ...], environment: dict[str, str]) -> dict[str, str]:
-    """With a first variable that fills the arguments and variables up to a whole page.
+    """Add a first variable that fills the arguments and variables up to a whole page.
 
     They lie at the top of the stack, and string routines take other paths near a page's end. The
     program's path is there twice, the second time for AT_EXECFN.

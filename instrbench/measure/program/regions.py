@@ -8,12 +8,12 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from instrbench.callgrind.log import MARK, Log
-from instrbench.callgrind.reader.parser import Parser
-from instrbench.callgrind.reader.parts import END, Dump, join_dumps, split_dumps
-from instrbench.callgrind.reader.source import Lines
-from instrbench.callgrind.reader.tally import Tally
-from instrbench.model.costs import Costs
+from instrbench.measure.program.log import MARK, Log
+from instrbench.results.costs import Costs
+from instrbench.results.reader.parser import Parser
+from instrbench.results.reader.parts import END, Dump, join_dumps, split_dumps
+from instrbench.results.reader.source import Lines
+from instrbench.results.reader.tally import Tally
 
 LONGEST_NAME = 200  # bytes
 

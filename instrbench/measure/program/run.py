@@ -6,23 +6,18 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from instrbench.callgrind.failures import explain, is_valgrinds_doing, log_warnings
-from instrbench.callgrind.hangs import explaining_hangs
-from instrbench.callgrind.log import Log
-from instrbench.callgrind.valgrind import find_valgrind
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.processes import (
     DISCARD,
     Deadline,
     Guarded,
     Tail,
-    TimedOut,
     kill_valgrinds,
     leaving_no_valgrinds,
     valgrinds_of,
@@ -30,9 +25,13 @@ from instrbench.host.processes import (
 )
 from instrbench.host.scratch import full_disk_hint, temporary_folder
 from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.failures import explain, is_valgrinds_doing, log_warnings
 from instrbench.measure.program.invocation import Command, Invocation
+from instrbench.measure.program.log import Log
 from instrbench.measure.program.names import stem
 from instrbench.measure.program.regions import RegionTotals
+from instrbench.measure.valgrind import find_valgrind
+from instrbench.results.warnings import Coded
 
 # A forked child starts with a copy of its parent's counts, and exec discards them. A dump just
 # before either leaves nothing to copy or to lose.
@@ -44,9 +43,8 @@ _MANY_ENTRIES = 5000
 _GRACE_SECONDS = 2  # for children that are still running when the program ends
 _STOPPED = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
 _ONLY_UNDER_VALGRIND = (
-    "Run once more without Valgrind, it succeeded. Under Valgrind a program cannot reserve more "
-    "than about 60 GiB of addresses, lacks the newest system calls, and is slow enough to miss "
-    "its own deadlines. Make it ask for less, or try a newer Valgrind."
+    "If it works without Valgrind: there a program cannot reserve more than about 60 GiB of "
+    "addresses, lacks the newest system calls, and is slow enough to miss its own deadlines."
 )
 
 
@@ -68,7 +66,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Runner:
+class Starter:
     """Runs one benchmark's program, as often as needed. Its timeout covers all the runs."""
 
     benchmark: Benchmark[Command]
@@ -99,7 +97,6 @@ class Runner:
             leaving_no_valgrinds(folder),
             closing(_Collector(folder, totals)) as collector,
             self._start(collector, options, output) as guarded,
-            explaining_hangs(folder, self.options.announce),
         ):
             process = guarded.process
             try:
@@ -119,7 +116,7 @@ class Runner:
         made = self.benchmark.definition
         options = [*(f"--dump-before={name}" for name in _DUMP_BEFORE), *options]
         command = [
-            *find_valgrind().command(collector.folder, made.simulate, made.method),
+            *find_valgrind().command(collector.folder, made.simulate),
             *collector.options(),
             *sorted(options, key=lambda option: (stem(option.partition("=")[2]), option)),
         ]
@@ -135,7 +132,7 @@ class Runner:
         def read_log() -> None:
             before = log.marks
             collector.step()
-            if before < 2 * _MANY_ENTRIES <= log.marks and self.options.announce:
+            if before < 2 * _MANY_ENTRIES <= log.marks:
                 self.options.announce(
                     f"The program has entered regions {_MANY_ENTRIES:,} times, and Callgrind "
                     "writes its counts out twice each time. A region around the loop would be "
@@ -172,16 +169,9 @@ class Runner:
         is_explained = any(is_valgrinds_doing(log.text(pid)) for pid in log.processes)
         is_explained = is_explained or bool(disk_hint) or process.returncode in _STOPPED
         del reasons[2:]
-        if not is_explained and self._succeeds_without_valgrind():
+        if not is_explained:
             reasons.append(_ONLY_UNDER_VALGRIND)
         raise MeasurementError("\n".join(reasons) + disk_hint)
-
-    def _succeeds_without_valgrind(self) -> bool:
-        """It is given as long as it has had so far."""
-        deadline = self.options.deadline(time.monotonic() - self.deadline.started)
-        with suppress(TimedOut, OSError), self.invocation.start() as guarded:
-            return guarded.wait(deadline)[0] == 0
-        return False
 
 
 def log_pipe(folder: Path) -> Path:
@@ -247,39 +237,44 @@ class _Collector:
             (self.folder / name).unlink()
 
 
-def _warnings(totals: Receiver, root: int, stopped: set[int]) -> list[str]:
-    log, found = totals.log, []
+def _warnings(totals: Receiver, root: int, stopped: set[int]) -> Iterator[str]:
+    log = totals.log
     for pid, child in log.processes.items():
-        found += log_warnings(log.text(pid))
+        yield from log_warnings(log.text(pid))
         if pid in stopped and not child.finished:
-            found.append(
+            yield Coded(
+                "child-left-out",
                 f"A child process ({child.name}) was still running when the program ended. It was "
-                "stopped, and its work is left out of the count. Make the program wait for it."
+                "stopped, and its work is left out of the count. Make the program wait for it.",
             )
         elif not child.finished:
-            found.append(
+            yield Coded(
+                "child-left-out",
                 f"A child process ({child.name}) was killed, or could not run under Valgrind, so "
-                "its work is left out of the count."
+                "its work is left out of the count.",
             )
         elif child.signal and pid != root:
-            found.append(
+            yield Coded(
+                "unsteady",
                 f"A child process ({child.name}) was stopped by {child.ending}. It is counted up "
-                "to that moment, which may vary from run to run."
+                "to that moment, which may vary from run to run.",
             )
-    found += (
-        f"The work of {name} before it called exec is left out: it has no execve symbol that "
-        "Callgrind could watch. Link it dynamically, or do not strip it."
-        for name in log.lost_at_exec
-    )
+    for name in log.lost_at_exec:
+        yield Coded(
+            "child-left-out",
+            f"The work of {name} before it called exec is left out: it has no execve symbol that "
+            "Callgrind could watch. Link it dynamically, or do not strip it.",
+        )
     if totals.unnoticed_forks():
-        found.append(
+        yield Coded(
+            "counted-twice",
             "The count is too high: a process forked without a fork, vfork or clone symbol that "
             "Callgrind could watch, so its earlier work is counted again in the child. Link it "
-            "dynamically, or do not strip it."
+            "dynamically, or do not strip it.",
         )
     if log.tampered:
-        found.append(
+        yield Coded(
+            "own-requests",
             "The program zeroes or stops Callgrind's counts with client requests of its own, so "
-            "work is left out. Use INSTRBENCH_BEGIN and INSTRBENCH_END in their place."
+            "work is left out. Use INSTRBENCH_BEGIN and INSTRBENCH_END in their place.",
         )
-    return found

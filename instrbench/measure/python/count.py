@@ -1,22 +1,26 @@
 """Counting and timing a Python statement or callable, from the jobs that a worker has run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
-from instrbench.measure.environment import machine_environment, python_name
+from instrbench.measure.forkserver.native import job_stopwatch, tracked_processes, with_tracker
 from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import Outcome
-from instrbench.measure.forkserver.stopwatch import job_stopwatch
+from instrbench.measure.memory.tracker import Tracked
 from instrbench.measure.python import search_path
-from instrbench.measure.python.code import PythonCode
+from instrbench.measure.python.functions import add_python_functions
 from instrbench.measure.python.imports import changed_module_warnings
 from instrbench.measure.python.jobs import Finished, make_job, run_job, run_to_end
-from instrbench.measure.python.launch import check_extension, read_report
-from instrbench.measure.python.packages import package_versions
+from instrbench.measure.python.launch import PythonCode, check_extension, read_report
+from instrbench.measure.valgrind import machine_environment, python_name
+from instrbench.results.warnings import Coded
 
 if TYPE_CHECKING:
     from instrbench.worker.messages import Job
@@ -26,6 +30,8 @@ _UNCONSUMED = (
     "The statement made a generator or another lazy iterator and did not run it, so that work is "
     "left out. Consume it: `list(generate())`."
 )
+# What the worker and .pth files import by themselves.
+_NOT_THE_USERS = {"instrbench", "cloudpickle", "_distutils_hack", "_virtualenv", "__main__"}
 
 
 def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
@@ -41,9 +47,12 @@ def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
             packages=package_versions(_users_modules(finished), launch.path),
         )
         roots = [*launch.projects, *search_path.site_folders()]
-        warnings = [*report["warnings"], *changed_module_warnings(at_start["values"])]
+        warnings = [Coded(*each) for each in report["warnings"]]
+        warnings += (
+            Coded("changed-module", w) for w in changed_module_warnings(at_start["values"])
+        )
         if after_first.get("iterator") and _leaves_an_iterator(benchmark, options, finished):
-            warnings.append(_UNCONSUMED)
+            warnings.append(Coded("unconsumed-iterator", _UNCONSUMED))
         imports = after_first.get("modules", [])
 
         @contextmanager
@@ -78,7 +87,16 @@ def stopwatch(benchmark: Benchmark[PythonCode], options: RunOptions, _: Results)
     return job_stopwatch(benchmark, run)
 
 
-TARGET = Target(count, lambda benchmark: check_extension(), stopwatch)
+def track(
+    benchmark: Benchmark[PythonCode], options: RunOptions, counted: Results
+) -> dict[str, Tracked]:
+    stats = counted[benchmark.name]
+    with run_job(with_tracker(benchmark, stats), options, tracked=True, as_for=stats) as finished:
+        records, real = tracked_processes(finished.outcome), finished.launch.aliases.to_real_paths
+    return {benchmark.name: Tracked(records, rename=lambda s: s._replace(file=real(s.file)))}
+
+
+TARGET = Target(count, lambda _: check_extension(), stopwatch, track, add_python_functions)
 
 
 def _users_modules(finished: Finished) -> set[str]:
@@ -91,10 +109,41 @@ def _leaves_an_iterator(
     benchmark: Benchmark[PythonCode], options: RunOptions, first: Finished
 ) -> bool:
     # Asking for an item may wait for ever, and then there is work left too.
-    limited = replace(benchmark, timeout=2 * first.outcome.seconds + _PROBE_SECONDS)
+    seconds = 2 * first.outcome.seconds + _PROBE_SECONDS
+    limited = replace(benchmark, settings=replace(benchmark.settings, timeout=seconds))
     try:
         job: Job = {**first.job, "probe": True, "is_extra": True}
         with run_to_end(limited, options, first.launch, job) as probe:
             return probe.report["unconsumed"]
     except MeasurementError:
         return True
+
+
+def package_versions(modules: Iterable[str], path: Iterable[Path]) -> dict[str, str]:
+    """The version of each distribution on `path` that provides one of `modules`."""
+    wanted = {name.partition(".")[0] for name in modules}
+    wanted -= sys.stdlib_module_names | _NOT_THE_USERS
+    versions = {}
+    for folder in path:
+        with suppress(OSError):
+            providers = _providers(folder, folder.stat().st_mtime_ns)
+            for name in wanted & providers.keys():
+                versions.update(providers[name])
+            wanted -= providers.keys()
+    return dict(sorted(versions.items()))
+
+
+@lru_cache(maxsize=64)
+def _providers(folder: Path, _modified: int) -> dict[str, dict[str, str]]:
+    """For each top-level module in `folder`, the distributions that it comes from."""
+    # importlib.metadata.packages_distributions() takes half a second where torch is installed.
+    providers: dict[str, dict[str, str]] = {}
+    for info in folder.glob("*.dist-info"):
+        name, _, version = info.stem.partition("-")
+        for listing in ("top_level.txt", "RECORD"):
+            with suppress(OSError):
+                lines = (info / listing).read_text(errors="replace").splitlines()
+                for top in {line.partition("/")[0] for line in lines}:
+                    providers.setdefault(top.partition(".")[0], {})[name.lower()] = version
+                break
+    return providers

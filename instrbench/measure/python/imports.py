@@ -5,11 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from instrbench.measure.python import search_path, shipping
-from instrbench.measure.python.code import PythonCode
-from instrbench.measure.python.launch import Launch
+from instrbench.measure.python.launch import Launch, PythonCode
 from instrbench.worker.suite import settings_of
+
+SUITE_AS_MAIN = "__import__('instrbench.worker.suite').worker.suite.stand_in_for_main()"
 
 
 def choose_worker(code: PythonCode, home: Path) -> tuple[Launch, bytes | None, tuple[str, ...]]:
@@ -87,3 +89,41 @@ def uses_torch_unbound(given: PythonCode) -> bool:
     bound += [node.arg for node in nodes if isinstance(node, ast.arg)]
     only_read = all(isinstance(use, ast.Load) for use in uses)
     return bool(uses) and only_read and "torch" not in (name.split(".")[0] for name in bound)
+
+
+# What `from __main__ import f` means in a worker, whose own `__main__` is empty.
+# For a script's or a notebook's Timer, the objects that its code takes from there are sent along.
+# In a suite it means the suite, as it does when that file is run as a script.
+def taken_from_main(*sources: str | None) -> dict[str, Any]:
+    """The objects of this process's `__main__` that these pieces of code name."""
+    nodes = _nodes(sources)
+    names, aliases = set(), set()
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.module == "__main__":
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.alias) and node.name == "__main__":
+            aliases.add(node.asname or node.name)
+    if "*" in names:
+        names |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in aliases:
+            names.add(node.attr)
+    variables = vars(sys.modules["__main__"])
+    return {name: variables[name] for name in sorted(names) if name in variables}
+
+
+def imports_main(*sources: str | None) -> bool:
+    return any(
+        (isinstance(node, ast.ImportFrom) and node.module == "__main__")
+        or (isinstance(node, ast.alias) and node.name == "__main__")
+        for node in _nodes(sources)
+    )
+
+
+def _nodes(sources: tuple[str | None, ...]) -> list[ast.AST]:
+    if not any("__main__" in source for source in sources if source):
+        return []
+    try:
+        return [node for source in sources for node in ast.walk(ast.parse(source or ""))]
+    except (SyntaxError, ValueError):  # The worker will report it.
+        return []

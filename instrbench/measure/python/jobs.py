@@ -3,30 +3,33 @@
 import ast
 import marshal
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import TimedOut
-from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.benchmark import Benchmark, RunOptions, Skipped
 from instrbench.measure.forkserver.server import (
     LaterRunError,
     Outcome,
     failure,
     raise_if_unfinished,
 )
-from instrbench.measure.python.code import PythonCode
 from instrbench.measure.python.imports import choose_worker, uses_torch_unbound
-from instrbench.measure.python.launch import Launch, read_report
-from instrbench.measure.python.requests import FailedAssertion, raise_if_uncounted
-from instrbench.measure.python.turns import turn
+from instrbench.measure.python.launch import Launch, PythonCode, read_report
 from instrbench.measure.python.workers import borrow_worker
-from instrbench.model.stats import CallgrindStats
+from instrbench.results.stats import CallgrindStats
 
 if TYPE_CHECKING:
     from instrbench.worker.messages import Job, Report
+
+_changed = threading.Condition()
+_running = 0
+_started = 0
+_entry = threading.Lock()  # A job that runs alone holds this, so that no other starts.
 
 
 class Finished(NamedTuple):
@@ -48,7 +51,7 @@ def run_job(
     tracked: bool = False,
     as_for: CallgrindStats | None = None,
 ) -> AbstractContextManager[Finished]:
-    """A test may choose its own runs. With `as_for` it makes that result's, and then ends."""
+    """Run the benchmark in a worker. `as_for` reuses that result's number and warm-up."""
     launch, job = make_job(benchmark, hooked)
     if job["request"] and as_for and as_for.definition:
         made = as_for.definition
@@ -69,14 +72,14 @@ def run_to_end(
     while True:
         with borrow_worker(launch, benchmark, options) as server, ExitStack() as running:
             files = {**benchmark.code.files, "job": marshal.dumps(sent, 2)}
-            with turn(alone=alone) as had_company:
+            with turn(alone=alone) as overlapped:
                 try:
                     outcome = running.enter_context(server.run(benchmark, options, files))
                 except TimedOut:
-                    if alone := bool(job["request"]) and had_company():
+                    if alone := bool(job["request"]) and overlapped():
                         continue
                     raise
-                may_conflict = bool(job["request"]) and had_company()
+                may_conflict = bool(job["request"]) and overlapped()
             report = read_report(outcome.folder)
             if (changed := sent | report.get("again", {})) != sent:
                 sent = changed  # It found that it needs an event loop, say, or the native heap.
@@ -139,12 +142,11 @@ def make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "J
         "rerun_setup": benchmark.definition.rerun_setup,
         "restores": benchmark.definition.rerun_setup and code.stmt is None,
         "recursion_limit": None if code.suite else sys.getrecursionlimit(),
-        "warnings": list(warnings),
+        "warnings": [("strided-array", text) for text in warnings],
         "heap": code.heap,
         "awaits": False,
         "hooked": hooked,
-        "method": benchmark.definition.method,
-        "first_run": benchmark.first_run,
+        "first_run": benchmark.settings.first_run,
         "imports": [],
         "unread": _unread_variables(code.stmt or ""),
         "probe": False,
@@ -157,10 +159,56 @@ def make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "J
 
 
 def _unread_variables(stmt: str) -> list[str]:
-    """Those that the statement assigns and never reads. An iterator in one is left unconsumed."""
+    """The variables that `stmt` assigns and never reads. An iterator in one is never run."""
     try:
         names = [node for node in ast.walk(ast.parse(stmt)) if isinstance(node, ast.Name)]
     except (SyntaxError, ValueError):
         return []
     read = {name.id for name in names if not isinstance(name.ctx, ast.Store)}
     return sorted({name.id for name in names} - read)
+
+
+class FailedAssertion(MeasurementError):
+    """A test's assert failed. The worker's asserts are Python's, which show no values."""
+
+
+class Uncounted(MeasurementError):
+    """A test ended before the count that the job was for, or stopped there to describe it."""
+
+    def __init__(self, answer: Any = None) -> None:
+        super().__init__("Under Valgrind, the test ended before it came to this count.")
+        self.answer = answer
+
+
+def raise_if_uncounted(report: "Report") -> None:
+    if "skipped" in report:
+        raise Skipped(report["skipped"])
+    if "uncounted" in report:
+        raise Uncounted(report["uncounted"])
+
+
+@contextmanager
+def turn(*, alone: bool) -> Iterator[Callable[[], bool]]:
+    """Wait for a job's turn. Two tests may hold the same port or file, so one may run `alone`.
+
+    Gives a function that tells whether another job has run during this one.
+    """
+    global _running, _started
+    _entry.acquire()
+    try:
+        with _changed:
+            _changed.wait_for(lambda: not (alone and _running))
+            _running += 1
+            _started += 1
+            joined_others, number = _running > 1, _started
+    finally:
+        if not alone:
+            _entry.release()
+    try:
+        yield lambda: joined_others or _started != number
+    finally:
+        with _changed:
+            _running -= 1
+            _changed.notify_all()
+        if alone:
+            _entry.release()

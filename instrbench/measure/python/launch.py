@@ -1,35 +1,94 @@
 """What a Python worker imports, and the command that starts it in the same state every time."""
 
+import hashlib
+import itertools
 import marshal
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from instrbench.callgrind.failures import explain
-from instrbench.define import NEWEST
 from instrbench.errors import ToolError
-from instrbench.host.cache import cache_folder
-from instrbench.host.preload import built_library
 from instrbench.host.processes import Deadline, Guarded
 from instrbench.host.project import project_root
-from instrbench.host.scratch import full_disk_hint, temporary_folder
+from instrbench.host.scratch import (
+    built_library,
+    cache_folder,
+    full_disk_hint,
+    scratch_folder,
+    temporary_folder,
+)
+from instrbench.measure.failures import explain
 from instrbench.measure.python import search_path
-from instrbench.measure.python.aliases import Aliases
+from instrbench.measure.python.under_pytest import RunningTest
 
 if TYPE_CHECKING:
     from instrbench.worker.messages import Report
 
 PACKAGE = search_path.real(__file__).parents[2]
+# `Path(__file__).parent.parent` must still lead somewhere when it leaves the project, so this many
+# folders above a project are mirrored, each with this many entries at most.
+_LEVELS = 3
+_MOST_ENTRIES = 1000
+_STEP = "_"
+
+
+# Symlinks that give every project folder a path of the same length.
+# A longer `__file__` would move every object after it, and so change counts.
+@dataclass(frozen=True)
+class Aliases:
+    """Symbolic links in the scratch folder that stand for these folders."""
+
+    roots: tuple[Path, ...]  # the deepest first
+
+    @classmethod
+    def of(cls, roots: Iterable[Path]) -> "Aliases":
+        return cls(tuple(sorted(set(roots), key=lambda root: (-len(root.parts), root))))
+
+    def create(self) -> None:
+        for root in self.roots:
+            link = _link(root)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            _point(link, root)
+            for mirror, real in zip(link.parents[:_LEVELS], root.parents, strict=False):
+                with suppress(OSError), os.scandir(real) as entries:
+                    for entry in itertools.islice(entries, _MOST_ENTRIES):
+                        _point(mirror / entry.name, entry.path)
+
+    def to_worker_path(self, path: Path | str) -> str:
+        """`path` as the worker sees it."""
+        path = Path(path)
+        for root in self.roots:
+            if path.is_relative_to(root):
+                return str(_link(root) / path.relative_to(root))
+        return str(path)
+
+    def to_real_paths(self, text: str) -> str:
+        """`text` with the real paths."""
+        for root in self.roots:
+            link = _link(root)
+            for mirror, real in zip((link, *link.parents[:_LEVELS]), (root, *root.parents)):  # noqa: B905
+                text = text.replace(str(mirror), str(real))
+        return text
+
+
+def _link(root: Path) -> Path:
+    name = hashlib.sha256(os.fsencode(root)).hexdigest()[:12]
+    return scratch_folder().joinpath(f"at-{name}", *[_STEP] * _LEVELS)
+
+
+def _point(link: Path, target: Path | str) -> None:
+    with suppress(FileExistsError):
+        link.symlink_to(target)
 
 
 class Runner(NamedTuple):
-    """A module of worker/runners/, which runs another tool's benchmarks, with its options."""
+    """The module that runs another tool's benchmarks in the worker, with its options."""
 
     name: str
     options: tuple[tuple[str, object], ...]  # plain values, paths, and tuples of those
@@ -60,10 +119,11 @@ class Launch:
     imports: tuple[str, ...] = ()
     suite: Path | None = None
     runner: Runner | None = None  # in place of a suite
-    holders: tuple[str, ...] | None = None  # the suite's variables that hold Timers, once known
+    timer_variables: tuple[str, ...] | None = (
+        None  # the suite's variables that hold Timers, once known
+    )
     # A suite's worker serves the run that listed its benchmarks, and no other.
     run: object = None
-    method: int = NEWEST
     # The code that importing the suite read or looked for, whether or not it became a module.
     opened: tuple[str, ...] = field(default=(), compare=False)
 
@@ -109,7 +169,7 @@ def dry_run_imports(
 
 
 def read_report(folder: Path) -> "Report":
-    """It is empty where the worker left none."""
+    """The report that a worker left in `folder`, or an empty one."""
     report: Report = {}
     with suppress(OSError, EOFError, ValueError):
         report = marshal.loads((folder / "report").read_bytes())
@@ -128,7 +188,12 @@ def configure(
     if launch.suite:
         root = search_path.package_root(launch.home)
         package = ".".join(launch.home.relative_to(root).parts)
-        suite = package, launch.suite.stem, seen(launch.suite.with_suffix("")), launch.holders
+        suite = (
+            package,
+            launch.suite.stem,
+            seen(launch.suite.with_suffix("")),
+            launch.timer_variables,
+        )
     prefix = search_path.real(sys.prefix)
     executable = search_path.real(os.path.dirname(sys.executable)) / os.path.basename(
         sys.executable
@@ -138,7 +203,7 @@ def configure(
         "path": [seen(entry) for entry in launch.path],
         "packages": {name: seen(place) for name, place in launch.packages}
         | {"instrbench": f"{folder}/instrbench"},
-        "pth_lines": [(seen(place), line) for place, line in search_path.pth_lines(launch.method)],
+        "pth_lines": [(seen(place), line) for place, line in search_path.pth_lines()],
         "installed": (f"{folder}/", *(seen(place) + "/" for place in installed)),
         "prefix": seen(prefix),
         "executable": seen(executable),
@@ -160,7 +225,7 @@ def _virtual_environment() -> list[Path]:
 
 
 def interpreter_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    """With the variables that this interpreter may be unable to start without."""
+    """Add the variables that this interpreter may be unable to start without."""
     needed = {}
     library = os.path.join(sys.base_prefix, "lib")
     if library in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep):
@@ -168,3 +233,20 @@ def interpreter_environment(environment: Mapping[str, str]) -> dict[str, str]:
     if home := os.environ.get("PYTHONHOME"):
         needed["PYTHONHOME"] = home
     return needed | dict(environment)
+
+
+@dataclass(frozen=True)
+class PythonCode:
+    stmt: str | None  # None for a callable
+    setup: str | None
+    prologue: str = ""  # CopyIfCallgrind's set-ups
+    variables: tuple[str, ...] = ()  # the names in `globals`
+    heap: str = "fresh"
+    suite: Launch | None = None  # the worker that makes the callables and values itself...
+    objects: Mapping[str, Any] = field(default_factory=dict)  # ...or else those, to be pickled
+    test: RunningTest | None = None  # the test that they come from
+    # Modules with these prefixes are imported for each job, so that more Timers share a worker.
+    imported_late: tuple[str, ...] = ()
+    # Where the suite's worker has a runner: which benchmark it is to run, and files for that.
+    request: dict[str, Any] | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 how this process was started or which tests it collected."""
 
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -13,7 +14,10 @@ from types import ModuleType
 
 from instrbench.host.project import project_root
 from instrbench.measure.python import under_pytest
-from instrbench.measure.python.startup import startup_lines
+
+_CUSTOMISATIONS = ("sitecustomize", "usercustomize")
+# acme.hooks:install
+_ENTRY_POINT = re.compile(r"([\w.]+):([\w.]+)")
 
 
 def real(path: str | Path) -> Path:
@@ -37,7 +41,7 @@ def is_installed(path: Path) -> bool:
 
 
 def for_suite(first: Iterable[Path], last: Iterable[Path]) -> list[Path]:
-    """What a new interpreter has, between the suite's own folders."""
+    """A suite's import path: `first`, then what a new interpreter has, then `last`."""
     launcher = {real(""), real(os.path.dirname(sys.argv[0]))} - {*configured()}
     inherited = [entry for entry in _current() if entry not in launcher]
     return list(dict.fromkeys([*first, *inherited, *last]))
@@ -95,9 +99,29 @@ def editable_packages() -> dict[str, Path]:
     }
 
 
-def pth_lines(method: int) -> list[tuple[Path, str]]:
-    """The start-up code that the worker has to run, each line with its folder."""
-    return startup_lines(site_folders(), _table_finders(), method)
+def pth_lines() -> list[tuple[Path, str]]:
+    """The start-up code that `site` would run, each line with its folder."""
+    folders = site_folders()
+    has_starts = sys.version_info >= (3, 15)
+    starts = [f for folder in folders for f in _files(folder, "start")] if has_starts else []
+    lines = [
+        (folder, line)
+        for folder in folders
+        for file in _files(folder, "pth")
+        if file.with_suffix(".start") not in starts  # which stands in for its imports
+        for line in _lines(file)
+        if line.startswith(("import ", "import\t"))
+    ]
+    lines += [
+        (file.parent, f"import {found[1]}; {found[1]}.{found[2]}()")
+        for file in starts
+        for line in _lines(file)
+        if (found := _ENTRY_POINT.fullmatch(line.strip()))
+    ]
+    lines += [(Path("/"), f"import {name}") for name in _CUSTOMISATIONS if name in sys.modules]
+    # The worker finds editable packages by a table of its own.
+    replaced = tuple(f"import {name};" for name in _table_finders())
+    return [(folder, line) for folder, line in lines if not line.startswith(replaced)]
 
 
 def _table_finders() -> dict[str, ModuleType]:
@@ -163,3 +187,14 @@ def module_names(folder: Path) -> set[str]:
             if entry.name.endswith((".py", ".so")) or os.path.exists(f"{entry.path}/__init__.py")
         }
     return set()
+
+
+def _files(folder: Path, suffix: str) -> list[Path]:
+    return sorted(folder.glob(f"[!.]*.{suffix}"))
+
+
+def _lines(file: Path) -> list[str]:
+    try:
+        return file.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError):
+        return []

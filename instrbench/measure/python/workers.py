@@ -3,14 +3,18 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError
-from instrbench.host.preload import built_library, preloading
-from instrbench.host.scratch import full_disk_hint, new_folder, temporary_folder
+from instrbench.host.scratch import (
+    built_library,
+    full_disk_hint,
+    new_folder,
+    preloading,
+    temporary_folder,
+)
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.forkserver import pool
 from instrbench.measure.forkserver.server import Server
@@ -26,7 +30,6 @@ from instrbench.measure.python.launch import (
 def borrow_worker(
     launch: Launch, benchmark: Benchmark[Any], options: RunOptions
 ) -> AbstractContextManager[Server]:
-    launch = replace(launch, method=benchmark.definition.method)
     start = partial(_start, launch, benchmark, options)
     return pool.borrow(launch, benchmark, start, start_once=launch.run is not None)
 
@@ -48,7 +51,7 @@ def _start(
 def _files_of_imports(
     launch: Launch, benchmark: Benchmark[Any], options: RunOptions
 ) -> tuple[set[str], set[str]]:
-    """By a dry run: what Python read or looked for, and all that was opened through libc."""
+    """Make a dry run. Return what Python read or looked for, and what libc opened."""
     environment, cwd = benchmark.process_environment, benchmark.cwd
     with temporary_folder() as folder:
         (folder / "opened").touch()
@@ -70,7 +73,7 @@ def _preloading(name: str, folder: Path, environment: Mapping[str, str]) -> dict
 def _start_with_filled_cache(
     launch: Launch, benchmark: Benchmark[Any], options: RunOptions
 ) -> Server:
-    """Compiling a module leaves another heap than loading it, so such a start is made again."""
+    """Start a worker; twice if it had to compile a module, which leaves another heap."""
     server = _start_once(launch, benchmark, options)
     if not read_report(server.folder).get("cold"):
         return server

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from instrbench.gate.history import History
 from instrbench.gate.result import Diff
-from instrbench.model.facts import flatten
-from instrbench.model.memory import FIGURES
 from instrbench.report import cells, listing, memory, timing
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.report.listing import View
+from instrbench.results.artifact import Artifact
+from instrbench.results.figures import MEMORY_FIGURES
+from instrbench.results.stats import flatten
 
 _SIDES = ("base", "head", "delta")
 
@@ -32,7 +32,7 @@ def show(artifact: Artifact, view: View) -> str:
     if len(event_names) == 1:
         event_names = []
     own = ["name", "number", "total", *event_names, "error", "warnings", "uncounted"]
-    figures = FIGURES if any(stats.memory for stats in artifact.values()) else ()
+    figures = MEMORY_FIGURES if any(stats.memory for stats in artifact.values()) else ()
     own += figures
     timed = any(stats.time for stats in artifact.values())
     own += ["time_median", "time_iqr"] * timed
@@ -61,11 +61,11 @@ def diff(result: Diff, view: View) -> str:
     times = {row.name: timing.row_record(row)["time"] or {} for row in result.benchmarks}
     sides = ("base", "head") if any(times.values()) else ()
     has_memory = any(row.memory for row in result.benchmarks)
-    figures = [(name, side) for name in FIGURES for side in _SIDES] if has_memory else []
+    figures = [(name, side) for name in MEMORY_FIGURES for side in _SIDES] if has_memory else []
     for row in result.benchmarks:
         percent = None if row.percent is None else round(row.percent, 4)
         others = (
-            f"{c.name_of_figure} changed by {cells.signed(c.delta)}, with a limit of {c.limit}."
+            f"{c.figure} changed by {cells.signed(c.delta)}, with a limit of {c.limit}."
             for c in row.changes[1:]
             if c.direction
         )

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from instrbench.gate.result import Diff
-from instrbench.model.stats import CallgrindStats
 from instrbench.report import cells, listing, stacks
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.report.listing import View
+from instrbench.results.artifact import Artifact
+from instrbench.results.stats import CallgrindStats
 
 # The format has no comments, so a frame says what kind of stacks lie under it.
 _PYTHON, _NATIVE = "[Python functions, second run]", "[estimated stacks]"

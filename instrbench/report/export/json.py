@@ -9,13 +9,14 @@ from typing import Any
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.history import History
-from instrbench.gate.result import BenchmarkDiff, Diff, Figure
-from instrbench.model.stats import CallgrindStats
+from instrbench.gate.result import BenchmarkDiff, Diff
 from instrbench.report import listing, memory, timing
 from instrbench.report.explanation import FUNCTIONS
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
-from instrbench.store.json_text import Spread, lay_out
+from instrbench.report.listing import View
+from instrbench.results.artifact import Artifact
+from instrbench.results.json_text import Spread, lay_out
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import code_of
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")  # größe
 
@@ -64,7 +65,8 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
         "event": listing.event_of(stats, view.event),
         "total": total,
         "events": listing.events(stats),
-        "warnings": stats.warnings,
+        "warnings": tuple(map(str, stats.warnings)),
+        "warning_codes": tuple(map(code_of, stats.warnings)),
     }
     if stats.error is not None:
         record["error"] = stats.error
@@ -96,7 +98,8 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         **row.record(),
         "verdict": row.verdict.value,
         "gated": row.gated,
-        "warnings": row.warnings,
+        "warnings": tuple(map(str, row.warnings)),
+        "warning_codes": tuple(map(code_of, row.warnings)),
         "notes": row.notes,
     }
     if row.error is not None:
@@ -106,7 +109,7 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "whole": row.whole,
         "reasons": row.reasons,
         "other_events": [change.record() for change in row.other_events],
-        "first_run": row.first_run and figure_record(row.first_run),
+        "first_run": row.first_run and row.first_run.sides(),
         **memory.row_record(row),
         **timing.row_record(row),
         "hints": row.hints,
@@ -132,10 +135,6 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         if not culprit.python:
             record["culprit"]["lines"] = _lines(row.lines(culprit.own, row.deciding.event))
     return record
-
-
-def figure_record(figure: Figure) -> dict[str, int | None]:
-    return {"base": figure.base, "head": figure.head, "delta": figure.delta}
 
 
 def _lines(lines: Iterable[LineDelta]) -> list[dict[str, Any]]:

@@ -8,9 +8,9 @@ from instrbench.errors import EXIT_GATE_FAILED
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.report import cells, listing, memory, overview
 from instrbench.report.explanation import explain
+from instrbench.report.listing import View
 from instrbench.report.text import diff as text_diff
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.results.artifact import Artifact
 
 
 def show(artifact: Artifact, view: View) -> str:

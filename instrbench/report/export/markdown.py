@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 
 from instrbench.gate.result import Diff
-from instrbench.model.words import plural
+from instrbench.host.words import plural
 from instrbench.report import cells, memory, names, overview, remarks
 from instrbench.report.explanation import explain
+from instrbench.report.listing import View
 from instrbench.report.text import diff as text_diff
 from instrbench.report.text import show as text_show
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.results.artifact import Artifact
 
 # In bytes. Together they leave a workflow room for a few lines within GitHub's 65,536 characters.
 _HEADER, _TABLE, _REMARKS, _DETAILS = 2_000, 30_000, 10_000, 20_000

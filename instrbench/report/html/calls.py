@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol, standardize
 from instrbench.report.stacks import OTHER_CALLERS
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol, standardize
 
 Labelled = tuple[str, Symbol]
 """A function's label, which is its identity on both sides of a diff, and its standard name."""

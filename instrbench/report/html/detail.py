@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.model.stats import CallgrindStats
 from instrbench.report import cells, listing, memory, names, overview, remarks, timing
 from instrbench.report.explanation import allocator_calls
 from instrbench.report.html.page import Data, paragraph
 from instrbench.report.html.profile import Profiles
 from instrbench.report.html.tables import allocating, tables
+from instrbench.results.stats import CallgrindStats
 
 
 def of_result(stats: CallgrindStats, event: str, profiles: Profiles) -> Data:
@@ -49,7 +49,7 @@ def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
         "not timed": [timing.untimed(row)],
         "note": notes,
     }
-    limits = {change.name_of_figure: change for change in row.changes}
+    limits = {change.figure: change for change in row.changes}
     return {
         "headline": row.verdict if row.error or row.reasons else overview.headline(row),
         "remarks": _remarks(said),

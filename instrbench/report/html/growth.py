@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import Any
 
 from instrbench.errors import UsageError
-from instrbench.gate.growth import CLASSES, classify, classify_results
-from instrbench.model.stats import CallgrindStats
+from instrbench.gate.growth import CLASSES, classify
 from instrbench.report import cells, listing
+from instrbench.results.stats import CallgrindStats
 
 _Family = tuple[str, str]  # the name without the parameter's value, and the parameter
 _Points = dict[float, tuple[str, float]]  # by size: the benchmark, and its count per run
@@ -78,7 +78,9 @@ def _growth(
     sizes = sorted(usable if len(usable) >= 3 else results)
     try:
         if all(event in (None, stats.costs.main_event) for stats in results.values()):
-            found = classify_results({size: results[size] for size in sizes})
+            found = classify(
+                {n: results[n].counts() / (results[n].number_per_run or 1) for n in sizes}
+            )
         else:
             found = classify({size: counts[size] for size in sizes})
     except UsageError as error:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from instrbench.gate.figures import Change
 from instrbench.gate.history import History, Mark, Point
-from instrbench.gate.result import Change
-from instrbench.report import cells, origin
+from instrbench.report import cells, overview
 from instrbench.report import history as shared
 from instrbench.report.html.page import Cell, Row, paragraph, render
-from instrbench.report.view import View
+from instrbench.report.listing import View
 
 _COLUMNS = ("benchmark", "first", "last", "change", "marks", "trend")
 _TREND_WIDTH, _TREND_HEIGHT = 100, 16
@@ -24,8 +24,8 @@ def history(result: History, view: View) -> str:
         mood="plain",
         kind="trends",
         origins=[
-            ("first", *origin.describe(result.runs[0])),
-            ("last", *origin.describe(result.runs[-1])),
+            ("first", *overview.describe(result.runs[0])),
+            ("last", *overview.describe(result.runs[-1])),
         ],
         notes=result.notes,
         columns=list(zip(_COLUMNS, "lrrrll", strict=True)),
@@ -39,7 +39,7 @@ def _row(name: str, points: Sequence[Point], runs: int) -> Row:
     counted = [point for point in points if point.total is not None]
     first, last = (counted[0].total, counted[-1].total) if counted else (None, None)
     comparable = not any(point.starts_anew for point in counted[1:])
-    percent = Change("", first, last, None).percent if comparable else None
+    percent = Change("", "", first, last, None).percent if comparable else None
     marks = shared.marks_of(points)
     row = [
         Cell(cells.count(first), first),

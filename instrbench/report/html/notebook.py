@@ -6,7 +6,7 @@ from html import escape
 from instrbench.gate.result import Diff
 from instrbench.report import cells, overview, remarks
 from instrbench.report.explanation import explain
-from instrbench.report.view import View
+from instrbench.report.listing import View
 
 _EXPLAINED = 10
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from instrbench.gate.explain.functions import FunctionDelta, python_deltas
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol
 from instrbench.report import cells, listing, names, stacks
 from instrbench.report.explanation import cause, second_run
 from instrbench.report.html import calls, source
 from instrbench.report.html.calls import Call, Labelled
 from instrbench.report.html.page import Data, Numbered, packed
 from instrbench.report.listing import FunctionRow
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
 
 _PYTHON, _NATIVE = "Python functions", "Native functions"
 _ESTIMATE = (

@@ -1,15 +1,16 @@
 """`--format html`: one offline page with the table, flame graphs, source and growth plots."""
 
-from instrbench.gate.result import BenchmarkDiff, Change, Diff, Verdict
-from instrbench.model.costs import INSTRUCTIONS
-from instrbench.model.words import plural
-from instrbench.report import cells, listing, origin, overview, remarks
+from instrbench.gate.figures import Change
+from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
+from instrbench.host.words import plural
+from instrbench.report import cells, listing, overview, remarks
 from instrbench.report.html import detail
 from instrbench.report.html import growth as html_growth
 from instrbench.report.html.page import Cell, Row, render
 from instrbench.report.html.profile import Profiles
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.report.listing import View
+from instrbench.results.artifact import Artifact
+from instrbench.results.costs import INSTRUCTIONS
 
 # The functions and frames of a page are shared out among its benchmarks, so that it stays small.
 _ROWS_OF_A_PAGE = 50_000
@@ -35,10 +36,10 @@ def show(artifact: Artifact, view: View) -> str:
     failed = sum(stats.error is not None for stats in artifact.values())
     return render(
         "report.html",
-        title=origin.file_name(artifact),
+        title=overview.file_name(artifact),
         summary=plural(len(artifact), "benchmark") + (f", {failed:,} failed" * bool(failed)),
         mood="bad" if failed else "plain",
-        origins=[("", *origin.describe(artifact))],
+        origins=[("", *overview.describe(artifact))],
         notes=(),
         kind="results",
         columns=list(zip(headers, align, strict=True)),
@@ -71,10 +72,13 @@ def diff(result: Diff, view: View) -> str:
     event = next((row.event for row in result.benchmarks), None)
     return render(
         "report.html",
-        title=f"{origin.file_name(result.base)} → {origin.file_name(result.head)}",
+        title=f"{overview.file_name(result.base)} → {overview.file_name(result.head)}",
         summary=result.summary,
         mood="good" if result.passed else "bad",
-        origins=[("base", *origin.describe(result.base)), ("head", *origin.describe(result.head))],
+        origins=[
+            ("base", *overview.describe(result.base)),
+            ("head", *overview.describe(result.head)),
+        ],
         notes=result.notes,
         kind="changes",
         columns=list(zip(headers, overview.ALIGN, strict=True)),
@@ -101,8 +105,8 @@ def _diff_cells(row: BenchmarkDiff, change: Change) -> list[Cell]:
     """One event's totals, and the verdict. The details have the other events' totals."""
     texts = [cells.count(change.base), cells.count(change.head), *overview.change_cells(change)]
     word = overview.verdict(row)
-    if {change.name_of_figure, row.deciding.name_of_figure} != {INSTRUCTIONS}:
-        word += f" ({cells.unit(row.deciding.name_of_figure)})"
+    if {change.figure, row.deciding.figure} != {INSTRUCTIONS}:
+        word += f" ({cells.unit(row.deciding.figure)})"
     limit = float(change.limit.amount) if change.limit else None
     values = change.base, change.head, change.delta, change.percent, limit
     return [

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import FileCosts, LineDelta, costs_by_file
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import Symbol
 from instrbench.report import cells
 from instrbench.report.html.page import Numbered, packed
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
 
 _LONGEST_GAP = 25  # lines; a longer one lies between a function and another that was inlined
 

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from instrbench.gate.explain.memory import MemoryDelta
-from instrbench.gate.result import Change
-from instrbench.model.environment import differences
-from instrbench.model.facts import fact_text, flatten
-from instrbench.model.memory import FIGURES, MemoryFunction
-from instrbench.model.stats import CallgrindStats
+from instrbench.gate.explain.functions import MemoryDelta
+from instrbench.gate.figures import Change
 from instrbench.report import cells, listing, memory, names, overview
 from instrbench.report.html.page import Data, paragraph
+from instrbench.results.environment import differences
+from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
+from instrbench.results.stats import CallgrindStats, fact_text, flatten
 
 _MOST_ALLOCATING = 20
 _ORIGIN = ("commit", "dirty", "instrbench")  # These fields of Environment say who counted what.
@@ -58,7 +57,7 @@ def allocating(
         for *figures, function, file in memory.function_rows(functions, _MOST_ALLOCATING)
     ]
     if rows:
-        headers = ["function", *FIGURES]
+        headers = ["function", *MEMORY_FIGURES]
         yield {"title": title, "headers": headers, "rows": rows, "numbers": True, "open": True}
 
 
@@ -76,7 +75,7 @@ def _totals(
         rows.append([cells.printable(name), *map(cells.count, counts)])
         if len(sides) > 1:
             rows[-1] += overview.change_cells(
-                (limits or {}).get(name) or Change(name, counts[0], counts[1], None)
+                (limits or {}).get(name) or Change(name, name, counts[0], counts[1], None)
             )
     if len(rows) > 1:
         headers += ["delta", "change", "limit"] if len(sides) > 1 else []

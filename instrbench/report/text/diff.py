@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.model.environment import same_environments
-from instrbench.report import cells, origin, overview, remarks
+from instrbench.report import cells, overview, remarks
 from instrbench.report.explanation import explain
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.environment import same_environments
 
 _EXPLAINED = 10
 
@@ -29,8 +29,8 @@ def diff(result: Diff, view: View | None = None) -> str:
 
 
 def header(result: Diff) -> list[str]:
-    rows = [["base", *origin.describe(result.base)], ["head", *origin.describe(result.head)]]
-    if same_environments(origin.environments(result.base), origin.environments(result.head)):
+    rows = [["base", *overview.describe(result.base)], ["head", *overview.describe(result.head)]]
+    if same_environments(overview.environments(result.base), overview.environments(result.head)):
         rows[1][-1] = "same environment"
     if not any(commit for _, _, commit, _ in rows):
         rows = [[side, name, environment] for side, name, _, environment in rows]

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from instrbench.gate.history import History, Point
-from instrbench.model.memory import FIGURES
-from instrbench.model.words import plural
+from instrbench.host.words import plural
 from instrbench.report import cells, remarks
 from instrbench.report.history import point_cells, run_cells, summary
-from instrbench.report.view import View
+from instrbench.report.listing import View
+from instrbench.results.figures import MEMORY_FIGURES
 
 _MOST_ROWS = 100
 
@@ -40,7 +40,7 @@ def _memory(shown: Mapping[str, Sequence[Point]]) -> list[str]:
         for name, points in shown.items()
         for index, (run, memory) in enumerate((p.run, p.memory) for p in points if p.memory)
     ]
-    return cells.table(rows, "brrrrr", ["benchmark", "run", *FIGURES])
+    return cells.table(rows, "brrrrr", ["benchmark", "run", *MEMORY_FIGURES])
 
 
 def _marked(points: Sequence[Point]) -> list[Point]:

@@ -3,15 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from instrbench.model.facts import fact_text, flatten
-from instrbench.model.stats import CallgrindStats
-from instrbench.model.symbols import standard_file
-from instrbench.model.words import plural
-from instrbench.report import cells, listing, memory, names, origin, overview, remarks
+from instrbench.host.words import plural
+from instrbench.report import cells, listing, memory, names, overview, remarks
 from instrbench.report.explanation import second_run
-from instrbench.report.listing import FunctionRow
-from instrbench.report.view import View
-from instrbench.store.artifact import Artifact
+from instrbench.report.listing import FunctionRow, View
+from instrbench.results.artifact import Artifact
+from instrbench.results.stats import CallgrindStats, fact_text, flatten
+from instrbench.results.symbols import standard_file
 
 _DETAILED = 12
 _LONGEST_NAME = 80  # in a heading
@@ -36,7 +34,7 @@ def show(artifact: Artifact, view: View) -> str:
 
 
 def header(artifact: Artifact) -> list[str]:
-    return [cells.printable("  ".join(filter(None, origin.describe(artifact))))]
+    return [cells.printable("  ".join(filter(None, overview.describe(artifact))))]
 
 
 def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> list[list[str]]:

@@ -8,7 +8,7 @@
 /* One request, as it arrives on standard input. */
 struct instrbench_job {
     int64_t id, number, warmup, rerun_setup, warm_caches;
-    int64_t watched;     /* Whether to look at every run, as method 2 does, or only the counted. */
+    int64_t watched;     /* Whether to weigh the runs and free their garbage. */
     int64_t may_shorten; /* Whether a very long statement may end its warm-up early. */
     int64_t timed;       /* Whether it runs natively, and reports the time of the counted runs. */
 };

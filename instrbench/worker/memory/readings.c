@@ -1,6 +1,6 @@
 /* Finds the timed loops of a benchmark binary: its framework reads the clock at each end of one.
  *
- * Every reading is recorded. From those of a first run, passes/memory/binaries.py writes a plan for a
+ * Every reading is recorded. From those of a first run, frameworks/compiled/memory.py writes a plan for a
  * second, which says at which readings a scope begins. */
 #include "tracker.h"
 

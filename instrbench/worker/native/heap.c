@@ -119,9 +119,9 @@ static void *instrbench_heap_realloc(void *context, void *block, size_t size)
     return moved;
 }
 
-/* Method 2 puts these in front, so that a block is large from SMALL on, as in CPython: a buffer then
- * grows in place, and costs what malloc costs. They reach the functions above through a variable,
- * since a direct call would change how those are compiled. */
+/* These stand in front, so that a block is large from SMALL on, as in CPython: a buffer then grows
+ * in place, and costs what malloc costs. Folding the two layers into one would save a few
+ * instructions in every allocation, and so move every stored count of Python code. */
 static PyMemAllocatorEx behind;
 
 static void *instrbench_heap_small_malloc(void *context, size_t size)
@@ -165,17 +165,17 @@ PyObject *instrbench_drain_heaps(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static void replace(PyMemAllocatorDomain domain, PyMemAllocatorEx *old, int small_only)
+static void replace(PyMemAllocatorDomain domain, PyMemAllocatorEx *old)
 {
     PyMem_GetAllocator(domain, old);
     behind = (PyMemAllocatorEx){old, instrbench_heap_malloc, instrbench_heap_calloc,
                                 instrbench_heap_realloc, instrbench_heap_free};
     PyMemAllocatorEx small = {old, instrbench_heap_small_malloc, instrbench_heap_small_calloc,
                               instrbench_heap_small_realloc, instrbench_heap_free};
-    PyMem_SetAllocator(domain, small_only ? &small : &behind);
+    PyMem_SetAllocator(domain, &small);
 }
 
-PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *small_only)
+PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *unused)
 {
 #ifdef Py_GIL_DISABLED
     Py_RETURN_FALSE;
@@ -191,11 +191,8 @@ PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *small_only)
     }
     for (size_t i = 0; i < SMALL_CLASSES; i++)
         classes[i].size = i ? i * STEP : STEP;
-    for (size_t i = 0; i < CLASSES - SMALL_CLASSES; i++)
-        classes[SMALL_CLASSES + i].size = (5 + i % 4) * (SMALL / 4) << (i / 4);
-    replace(PYMEM_DOMAIN_MEM, &old_memory, small_only == Py_True);
-    replace(PYMEM_DOMAIN_OBJ, &old_objects, small_only == Py_True);
-    if (small_only == Py_True)
-        instrbench_drain_malloc();
+    replace(PYMEM_DOMAIN_MEM, &old_memory);
+    replace(PYMEM_DOMAIN_OBJ, &old_objects);
+    instrbench_drain_malloc();
     Py_RETURN_TRUE;
 }

@@ -151,9 +151,9 @@ static PyObject *count(PyObject *module, PyObject *args)
     static const struct instrbench_hooks hooks = {instrbench_find_garbage, instrbench_free_garbage,
                                                   after_first_batch};
     struct count statement = {0}, empty = {0};
-    PyObject *news;
+    PyObject *containers; /* If one of these grows, Python has more to report. */
     if (!PyArg_ParseTuple(args, "OOOpO", &statement.prepare, &empty.callable, &statement.awaiter,
-                          &statement.hooked, &news))
+                          &statement.hooked, &containers))
         return NULL;
     if (!job.id)
         return PyErr_Format(PyExc_RuntimeError, "count() needs a job from serve()");
@@ -163,22 +163,16 @@ static PyObject *count(PyObject *module, PyObject *args)
         return NULL;
     empty.awaiter = statement.awaiter;
     empty.args = PyTuple_New(0);
-    Py_ssize_t known = news == Py_None ? 0 : total_size(news);
+    Py_ssize_t known = total_size(containers);
     int failed = run("statement", &statement) || run_afterwards(&empty);
     Py_DECREF(empty.args);
-    PyTypeObject *lazy[] = {&PyGen_Type,    &PyAsyncGen_Type, &PyMap_Type,
-                            &PyFilter_Type, &PyZip_Type,      &PyEnum_Type};
-    int generator = 0;
-    for (size_t i = 0; i < sizeof lazy / sizeof *lazy; i++)
-        generator |= statement.returned == lazy[i] && !job.watched;
     /* Valgrind has to translate all code anew once counting has begun. Going back into Python would
      * take as long as a small benchmark does. */
-    if (!failed && !generator && !statement.hooked && news != Py_None && total_size(news) == known &&
-        instrbench_hand_over())
+    if (!failed && !statement.hooked && total_size(containers) == known && instrbench_hand_over())
         _exit(0);
     instrbench_dismiss_stand_in();
     instrbench_end();
-    return failed ? NULL : PyBool_FromLong(generator);
+    return failed ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *weigh_set_up(PyObject *module, PyObject *prepare)
@@ -241,12 +235,12 @@ static PyMethodDef methods[] = {
     {"count", count, METH_VARARGS, NULL},
     {"block_starter", block_starter, METH_VARARGS, NULL},
     {"leave_block", (PyCFunction)(void (*)(void))instrbench_leave_block, METH_FASTCALL, NULL},
-    {"go_on_afterwards", instrbench_go_on_afterwards, METH_NOARGS, NULL},
+    {"expect_more_work", instrbench_expect_more_work, METH_NOARGS, NULL},
     {"make_stand_in", instrbench_make_stand_in, METH_NOARGS, NULL},
     {"drain_heaps", instrbench_drain_heaps, METH_NOARGS, NULL},
     {"weigh_set_up", weigh_set_up, METH_O, NULL},
     {"keeping", instrbench_keeping, METH_VARARGS, NULL},
-    {"use_fresh_heap", instrbench_use_fresh_heap, METH_O, NULL},
+    {"use_fresh_heap", instrbench_use_fresh_heap, METH_NOARGS, NULL},
     {"reopen_files", instrbench_reopen_files, METH_NOARGS, NULL},
     {"watch", watch, METH_O, NULL},
     {"set_runs", set_runs, METH_VARARGS, NULL},

@@ -6,7 +6,7 @@
 
 /* heap.c */
 PyObject *instrbench_drain_heaps(PyObject *module, PyObject *unused);
-PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *small_only);
+PyObject *instrbench_use_fresh_heap(PyObject *module, PyObject *unused);
 
 /* fresh_start.c */
 void instrbench_drain_malloc(void);
@@ -21,7 +21,7 @@ void instrbench_free_garbage(void);
 PyObject *instrbench_keeping(PyObject *module, PyObject *pair);
 
 /* stand_in.c */
-PyObject *instrbench_go_on_afterwards(PyObject *module, PyObject *unused);
+PyObject *instrbench_expect_more_work(PyObject *module, PyObject *unused);
 PyObject *instrbench_make_stand_in(PyObject *module, PyObject *unused);
 int instrbench_hand_over(void); /* Returns whether this process may now end. */
 void instrbench_dismiss_stand_in(void);

@@ -42,7 +42,7 @@ static void await_end(void)
     stand_in = 0;
 }
 
-PyObject *instrbench_go_on_afterwards(PyObject *module, PyObject *unused)
+PyObject *instrbench_expect_more_work(PyObject *module, PyObject *unused)
 {
     must_go_on = 1;
     open_at_start = open_descriptors();

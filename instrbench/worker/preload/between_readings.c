@@ -1,5 +1,5 @@
 /* Preloaded into a Rust benchmark binary that runs natively, this times what it does between its own
- * readings of the clock. frameworks/native/timing.py reads the records. */
+ * readings of the clock. frameworks/compiled/timing.py reads the records. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>

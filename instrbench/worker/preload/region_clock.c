@@ -1,5 +1,5 @@
 /* Preloaded into a program that runs natively, this times each entry into a region.
- * measure/program/stopwatch.py reads the records. It sees any that are lost, by their number. */
+ * measure/program/native.py reads the records. It sees any that are lost, by their number. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>

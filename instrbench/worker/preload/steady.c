@@ -1,4 +1,4 @@
-/* Preloaded into every process that method 2 counts. It takes the place of the libc functions whose
+/* Preloaded into every process that is counted. It takes the place of the libc functions whose
  * answers differ between machines or runs, and on which ordinary runtimes base their work. */
 #define _GNU_SOURCE
 #include <errno.h>

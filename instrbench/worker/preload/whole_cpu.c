@@ -11,7 +11,7 @@ static int (*real_clock_gettime)(clockid_t, struct timespec *);
 #include "../harness/clock.h"
 #undef clock_gettime
 
-/* A byte in the file of records tells frameworks/native/timing.py that this was loaded. */
+/* A byte in the file of records tells frameworks/compiled/timing.py that this was loaded. */
 __attribute__((constructor)) static void start(void)
 {
     real_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");

@@ -10,8 +10,8 @@ import pytest
 from git_projects import Repo
 from support import ROOT, run_here
 
-from instrbench.frameworks import cargo
-from instrbench.store.artifact import Artifact
+from instrbench.frameworks.compiled import cargo
+from instrbench.results.artifact import Artifact
 
 HERE = Path(__file__).parent
 CRATES = Path("/usr/share/cargo/registry")  # Debian's

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from support import run_here
 
-from instrbench.callgrind.reader import read_profile
-from instrbench.frameworks import google_benchmark
-from instrbench.frameworks.native.google_benchmark import GoogleBenchmark
-from instrbench.frameworks.native.recording import Cut
-from instrbench.store.artifact import Artifact
+from instrbench.frameworks.compiled import google_finding
+from instrbench.frameworks.compiled.google_benchmark import GoogleBenchmark
+from instrbench.frameworks.compiled.recording import Cut
+from instrbench.results.artifact import Artifact
+from instrbench.results.reader import read_profile
 
 HERE = Path(__file__).parent
 NEWER = Path(sys.prefix, "benchmark")  # `make test` installs it where there is micromamba
@@ -122,8 +122,8 @@ def test_a_first_run_is_shown_where_it_does_far_more(counted):
 
 
 def test_the_turns_of_a_rep_prefix_are_known(counted):
-    assert counted[0]["fills"].extras.repeated == pytest.approx(4000, abs=2)
-    assert counted[0]["plain/5000"].extras.repeated is None
+    assert counted[0]["fills"].repeated == pytest.approx(4000, abs=2)
+    assert counted[0]["plain/5000"].repeated is None
 
 
 def test_a_kept_profile_stands_alone(counted):
@@ -185,8 +185,8 @@ def test_a_pause_in_a_library_of_its_own_is_seen(system, tmp_path):
 def test_only_its_binaries_are_recognised(system, tmp_path):
     shutil.copy("/bin/true", tmp_path)
     shutil.copy(HERE / "loops.cc", tmp_path)
-    assert google_benchmark.files(tmp_path) == []
-    assert google_benchmark.files(system) == [system / "build/loops"]
+    assert google_finding.files(tmp_path) == []
+    assert google_finding.files(system) == [system / "build/loops"]
     done = run_here(tmp_path, "run", "loops.cc", "--framework=google-benchmark")
     assert "loops.cc is not a binary. Build" in done.stderr
 

@@ -1,0 +1,1 @@
+"""The benchmarks of airspeed velocity (asv). Valgrind runs this file."""

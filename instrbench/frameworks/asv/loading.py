@@ -1,0 +1,196 @@
+"""The benchmarks of airspeed velocity (asv), counted in the environment that instrbench runs in.
+
+frameworks/asv/inside.py is the other end, and knows asv's rules.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from instrbench.errors import MeasurementError, SuiteError
+from instrbench.frameworks.search import (
+    Framework,
+    Search,
+    SuiteImportError,
+)
+from instrbench.host.project import project_root, python_files
+from instrbench.host.reading import read_whole
+from instrbench.host.scratch import new_folder
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
+from instrbench.measure.choices import from_description
+from instrbench.measure.python import count as python
+from instrbench.measure.python import search_path
+from instrbench.measure.python.launch import Launch, PythonCode, Runner, dry_run_imports
+from instrbench.timer import Timer
+
+_CONFIGS = ("asv.conf.json", "asv.conf.jsonc")
+_RUNNER = "instrbench.frameworks.asv.inside"
+_TIMED, _MEMORY = ("time", "timeraw"), ("mem", "peakmem")
+
+
+def files(path: Path) -> list[Path]:
+    """The settings, and the modules of the benchmarks' package that lie under `path`."""
+    found: list[Path] = []
+    for config in _configs(path):
+        package = _package(config)
+        wanted = search_path.real(path)
+        modules = [file for file in python_files(package) if file.is_relative_to(wanted)]
+        if wanted == config:
+            modules = list(python_files(package))
+        found += [config, *modules] if modules else []
+    return found
+
+
+def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
+    wanted = {file for path in paths for file in files(search.cwd / path)}
+    configs = sorted(file for file in wanted if file.name in _CONFIGS)
+    return [each for config in configs for each in _load(_package(config), wanted, search)]
+
+
+def _configs(path: Path) -> list[Path]:
+    """asv's settings files: in the project's folders above `path`, in it, or one level below."""
+    path = search_path.real(path)
+    folder = path if path.is_dir() else path.parent
+    root = project_root(folder)
+    above = [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
+    above += folder.parents[:2]  # A project need not have a mark at its top.
+    below = sorted(each for each in path.glob("[!.]*") if each.is_dir())
+    candidates = (each / name for each in dict.fromkeys([*above, *below]) for name in _CONFIGS)
+    return [file for file in candidates if file.is_file()]
+
+
+def _package(config: Path) -> Path:
+    import json5
+
+    try:
+        folder = json5.loads(read_whole(config).decode("utf-8-sig")).get("benchmark_dir")
+        return search_path.real(config.parent / (folder or "benchmarks"))
+    except (ValueError, AttributeError, TypeError) as error:
+        raise SuiteError(
+            f"{config} does not hold asv's settings, a JSON object in which `benchmark_dir` is a "
+            f"folder's name. Fix this and run again: {error}"
+        ) from None
+
+
+@dataclass
+class _Cache:
+    """The folder in which one `setup_cache` runs, when the first benchmark needs it."""
+
+    folder: Path = field(default_factory=new_folder)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    is_filled: bool = False
+    failure: MeasurementError | None = None
+
+    def fill(self, benchmark: Benchmark[PythonCode], launch: Launch, options: RunOptions) -> None:
+        with self.lock:
+            if not self.is_filled:
+                self.is_filled = True
+                try:
+                    _ask(launch, benchmark, options, cache=str(self.folder))
+                except MeasurementError as error:
+                    self.failure = error
+        if self.failure:
+            raise self.failure
+
+    def count(self, benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
+        assert benchmark.code.suite is not None
+        self.fill(benchmark, benchmark.code.suite, options)
+        return python.count(benchmark, options)
+
+
+def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmark[Any]]:
+    runner = Runner.of(_RUNNER, package=package.name, files=tuple(sorted(wanted)))
+    launch = search.launch(package, [package.parent], [package], runner=runner)
+    found, launch = search.look(launch, "Looking for asv's benchmarks")
+    for file, cause, missing in found["errors"]:
+        raise SuiteImportError(Path(file), search.advised(cause), missing)
+    entries = {each["name"]: each for each in found["benchmarks"] if Path(each["file"]) in wanted}
+    caches = {key: _Cache() for key in {each["cache"] for each in entries.values()} if key}
+    skipped, counted = {}, _TIMED + (_MEMORY if search.settings.memory else ())
+    for name, entry in entries.items():
+        own = replace(launch, runner=Runner.of(_RUNNER, module=entry["place"][0]))
+        for index, label in enumerate(entry["labels"] if entry["kind"] in counted else ()):
+            full, cache = f"{name}[{label}]" if label else name, caches.get(entry["cache"])
+            made = _timed(full, entry, index, own, cache, search)
+            if entry["kind"] != "timeraw":
+                yield made
+                continue
+            try:
+                yield _raw(made, cache)
+            except Skipped as skip:
+                skipped[full] = str(skip)
+            except MeasurementError as error:
+                yield replace(made, target=replace(made.target, count=_raising(error)))
+    others = [entry["kind"] for entry in entries.values() if entry["kind"] not in counted]
+    for line in (*skip_lines(skipped), *_left_out(others)):
+        search.announce(line)
+
+
+def _left_out(kinds: Sequence[str]) -> list[str]:
+    others = Counter(kinds)
+    listed = ", ".join(f"{number} {kind}_" for kind, number in sorted(others.items()))
+    advice = " --memory counts mem_ and peakmem_." if others.keys() & _MEMORY else ""
+    return [f"Left out asv's benchmarks that measure no time: {listed}.{advice}"] if others else []
+
+
+def _timed(
+    name: str, entry: Any, index: int, launch: Launch, cache: _Cache | None, search: Search
+) -> Benchmark[PythonCode]:
+    """The benchmark of a `time_` function. Its set-up runs before each call."""
+    description = Timer(_timed).spec.describe()  # Any callable gives a callable's defaults.
+    description["stmt_name"] = entry["name"]
+    made = from_description(
+        name, description, Path(entry["file"]).parent, search.cwd, search.settings, launch
+    )
+    request = {"place": entry["place"], "index": index, "cache": cache and str(cache.folder)}
+    target = replace(made.target, count=cache.count) if cache else made.target
+    return replace(made, target=target, code=replace(made.code, request=request))
+
+
+def _raw(timed: Benchmark[PythonCode], cache: _Cache | None) -> Benchmark[PythonCode]:
+    """The code that a `timeraw_` benchmark returns, run once in a worker that imported nothing."""
+    launch, request, options = timed.code.suite, timed.code.request, RunOptions()
+    assert launch is not None and request is not None
+    if cache:
+        cache.fill(timed, launch, options)
+    code = _ask(launch, timed, options, cache=request["cache"], index=request["index"])
+    timer = Timer(code["stmt"], code["setup"], warmup=0, environ=code["environ"], first_run=False)
+    bare = replace(launch, runner=None)
+    return from_description(
+        timed.name, timer.spec.describe(), timed.home, timed.cwd, timed.settings, bare
+    )
+
+
+def _ask(
+    launch: Launch, benchmark: Benchmark[PythonCode], options: RunOptions, **question: object
+) -> dict[str, Any]:
+    """Have a part of a benchmark run outside Valgrind."""
+    assert benchmark.code.request is not None
+    runner = Runner.of(_RUNNER, place=benchmark.code.request["place"], **question)
+    environment, deadline = (
+        benchmark.process_environment,
+        options.deadline(benchmark.settings.timeout),
+    )
+    report = dry_run_imports(replace(launch, runner=runner), environment, benchmark.cwd, deadline)
+    if "error" in report:
+        raise MeasurementError(report["error"])
+    if "skipped" in report["found"]:
+        raise Skipped(report["found"]["skipped"])
+    return report["found"]
+
+
+def _raising(error: MeasurementError) -> Any:
+    def count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
+        raise error
+
+    return count
+
+
+FRAMEWORK = Framework(
+    looks_for="a time_ or timeraw_ benchmark in the folder that an asv.conf.json names",
+    files=files,
+    load=load,
+)

@@ -1,0 +1,93 @@
+"""Finding all the benchmarks under the paths that a user names, of every framework."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from instrbench.errors import SuiteError
+from instrbench.frameworks import suites
+from instrbench.frameworks.asv import loading as asv
+from instrbench.frameworks.compiled import cargo, google_finding
+from instrbench.frameworks.pytest import collection
+from instrbench.frameworks.pytest.files import split_node_id
+from instrbench.frameworks.search import Framework, NoBenchmarkError, Search
+from instrbench.host.words import some
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.python import search_path
+
+FRAMEWORKS: dict[str, Framework] = {
+    "pytest": collection.FRAMEWORK,
+    "asv": asv.FRAMEWORK,
+    "google-benchmark": google_finding.FRAMEWORK,
+    "cargo": cargo.FRAMEWORK,
+}
+_OUR_OWN = "a Timer or a @benchmark function at the top level of a bench_*.py file"
+
+
+def find_benchmarks(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
+    """Load our own suites and every other framework's, or only those of the chosen framework."""
+    for path in paths:
+        if not on_disk(path).exists():
+            raise SuiteError(f"{path} does not exist. Name a file or a folder with benchmarks.")
+    chosen = search.settings.framework
+    found = FRAMEWORKS[chosen].load(paths, search) if chosen else _load_all(paths, search)
+    if not found:
+        raise NoBenchmarkError(_nothing_found(paths, chosen))
+    counted = Counter(name for benchmark in found for name in benchmark.names)
+    if twice := [repr(name) for name in counted if counted[name] > 1]:
+        raise SuiteError(
+            f"Two benchmarks are named {some(twice)}. Rename one, or count them apart."
+        )
+    return found
+
+
+def defining_files(path: Path, framework: str | None = None) -> list[Path]:
+    """The files under `path` that may define benchmarks, found without building or importing."""
+    if not on_disk(path).exists():
+        return []
+    if framework:
+        return list(FRAMEWORKS[framework].files(path))
+    theirs = (file for each in FRAMEWORKS.values() for file in each.files(path))
+    return list(dict.fromkeys([*suites.files(path), *theirs]))
+
+
+def on_disk(path: Path) -> Path:
+    """The file or folder of a path, which may be a node id: `tests/test_url.py::test_join`."""
+    return split_node_id(path)[0]
+
+
+def _load_all(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
+    files = {
+        name: {path: files for path in paths if (files := framework.files(path))}
+        for name, framework in FRAMEWORKS.items()
+    }
+    listed = (file for each in files.values() for found in each.values() for file in found)
+    theirs = {search_path.real(file.parent) / file.name for file in listed}
+    found = suites.load(paths, search, theirs)
+    for name, own in files.items():
+        found += FRAMEWORKS[name].load(list(own), search) if own else []
+    idle = [p for p in paths if not suites.files(p) and not any(p in f for f in files.values())]
+    if found:
+        _warn_of_unused(idle, [name for name in files if files[name]], search)
+    return found
+
+
+def _warn_of_unused(idle: Sequence[Path], frameworks: Sequence[str], search: Search) -> None:
+    """Warn about paths with no benchmark, and about unused `framework-args`."""
+    for path in idle:
+        if not path.is_dir():
+            raise SuiteError(_nothing_found([path], None))
+    if idle:
+        search.announce(f"No benchmark was found in {some(map(str, idle))}.")
+    if search.settings.framework_args and not set(frameworks) - {"asv"}:
+        search.announce(
+            "`framework-args` is not used: only pytest, cargo and binaries take arguments."
+        )
+
+
+def _nothing_found(paths: Sequence[Path], framework: str | None) -> str:
+    kinds = [_OUR_OWN, *(each.looks_for for each in FRAMEWORKS.values())]
+    listed = [FRAMEWORKS[framework].looks_for] if framework else kinds
+    start = f"No benchmark was found in {some(map(str, paths))}. instrbench looked for:"
+    return "\n".join([start, *(f"  {kind}" for kind in listed), "Write one, or name another path."])

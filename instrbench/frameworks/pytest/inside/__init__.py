@@ -1,0 +1,1 @@
+"""The half that runs inside the worker, with a pytest of its own."""

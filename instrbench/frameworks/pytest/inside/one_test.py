@@ -1,0 +1,164 @@
+"""Running one test inside the worker, with fixtures that count, and saying how it ended."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from instrbench.frameworks.pytest.inside.benchmark_fixture import BenchmarkFixture
+from instrbench.frameworks.pytest.inside.instructions_fixture import (
+    InstructionsInWorker,
+    give_up_when_idle,
+)
+from instrbench.frameworks.pytest.inside.items import node_name
+from instrbench.frameworks.pytest.inside.listing import kind_of, skip_reason
+from instrbench.worker import suite
+from instrbench.worker.counting import Stop
+
+if TYPE_CHECKING:
+    from instrbench.worker.counting import Counting
+    from instrbench.worker.messages import Report
+
+_READS_STATS = (
+    "The test reads `benchmark.stats`, which holds pytest-benchmark's timings. Counting takes "
+    "none, so it is None, as under `--benchmark-disable`. Put those lines under "
+    "`if benchmark.stats:`."
+)
+_GONE = (
+    "pytest did not collect this test under Valgrind. Give it the same name on every run: "
+    "its parameters' ids must not come from a clock, a random number or an environment variable."
+)
+
+
+class OneTest:
+    """A plugin for the process that runs one test."""
+
+    def __init__(self) -> None:
+        self.tools: list[str] = []
+        self._collected: list[pytest.Item] = []
+        self._by_name: dict[str, pytest.Item] = {}
+        self._collection_errors: list[str] = []
+        self._counting: Counting | None = None
+        self._benchmark: BenchmarkFixture | None = None
+        self._reports: list[pytest.TestReport] = []
+        self._raised: list[BaseException] = []
+
+    def index(self, session: pytest.Session) -> None:
+        """Do before the fork what every job would have to."""
+        self._by_name = {node_name(item): item for item in (*self._collected, *session.items)}
+        modules = [getattr(item, "module", None) for item in self._collected]
+        plugins = session.config.pluginmanager.get_plugins()
+        modules += [p for p in plugins if str(getattr(p, "__file__", "")).endswith("conftest.py")]
+        for module in filter(None, modules):  # What their functions change is put back.
+            setattr(module, suite.MARK, True)
+        for name, module in list(sys.modules.items()):
+            if name.startswith(("instrbench.worker", "instrbench.frameworks")):
+                vars(module)["__tracebackhide__"] = True
+
+    def run(self, session: pytest.Session, name: str, counting: Counting | None) -> Report:
+        if not self._by_name:
+            self.index(session)
+        if name not in self._by_name:
+            return {"error": "\n".join(self._collection_errors) or _GONE}
+        item, self._counting = self._by_name[name], counting
+        if counting and (factory := getattr(item.config, "_tmp_path_factory", None)):
+            # pytest's own is numbered, and its name would grow.
+            factory._given_basetemp, factory._basetemp = Path(counting.folder, "tmp"), None
+        if counting and counting.request.get("runs_outside_too"):
+            give_up_when_idle()
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        return self._outcome()
+
+    def _outcome(self) -> Report:
+        if failed := [report for report in self._reports if report.failed]:
+            report, error = failed[0], self._raised[0] if self._raised else None
+            crash = getattr(report.longrepr, "reprcrash", None)
+            reason = crash.message if crash else getattr(report.longrepr, "errorstring", "")
+            first_line = reason.strip().partition("\n")[0] or report.longreprtext.partition("\n")[0]
+            stats_were_read = self._benchmark and self._benchmark.stats_were_read
+            if stats_were_read and isinstance(error, AttributeError | TypeError):
+                return {"error": f"{_READS_STATS}\n{report.longreprtext}"}
+            said = f"The test failed: {first_line}\n{report.longreprtext}"
+            return {"error": said, "asserted": isinstance(error, AssertionError)}
+        if skipped := [report for report in self._reports if report.skipped]:
+            return {"skipped": skip_reason(skipped[0])}
+        if self._benchmark and self._benchmark.call_raised:
+            return {"skipped": "its call raises, as the test expects, and so cannot be counted"}
+        return {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self) -> None:
+        self.tools = [name for name in sys.modules if "." not in name]
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)  # Deselecting was the dry run's business.
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._collection_errors.append(report.longreprtext)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+        yield from _ending_quietly()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if self._counting and kind_of(item) == "marker":
+            self._count_whole(item)
+        yield from _ending_quietly()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+        yield from _ending_quietly()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[None]) -> None:
+        self._raised += [call.excinfo.value] if call.excinfo else []
+
+    def _count_whole(self, item: Any) -> None:
+        """Count the test's function. An async one needs its plugin, so that is counted too."""
+        is_plain = inspect.isroutine(getattr(item, "obj", None))
+        where = "obj" if is_plain and not inspect.iscoroutinefunction(item.obj) else "runtest"
+        test, fixture = getattr(item, where), BenchmarkFixture(item, self._counting)
+
+        @functools.wraps(test)
+        def counted(*args: Any, **kwargs: Any) -> Any:
+            return fixture(test, *args, **kwargs)
+
+        setattr(item, where, counted)
+
+    @pytest.fixture
+    def codspeed_benchmark(self, request: pytest.FixtureRequest) -> BenchmarkFixture:
+        counting = None if "instructions" in request.fixturenames else self._counting
+        self._benchmark = self._benchmark or BenchmarkFixture(request.node, counting)
+        return self._benchmark
+
+    @pytest.fixture
+    def benchmark(self, codspeed_benchmark: BenchmarkFixture) -> BenchmarkFixture:
+        return codspeed_benchmark
+
+    @pytest.fixture
+    def benchmark_weave(self, benchmark: BenchmarkFixture) -> object:
+        return benchmark.weave
+
+    @pytest.fixture
+    def instructions(self, request: pytest.FixtureRequest) -> InstructionsInWorker:
+        if self._counting is None:
+            pytest.skip("It needs Valgrind.")
+        return InstructionsInWorker(request.node, self._counting)
+
+
+def _ending_quietly() -> Generator[None, None, None]:
+    """Where the job has what it came for, go on to the teardown as after a skip."""
+    try:
+        yield
+    except Stop:
+        pytest.skip()

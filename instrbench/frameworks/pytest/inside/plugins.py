@@ -1,0 +1,133 @@
+"""Which of pytest's plugins run inside the worker.
+
+A project's plugins must work, since its fixtures need them. But one that measures, distributes,
+reorders or times out tests would be counted too, or would take the test away from the worker.
+Such a plugin is muted: its flags, markers and fixtures remain, and its other hooks do not run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import pytest
+
+from instrbench.frameworks.pytest.inside.benchmark_fixture import (
+    BenchmarkFixture,
+    FixtureAlreadyUsed,
+)
+
+# Packages, with the markers that they would have registered.
+MUTED = {
+    "instrbench": ("instrbench",),
+    "pytest_cov": ("no_cover",),
+    "pytest_forked": ("forked",),
+    "pytest_memray": ("limit_memory", "limit_leaks"),
+    "pytest_randomly": (),
+    "pytest_rerunfailures": ("flaky",),
+    "pytest_sugar": (),
+    "pytest_timeout": ("timeout",),
+    "random_order": ("random_order",),
+    "testmon": (),
+    "xdist": ("xdist_group",),
+}
+# We take the place of these, installed or not. They are not even loaded: one of them runs git.
+REPLACED = {"pytest_benchmark": ("benchmark",), "pytest_codspeed": ("codspeed_benchmark",)}
+
+_HARMLESS_HOOKS = ("pytest_addoption", "pytest_addhooks")
+_THEIR_PREFIXES = ("--benchmark-", "--codspeed")
+_THEIR_SWITCHES = (
+    *("--benchmark-disable", "--benchmark-enable", "--benchmark-only", "--benchmark-skip"),
+    "--codspeed",
+)
+# What test files import from them, for annotations.
+_THEIR_MODULES = {"pytest_benchmark": ("fixture", "plugin"), "pytest_codspeed": ("plugin",)}
+
+
+class Plugins:
+    """Loads installed plugins from a list. pytest's own search lists every folder on the path."""
+
+    def __init__(self, installed: Sequence[Sequence[str]]) -> None:
+        self.installed = installed  # of each entry point: name, value, distribution and version
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_parse(self, pluginmanager: pytest.PytestPluginManager) -> None:
+        register = pluginmanager.register
+
+        def load(group: str, name: str | None = None) -> int:
+            wanted = [each for each in self.installed if name in (None, each[0])]
+            for entry, value, *_ in wanted:
+                if not pluginmanager.has_plugin(entry) and not pluginmanager.is_blocked(entry):
+                    pluginmanager.register(_load(value), entry)
+            return len(wanted)
+
+        vars(pluginmanager).update(
+            load_setuptools_entrypoints=load,
+            register=lambda plugin, name=None: register(_muted(plugin), name),
+            list_plugin_distinfo=lambda: [
+                (None, SimpleNamespace(project_name=distribution, version=version))
+                for _, _, distribution, version in self.installed
+            ],
+        )
+        if find_spec("pytest_benchmark"):  # A conftest may implement its hooks.
+            pluginmanager.add_hookspecs(import_module("pytest_benchmark.hookspec"))
+        for package, modules in _THEIR_MODULES.items():
+            if not find_spec(package):
+                _stand_in(package, modules)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_load_initial_conftests(
+        self, parser: pytest.Parser, args: list[str]
+    ) -> Generator[None, None, None]:
+        """Accept the replaced plugins' flags, which projects keep in `addopts`."""
+        yield
+        given = (word.partition("=")[0] for word in args if word.startswith(_THEIR_PREFIXES))
+        for flag in dict.fromkeys((*_THEIR_SWITCHES, *given)):
+            how: Any = {"action": "store_true"} if flag in _THEIR_SWITCHES else {"nargs": "?"}
+            with suppress(ValueError, argparse.ArgumentError):  # A conftest has added it.
+                parser.addoption(flag, **how)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        for markers in (*MUTED.values(), *REPLACED.values()):
+            for marker in markers:
+                config.addinivalue_line("markers", marker)
+
+
+def _load(entry_point: str) -> object:
+    """The plugin that `package.module` or `package.module:attribute` names."""
+    module, _, attributes = entry_point.partition(":")
+    if module.partition(".")[0] in REPLACED:
+        return ModuleType(module)
+    plugin: object = import_module(module.strip())
+    for name in filter(None, attributes.strip().split(".")):
+        plugin = getattr(plugin, name)
+    return plugin
+
+
+def _muted(plugin: object) -> object:
+    package = plugin.__name__.partition(".")[0] if isinstance(plugin, ModuleType) else None
+    if package not in MUTED and package not in REPLACED:
+        return plugin
+    muted = ModuleType(f"muted_{package}")
+    for name, value in vars(plugin).items() if package in MUTED else ():
+        is_ours = name == "instructions"
+        if name in _HARMLESS_HOOKS or not (name.startswith(("pytest_", "_")) or is_ours):
+            setattr(muted, name, value)
+    return muted
+
+
+def _stand_in(package: str, modules: Sequence[str]) -> None:
+    from importlib.machinery import ModuleSpec
+
+    for name in (package, *(f"{package}.{module}" for module in modules)):
+        made = sys.modules[name] = ModuleType(name)
+        made.__spec__ = ModuleSpec(name, None)
+        vars(made).update(BenchmarkFixture=BenchmarkFixture, FixtureAlreadyUsed=FixtureAlreadyUsed)
+        setattr(sys.modules[package], name.rpartition(".")[2], made)

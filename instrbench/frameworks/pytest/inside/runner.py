@@ -1,0 +1,143 @@
+"""The runner for pytest. It starts pytest once for a test file, and each job runs one test.
+
+The job's process sets up the test's own fixtures, the session's too, and tears them down. So a
+count never depends on which tests ran before it. frameworks/pytest/ is the other end.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stderr, suppress
+from functools import partial
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+
+import _pytest.main
+import _pytest.python
+import pytest
+
+from instrbench.frameworks.pytest.inside.listing import Listing
+from instrbench.frameworks.pytest.inside.one_test import OneTest
+from instrbench.frameworks.pytest.inside.plugins import Plugins
+
+if TYPE_CHECKING:
+    from instrbench.worker.counting import Counting, Serve
+    from instrbench.worker.messages import Report
+
+_FLAGS = (
+    "--capture=no",  # Forked tests would share its files.
+    "--color=no",
+    "--tb=short",
+    "--maxfail=0",
+    "--continue-on-collection-errors",
+    "--override-ini=faulthandler_timeout=0",  # It starts a thread, and goes by the clock.
+    "--override-ini=log_cli=false",
+)
+# pytest's asserts cost more than Python's, and it caches the files that it rewrites.
+_PLAIN = "--assert=plain"
+
+
+def look(options: dict[str, Any], folder: str) -> dict[str, Any]:
+    """List the benchmarks. With `explain`, run that test instead, with pytest's own asserts."""
+    tests, listing = OneTest(), Listing(options)
+
+    def explain(session: pytest.Session) -> None:
+        listing.found["outcome"] = tests.run(session, options["explain"], None)
+
+    flags, plugins = [_PLAIN], [tests, listing]
+    if "explain" in options:
+        flags, plugins = ["--assert=rewrite"], [*plugins, _Loop(explain)]
+    with redirect_stderr(io.StringIO()) as printed:
+        status = _run_pytest(options, folder, flags, plugins)
+    return listing.found | {"status": int(status), "printed": printed.getvalue()}
+
+
+def start(options: dict[str, Any], folder: str, serve: Serve) -> None:
+    tests, usual_hash = OneTest(), PurePath.__hash__
+
+    # A path keeps its hash, an int whose size follows from the scratch folder's random name. That
+    # would move the objects made after it, and so now and then a count.
+    def hash_and_forget(path: PurePath) -> int:
+        value = usual_hash(path)
+        with suppress(AttributeError):
+            delattr(path, "_hash")
+        return value
+
+    PurePath.__hash__ = hash_and_forget  # type: ignore[method-assign, assignment]
+
+    def run(session: pytest.Session, counting: Counting) -> Report:
+        counting.after_set_up = partial(setattr, PurePath, "__hash__", usual_hash)
+        return tests.run(session, counting.request["test"], counting)
+
+    def serve_tests(session: pytest.Session) -> None:
+        tests.index(session)
+        serve(partial(run, session), tests.tools)
+
+    status = _run_pytest(options, folder, [_PLAIN], [tests, _Loop(serve_tests)])
+    raise RuntimeError(f"pytest ended under Valgrind before any test ran, with status {status}.")
+
+
+class _Loop:
+    """Takes the place of pytest's loop over the tests."""
+
+    def __init__(self, run: Callable[[pytest.Session], None]) -> None:
+        self.run = run
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self.run(session)
+        return True
+
+
+class _Targets:
+    """Makes pytest collect the given paths alone, and write none of its files into the project."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self.paths = paths
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        config.args[:] = self.paths
+        vars(config.option).update(xmlpath=None, usepdb=False, trace=False, pyargs=False)
+
+
+def _run_pytest(options: dict[str, Any], folder: str, flags: list[str], plugins: Any) -> int:
+    paths = list(options["paths"])
+    args = [*options["args"], *_FLAGS, *flags, f"--override-ini=cache_dir={folder}/cache"]
+    if options.get("root"):
+        args += ["--rootdir", options["root"]]
+    if options.get("inifile"):
+        args += ["-c", options["inifile"]]
+    # Projects look here to tell that they are being tested.
+    sys.argv[:] = ["pytest"]
+    if "file" in options:
+        _hide_all_but(options["file"])
+    return pytest.main([*args, *paths], [Plugins(options["plugins"]), _Targets(paths), *plugins])
+
+
+def _hide_all_but(file: str) -> None:
+    """Show pytest only the way to `file` when it lists folders: a stray file would move
+    the heap.
+    """
+
+    def towards_file(folder: Path, *_: object) -> list[_Entry]:
+        return [_Entry(os.path.join(folder, Path(file).relative_to(folder).parts[0]))]
+
+    for module in (_pytest.main, _pytest.python):
+        vars(module)["scandir"] = towards_file
+
+
+class _Entry:
+    """As much of an os.DirEntry as pytest uses."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.name = path, os.path.basename(path)
+
+    def is_dir(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def is_file(self) -> bool:
+        return os.path.isfile(self.path)

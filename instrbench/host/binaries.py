@@ -1,0 +1,130 @@
+"""What programs and libraries hold, mostly through binutils."""
+
+import mmap
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from instrbench.host.processes import run_tool
+
+_LARGEST_SEARCHED = 64 << 20  # bytes; readelf takes minutes on more
+# 0000000000001139 000000000000001c T spin      (assembly may give no size)
+_SYMBOL = re.compile(r"([0-9a-f]+) (?:([0-9a-f]{2,}) )?([TtWwi]) (.+?)(?:@.*)?")
+#  <2><9a>: Abbrev Number: 5 (DW_TAG_inlined_subroutine)
+_ENTRY = re.compile(r" <(\d+)><([0-9a-f]+)>: Abbrev Number: \d+(?: \(DW_TAG_(\w+)\))?")
+#     <9b>   DW_AT_name : spin          <a0>   DW_AT_abstract_origin: <0x2e>
+_ATTRIBUTE = re.compile(
+    r" +<\w+> +DW_AT_(?:name *: (?:\(.*?\): |\(string\) )?(.*)"
+    r"|(?:abstract_origin|specification) *: .*<0x([0-9a-f]+)>)"
+)
+
+# (indirect line string, offset: 0x1e): /src/table.c
+_TEXT = r"(?:\([^)\n]*\): |\((?:line_)?str(?:ing|p)\) )*(.*)"
+#     <12>   DW_AT_comp_dir    : /src
+_UNIT_ATTRIBUTE = re.compile(rf"DW_AT_(name|comp_dir) *: {_TEXT}")
+#  The Directory Table (offset 0x22, lines 2, columns 1):      and its rows, up to an empty line
+_TABLE = re.compile(r"^ The (Directory|File Name) Table.*\n((?:.+\n)*)", re.MULTILINE)
+# "  1\t/usr/include"      "  2\t1\t0\t0\tstdio.h"      "  2\t1 0x9f3a...\tstdio.h"
+_ROW = re.compile(rf"^ +(\d+)\t(?:(\d+)[^\t\n]*\t(?:[^\t\n]*\t)*)?{_TEXT}", re.MULTILINE)
+
+
+class Defined(NamedTuple):
+    name: str
+    object: str
+    address: int
+    is_indirect: bool  # It only chooses among versions, as glibc's memcpy does.
+    size: int = 0
+
+
+def functions(path: str) -> set[Defined]:
+    """The functions that a file has symbols for."""
+    return {
+        Defined(found[4], path, int(found[1], 16), found[3] == "i", int(found[2] or "0", 16))
+        for table in ([], ["-D"])
+        for line in _lines("nm", "-CS", "--defined-only", *table, path)
+        if (found := _SYMBOL.fullmatch(line))
+    }
+
+
+def is_program_with(path: Path, *texts: bytes) -> bool:
+    """Whether this is an ELF file that holds one of these texts."""
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        if file.read(4) == b"\x7fELF":
+            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+                return any(content.find(text, 0) >= 0 for text in texts)
+    return False
+
+
+def has_section(path: str, name: str) -> bool:
+    return any(f" {name} " in line for line in _lines("readelf", "-SW", path))
+
+
+def inlined_into(path: str, name: str) -> list[str]:
+    """The other functions that hold a copy of `name`, by the file's debug information."""
+    if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_SEARCHED:
+        return []
+    if not has_section(path, ".debug_info"):
+        return []
+    names: dict[str, str] = {}
+    origins: dict[str, str] = {}
+    scopes: dict[str, str] = {}
+    copies: list[tuple[str, str]] = []
+    around: list[tuple[str, str]] = []
+    entry = None
+    for line in _lines("readelf", "--debug-dump=info", path):
+        if found := _ENTRY.match(line):
+            depth, tag = int(found[1]), found[3] or ""
+            del around[depth:]
+            entry = found[2] if tag.endswith(("subprogram", "routine", "space", "_type")) else None
+            if entry and depth > 1 and around:
+                scopes[entry] = around[-1][0]
+            if entry and tag == "inlined_subroutine":
+                copies += [(entry, host) for host, kind in around if kind == "subprogram"][-1:]
+            around.append((found[2], tag))
+        elif entry and (found := _ATTRIBUTE.match(line)):
+            (origins if found[2] else names)[entry] = found[2] or found[1].partition("<")[0]
+
+    def qualified(entry: str) -> str:
+        while entry in origins:
+            entry = origins[entry]
+        own = names.get(entry, "")
+        return f"{qualified(scopes[entry])}::{own}" if entry in scopes else own
+
+    hosts = {qualified(host) for copy, host in copies if qualified(copy) == name}
+    return sorted(hosts - {name})
+
+
+def _lines(*command: str) -> list[str]:
+    return run_tool(*command).output.splitlines()
+
+
+def sources_of(binary: Path) -> set[Path]:
+    """Those that are on this machine. There are none without debug information, or readelf."""
+    found, folders = set(), set()
+    for unit in _dump(binary, "info", "--dwarf-depth=1").split("DW_TAG_compile_unit")[1:]:
+        said = dict(_UNIT_ATTRIBUTE.findall(unit))
+        folder = Path(said.get("comp_dir", ""))
+        source = folder / said.get("name", "").partition("/@/")[0]  # src/lib.rs/@/crate.1a2b-cgu.0
+        if source.is_absolute() and os.path.isfile(source):
+            found.add(source)
+            folders.add(folder)
+    if found and binary.stat().st_size <= _LARGEST_SEARCHED:
+        found |= {folder / name for name in set(_line_table_files(binary)) for folder in folders}
+    return {Path(os.path.normpath(source)) for source in found if os.path.isfile(source)}
+
+
+def _line_table_files(binary: Path) -> Iterator[str]:
+    folders: dict[str, str] = {}
+    for kind, rows in _TABLE.findall(_dump(binary, "rawline")):
+        if kind == "Directory":
+            folders = {number: name for number, _, name in _ROW.findall(rows)}
+        else:
+            for _, folder, name in _ROW.findall(rows):
+                yield os.path.join(folders.get(folder, ""), name)
+
+
+def _dump(binary: Path, section: str, *options: str) -> str:
+    return run_tool("readelf", f"--debug-dump={section}", *options, binary).output

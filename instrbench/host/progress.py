@@ -1,0 +1,43 @@
+"""Showing that slow work is still going on."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+ERASE = "\x1b[K"  # the rest of the cursor's line
+_SAVE, _RESTORE = "\x1b7", "\x1b8"  # the cursor's place
+_ON_A_TERMINAL, _IN_A_LOG = 1, 30  # seconds between two signs of life
+_LONGEST = 60  # characters, so that a terminal does not wrap the line
+
+
+@contextmanager
+def progress(write: Callable[[str], object], is_terminal: bool) -> Iterator[Callable[[str], None]]:
+    """Give a function that sets the current activity, such as "counting sort". "" means none.
+
+    A terminal shows the activity at the cursor, which stays in its place. A log gets a line now
+    and then.
+    """
+    started, ended, activity = time.monotonic(), threading.Event(), ""
+
+    def set_activity(text: str) -> None:
+        nonlocal activity
+        activity = repr(text)[1:-1]
+
+    def show() -> None:
+        while not ended.wait(_ON_A_TERMINAL if is_terminal else _IN_A_LOG):
+            seconds = f"{time.monotonic() - started:.0f} s"
+            if activity and is_terminal:
+                write(f"{_SAVE} {activity[:_LONGEST]}, {seconds}{ERASE}{_RESTORE}")
+            elif activity:
+                write(f"instrbench is still {activity}, after {seconds}\n")
+        if is_terminal:
+            write(ERASE)
+
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
+    try:
+        yield set_activity
+    finally:
+        ended.set()
+        thread.join()

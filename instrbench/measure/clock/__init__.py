@@ -1,1 +1,0 @@
-"""A Timer's timing methods, which run it natively on a clock."""

@@ -1,0 +1,1 @@
+"""Reading what the heap tracker of worker/memory/ recorded."""

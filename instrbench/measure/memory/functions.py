@@ -1,0 +1,116 @@
+"""Which function of the user's is behind a stack: the innermost that is no library's.
+
+Nobody edits `malloc` or `std::vector`, so what they allocate belongs to the code that called them.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePath
+
+from instrbench.host.binaries import has_section
+from instrbench.host.processes import run_tool
+from instrbench.measure.detail import STATEMENT, plain_symbol
+from instrbench.measure.memory.record import NativeFrame, PythonFrame, Stack
+from instrbench.results.symbols import UNKNOWN, Symbol
+
+_AT_ONCE = 20_000  # addresses on one command line
+# /usr/lib/x86_64-linux-gnu/libc.so.6      /venv/lib/python3.12/site-packages/numpy/_core/x.so
+_INSTALLED_OBJECT = re.compile(
+    r"(?:/usr(?:/local)?)?/lib(?:64|exec)?/|.*/(?:(?:site|dist)-packages|lib-dynload)/"
+    r"|.*/lib(?:stdc\+\+|c\+\+|gcc_s|gomp|std-\w+)\.so"
+)
+# /usr/include/c++/12/bits/stl_vector.h      /rustc/0123abcd/library/alloc/src/vec/mod.rs
+_LIBRARY_SOURCE = re.compile(
+    r"/usr/(?:local/)?(?:include|lib)/|/rustc?/|instrbench/\w+\.(?:c|h|rs)$"
+    r"|.*/(?:include/c\+\+|site-packages|_deps|rustlib|registry/src|git/checkouts)/"
+)
+# void std::vector<int>::_M_realloc_insert<int>(...)      <alloc::string::String as Clone>::clone
+_LIBRARY_FUNCTION = re.compile(
+    r"(?:[^(<]* |<(?:\w+ as )?)?(?:std|__gnu_cxx|alloc|core|hashbrown)::"
+)
+# xmalloc      operator new[](unsigned long)      <Counting as core::alloc::GlobalAlloc>::alloc
+_ALLOCATOR = re.compile(
+    r"(?:\w+_|x)?(?:[mc]|re)alloc$|(?:.*::)?(?:operator new|__(?:rust|rdl|rg)_\w*alloc)"
+    r"|.*\bGlobalAlloc\b|instrbench_(?:empty_)?loop$|_start$"
+)
+# /src/table.c:41 (discriminator 2)
+_LINE = re.compile(r":[\d?]+(?: \(discriminator \d+\))?$")
+
+Rename = Callable[[Symbol], Symbol]
+_Located = dict[tuple[str, int], list[Symbol]]
+"""The functions at an address of an object: the innermost, and then those it is inlined into."""
+
+
+def name_stacks(stacks: Iterable[Stack], rename: Rename) -> dict[Stack, Symbol]:
+    """`rename` gives the names and paths that the instruction count has."""
+    distinct = set(stacks)
+    frames = {frame for stack in distinct for frame in stack}
+    located = _locate(frame for frame in frames if isinstance(frame, NativeFrame))
+    theirs = {
+        frame: next(filter(_is_the_users, map(rename, _functions_of(frame, located))), None)
+        if isinstance(frame, NativeFrame)
+        else rename(Symbol(*frame))
+        for frame in frames
+    }
+    return {
+        stack: next(filter(None, map(theirs.get, stack)), None) or _nameless(stack)
+        for stack in distinct
+    }
+
+
+def _functions_of(frame: NativeFrame, located: _Located) -> Iterator[Symbol]:
+    # A function that ends in `return malloc(n)` jumps there, and is no longer on the stack.
+    called = located.get((frame.object, frame.callee), [])[-1:]
+    for symbol in map(plain_symbol, [*called, *located.get(_call_of(frame), [])]):
+        yield STATEMENT if symbol.file.startswith(STATEMENT.file) else symbol
+
+
+def _call_of(frame: NativeFrame) -> tuple[str, int]:
+    return frame.object, frame.returns_to - 1
+
+
+def _is_the_users(symbol: Symbol) -> bool:
+    if symbol.function == UNKNOWN or _ALLOCATOR.match(symbol.function):
+        return False
+    if symbol.file == UNKNOWN:
+        return not _LIBRARY_FUNCTION.match(symbol.function)
+    return not _LIBRARY_SOURCE.match(symbol.file)
+
+
+def _nameless(stack: Stack) -> Symbol:
+    """The program that has no symbols, or else the library in which it all began."""
+    objects = [frame.object for frame in stack if not isinstance(frame, PythonFrame)]
+    own = (name for name in objects if not _INSTALLED_OBJECT.match(name))
+    beyond_libc = (name for name in objects if not PurePath(name).name.startswith(("libc.", "ld-")))
+    return plain_symbol(Symbol(UNKNOWN, UNKNOWN, next(own, next(beyond_libc, "libc"))))
+
+
+def _locate(frames: Iterable[NativeFrame]) -> _Located:
+    wanted: dict[str, set[int]] = defaultdict(set)
+    for frame in frames:
+        if not _INSTALLED_OBJECT.match(frame.object):
+            wanted[frame.object] |= {_call_of(frame)[1], frame.callee} - {0}
+    located: _Located = {}
+    for path, addresses in wanted.items():
+        # In a stripped file, addr2line takes the last exported function before an address for it.
+        ordered = sorted(addresses) if has_section(path, ".symtab") else []
+        for start in range(0, len(ordered), _AT_ONCE):
+            located |= _ask(path, ordered[start : start + _AT_ONCE])
+    return located
+
+
+def _ask(path: str, addresses: list[int]) -> _Located:
+    """For each, addr2line prints the address, and then a function and its line, in turns."""
+    command = "addr2line", "-afiC", "-e", path, *map(hex, addresses)
+    lines = iter(run_tool(*command).output.splitlines())
+    located: _Located = {}
+    symbols: list[Symbol] = []
+    for line in lines:
+        if line.startswith("0x"):
+            symbols = located[path, int(line, 16)] = []
+            continue
+        place = next(lines, "")
+        file = UNKNOWN if place.endswith((":?", "??:0")) else _LINE.sub("", place)
+        symbols.append(Symbol(file, UNKNOWN if line == "??" else line, path))
+    return located

@@ -1,1 +1,0 @@
-"""Counts, symbols and environments: data only, no I/O."""

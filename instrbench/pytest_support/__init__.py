@@ -1,1 +1,0 @@
-"""What pytest_plugin.py loads once a test counts something."""

@@ -1,0 +1,1 @@
+"""Counts, artifacts, baselines and the profile reader. Nothing here needs Valgrind."""

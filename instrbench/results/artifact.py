@@ -1,0 +1,173 @@
+"""Artifact: named results, saved as versioned JSON and loaded from any format we read."""
+
+from __future__ import annotations
+
+import difflib
+import gzip
+import os
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from instrbench.errors import NotFoundError, UsageError
+from instrbench.host.files import write_atomically
+from instrbench.host.reading import StrPath
+from instrbench.host.words import some
+from instrbench.results.counts import dataframe
+from instrbench.results.document import write_document
+from instrbench.results.loading import load
+from instrbench.results.reader import paused_collector
+from instrbench.results.schema import Shard
+from instrbench.results.stats import CallgrindStats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Artifact(Mapping[str, CallgrindStats]):
+    """An immutable mapping from a benchmark's name to its result, in the order of the names."""
+
+    partial: bool  # the run was interrupted
+    shard: Shard | None
+    created: str | None  # in UTC, as ISO 8601
+    path: Path | None  # where it was loaded from
+    is_profile: bool  # it was loaded from a profile, so its one name is only a file's
+
+    _results: dict[str, CallgrindStats]
+
+    def __init__(
+        self,
+        results: Mapping[str, CallgrindStats],
+        *,
+        partial: bool = False,
+        shard: Shard | None = None,
+        created: str | None = None,
+    ) -> None:
+        if not isinstance(results, Mapping) or not all(
+            isinstance(name, str) and isinstance(stats, CallgrindStats)
+            for name, stats in results.items()
+        ):
+            raise UsageError(
+                'An Artifact takes one CallgrindStats for each name: Artifact({"name": stats}).'
+            )
+        vars(self).update(
+            _results={name: results[name] for name in sorted(results, key=natural_order)},
+            partial=partial,
+            shard=shard,
+            created=created,
+            path=None,
+            is_profile=False,
+        )
+
+    @classmethod
+    def load(cls, path: StrPath, *more: StrPath) -> Artifact:
+        """Open an artifact, PyTorch's JSON or a profile, telling them apart by their content.
+
+        Several paths, or a folder, are the per-thread and per-dump profiles of one run.
+        """
+        with paused_collector():
+            found = load([Path(each) for each in (path, *more)])
+        self = cls(found.results, partial=found.partial, shard=found.shard, created=found.created)
+        vars(self).update(path=Path(path), is_profile=found.is_profile)
+        return self
+
+    def replace(self, results: Mapping[str, CallgrindStats], **marks: object) -> Artifact:
+        """A copy with other results, and with these `marks` changed: `partial`, `path`
+        and so on.
+        """
+        other = Artifact(results)
+        vars(other).update(vars(self) | {"_results": other._results} | marks)
+        return other
+
+    def save(self, path: StrPath) -> None:
+        """Write the artifact whole or not at all, gzipped if the name ends in `.gz`."""
+        with paused_collector():
+            data = write_document(self, self.created, self.partial, self.shard)
+        if os.fspath(path).endswith(".gz"):
+            data = gzip.compress(data, compresslevel=6, mtime=0)
+        write_atomically(path, data)
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row for each benchmark: `name`, `number`, `total`, its events, and `error`."""
+        records = [
+            {**stats.events, "total": stats.counts()} if stats.error is None else {}
+            for stats in self.values()
+        ]
+        counts = dict.fromkeys(["number", "total", *chain(*records)], "Int64")
+        named = [
+            {**record, "name": name, "number": stats.number_per_run, "error": stats.error}
+            for record, (name, stats) in zip(records, self.items(), strict=True)
+        ]
+        return dataframe(named, {"name": None, **counts, "error": None})
+
+    def __getitem__(self, name: str) -> CallgrindStats:
+        if name in self._results:
+            return self._results[name]
+        near = difflib.get_close_matches(str(name), self._results)
+        if near:
+            hint = f"Did you mean {' or '.join(map(repr, near))}?"
+        else:
+            hint = f"It has {self._some_names()}."
+        raise NotFoundError(f"{self.path or 'This artifact'} has no benchmark {name!r}. {hint}")
+
+    # Mapping's own versions of these two would search for near names at every miss.
+    def __contains__(self, name: object) -> bool:
+        return name in self._results
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._results.get(name, default)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Artifact) and self._marks != other._marks:
+            return False
+        return super().__eq__(other)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"An Artifact is immutable: make a new one to change {name!r}.")
+
+    def __repr__(self) -> str:
+        return f"<Artifact with {self._some_names()}>"
+
+    @property
+    def _marks(self) -> tuple[object, ...]:
+        return self.partial, self.shard, self.created
+
+    def _some_names(self) -> str:
+        return some(map(repr, self)) or "no benchmarks"
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """Sorts `n=32` before `n=128`."""
+    runs = re.split(r"([0-9]{1,30})", name)
+    return [int(run) if index % 2 else run for index, run in enumerate(runs)], name
+
+
+def new_run_path(root: StrPath | None = None) -> Path:
+    """An unused name under `root`/artifacts/runs/, a folder that ignores itself in git.
+
+    Names sort by time. `root` is the working directory by default.
+    """
+    folder = Path(root or "", "artifacts", "runs")
+    if not os.path.exists(ignore := folder / ".gitignore"):
+        write_atomically(ignore, "*\n")
+    at = datetime.now(UTC)
+    return folder / f"{at:%Y%m%dT%H%M%S}.{at.microsecond // 1000:03}Z-{os.urandom(3).hex()}.json"
+
+
+def now() -> str:
+    """The time, as an artifact's `created`."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def partial_path(path: Path) -> Path:
+    """Where an interrupted run goes: it does not replace a whole one."""
+    return path.with_name(f"{path.stem}.partial{path.suffix}") if path.is_file() else path

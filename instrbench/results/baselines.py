@@ -1,0 +1,143 @@
+"""pytest's baselines: an artifact for each check and environment.
+
+    artifacts/baselines/<environment>/<test file>/<test>.json
+
+No two tests share a file, so parallel workers and merging branches never meet in one.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from instrbench.errors import ReadError, WriteError
+from instrbench.results.artifact import Artifact
+from instrbench.results.costs import Costs
+from instrbench.results.environment import FACTORS, Environment
+from instrbench.results.stats import CallgrindStats, without_time
+from instrbench.results.symbols import Symbol
+
+FOLDER = Path("artifacts", "baselines")
+
+_LONGEST_STEM = 60
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """The baselines under pytest's root directory, named `file::test` or `file::test::label`."""
+
+    root: Path
+
+    def path(self, name: str, environment: Environment) -> Path:
+        return self.root / FOLDER / environment_name(environment) / _relative_path(name)
+
+    def environments(self, name: str) -> list[str]:
+        """The environments that have a baseline of this name."""
+        folders = sorted((self.root / FOLDER).glob("*"))
+        return [folder.name for folder in folders if (folder / _relative_path(name)).exists()]
+
+    def read(self, name: str, environment: Environment) -> CallgrindStats | None:
+        path = self.path(name, environment)
+        if not os.path.lexists(path):
+            return None
+        stored = Artifact.load(path)
+        # A baseline that was moved along with its test still holds the old name.
+        if len(stored) != 1 or any(stats.error is not None for stats in stored.values()):
+            raise ReadError(f"{path} does not hold one test's count.")
+        return next(iter(stored.values()))
+
+    def write(self, name: str, stats: CallgrindStats) -> bool:
+        """Store a `reviewable` result, and say whether that changed anything."""
+        assert stats.environment is not None
+        path, environment = self.path(name, stats.environment), stats.environment
+        with suppress(ReadError):
+            old = Artifact.load(path).get(name)
+            if old and old.environment:
+                # Upgrading instrbench is no change.
+                same = replace(environment, instrbench=old.environment.instrbench)
+                if old == replace(stats, environment=same):
+                    return False
+        Artifact({name: stats}).save(path)
+        return True
+
+    def stored(self) -> Iterator[tuple[str, Path]]:
+        """Every baseline's name and file. Files that are not `write`'s are left out."""
+        for path in sorted((self.root / FOLDER).glob("*/**/*.json")):
+            with suppress(ReadError):
+                _, *below = path.relative_to(self.root / FOLDER).parts
+                names = list(Artifact.load(path))
+                if len(names) == 1 and _relative_path(names[0]) == Path(*below):
+                    yield names[0], path
+
+    def remove(self, path: Path) -> None:
+        """Delete a baseline, and the folders that this leaves empty."""
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            raise WriteError(
+                f"Cannot delete {path}: {error.strerror}. Delete it by hand."
+            ) from None
+        with suppress(OSError):
+            for folder in path.relative_to(self.root / FOLDER).parents[:-1]:
+                (self.root / FOLDER / folder).rmdir()
+
+
+def environment_name(environment: Environment) -> str:
+    """Name a baselines' folder, alike for comparable environments: `x86_64-cpython3.11-...`."""
+    words = asdict(environment) | {
+        "architecture": environment.architecture or "-",
+        "valgrind": f"valgrind{environment.valgrind}",
+        "cpu_features": "cpu" + _digest(" ".join(environment.cpu_features or ()))[:6],
+        "heap": None,  # The test chooses it, so a change must find the old baseline and fail.
+    }
+    known = (str(words[name]) for name, factor in FACTORS.items() if factor.blocks and words[name])
+    # "CPython 3.11.7" becomes "cpython3.11".
+    short = (re.sub(r"(\d+\.\d+).*", r"\1", word).lower() for word in known)
+    return "-".join(re.sub(r"[^a-z0-9._+]", "", word) for word in short)
+
+
+def reviewable(stats: CallgrindStats) -> CallgrindStats:
+    """What a baseline keeps of a result: nothing that differs between checkouts or commits."""
+    stats = without_time(stats.as_standardized())
+    costs = stats.costs.renamed(lambda name: name._replace(file=_short(name.file)), _short)
+    tree = stats.call_tree
+    if tree is not None:
+        contexts = (c._replace(function=_short_row(c.function)) for c in tree.contexts)
+        tree = replace(tree, contexts=tuple(contexts))
+    # The interpreter's own call graph would be most of a Python baseline.
+    calls = {} if stats.environment and stats.environment.python else costs.calls
+    return replace(
+        stats,
+        costs=replace(costs, calls=calls),
+        baseline=Costs(),
+        call_tree=tree,
+        source_text={_short(file): text for file, text in stats.source_text.items()},
+        environment=stats.environment and replace(stats.environment, commit=None, dirty=None),
+        warnings=(),
+    )
+
+
+def _short(file: str) -> str:
+    return "/".join(PurePosixPath(file).parts[1:][-2:]) if file.startswith("/") else file
+
+
+def _short_row(row: str) -> str:
+    name = Symbol.from_row(row)
+    return name._replace(file=_short(name.file)).row
+
+
+def _relative_path(name: str) -> Path:
+    file, _, test = name.partition("::")
+    folders = ("_" if part in ("", ".", "..") else part for part in re.split(r"[/\\]", file))
+    stem = re.sub(r"[^a-z0-9_]+", "-", test.lower())[:_LONGEST_STEM].strip("-")
+    # Names that differ only in case or in what was cut need two files, on every file system.
+    if stem != test or "-" in stem:
+        stem = f"{stem}-{_digest(name)[:12]}".lstrip("-")
+    return Path("/".join(folders).removesuffix(".py"), f"{stem}.json")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

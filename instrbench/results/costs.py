@@ -1,0 +1,181 @@
+"""Costs: the one model that every input converts into and every view reads from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import add
+from typing import NamedTuple
+
+from instrbench.errors import NotFoundError, UsageError
+from instrbench.results.symbols import Symbol
+
+INSTRUCTIONS = "Ir"
+ESTIMATED_CYCLES = "EstimatedCycles"
+
+# A first-level hit costs 1 cycle, a last-level hit 5 and a trip to memory 35.
+CYCLE_WEIGHTS = {
+    **dict.fromkeys(("Ir", "Dr", "Dw"), 1),
+    **dict.fromkeys(("I1mr", "D1mr", "D1mw"), 4),
+    **dict.fromkeys(("ILmr", "DLmr", "DLmw"), 30),
+}
+
+Vector = tuple[int, ...]
+"""One count per event, in the order of `Costs.events`."""
+
+
+class FunctionCost(NamedTuple):
+    self: Vector
+    inclusive: Vector
+    calls: int
+
+
+class CallCost(NamedTuple):
+    """All the calls from one function to another. `inclusive` is in the main event."""
+
+    calls: int
+    inclusive: int
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What one benchmark cost.
+
+    - A function has one entry: its recursion levels and the code inlined into it are folded in.
+    - Self costs add up to the total. An inclusive cost counts no instruction twice.
+    - `calls` and `lines` may be incomplete, and name only functions that are in `functions`.
+    - The lines of a function, where it has any, add up to its self cost. Line 0 is unknown.
+    """
+
+    events: tuple[str, ...] = (INSTRUCTIONS,)
+    functions: Mapping[Symbol, FunctionCost] = field(default_factory=dict)
+    calls: Mapping[tuple[Symbol, Symbol], CallCost] = field(default_factory=dict)
+    lines: Mapping[Symbol, Mapping[Line, Vector]] = field(default_factory=dict)
+
+    @property
+    def main_event(self) -> str:
+        """Instructions, or the first event of a profile without them."""
+        return INSTRUCTIONS if INSTRUCTIONS in self.events else self.events[0]
+
+    @cached_property
+    def totals(self) -> dict[str, int]:
+        """Totals by event, with the estimated cycles where caches were simulated."""
+        names = list(self.events)
+        if self._estimates_cycles:
+            names.append(ESTIMATED_CYCLES)
+        selves = [cost.self for cost in self.functions.values()]
+        return {name: sum(map(self.selector(name), selves)) for name in names}
+
+    @property
+    def total(self) -> int:
+        return self.totals[self.main_event]
+
+    @property
+    def _estimates_cycles(self) -> bool:
+        return ESTIMATED_CYCLES not in self.events and CYCLE_WEIGHTS.keys() <= set(self.events)
+
+    def selector(self, event: str | None = None) -> Callable[[Vector], int]:
+        """A function that reads `event`, by default the main one, from a vector."""
+        event = event or self.main_event
+        if event in self.events:
+            index = self.events.index(event)
+            return lambda vector: vector[index]
+        if event == ESTIMATED_CYCLES and self._estimates_cycles:
+            weights = [CYCLE_WEIGHTS.get(name, 0) for name in self.events]
+            return lambda vector: sum(w * n for w, n in zip(weights, vector, strict=True))
+        raise NotFoundError(
+            f"This result has no event {event!r}, only {', '.join(self.totals)}. "
+            "Cache and branch events need `--simulate cache,branch` when counting."
+        )
+
+    def renamed(
+        self, symbol: Callable[[Symbol], Symbol], file: Callable[[str], str] = str
+    ) -> Costs:
+        """Rename functions and the files of lines, adding up what comes to share a name."""
+        names = {old: symbol(old) for old in self.functions}
+        total = _Sum(self.events)
+        total.add(self, names.__getitem__, file)
+        # A call from `f` to `f.part.0` is now inside one function, and must not count twice.
+        main = self.events.index(self.main_event)
+        for (caller, callee), call in self.calls.items():
+            name = names[caller]
+            if caller != callee and name == names[callee]:
+                merged, inner = total.functions[name], self.functions[callee].inclusive
+                share = min(call.inclusive, inner[main]), inner[main] or 1
+                inclusive = tuple(
+                    max(own, both - nested * share[0] // share[1])
+                    for own, both, nested in zip(merged.self, merged.inclusive, inner, strict=True)
+                )
+                calls = max(merged.calls - call.calls, 0)
+                total.functions[name] = FunctionCost(merged.self, inclusive, calls)
+                total.calls.pop((name, name), None)
+        return total.result()
+
+    @classmethod
+    def sum(cls, summands: Iterable[Costs]) -> Costs:
+        """Add up costs of the same events: several processes of one run, say."""
+        total = None
+        for costs in summands:
+            total = total or _Sum(costs.events)
+            if costs.events != total.events:
+                raise UsageError(
+                    f"Costs of the events {' '.join(costs.events)} cannot be added to those of "
+                    f"{' '.join(total.events)}. Count both with the same options."
+                )
+            total.add(costs, lambda name: name, str)
+        return total.result() if total else cls()
+
+
+def add_vectors(first: Vector, second: Vector) -> Vector:
+    return tuple(map(add, first, second))
+
+
+class _Sum:
+    def __init__(self, events: tuple[str, ...]) -> None:
+        self.events = events
+        self.functions: dict[Symbol, FunctionCost] = {}
+        self.calls: dict[tuple[Symbol, Symbol], CallCost] = {}
+        self.lines: dict[Symbol, dict[Line, Vector]] = {}
+
+    def add(
+        self, costs: Costs, rename: Callable[[Symbol], Symbol], file: Callable[[str], str]
+    ) -> None:
+        for old, cost in costs.functions.items():
+            name = rename(old)
+            if seen := self.functions.get(name):
+                cost = FunctionCost(
+                    add_vectors(seen.self, cost.self),
+                    add_vectors(seen.inclusive, cost.inclusive),
+                    seen.calls + cost.calls,
+                )
+            self.functions[name] = cost
+        for (caller, callee), call in costs.calls.items():
+            pair = rename(caller), rename(callee)
+            before = self.calls.get(pair, CallCost(0, 0))
+            self.calls[pair] = CallCost(
+                before.calls + call.calls, before.inclusive + call.inclusive
+            )
+        for old, lines in costs.lines.items():
+            merged = self.lines.setdefault(rename(old), {})
+            if not merged and all(file(each) == each for each in {line.file for line in lines}):
+                merged.update(lines)  # Most are like this, and lines far outnumber all else.
+                continue
+            for line, vector in lines.items():
+                line = Line(file(line.file), line.number)
+                merged[line] = add_vectors(merged[line], vector) if line in merged else vector
+
+    def result(self) -> Costs:
+        for name, lines in self.lines.items():
+            # A function can be merged from one symbol that has lines and one that has none.
+            placed = map(sum, zip(*lines.values(), strict=True))
+            rest = tuple(a - b for a, b in zip(self.functions[name].self, placed, strict=False))
+            if any(rest):
+                unknown = Line(name.file, 0)
+                lines[unknown] = add_vectors(lines[unknown], rest) if unknown in lines else rest
+        return Costs(self.events, self.functions, self.calls, self.lines)

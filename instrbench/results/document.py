@@ -1,0 +1,175 @@
+"""Results to and from the artifact's JSON."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, fields, is_dataclass, replace
+from itertools import chain, repeat
+from typing import Any
+
+import msgspec
+
+from instrbench.errors import ReadError
+from instrbench.results.costs import Costs
+from instrbench.results.counts import CallTree, Context
+from instrbench.results.environment import Environment
+from instrbench.results.json_text import Spread, decode, lay_out
+from instrbench.results.schema import FORMAT, VERSION, Benchmark, Document, Extras, Shard, Tree
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
+from instrbench.results.tables import Inconsistent, read_table, write_table
+from instrbench.results.warnings import Coded, code_of
+
+RESTORE = "Restore the file, or count again."
+
+
+def write_document(
+    results: Mapping[str, CallgrindStats], created: str | None, partial: bool, shard: Shard | None
+) -> bytes:
+    common = _common(s.environment for s in results.values() if s.environment is not None)
+    body: dict[str, Any] = {
+        "created": created,
+        "partial": partial,
+        "shard": shard,
+        "environment": Spread(common),
+    }
+    entries = [_entry(name, stats, common) for name, stats in results.items()]
+    body = {key: value for key, value in body.items() if value} | {"benchmarks": Spread(entries)}
+    text = bytearray(f'{{"format": "{FORMAT}", "version": {VERSION},'.encode())
+    chunks = lay_out(Spread(body))
+    next(chunks)  # its opening brace, which already stands on the first line
+    for chunk in chunks:
+        text += chunk
+    return bytes(text + b"\n")
+
+
+def _common(environments: Iterable[Environment]) -> dict[str, Any]:
+    first, *others = [_stated(environment) for environment in environments] or [{}]
+    return {key: value for key, value in first.items() if all(o.get(key) == value for o in others)}
+
+
+def _stated(record: Any) -> dict[str, Any]:
+    """A dataclass's fields that differ from their defaults, in a stable order."""
+    stated = {}
+    for field in fields(record):
+        value = getattr(record, field.name)
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        if value != default:
+            # The order of parameters is that of the benchmark's name.
+            unordered = isinstance(value, Mapping) and field.name != "params"
+            stated[field.name] = dict(sorted(value.items())) if unordered else value
+    return stated
+
+
+def _entry(name: str, stats: CallgrindStats, common: dict[str, Any]) -> Spread:
+    entry: dict[str, Any] = {
+        "name": name,
+        "total": stats.costs.total if stats.error is None else None,
+        "number": stats.number_per_run,
+    }
+    optional = {
+        "error": stats.error,
+        "limit": stats.limit,
+        "task": stats.task_spec,
+        "definition": stats.definition,
+        "part": stats.part,
+    }
+    for key, value in optional.items():
+        if value is not None:
+            entry[key] = _stated(value) if is_dataclass(value) else value
+    if stats.environment is None:
+        entry["environment"] = None
+    elif own := {k: v for k, v in _stated(stats.environment).items() if k not in common}:
+        entry["environment"] = own
+    if not stats.built_with_debug_symbols:
+        entry["debug_symbols"] = False
+
+    tree, profile = stats.call_tree, stats.stmt_callgrind_out
+    source_text = {
+        file: Spread(dict(sorted(text.items()))) for file, text in sorted(stats.source_text.items())
+    }
+    unless_empty = {
+        "warnings": stats.warnings and Spread(list(map(str, stats.warnings))),
+        "warning_codes": tuple(map(code_of, stats.warnings)),
+        "uncounted": stats.uncounted,
+        "repeats": stats.repeats,
+        "roots": stats.roots,
+        "facts": stats.facts and Spread(dict(sorted(stats.facts.items()))),
+        "extras": _stated(Extras(**{f.name: getattr(stats, f.name) for f in fields(Extras)})),
+        "costs": stats.costs != Costs() and write_table(stats.costs),
+        "baseline": stats.baseline != Costs() and write_table(stats.baseline),
+        "call_tree": tree and Spread({"total": tree.total, "contexts": Spread([*tree.contexts])}),
+        "source_text": source_text and Spread(source_text),
+        "profile": profile is not None and Spread(profile.split("\n")),
+    }
+    return Spread(entry | {key: value for key, value in unless_empty.items() if value})
+
+
+def read_document(
+    name: str, data: bytes | bytearray, version: object
+) -> tuple[Document, dict[str, CallgrindStats]]:
+    """The results in an artifact of this `version`, and the document for its other fields."""
+    # When there is a version 2, this is where an older document is brought up to it.
+    if type(version) is int and version > VERSION:
+        raise ReadError(
+            f"{name} is an artifact of version {version}, which is newer than this instrbench "
+            f"can read ({VERSION}). Upgrade instrbench."
+        )
+    try:
+        document = decode(data, Document)
+    except (msgspec.DecodeError, ValueError) as error:
+        raise ReadError(f"{name} is not a valid artifact: {error}. {RESTORE}") from None
+    if (shard := document.shard) and not 1 <= shard.index <= shard.count:
+        raise ReadError(f"{name} claims to be shard {shard.index}/{shard.count}. {RESTORE}")
+
+    results: dict[str, CallgrindStats] = {}
+    symbols: dict[tuple[str, str, str], Symbol] = {}
+    # Each entry is let go as soon as it is read, so that both forms are never whole at once.
+    document.benchmarks.reverse()
+    while document.benchmarks:
+        entry = document.benchmarks.pop()
+        try:
+            if entry.name in results:
+                raise Inconsistent("is there twice")
+            results[entry.name] = _stats(entry, document.environment, symbols)
+        except Inconsistent as problem:
+            raise ReadError(
+                f"{name} is damaged: the benchmark {entry.name!r} {problem}. {RESTORE}"
+            ) from None
+    return document, results
+
+
+def _stats(
+    entry: Benchmark, common: Environment, symbols: dict[tuple[str, str, str], Symbol]
+) -> CallgrindStats:
+    costs = read_table(entry.costs, symbols) if entry.costs else Costs()
+    if entry.error is None:
+        found = entry.costs.totals[costs.events.index(costs.main_event)] if entry.costs else 0
+        if entry.total != found:
+            raise Inconsistent(f"has a total of {entry.total}, but its functions add up to {found}")
+    return CallgrindStats(
+        entry.task,
+        entry.number,
+        entry.debug_symbols,
+        stmt_callgrind_out=None if entry.profile is None else "\n".join(entry.profile),
+        costs=costs,
+        baseline=read_table(entry.baseline, symbols) if entry.baseline else None,
+        definition=entry.definition,
+        environment=entry.environment and replace(common, **_stated(entry.environment)),
+        limit=entry.limit,
+        warnings=tuple(map(Coded, chain(entry.warning_codes, repeat("uncoded")), entry.warnings)),
+        error=entry.error,
+        roots=entry.roots,
+        source_text=entry.source_text,
+        call_tree=_call_tree(entry.call_tree) if entry.call_tree else None,
+        repeats=entry.repeats,
+        part=entry.part,
+        uncounted=entry.uncounted,
+        facts=dict(sorted(entry.facts.items())),
+        **vars(entry.extras or Extras()),
+    )
+
+
+def _call_tree(tree: Tree) -> CallTree:
+    contexts = tuple(map(Context._make, tree.contexts))
+    if not all(-1 <= context.parent < index for index, context in enumerate(contexts)):
+        raise Inconsistent("has a call tree in which a function comes before its caller")
+    return CallTree(contexts, tree.total)

@@ -1,0 +1,223 @@
+"""The running sums of a profile's parts, and how they become Costs."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Generic, TypeVar
+
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Line, Vector
+from instrbench.results.reader.tokens import Level, pack, unpack
+from instrbench.results.symbols import UNKNOWN, Symbol
+
+Key = tuple[str, Level, str]  # file, function, object
+ByFile = dict[str, dict[int, int]]  # packed costs by file and line number
+
+_HEADER_FILES = (".h", ".hh", ".hpp", ".hxx", ".tcc", ".inc")
+T = TypeVar("T", bound=Hashable)
+Stored = TypeVar("Stored")
+
+
+class Node:
+    """A function's outermost level, or all of its deeper ones. Costs are packed."""
+
+    __slots__ = ("callees", "is_deeper", "lines", "own", "symbol")
+
+    def __init__(self, symbol: Symbol, is_deeper: bool, lines: ByFile) -> None:
+        self.symbol = symbol
+        self.is_deeper = is_deeper
+        self.lines = lines  # shared by the levels
+        self.own = 0
+        self.callees: dict[Node, list[int]] = {}  # [calls, inclusive cost]
+
+
+class Tally:
+    def __init__(self, events: tuple[str, ...]) -> None:
+        self.events = events
+        self.nodes: dict[Key, Node] = {}
+        self.splits_inlined_code = False
+        self._lines: dict[Symbol, ByFile] = defaultdict(
+            partial(defaultdict, partial(defaultdict, int))
+        )
+        self._vector = partial(unpack, len(events))
+
+    def add_node(self, key: Key) -> Node:
+        file, (function, is_deeper), in_object = key
+        symbol = Symbol(file, function, in_object)
+        node = self.nodes[key] = Node(symbol, is_deeper, self._lines[symbol])
+        return node
+
+    def costs(self) -> Costs:
+        lines = {
+            symbol: used
+            for symbol, by_file in self._lines.items()
+            if (used := {file: costs for file, costs in by_file.items() if costs})
+        }
+        functions = self._functions(lines)
+        costs = Costs(
+            self.events, functions, self._calls(functions), LineTable(lines, self._vector)
+        )
+        return _join_inlined_code(costs) if self.splits_inlined_code else costs
+
+    def _functions(self, with_lines: Iterable[Symbol]) -> dict[Symbol, FunctionCost]:
+        # A `fn=` line that only defines an id makes no function.
+        own = dict.fromkeys(with_lines, 0)
+        calls: Counter[Symbol] = Counter()
+        received: Counter[Symbol] = Counter()
+        for node in self.nodes.values():
+            if node.own or node.callees:
+                own[node.symbol] = own.get(node.symbol, 0) + node.own
+            for callee, (count, cost) in node.callees.items():
+                calls[callee.symbol] += count
+                received[callee.symbol] += cost
+
+        inclusive = self._outermost_inclusive()
+        for symbol in [symbol for symbol in calls if symbol not in own]:
+            own[symbol], inclusive[symbol] = 0, received[symbol]
+
+        selves = {symbol: self._vector(cost) for symbol, cost in own.items()}
+        # An event that can fall, such as memory, has no bounds.
+        totals = [sum(c) if min(c) >= 0 else None for c in zip(*selves.values(), strict=True)]
+
+        def bounded(symbol: Symbol) -> Vector:
+            cost = inclusive.get(symbol, own[symbol])
+            if cost == own[symbol]:
+                return selves[symbol]
+            return tuple(
+                count if total is None else max(least, min(count, total))
+                for count, least, total in zip(
+                    self._vector(cost), selves[symbol], totals, strict=True
+                )
+            )
+
+        return {s: FunctionCost(selves[s], bounded(s), calls.get(s, 0)) for s in own}
+
+    def _outermost_inclusive(self) -> dict[Symbol, int]:
+        """The outermost level's own cost and calls, which hold all the deeper levels.
+
+        Where levels are not told apart, that sum counts mutual recursion again and again. The
+        cost of the whole cycle bounds it, and is exact for a function that alone enters the cycle.
+        """
+        inclusive = {
+            node.symbol: _with_calls_out_of({node})
+            for node in self.nodes.values()
+            if node.callees and not node.is_deeper
+        }
+        callers = (node for node in self.nodes.values() if node.callees)
+        for cycle in cycles(callers, lambda node: node.callees):
+            bound = self._vector(_with_calls_out_of(cycle))
+            for symbol in (node.symbol for node in cycle if not node.is_deeper):
+                inclusive[symbol] = pack(map(min, self._vector(inclusive[symbol]), bound))
+        return inclusive
+
+    def _calls(
+        self, functions: dict[Symbol, FunctionCost]
+    ) -> dict[tuple[Symbol, Symbol], CallCost]:
+        main = self.events.index(Costs(self.events).main_event)
+        calls: dict[tuple[Symbol, Symbol], CallCost] = {}
+        for node in self.nodes.values():
+            for callee, (count, packed) in node.callees.items():
+                # A call between two deeper levels lies within one that has an outermost end.
+                cost = 0 if node.is_deeper and callee.is_deeper else self._vector(packed)[main]
+                pair = node.symbol, callee.symbol
+                if before := calls.get(pair):
+                    count, cost = count + before.calls, cost + before.inclusive
+                calls[pair] = CallCost(
+                    count,
+                    min(
+                        cost, functions[pair[0]].inclusive[main], functions[pair[1]].inclusive[main]
+                    ),
+                )
+        return calls
+
+
+def _with_calls_out_of(nodes: set[Node]) -> int:
+    return sum(
+        node.own + sum(edge[1] for callee, edge in node.callees.items() if callee not in nodes)
+        for node in nodes
+    )
+
+
+def _join_inlined_code(costs: Costs) -> Costs:
+    """Cachegrind lists a function once for each file inlined into it, and none as its own."""
+
+    def likelihood(symbol: Symbol) -> tuple[bool, int, str]:
+        lines = len(costs.lines.get(symbol, ()))
+        return not symbol.file.endswith(_HEADER_FILES), lines, symbol.file
+
+    homes = {symbol.function: symbol for symbol in sorted(costs.functions, key=likelihood)}
+    homes.pop(UNKNOWN, None)
+    return costs.renamed(lambda symbol: homes.get(symbol.function, symbol))
+
+
+def cycles(nodes: Iterable[T], successors: Callable[[T], Iterable[T]]) -> Iterator[set[T]]:
+    """The strongly connected components of several nodes, by Tarjan's method.
+
+    It keeps a stack of its own, since call chains can be deeper than Python's.
+    """
+    done = float("inf")
+    lowest: dict[T, float] = {}
+    open_nodes: list[T] = []
+    path: list[tuple[T, int, Iterator[T]]] = []
+
+    def enter(node: T) -> None:
+        lowest[node] = len(open_nodes)
+        path.append((node, len(open_nodes), iter(successors(node))))
+        open_nodes.append(node)
+
+    for root in nodes:
+        if root not in lowest:
+            enter(root)
+        while path:
+            node, position, rest = path[-1]
+            for successor in rest:
+                if successor not in lowest:
+                    enter(successor)
+                    break
+                lowest[node] = min(lowest[node], lowest[successor])
+            else:
+                path.pop()
+                if lowest[node] < position:
+                    parent = path[-1][0]
+                    lowest[parent] = min(lowest[parent], lowest[node])
+                    continue
+                component = set(open_nodes[position:])
+                del open_nodes[position:]
+                lowest.update(dict.fromkeys(component, done))
+                if len(component) > 1:
+                    yield component
+
+
+class LineTable(Mapping[Symbol, Mapping[Line, Vector]], Generic[Stored]):
+    """`Costs.lines` over {function: {file: {line number: cost}}}.
+
+    Lines far outnumber functions and few reports read them, so their tuples are made on demand.
+    """
+
+    def __init__(
+        self,
+        stored: Mapping[Symbol, Mapping[str, Mapping[int, Stored]]],
+        vector: Callable[[Stored], Vector],
+    ) -> None:
+        self._stored = stored
+        self._vector = vector
+
+    def __getitem__(self, function: Symbol) -> dict[Line, Vector]:
+        return {
+            Line(file, number): self._vector(cost)
+            for file, costs in self._stored[function].items()
+            for number, cost in costs.items()
+        }
+
+    def __contains__(self, function: object) -> bool:
+        return function in self._stored
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

@@ -1,1 +1,0 @@
-"""Counting one suite in several git revisions, for `compare` and `bisect`."""

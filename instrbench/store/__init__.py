@@ -1,1 +1,0 @@
-"""Artifacts on disk, and other tools' formats."""

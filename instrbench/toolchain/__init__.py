@@ -1,1 +1,0 @@
-"""Compilers, builds, the cache of what they made, and reading a binary."""

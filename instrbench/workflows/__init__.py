@@ -1,0 +1,1 @@
+"""What the commands do: run, compare, bisect and history. Nothing here prints."""

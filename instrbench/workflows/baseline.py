@@ -1,0 +1,74 @@
+"""Holding a run against a stored baseline, and accepting changes into it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from instrbench.errors import ReadError, UsageError
+from instrbench.gate.accept import accept
+from instrbench.gate.diff import diff
+from instrbench.gate.result import Diff
+from instrbench.host.files import check_writable
+from instrbench.results.artifact import Artifact
+from instrbench.results.limit import Limits
+from instrbench.results.names import Selection
+from instrbench.settings import Settings
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The settings, and the flags of a command that gates."""
+
+    settings: Settings = field(default_factory=Settings)
+    limit: Limits | None = None
+    renames: Mapping[str, str] = field(default_factory=dict)
+    ignore_environment: bool = False
+    event: str | None = None
+
+    def diff(self, base: Artifact, head: Artifact, selected: Selection | None = None) -> Diff:
+        return diff(base, head, selected=selected, **vars(self))
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The file that a run is held against, and which changes to accept into it."""
+
+    path: Path
+    accept: tuple[str, ...] = ()  # name patterns
+
+    @cached_property
+    def artifact(self) -> Artifact | None:
+        """The stored artifact. None where there is no file yet, and accepting will write one."""
+        if not os.path.lexists(self.path):
+            if self.accept:
+                return None
+            raise ReadError(
+                f"The baseline {self.path} does not exist. "
+                "Check the path, or create it with --accept."
+            )
+        artifact = Artifact.load(self.path)
+        of_unknown_origin = artifact and all(s.number_per_run is None for s in artifact.values())
+        if self.accept and of_unknown_origin:
+            raise UsageError(
+                f"{self.path} is a profile or PyTorch's counts, which --accept would overwrite. "
+                "Name another file."
+            )
+        return artifact
+
+    def check(self) -> None:
+        """Raise now what reading or writing would raise after a slow run."""
+        _ = self.artifact
+        if self.accept:
+            check_writable(self.path)
+
+    def diff(self, head: Artifact, gate: Gate, selected: Selection | None) -> Diff:
+        return gate.diff(Artifact({}) if self.artifact is None else self.artifact, head, selected)
+
+    def update(self, result: Diff, gate: Gate, selected: Selection | None) -> tuple[int, Diff]:
+        """Accept changes into the file. Return how many, and the diff against the updated file."""
+        accepted = accept(result, self.accept)
+        if accepted.names:
+            accepted.baseline.save(self.path)
+        return len(accepted.names), gate.diff(accepted.baseline, result.head, selected)

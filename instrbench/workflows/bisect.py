@@ -1,0 +1,149 @@
+"""`bisect`: counting the commits that the search asks about, and saying what it found."""
+
+from collections.abc import Iterator
+
+from instrbench.errors import UsageError
+from instrbench.gate.result import Diff, Verdict
+from instrbench.host.git import Repository, Revision
+from instrbench.host.words import some
+from instrbench.report import cells
+from instrbench.results.names import owner_of
+from instrbench.workflows import bisection
+from instrbench.workflows.bisection import Crossing
+from instrbench.workflows.revisions import Revisions
+from instrbench.workflows.sides.build import BuildError
+from instrbench.workflows.sides.side import Side
+from instrbench.workflows.sides.suite import Suite
+
+_UNJUDGED = (Verdict.FAILED, Verdict.INCOMPARABLE, Verdict.MISSING, Verdict.NEW)
+
+
+def bisect(revisions: Revisions, good: str, bad: str, improved: bool) -> tuple[Diff, list[str]]:
+    """Find the first commit over the limit. Return its diff, and the answer as lines of text."""
+    repository = revisions.repository
+    first, last = repository.resolve(good), repository.resolve(bad)
+    assert first.commit is not None and last.commit is not None
+    _check_order(repository, first.commit, last.commit)
+    suite = revisions.suite_of(last)
+    old, new = revisions.changing(time=False).count_pair(first, last, suite)
+    result = revisions.diff(old, new)
+    if names := _crossed(result, improved):
+        ends = {first.commit: old, last.commit: new}
+        explaining = revisions.changing(python_functions=revisions.explains)
+        search = _Search(explaining, suite, names, improved, ends)
+        found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
+        return search.explain(found), list(_answer(repository, found, improved))
+    change = "improved by more than" if improved else "crossed"
+    answer = [f"No benchmark {change} its limit from {good} to {bad}: there is nothing to find."]
+    if not improved and (gains := _crossed(result, improved=True)):
+        answer.append(f"--improved finds the commit that made {some(gains)} cheaper.")
+    return result, answer
+
+
+class _Search:
+    """Counts the results `names` in the commits that the search asks about, each once."""
+
+    def __init__(
+        self,
+        revisions: Revisions,
+        suite: Suite,
+        names: list[str],
+        improved: bool,
+        ends: dict[str, Side],
+    ) -> None:
+        self.revisions, self.suite, self.names = revisions, suite, names
+        self.improved = improved
+        self.sides: dict[str, Side | None] = dict(ends)
+        known = {name for side in ends.values() for name in side.benchmarks}
+        self.owners = {owner_of(name, known) for name in names}
+
+    def is_over(self, reference: str, commit: str) -> bool | None:
+        result = self._diff(reference, commit)
+        if result is None:
+            return None
+        if _crossed(result, self.improved):
+            return True
+        for name in self.names:
+            if name not in result or result[name].verdict in _UNJUDGED:
+                self._say_skipped(commit, f"{name} cannot be counted or compared there")
+                return None
+        return False
+
+    def explain(self, found: Crossing) -> Diff:
+        """The commit's own diff, unless it only added the last step to those before it."""
+        own, whole = self._diff(found.before, found.after), self._diff(found.reference, found.after)
+        assert own is not None and whole is not None
+        crossed, notes = _crossed(whole, self.improved), []
+        is_one_step = bool(_crossed(own, self.improved))
+        if not is_one_step:
+            steps = ", ".join(f"{name} by {cells.percent(own[name].percent)}" for name in crossed)
+            notes.append(
+                f"The count crept over the limit, so this is the diff from {found.reference[:7]}. "
+                f"The last step moved {steps}."
+            )
+        if later := [name for name in self.names if name not in crossed]:
+            notes.append(f"Other commits took {some(later)} over the limit; -k finds those.")
+        if self.revisions.measuring.settings.time:
+            timed = self._timed(found.before if is_one_step else found.reference, found.after)
+            return timed.with_notes(*notes)
+        return (own if is_one_step else whole).with_notes(*notes)
+
+    def _timed(self, old: str, new: str) -> Diff:
+        """Count two commits again with the clock, for which both have to be built at once."""
+        base, head = Revision(old[:7], old), Revision(new[:7], new)
+        sides = self.revisions.count_pair(base, head, self.suite, self.owners.__contains__)
+        return self.revisions.diff(*sides, self.names.__contains__)
+
+    def _diff(self, old: str, new: str) -> Diff | None:
+        base, head = self._side(old), self._side(new)
+        if base is None or head is None:
+            return None
+        return self.revisions.diff(base, head, self.names.__contains__)
+
+    def _side(self, commit: str) -> Side | None:
+        if commit not in self.sides:
+            revision = Revision(commit[:7], commit)
+            try:
+                side = self.revisions.changing(time=False).count(
+                    revision, self.suite, self.owners.__contains__
+                )
+            except BuildError:
+                self._say_skipped(commit, "it does not build")
+                side = None
+            self.sides[commit] = side
+        return self.sides[commit]
+
+    def _say_skipped(self, commit: str, reason: str) -> None:
+        self.revisions.measuring.options.announce(f"Skipped {commit[:7]}: {reason}.")
+
+
+def _crossed(result: Diff, improved: bool) -> list[str]:
+    """The benchmarks that crossed their limit. A fall of over 90% is both a gain and a failure."""
+    wanted = Verdict.IMPROVED if improved else Verdict.REGRESSED, Verdict.SUSPICIOUS
+    return [row.name for row in result.benchmarks if row.verdict in wanted and row.gated]
+
+
+def _check_order(repository: Repository, good: str, bad: str) -> None:
+    if good == bad:
+        raise UsageError(f"GOOD and BAD are the same commit, {good[:7]}. Name an older GOOD.")
+    fork = repository.merge_base(good, bad)
+    if fork == bad:
+        raise UsageError("GOOD is newer than BAD. Give the older commit first.")
+    if fork != good:
+        unrelated = repository.shallow_hint() or "They have no history in common."
+        remedy = f"Start where the two forked: {fork[:7]}." if fork else unrelated
+        raise UsageError(f"GOOD, {good[:7]}, is not an ancestor of BAD, {bad[:7]}. {remedy}")
+
+
+def _answer(repository: Repository, found: Crossing, improved: bool) -> Iterator[str]:
+    if found.skipped:
+        yield (
+            f"The limit was crossed by one of these {len(found.skipped) + 1} commits. All but the "
+            "last were skipped, because they do not build or cannot be counted:"
+        )
+    else:
+        yield f"The first commit {'that gains more than' if improved else 'over'} the limit:"
+    for commit in (*found.skipped, found.after):
+        yield f"  {commit} {repository.title(commit).partition(' ')[2]}"
+    for merge in found.merges:
+        yield f"It came in with the merge {repository.title(merge)}"

@@ -1,0 +1,90 @@
+"""`history --commits`: counting each commit of a range."""
+
+from pathlib import Path
+
+from instrbench.errors import UsageError
+from instrbench.gate.history import history
+from instrbench.host.files import check_writable
+from instrbench.host.git import Repository, Revision
+from instrbench.host.words import some
+from instrbench.results.artifact import Artifact, now
+from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.figures import MEMORY_FIGURES
+from instrbench.settings import Settings
+from instrbench.workflows.revisions import Revisions
+from instrbench.workflows.sides.build import BuildError
+from instrbench.workflows.sides.side import Side, pin_notes
+
+_BRANCH_EVENTS = ("Bc", "Bcm", "Bi", "Bim")
+
+
+def count_commits(
+    revisions: Revisions, span: str, save: Path | None, followed: str | None
+) -> tuple[list[Artifact], list[str]]:
+    """Count the newest commit's suite in each. Return the runs, oldest first, and notes on them.
+
+    Each run is saved as soon as it is counted, so that Ctrl-C loses only one.
+    """
+    commits = _commits(revisions.repository, span)
+    if save:
+        check_writable(save / "run.json")
+    settings, announce = revisions.measuring.settings, revisions.measuring.options.announce
+    if settings.time and not save:
+        announce("Nothing is timed: a history shows no times, but --save stores them.")
+    revisions = revisions.changing(time=settings.time and bool(save), **_needs(followed, settings))
+    suite = revisions.suite_of(commits[-1])
+    sides: list[Side] = []
+    runs: list[Artifact] = []
+    skipped: list[str] = []
+    # A folder of artifacts is read in the order of their creation, and then of their names.
+    created = now()
+    for number, revision in reversed(list(enumerate(commits, start=1))):
+        is_newest = number == len(commits)
+        try:
+            side = revisions.count(
+                revision, suite, None if is_newest else revisions.measuring.wants
+            )
+        except BuildError as error:
+            if is_newest:
+                raise
+            announce(f"Skipped: {str(error).splitlines()[0]}")
+            skipped.insert(0, revision.name)
+            continue
+        run = side.artifact.replace(side.artifact, created=created)
+        if save:
+            run.save(save / f"{number:04}-{run.path}.json")
+        if is_newest:
+            history(run, event=followed)  # It refuses a misspelt event before the rest is counted.
+        sides.insert(0, side)
+        runs.insert(0, run)
+    notes = [*(note for side in sides for note in side.notes), *pin_notes(*sides)]
+    if skipped:
+        notes.append(
+            f"Skipped {some(skipped)}: the build failed. A change shown at the next commit may "
+            "come from a skipped one."
+        )
+    return runs, list(dict.fromkeys(notes))
+
+
+def _needs(event: str | None, settings: Settings) -> dict[str, object]:
+    """The settings that it takes to count this event or memory figure."""
+    if event is None or event == INSTRUCTIONS:
+        return {}
+    if event in MEMORY_FIGURES:
+        return {"memory": True}
+    return {"simulate": (*settings.simulate, "branch" if event in _BRANCH_EVENTS else "cache")}
+
+
+def _commits(repository: Repository, span: str) -> list[Revision]:
+    """A, against which the first step is measured, and the first-parent commits from there to B."""
+    first, dots, last = span.partition("..")
+    if not first or not dots or last.startswith("."):
+        raise UsageError(f"--commits {span!r} is not a range. Write A..B, such as v1.0..main.")
+    old, new = repository.resolve(first).commit, repository.resolve(last or "HEAD").commit
+    assert old is not None and new is not None
+    if len(line := repository.line(old, new)) < 2:
+        raise UsageError(
+            f"No commits lead from {first} to {last or 'HEAD'}. Give the older one first, and one "
+            f"that the other descends from. {repository.shallow_hint()}".rstrip()
+        )
+    return [Revision(commit[:7], commit) for commit in line]

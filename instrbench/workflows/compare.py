@@ -1,0 +1,42 @@
+"""`compare`: the diff of two git revisions."""
+
+from collections.abc import Iterator
+
+from instrbench.gate.result import Diff, Verdict
+from instrbench.host.git import WORKING_TREE, Repository, Revision
+from instrbench.host.words import plural
+from instrbench.workflows.revisions import Revisions
+
+
+def compare(revisions: Revisions, base_ref: str, head_ref: str | None = None) -> Diff:
+    """Count the head's suite in both revisions. The default head is the working tree."""
+    repository = revisions.repository
+    base = repository.resolve(base_ref)
+    head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
+    result = revisions.diff(*revisions.count_pair(base, head, revisions.suite_of(head)))
+    return result.with_notes(*_history(repository, base, head, result))
+
+
+def _history(repository: Repository, base: Revision, head: Revision, result: Diff) -> Iterator[str]:
+    """Notes on what lies between the two sides."""
+    old, new = base.commit, head.commit or repository.find("HEAD")
+    if old is None or new is None:
+        return
+    uncommitted = head.commit is None and repository.is_dirty()
+    regressed = any(row.verdict is Verdict.REGRESSED for row in result.benchmarks)
+    if old == new:
+        if not uncommitted:
+            yield f"Both sides are the same commit, {old[:7]}."
+    elif behind := repository.distance(new, old):
+        if fork := repository.merge_base(old, new):
+            yield (
+                f"The base has {plural(behind, 'commit')} that the head lacks, and the diff "
+                f"undoes that work. `instrbench compare {fork[:7]}` starts where the two forked."
+            )
+    elif regressed and (ahead := repository.distance(old, new)) > 1:
+        yield (
+            f"{ahead:,} commits lie between the two sides. "
+            f"`instrbench bisect {old[:7]} {new[:7]}` finds the one that crossed the limit."
+        )
+    elif regressed and not uncommitted:
+        yield f"The one commit between the two sides is {repository.title(new)}"

@@ -1,0 +1,117 @@
+"""Counting benchmarks as the commands do: chosen by `-k`, then timed, with their profiles kept."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from instrbench.errors import SuiteError, UsageError, WriteError
+from instrbench.frameworks.find import find_benchmarks
+from instrbench.frameworks.search import Search
+from instrbench.host.build import run_build
+from instrbench.host.files import write_atomically
+from instrbench.host.words import some
+from instrbench.measure import timing
+from instrbench.measure.benchmark import Benchmark, RunOptions, narrowed
+from instrbench.measure.forkserver import pool
+from instrbench.measure.run import count_all
+from instrbench.results.artifact import Artifact
+from instrbench.results.names import Selection, covered, parse_keywords, parse_shard, take_shard
+from instrbench.settings import Settings
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """How a command counts."""
+
+    settings: Settings  # with the flags in place of theirs
+    options: RunOptions
+    keywords: str = ""  # of -k
+    profiles: Path | None = None  # the folder for raw profiles
+
+    @cached_property
+    def selected(self) -> Selection:
+        return parse_keywords(self.keywords)
+
+    def search(self, cwd: Path) -> Search:
+        return Search(cwd, self.settings, announce=self.options.announce)
+
+    def wants(self, benchmark: str) -> bool:
+        """Whether -k selects this benchmark, or names one of its regions."""
+        return self.selected(benchmark) or f"{benchmark}/".casefold() in self.keywords.casefold()
+
+    def choose(self, benchmarks: Sequence[Benchmark[Any]]) -> list[Benchmark[Any]]:
+        chosen = narrowed(benchmarks, self.wants)
+        if not chosen:
+            names = some((name for each in benchmarks for name in each.names), 8)
+            raise SuiteError(
+                f"No benchmark matches -k {self.keywords!r}. Use part of a name: {names}."
+            )
+        return chosen
+
+    def count(self, benchmarks: Sequence[Benchmark[Any]]) -> Artifact:
+        """Count them, and time them if the settings say so.
+
+        After Ctrl-C the artifact is partial.
+        """
+        artifact = Artifact({})
+        try:
+            artifact = count_all(benchmarks, self.options)
+            pool.close_idle()
+            if self.settings.time:
+                counted = timing.Counted(benchmarks, artifact)
+                artifact = artifact.replace(timing.add_times(counted, self.options))
+        except KeyboardInterrupt as error:
+            artifact = getattr(error, "artifact", artifact.replace(artifact, partial=True))
+        finally:
+            pool.close_idle()
+        return self._move_profiles(artifact, self.profiles) if self.profiles else artifact
+
+    def run(self, paths: Sequence[Path], shard: str | None) -> tuple[Artifact, Selection]:
+        """Count what `paths` hold. Also return which names the artifact is meant to have."""
+        split = parse_shard(shard) if shard is not None else (1, 1)
+        benchmarks = find_benchmarks(paths, self.search(Path.cwd()))
+        chosen = self.choose(benchmarks)
+        part, is_mine = take_shard((name for each in chosen for name in each.names), *split)
+        artifact = self.count(narrowed(chosen, is_mine))
+        names = {name for each in benchmarks for name in each.names}
+        selected = covered(lambda name: self.selected(name) and is_mine(name), names, artifact)
+        return artifact.replace(artifact, shard=part if shard else None), selected
+
+    def rebuild(self) -> None:
+        """Run the `build` setting in the user's own tree."""
+        build, file = self.settings.build, self.settings.file
+        if not (build and file):
+            raise UsageError(
+                'There is no command to rebuild with. Put `build = "make"`, or the like, in '
+                f"{file or 'instrbench.toml'}."
+            )
+        self.options.announce(f"Building: {build}")
+        run_build(build, file.parent, os.environ)
+
+    def _move_profiles(self, artifact: Artifact, folder: Path) -> Artifact:
+        """Write the results' profiles to `folder`.
+
+        One that cannot be written stays in its result.
+        """
+        results = dict(artifact)
+        taken: set[str] = set()
+        for name, stats in artifact.items():
+            if stats.stmt_callgrind_out is None:
+                continue
+            stem = re.sub(r"[^\w=+-]+", "_", name).strip("_")[:60]
+            while stem in taken:
+                stem += "_"
+            taken.add(stem)
+            try:
+                write_atomically(
+                    folder / f"callgrind.out.{stem}", os.fsencode(stats.stmt_callgrind_out)
+                )
+            except WriteError as error:
+                self.options.announce(f"{error} The profile is kept in the artifact.")
+            else:
+                results[name] = replace(stats, stmt_callgrind_out=None)
+        return artifact.replace(results)

@@ -1,0 +1,213 @@
+"""Scratch copies of a commit or of the working tree, which leave no trace in the repository."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from instrbench.errors import ReadError
+from instrbench.host.git import Repository, Revision, git, has_object, listed
+from instrbench.host.scratch import temporary_folder
+from instrbench.measure.python.search_path import is_installed, is_standard, real
+from instrbench.workflows.sides import lfs
+
+# The user's settings for these would leave files out, or write beside their own index.
+_WHOLE = (
+    *("-c", "core.sparseCheckout=false", "-c", "index.sparse=false"),
+    *("-c", "core.splitIndex=false"),
+)
+_SUBMODULE = "160000"
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """The scratch copy `tree` of one revision of the user's tree `top`."""
+
+    top: Path
+    tree: Path
+    revision: Revision
+    files: Sequence[Path]  # those that git knows of, from the top, before anything is built
+
+    def is_users(self, path: str | Path) -> bool:
+        """Whether this is in the user's tree. A virtual environment inside it is not."""
+        place = real(path)
+        if not place.is_relative_to(self.top) or is_installed(place) or is_standard(place):
+            return False
+        prefixes = map(real, (sys.prefix, sys.base_prefix))
+        inside = [prefix for prefix in prefixes if self.top in prefix.parents]
+        return not any(map(place.is_relative_to, [*inside, self.tree]))
+
+    def relocate(self, path: Path) -> Path:
+        """`path`, in the copy if it is in the user's tree."""
+        return self.tree / real(path).relative_to(self.top) if self.is_users(path) else path
+
+    def empty_submodules(self) -> list[Path]:
+        """Those that the user has never checked out."""
+        rows = (entry.partition("\t") for entry in listed(self.tree, "ls-files", "--stage"))
+        names = [Path(name) for details, _, name in rows if details.startswith(_SUBMODULE)]
+        return [name for name in names if not os.path.exists(self.tree / name / ".git")]
+
+    def shorten(self, text: object) -> str:
+        """A message without the scratch folder, which is gone when the user reads it."""
+        return str(text).replace(f"{self.tree}/", "").replace(str(self.tree), ".")
+
+
+@contextmanager
+def checkout(repository: Repository, revision: Revision) -> Iterator[Checkout]:
+    """A folder that holds the revision's files. All such folders have paths of one length."""
+    with temporary_folder() as folder:
+        tree = real(folder) / (repository.top.name or "tree")
+        if revision.commit is None:
+            _copy_working_tree(repository.top, tree)
+        else:
+            _extract(_git_folder(repository.top), revision.commit, tree, repository.top)
+        _turn_links_inward(tree, repository.top)
+        files = [file.relative_to(tree) for file in files_under(tree)]
+        yield Checkout(repository.top, tree, revision, files)
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """The files and links, without git's own and those of virtual environments."""
+    for parent, folders, files in os.walk(folder):
+        links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
+        yield from (Path(parent, name) for name in sorted(files + links))
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name not in (".git", "__pycache__")
+            and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
+        )
+
+
+def make_folder(tree: Path, name: Path) -> Path:
+    """Make `tree / name` a real folder, so that nothing written there can leave `tree`.
+
+    A link on the way becomes a folder of links, through which the same files can still be read.
+    """
+    folder = tree
+    for part in name.parts:
+        folder /= part
+        is_link = folder.is_symlink()
+        entries = list(real(folder).iterdir()) if is_link and folder.is_dir() else []
+        if is_link or folder.is_file():
+            folder.unlink()
+        folder.mkdir(exist_ok=True)
+        for entry in entries:
+            (folder / entry.name).symlink_to(entry)
+    return folder
+
+
+def put_file(source: Path, tree: Path, name: Path) -> None:
+    """Copy a file or a link to `tree / name`, in place of whatever is there."""
+    remove_file(tree, name)
+    shutil.copy2(source, tree / name, follow_symlinks=False)
+
+
+def remove_file(tree: Path, name: Path) -> None:
+    """Leave nothing at `tree / name`, and real folders above it."""
+    target = make_folder(tree, name.parent) / name.name
+    if target.is_dir() and not target.is_symlink():
+        shutil.rmtree(target)
+    target.unlink(missing_ok=True)
+
+
+def _git_folder(tree: Path) -> Path:
+    return Path(git(tree, "rev-parse", "--absolute-git-dir"))
+
+
+def _extract(origin: Path, commit: str, tree: Path, original: Path) -> None:
+    """Check out `commit` of the git folder `origin`, whose own working tree is `original`."""
+    _borrow_history(origin, commit, tree)
+    # Through the user's repository, whose filters and partial clone's remote apply.
+    where = f"--git-dir={origin}", f"--work-tree={tree}"
+    index = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
+    reading = "read-tree", "--reset", "-u", "--no-recurse-submodules", commit
+    git(tree, *_WHOLE, *lfs.POINTERS_ONLY, *where, *reading, variables=index)
+    lfs.replace_pointers(tree, origin, original, commit)
+    for entry in listed(tree, "ls-files", "--stage"):
+        details, _, path = entry.partition("\t")
+        mode, wanted, _ = details.split()
+        if mode == _SUBMODULE and (inner := _submodule(origin, tree, original, path)):
+            try:
+                _extract(inner, wanted, tree / path, original / path)
+            except ReadError:
+                if has_object(inner, wanted):
+                    raise
+                # Only a commit that is asked for by name reaches a shallow submodule.
+                place = f"--git-dir={shlex.quote(str(inner))} --work-tree=."
+                raise ReadError(
+                    f"The submodule {path} lacks the commit {wanted[:7]}, which {commit[:7]} "
+                    f"needs. Fetch that: `git {place} fetch origin {wanted}`."
+                ) from None
+
+
+def _submodule(origin: Path, tree: Path, original: Path, path: str) -> Path | None:
+    """A submodule's git folder. One that the user has never checked out stays empty."""
+    if (original / path / ".git").exists():
+        return _git_folder(original / path)
+    with suppress(ReadError):
+        for entry in listed(tree, "config", "--file=.gitmodules", "--get-regexp", r"\.path$"):
+            key, _, value = entry.partition("\n")
+            folder = origin / "modules" / key.removeprefix("submodule.").removesuffix(".path")
+            if value == path and folder.is_dir():
+                return folder
+    return None
+
+
+def _borrow_history(origin: Path, commit: str | None, tree: Path) -> None:
+    """Make `tree` a repository that reads `origin`'s objects: builds ask `git describe`."""
+    tree.mkdir(parents=True, exist_ok=True)
+
+    def ask(*arguments: str) -> str:
+        return git(tree, f"--git-dir={origin}", f"--work-tree={tree}", *arguments)
+
+    hashing = ask("rev-parse", "--show-object-format")
+    creating = "init", "--quiet", "--template=", f"--object-format={hashing}"
+    git(tree, *creating, variables={"GIT_DEFAULT_REF_FORMAT": "files"})
+    own = tree / ".git"
+    objects, shallow = (tree / ask("rev-parse", "--git-path", n) for n in ("objects", "shallow"))
+    (own / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{objects}\n"))
+    if shallow.exists():
+        shutil.copy(shallow, own)
+    if tags := ask("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"):
+        (own / "packed-refs").write_bytes(os.fsencode(f"{tags}\n"))
+    if commit:
+        (own / "HEAD").write_text(f"{commit}\n")
+
+
+def _copy_working_tree(top: Path, tree: Path) -> None:
+    """Tracked and untracked files as they are now. Ignored ones are the build's to make."""
+    head = Repository(top).find("HEAD")
+    _borrow_history(_git_folder(top), head, tree)
+    if head:
+        git(tree, *_WHOLE, "read-tree", "--no-recurse-submodules", head)
+    others = listed(top, "ls-files", "--others", "--exclude-standard", "--exclude=__pycache__")
+    environments = tuple(n.removesuffix("pyvenv.cfg") for n in others if n.endswith("/pyvenv.cfg"))
+    untracked = [name for name in others if not name.startswith(environments)]
+    for name in {*listed(top, "ls-files", "--cached"), *untracked}:
+        source = top / name
+        if real(source.parent) != source.parent:
+            continue  # The index still lists the files of a folder that has become a link.
+        if source.is_symlink() or source.is_file():
+            put_file(source, tree, Path(name))
+        elif (source / ".git").exists():
+            _copy_working_tree(source, tree / name)
+    # A sparse checkout lacks these, though they were not deleted.
+    absent = [row[2:] for row in listed(top, "ls-files", "-t") if row.startswith("S ")]
+    absent = [name for name in absent if not os.path.lexists(top / name)]
+    for start in range(0, len(absent), 500):
+        git(tree, *lfs.POINTERS_ONLY, "checkout-index", "--", *absent[start : start + 500])
+    lfs.replace_pointers(tree, _git_folder(top), top, "HEAD")
+
+
+def _turn_links_inward(tree: Path, top: Path) -> None:
+    """A link with an absolute path into the user's tree would lead both sides to the same code."""
+    for parent, folders, files in os.walk(tree):
+        for link in (Path(parent, name) for name in (*folders, *files)):
+            if link.is_symlink() and (target := link.readlink()).is_relative_to(top):
+                link.unlink()
+                link.symlink_to(tree / target.relative_to(top))

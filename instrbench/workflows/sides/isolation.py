@@ -1,0 +1,122 @@
+"""Making sure that a revision's benchmarks ran its own code.
+
+Code from the user's tree or from an installed copy would be the same on both sides, and every
+change would pass. Many things can lead there, so none of them is looked for. Instead each target
+records the files that it imported, mapped and included, and those are checked.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from instrbench.errors import ToolError
+from instrbench.host.scratch import cache_folder
+from instrbench.host.words import some
+from instrbench.measure.python.launch import PACKAGE
+from instrbench.measure.python.search_path import is_installed, is_standard, real
+from instrbench.workflows.sides.checkout import Checkout, files_under
+from instrbench.workflows.sides.packages import Installed, is_same_file, own_copy
+
+_SAME = "so both sides would count the same code"
+_MEASURED_PARTS = ("callgrind", "model", "store")  # of instrbench: no worker needs them
+_NO_MACHINE_CODE = (".py", ".h", ".hh", ".hpp", ".hxx")
+
+Used = Mapping[str, Collection[Path]]
+"""For each benchmark, the real paths of the files that it used."""
+
+
+def check(copy: Checkout, installed: Installed, used: Used) -> None:
+    """Raise ToolError if a benchmark used a file of the project that is not the revision's own."""
+    namesakes = defaultdict(list)
+    for file in files_under(copy.tree):
+        namesakes[_family(file)].append(file)
+    cache = real(cache_folder("builds").parent)
+    checked: set[tuple[Path, bool]] = set()
+    for name, files in sorted(used.items()):
+        own = {file for file in files if file.is_relative_to(copy.tree)}
+        ran_own = any(file.suffix not in _NO_MACHINE_CODE for file in own)
+        for file in sorted({*files} - own):
+            if (
+                (file, ran_own) in checked
+                or file.is_relative_to(cache)
+                or _is_instrbenchs(copy, file)
+            ):
+                continue
+            checked.add((file, ran_own))
+            others = [other for other in namesakes[_family(file)] if other not in own]
+            for problem in _problems(copy, installed, file, others, ran_own):
+                raise ToolError(f"In {copy.revision.name}, {name} uses {file}{problem}")
+
+
+def _problems(
+    copy: Checkout, installed: Installed, file: Path, namesakes: list[Path], ran_own: bool
+) -> Iterator[str]:
+    """The rest of a message on why `file`, which is outside the copy, must not be used."""
+    if file.is_relative_to(PACKAGE):
+        yield f", which is always the running one, {_SAME}. Use `run` in each checkout, and `diff`."
+    if copy.is_users(file) and not _is_a_download(copy, file):
+        yield f" from your working tree and not from each revision, {_SAME}. {_remedy(file)}"
+    # Another distribution may add modules to a package of the project's, as with `backports`.
+    roots = [
+        root
+        for place in (file, *file.parents)
+        for root in installed.get(place, ())
+        if (own_copy(place, root) / file.relative_to(place)).exists()
+    ]
+    if roots or file in installed:
+        yield f" from an installed copy, {_SAME}. {_import_remedy(copy, roots)}"
+    if is_installed(file) or is_standard(file):
+        return
+    for other in namesakes:
+        if is_same_file(file, other) or (not ran_own and _is_binary(file) and _is_binary(other)):
+            yield (f" and not the revision's own {copy.shorten(other)}, {_SAME}. {_remedy(file)}")
+
+
+def _remedy(file: Path) -> str:
+    if file.suffix in (".py", ".pyc"):
+        return (
+            "Look for an absolute path in the suite or its `sys.path`, and start it from "
+            "`__file__` instead. If an import hook leads there, as meson-python's does, uninstall "
+            "the package and put its folder on PYTHONPATH."
+        )
+    return (
+        "Name the project's files by paths relative to the suite, as in `flags=['-I../include']` "
+        "or `['../build/tool']`, and take them out of CPATH, CC, LIBRARY_PATH and the like. "
+        "--build makes what git ignores."
+    )
+
+
+def _import_remedy(copy: Checkout, roots: list[Path]) -> str:
+    if len(roots) > 1:
+        choices = some(f"`PYTHONPATH={copy.shorten(root)}`" for root in sorted(roots))
+        return f"The revision has several like it: from the repository's top, set one of {choices}."
+    return (
+        "Install the project as editable, with `pip install -e .`, or let each side install its "
+        "own: --build 'python -m venv .venv && .venv/bin/pip install .'."
+    )
+
+
+def _is_instrbenchs(copy: Checkout, file: Path) -> bool:
+    """Whether instrbench brought it, and it is not there to be measured."""
+    if not file.is_relative_to(PACKAGE):
+        return False
+    return not copy.is_users(file) or file.relative_to(PACKAGE).parts[0] not in _MEASURED_PARTS
+
+
+def _is_a_download(copy: Checkout, file: Path) -> bool:
+    """CI jobs keep tools' caches in hidden folders of the tree, such as .cargo and .cache."""
+    folder = file.relative_to(copy.top).parts[0]
+    return folder[0] == "." and "build" not in folder and not os.path.lexists(copy.tree / folder)
+
+
+def _family(file: Path) -> str:
+    """libz.a and libz.so.1 are one library."""
+    return file.name.partition(".")[0] if file.name.startswith("lib") else file.name
+
+
+def _is_binary(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as opened:
+        return opened.read(4) in (b"\x7fELF", b"!<ar")

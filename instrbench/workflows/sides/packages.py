@@ -1,0 +1,160 @@
+"""Leading Python's imports to a revision's own packages, where another copy is installed.
+
+An installed wheel, or an editable install of another checkout, would be the same on both sides.
+"""
+
+import filecmp
+import json
+import os
+import sys
+import sysconfig
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import Distribution
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlparse
+
+from instrbench.host.git import git, has_object
+from instrbench.host.project import project_root
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.program.invocation import Command
+from instrbench.measure.python import search_path
+from instrbench.measure.python.search_path import real
+from instrbench.workflows.sides.build import BuildError
+from instrbench.workflows.sides.checkout import Checkout, files_under
+from instrbench.workflows.sides.metadata import declared_names, is_product, normalised
+
+_SOURCE_FOLDERS = ("", "src", "lib", "python")
+_DEEPEST_NAMESPACE = 3
+_SAMPLE = 20  # of a package's files, to tell whose it is
+
+Installed = Mapping[Path, list[Path]]
+"""The project's installed packages and modules, each with the copy's folders that may hold it."""
+
+
+def find_installed(copy: Checkout, cwd: Path) -> Installed:
+    entries = [real(entry) for entry in sys.path if os.path.isabs(entry)]
+    entries += (place.parent for place in search_path.editable_packages().values())
+    entries = [e for e in {*entries} if not copy.is_users(e) and not search_path.is_standard(e)]
+    projects = {copy.tree, project_root(copy.relocate(cwd))}
+    usual = {project / name for project in projects for name in _SOURCE_FOLDERS}
+    found: dict[Path, list[Path]] = {file: [] for file in _files_of_own_distributions(copy)}
+    ours = {place for file in found for place in (file, *file.parents)}
+    roots = defaultdict(list)
+    for top in _top_modules(copy):
+        # Any of the folders above it may be namespace packages.
+        for root in top.parents[:_DEEPEST_NAMESPACE]:
+            for other in (entry / top.relative_to(root) for entry in entries):
+                if not root.is_relative_to(copy.tree) or not other.exists():
+                    continue
+                if other in ours or root in usual or _was_copied(copy, top, other):
+                    roots[other].append(root)
+    return found | roots
+
+
+def own_copy(place: Path, root: Path) -> Path:
+    """Where `root` has the installed package `place`, which may lie in namespace packages."""
+    places = (root / place.relative_to(parent) for parent in reversed(place.parents))
+    return next(filter(Path.exists, places))
+
+
+def own_folders(
+    copy: Checkout, installed: Installed, environment: Iterable[Path]
+) -> tuple[Path, ...]:
+    """The folders of the copy that imports have to search before what is installed."""
+    given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    named = [copy.relocate(Path(entry).absolute()) for entry in given if entry]
+    named = [folder for folder in named if folder.is_relative_to(copy.tree) and folder.is_dir()]
+    certain = sorted(roots[0] for roots in installed.values() if len(roots) == 1)
+    return tuple(dict.fromkeys([*environment, *named, *certain]))
+
+
+def with_own_folders(
+    copy: Checkout, first: Iterable[Path], given: Benchmark[Any]
+) -> Benchmark[Any]:
+    """A command that starts this environment's Python is told where the revision's code is."""
+    if not isinstance(given.code, Command) or "PYTHONPATH" in given.definition.environ:
+        return given
+    if not os.path.exists(Path(sysconfig.get_path("scripts"), Path(given.code.argv[0]).name)):
+        return given
+    editable = [*search_path.configured(), *search_path.editable_packages().values()]
+    places = [search_path.package_root(copy.relocate(p)) for p in editable if copy.is_users(p)]
+    # Relative, so that the definition is the same on both sides.
+    start = given.home / (given.code.cwd or "")
+    path = [os.path.relpath(place, start) for place in dict.fromkeys([*first, *places])]
+    environ = {**given.definition.environ, "PYTHONPATH": os.pathsep.join(path)}
+    return replace(given, definition=replace(given.definition, environ=environ)) if path else given
+
+
+def built_environment(copy: Checkout, build_folder: Path) -> Iterator[Path]:
+    """The import path of a virtual environment that the build has made."""
+    above = [folder for folder in build_folder.parents if folder.is_relative_to(copy.tree)]
+    for mark in (file for f in (build_folder, *above) for file in sorted(f.glob("*/pyvenv.cfg"))):
+        site = Path(sysconfig.get_path("purelib", "venv", {"base": str(mark.parent)}))
+        if not site.is_dir():
+            raise BuildError(
+                f"The build made {copy.shorten(mark.parent)} for another version of Python than "
+                f"instrbench runs on. Make it with {sys.executable}."
+            )
+        yield site
+        for file in sorted(site.glob("*.pth")):
+            lines = file.read_text(errors="replace").splitlines()
+            yield from (real(site / line) for line in lines if line and os.path.isdir(site / line))
+
+
+def _top_modules(copy: Checkout) -> set[Path]:
+    """The outermost packages, and the modules and extensions that are in none."""
+    files = [file for file in files_under(copy.tree) if file.suffix in (".py", ".so")]
+    tops = set()
+    for file in files:
+        if is_product(file.relative_to(copy.tree)):
+            root = search_path.package_root(file.parent)
+            tops.add(root / file.relative_to(root).parts[0])
+    return {top for top in tops if top.name != "instrbench"}
+
+
+def _files_of_own_distributions(copy: Checkout) -> Iterator[Path]:
+    """The modules of what was installed from the project's folders, or under one of its names."""
+    names = declared_names(copy) - {"instrbench"}
+    for site in search_path.site_folders():
+        for info in site.glob("*.dist-info"):
+            origin = _origin(info)
+            if origin.get("dir_info", {}).get("editable"):
+                continue  # Its files only lead to a checkout.
+            # A wheel or an archive that is kept in the tree may be anybody's.
+            folder = unquote(urlparse(origin.get("url", "")).path) if "dir_info" in origin else None
+            if normalised(info.stem.partition("-")[0]) in names or (
+                folder and copy.is_users(folder)
+            ):
+                files = (site / file for file in Distribution.at(info).files or ())
+                yield from (file for file in files if file.suffix in (".py", ".so"))
+
+
+def _origin(info: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        return dict(json.loads((info / "direct_url.json").read_bytes()))
+    return {}
+
+
+def _was_copied(copy: Checkout, top: Path, other: Path) -> bool:
+    """Whether `other` holds a file that `top` has in the user's tree, or that any commit has.
+
+    Both sides must find the same answer, whichever of them was installed.
+    """
+    users = copy.top / top.relative_to(copy.tree)
+    files = files_under(other) if other.is_dir() else [other]
+    sources = [file for file in files if file.suffix == ".py" and file.stat().st_size][:_SAMPLE]
+    if any(is_same_file(file, users / file.relative_to(other)) for file in sources):
+        return True
+    hashes = git(copy.tree, "hash-object", "--no-filters", "--", *map(str, sources)).split()
+    return any(has_object(copy.tree / ".git", each) for each in hashes)
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    """Whether both hold the same, and that is something."""
+    with suppress(OSError):
+        return first.stat().st_size > 0 and filecmp.cmp(first, second, shallow=False)
+    return False
