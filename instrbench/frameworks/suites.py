@@ -1,7 +1,7 @@
 """instrbench's own suites: the Timers and `@benchmark` functions of bench_*.py files."""
 
 import filecmp
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +26,7 @@ def files(path: Path) -> list[Path]:
 
 
 def load(
-    paths: Sequence[Path], search: Search, theirs: Container[Path] = ()
+    paths: Sequence[Path], search: Search, theirs: Collection[Path] = ()
 ) -> list[Benchmark[Any]]:
     """Import each suite in a process of its own. `theirs` are other frameworks' files."""
     if outputs := [file for path in paths for file in _sort_out(path)[1]]:
@@ -36,16 +36,23 @@ def load(
     found = (search_path.real(file.parent) / file.name for path in paths for file in files(path))
     wanted = [f for f in dict.fromkeys(found) if f not in theirs or b"instrbench" in f.read_bytes()]
 
+    failures: list[SuiteImportError] = []
+
     def load_file(file: Path) -> list[Benchmark[Any]]:
         try:
             return _load(file, search)
-        except SuiteImportError:
-            if file in theirs:  # It need not be importable without its framework.
-                return []
-            raise
+        except SuiteImportError as error:
+            if file not in theirs:  # Those need not be importable without their framework.
+                failures.append(error)
+            return []
 
     with ThreadPoolExecutor(search.settings.jobs or available_cores()) as threads:
         loaded = dict(zip(wanted, threads.map(load_file, wanted), strict=True))
+    for error in sorted(failures, key=lambda each: each.file):
+        # Among another framework's benchmarks alone, it may be a plain script of that name.
+        if any(loaded.values()) or not theirs or b"instrbench" in error.file.read_bytes():
+            raise error
+        search.announce(f"Left out, since it cannot be imported: {error.file}")
     _check_names((file, each.name) for file in loaded for each in loaded[file])
     return [benchmark for each in loaded.values() for benchmark in each]
 

@@ -23,18 +23,25 @@ def progress(write: Callable[[str], object], is_terminal: bool) -> Iterator[Call
     def set_activity(text: str) -> None:
         nonlocal activity
         activity = repr(text)[1:-1]
+        if is_terminal:
+            show()
 
     def show() -> None:
+        seconds = f"{time.monotonic() - started:.0f} s"
+        if is_terminal:
+            text = f" {activity[:_LONGEST]}, {seconds}" if activity else ""
+            write(f"{_SAVE}{text}{ERASE}{_RESTORE}")
+        else:
+            write(f"instrbench is still {activity}, after {seconds}\n")
+
+    def keep_showing() -> None:
         while not ended.wait(_ON_A_TERMINAL if is_terminal else _IN_A_LOG):
-            seconds = f"{time.monotonic() - started:.0f} s"
-            if activity and is_terminal:
-                write(f"{_SAVE} {activity[:_LONGEST]}, {seconds}{ERASE}{_RESTORE}")
-            elif activity:
-                write(f"instrbench is still {activity}, after {seconds}\n")
+            if activity:
+                show()
         if is_terminal:
             write(ERASE)
 
-    thread = threading.Thread(target=show, daemon=True)
+    thread = threading.Thread(target=keep_showing, daemon=True)
     thread.start()
     try:
         yield set_activity

@@ -244,9 +244,6 @@ def _preparer(
         setup = _compile(job["setup"], "<setup>", namespace)
     has_setup = job["setup"] not in ("", "pass")
 
-    if hasattr(stmt, "cache_info") and not has_setup and job["first_run"]:
-        warnings.append(_MEMOISED)
-
     copy_inputs = captures = None
     if job["rerun_setup"] and any(inputs):
         from instrbench.worker.copies import copier
@@ -261,6 +258,8 @@ def _preparer(
     def prepare() -> Call:
         nonlocal runs, captures
         runs += 1
+        if runs == 1 and not has_setup and job["first_run"] and hasattr(stmt, "cache_info"):
+            warnings.append(_MEMOISED)
         if captures and runs == 2:
             used_up = captures.review()
             if not used_up and captures.has_touched_objects:

@@ -338,7 +338,7 @@ def test_progress_shows_on_a_terminal(tmp_path):
     screen, terminal = os.openpty()
     env = os.environ | {"TERM": "xterm"}
     subprocess.run([*COMMAND, "run"], cwd=tmp_path, env=env, stderr=terminal, check=True)
-    assert b"Counting" in os.read(screen, 4096)
+    assert b"counting" in os.read(screen, 4096)
     os.close(screen)
     os.close(terminal)
 

@@ -75,10 +75,10 @@ class Plugins:
                 for _, _, distribution, version in self.installed
             ],
         )
-        if find_spec("pytest_benchmark"):  # A conftest may implement its hooks.
+        if _is_installed("pytest_benchmark"):  # A conftest may implement its hooks.
             pluginmanager.add_hookspecs(import_module("pytest_benchmark.hookspec"))
         for package, modules in _THEIR_MODULES.items():
-            if not find_spec(package):
+            if not _is_installed(package):
                 _stand_in(package, modules)
 
     @pytest.hookimpl(wrapper=True)
@@ -98,6 +98,12 @@ class Plugins:
         for markers in (*MUTED.values(), *REPLACED.values()):
             for marker in markers:
                 config.addinivalue_line("markers", marker)
+
+
+def _is_installed(package: str) -> bool:
+    """A project's own folder of that name, which has no __init__.py, does not count."""
+    spec = find_spec(package)
+    return bool(spec and spec.origin)
 
 
 def _load(entry_point: str) -> object:
