@@ -8,7 +8,7 @@ from support import ROOT
 
 pytest_plugins = ["fast_mode"]
 
-QUICK = {"callgrind", "gate", "model", "report", "store", "worker"}
+QUICK = {"gate", "report", "results", "worker"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

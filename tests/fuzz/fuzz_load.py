@@ -1,8 +1,8 @@
 """Fuzzes Artifact.load with atheris: any input loads and saves, or raises an InstrbenchError.
 
 mkdir /tmp/corpus
-python tests/fuzz/fuzz_load.py -max_total_time=120 /tmp/corpus tests/callgrind/profiles
-python tests/fuzz/fuzz_load.py -max_total_time=120 /tmp/corpus tests/store/frozen
+python tests/fuzz/fuzz_load.py -max_total_time=120 /tmp/corpus tests/results/profiles
+python tests/fuzz/fuzz_load.py -max_total_time=120 /tmp/corpus tests/results/frozen
 """
 
 import sys
