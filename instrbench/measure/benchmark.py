@@ -22,7 +22,7 @@ from instrbench.measure.memory.tracker import Tracking
 from instrbench.measure.valgrind import STACK_LIMIT, fixed_environment, stack_limit
 from instrbench.measure.variables import passed_variables
 from instrbench.results.costs import Costs
-from instrbench.results.definition import Definition, TaskSpec
+from instrbench.results.definition import Definition, Plan, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import UNKNOWN
@@ -116,6 +116,8 @@ class RunOptions:
     count_empty_loop: bool = True
     keep_profile: bool = False  # its text, in the result
     full_detail: bool = False  # keep every line and call
+    # By result name: how the other side was counted. A result does at least what its plan says.
+    plans: Mapping[str, Plan] = field(default_factory=dict)
     announce: Callable[[str], object] = say_nothing  # is told what the user should hear at once
     activity: Callable[[str], object] = say_nothing  # is told what is being done, for progress
     cancelled: threading.Event = field(default_factory=threading.Event)  # the run loop sets it

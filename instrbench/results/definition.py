@@ -61,6 +61,28 @@ class Definition:
 
 
 @dataclass(frozen=True)
+class Plan:
+    """Which calls of a benchmark are counted, as far as measuring has decided that.
+
+    Both sides of a comparison are counted by one plan. docs/calls.md describes each choice.
+    """
+
+    window: int = 1  # how many calls in a row are counted, where they differ
+    fresh: bool = False  # whether the set-up runs again after the warm-up
+    first_run: bool = False  # whether the very first call is counted too
+    warmup: int | None = None  # how many warm-up calls are made. None is not decided yet.
+
+    def __or__(self, other: "Plan") -> "Plan":
+        """This plan, with whatever else `other` needs."""
+        return Plan(
+            self.window if self.window > 1 else other.window,
+            self.fresh or other.fresh,
+            self.first_run or other.first_run,
+            other.warmup if self.warmup is None else self.warmup,
+        )
+
+
+@dataclass(frozen=True)
 class Part:
     """Marks a benchmark as a part of another, the whole, as a kernel is a part of its graph.
 

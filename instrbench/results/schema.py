@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from instrbench.results.definition import Definition, Part, TaskSpec
+from instrbench.results.definition import Definition, Part, Plan, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.figures import Memory, Time
 
@@ -33,6 +33,7 @@ class Shard:
 class Extras:
     """Further figures of a result. One that was not measured is left out."""
 
+    plan: Plan | None = None
     first_run: int | None = None
     repeated: int | None = None
     memory: Memory | None = None

@@ -11,7 +11,7 @@ from instrbench.errors import MeasurementError, NotFoundError
 from instrbench.host.words import plural
 from instrbench.results.costs import Costs, FunctionCost
 from instrbench.results.counts import CallTree, FunctionCounts
-from instrbench.results.definition import Definition, Part, TaskSpec
+from instrbench.results.definition import Definition, Part, Plan, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.figures import Memory, Time
 from instrbench.results.symbols import Symbol, standard_file, standardize
@@ -45,6 +45,7 @@ class _Fields:
     part: Part | None = None
     uncounted: tuple[str, ...] = ()  # work that is known to be left out
     facts: Mapping[str, Any] = field(default_factory=dict)  # JSON values; a diff notes changes
+    plan: Plan | None = None  # None where measuring decides nothing, and in older files
     first_run: int | None = None  # its instructions, where the counted run is a small part of them
     repeated: int | None = None  # how many of the instructions are the turns of a `rep` prefix
     memory: Memory | None = None
