@@ -154,8 +154,8 @@ def test_it_counts_as_other_commands_do(cli, make_module, tmp_path):
 
 def test_an_interrupt_keeps_the_graphs_that_were_counted(cli, make_module, tmp_path, monkeypatch):
     @contextmanager
-    def interrupted_after_one(total, title):
-        yield lambda name: signal.raise_signal(signal.SIGINT)
+    def interrupted_after_one(write, is_terminal):
+        yield lambda doing: "(2 of 2)" in doing and signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(measuring, "progress", interrupted_after_one)
     (tmp_path / "a.py").write_text(make_module("spin_0(x, 1000)", spin_0=SPIN))
@@ -274,7 +274,8 @@ def test_two_traces_diff_to_nothing_and_an_extra_recompile_stands_out(cli, make_
         return cli("inductor", f"{name}.log", "-o", f"{name}.json").stdout
 
     trace("base", 0, 2)
-    assert "recompile: f.recompile1.inference: tensor 'x' size mismatch" in trace("head", 5, 2)
+    note = "note: f.recompile1.inference: It is a recompile: tensor 'x' size mismatch"
+    assert note in trace("head", 5, 2)
     assert set(verdicts(cli).values()) == {"unchanged"}
     assert not re.search("note:|warning:", cli("diff", "base.json", "head.json").stdout)
     trace("head", 5, 3)

@@ -10,6 +10,7 @@ from instrbench.inductor.read.graphs import Frame, Graph
 from instrbench.inductor.replay import model
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.run import count_all
+from instrbench.settings import Settings
 
 SPIN = ("float* p, const int64_t n", 'long i = n; asm volatile("1: dec %0; jnz 1b" : "+r"(i));')
 KERNEL, PRODUCT = "spin_0(x, 1000)", "extern_kernels.mm(x, x)"
@@ -36,7 +37,7 @@ def count(make_module):
             )
             for name, (calls, facts) in pieces.items()
         }
-        with graph_benchmarks(graphs, 1) as each:
+        with graph_benchmarks(graphs, Settings()) as each:
             runs = {graph.name: {graph.code.module: blocks if broken else 1} for graph in each}
             code = model.ModelCode(each, runs, {}, {"graph_breaks": [f"{REASON}: print"] * broken})
             return count_all(each if traced else [model.benchmark_of("m", code)], RunOptions())
@@ -80,7 +81,7 @@ def test_a_diff_leads_with_the_break(whole, broken):
         cause, decider = remarks(result)
         assert cause.startswith(f"warning: m: A graph break {change}")
         assert decider.startswith("note: m.inference")
-        assert "Parts of m came or went" in " ".join(repr(result).split())
+        assert "only its total is gated" in " ".join(repr(result).split())
         assert f"{REASON}: print" in result["m"].warnings[0]
         assert "Where" not in repr(result)
 

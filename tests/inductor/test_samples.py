@@ -10,6 +10,7 @@ from instrbench.inductor.counting import graph_benchmarks
 from instrbench.inductor.read.inputs import read_graphs
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.run import count_all
+from instrbench.settings import Settings
 
 pytestmark = [
     pytest.mark.torch,
@@ -26,7 +27,7 @@ def counted(samples):
     graphs = {}
     for name in (*FILES, "two_threads"):
         (graphs[name],) = read_graphs([samples / f"{name}_output_code.py"]).values()
-    with graph_benchmarks(graphs, None) as benchmarks:  # Their method is 1.
+    with graph_benchmarks(graphs, Settings()) as benchmarks:
         return count_all(benchmarks, RunOptions())
 
 
@@ -75,6 +76,6 @@ def test_kernels_match_across_compiles(counted):
 def test_a_replay_does_not_import_torch(counted, samples, monkeypatch):
     for name in [name for name in sys.modules if name.partition(".")[0] == "torch"]:
         monkeypatch.delitem(sys.modules, name)
-    artifact = count_files(samples / "mlp_backward_output_code.py", method=1)
+    artifact = count_files(samples / "mlp_backward_output_code.py")
     assert artifact["graph1.backward"].counts() == counted["mlp_backward"].counts()
     assert "torch" not in sys.modules

@@ -141,9 +141,10 @@ class GraphCount:
     def _other_torch(self, calls: list[Replayed], source: str = "") -> Iterator[str]:
         torch, version = self._code.replayer.toolchain.torch, self._code.graph.torch_version
         if torch and any(call.used_torch for call in calls) and torch.differs_from(version, source):
-            yield (
+            yield Coded(
+                "kernel-replay",
                 f"Another version of torch generated it, and it is built against torch "
-                f"{torch.version}, so it may count differently than it did there."
+                f"{torch.version}, so it may count differently than it did there.",
             )
 
     def _result(
