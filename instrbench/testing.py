@@ -9,11 +9,9 @@ from typing import TypeVar
 from instrbench.errors import CountAssertionError, NotFoundError, UsageError
 from instrbench.gate import growth
 from instrbench.gate.diff import diff
-from instrbench.report import cells, listing, memory, remarks
+from instrbench.report import cells, listing, memory, remarks, text
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.listing import FunctionRow, View
-from instrbench.report.text import diff as text_diff
-from instrbench.report.text import show as text_show
 from instrbench.results.artifact import Artifact
 from instrbench.results.figures import MEMORY_FIGURES, parse_size
 from instrbench.results.limit import Limits, parse_limits
@@ -54,7 +52,7 @@ def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None)
         f"{f' in {runs:,} runs' if runs > 1 else ''} is {total - most:,} over the most allowed, "
         f"{most:,}."
     )
-    details = text_show.details(name, stats, View(event=event), 2 * FUNCTIONS)
+    details = text.details(name, stats, View(event=event), 2 * FUNCTIONS)
     _fail([[headline], *details, remarks.flat(remarks.of_artifact(Artifact({name: stats})))])
 
 
@@ -121,7 +119,7 @@ def assert_within(
     name = _name(stats)
     result = diff({name: baseline}, {name: stats})
     if not result.passed:
-        _fail(text_diff.failure(result[name], result))
+        _fail(text.failure(result[name], result))
 
 
 def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> None:

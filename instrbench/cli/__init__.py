@@ -1,1 +1,1 @@
-"""One module per command: options in, a library call, a report out."""
+"""The commands: options in, a library call, a report out. main.py lists them."""

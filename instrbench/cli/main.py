@@ -12,20 +12,19 @@ import click
 import instrbench
 from instrbench.errors import EXIT_ERROR, InstrbenchError, ToolError
 
-# Each is a module beside this one with a `command`, imported only when it is used.
-COMMANDS = (
-    "run",
-    "show",
-    "diff",
-    "exec",
-    "compare",
-    "bisect",
-    "merge",
-    "history",
-    "inductor",
-    "doctor",
-)
-_ONLY_READ = ("show", "diff", "merge", "history")
+# Where each command is. Its module is imported only when it is used.
+COMMANDS = {
+    "run": "counting.run_command",
+    "show": "reading.show_command",
+    "diff": "reading.diff_command",
+    "exec": "counting.exec_command",
+    "compare": "revisions.compare_command",
+    "bisect": "revisions.bisect_command",
+    "merge": "reading.merge_command",
+    "history": "reading.history_command",
+    "inductor": "inductor.command",
+    "doctor": "counting.doctor_command",
+}
 
 
 def _unavailable(name: str) -> click.Command:
@@ -43,9 +42,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if sys.platform == "win32" and cmd_name not in _ONLY_READ:
+        module, name = COMMANDS[cmd_name].split(".")
+        if sys.platform == "win32" and module != "reading":
             return _unavailable(cmd_name)  # Its module cannot even be imported there.
-        command: click.Command = import_module(f"instrbench.cli.{cmd_name}").command
+        command: click.Command = getattr(import_module(f"instrbench.cli.{module}"), name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

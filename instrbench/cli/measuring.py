@@ -1,17 +1,25 @@
 """What the commands that count share: their options, and storing what they counted."""
 
-import functools
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
-from instrbench.cli.options import FILE, Command, build_options, gate_options
+from instrbench.cli.options import (
+    BASELINE_OPTIONS,
+    FILE,
+    FOLDER,
+    Flags,
+    gate_from,
+    option,
+    report_options,
+    switch,
+)
 from instrbench.cli.reporting import say
 from instrbench.errors import EXIT_ERROR, UsageError, WriteError
 from instrbench.host.files import check_not_an_input, check_writable
@@ -24,177 +32,136 @@ from instrbench.results.artifact import Artifact, new_run_path, partial_path
 from instrbench.results.names import parse_keywords
 from instrbench.settings import (
     FRAMEWORK_NAMES,
+    Settings,
     command_words,
     load_settings,
     variable_names,
 )
 from instrbench.worker import checks
-from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.revisions import Revisions
 
-# The flags that replace the setting of their name.
-_SETTINGS = (
-    "jobs",
-    "timeout",
-    "simulate",
-    "python_functions",
-    "memory",
-    "time",
-    "framework",
-    "framework_args",
-    "pass_environ",
+_OUTPUT = option(
+    "-o --output",
+    "FILE",
+    "Store the artifact here.  [default: a new file in artifacts/runs]",
+    type=FILE,
 )
-
-
-_COUNTING = [
-    click.option(
+COUNTING_OPTIONS = [
+    option(
         "--repeats",
+        "N",
+        "Count N times, store the median and report the spread.",
         type=click.IntRange(1),
         default=1,
-        metavar="N",
-        help="Count N times, store the median and report the spread.",
     ),
-    click.option(
+    option(
         "--timeout",
+        "S",
+        "Stop a benchmark that has no timeout of its own after S seconds.",
         type=click.FloatRange(0, min_open=True),
-        metavar="S",
-        help="Stop a benchmark that has no timeout of its own after S seconds.",
     ),
-    click.option(
-        "--simulate", metavar="LIST", help="Also simulate: cache, branch or cache,branch."
-    ),
-    click.option(
+    option("--simulate", "LIST", "Also simulate: cache, branch or cache,branch."),
+    switch(
         "--memory/--no-memory",
-        default=None,
-        help="Also count and gate allocations, bytes allocated, peak bytes and retained bytes.",
+        "Also count and gate allocations, bytes allocated, peak bytes and retained bytes.",
     ),
-    click.option(
+    switch(
         "--time/--no-time",
-        default=None,
-        help="Also run natively and show the CPU time, which never changes a verdict.",
+        "Also run natively and show the CPU time, which never changes a verdict.",
     ),
-    click.option(
+    option(
         "--pass-environ",
+        "NAMES",
+        "Pass on these variables of yours, as in HOME,MYAPP_*, without storing their values.",
         type=variable_names,
-        metavar="NAMES",
-        help="Pass on these variables of yours, as in HOME,MYAPP_*, without storing their values.",
     ),
-    click.option(
+    switch(
         "--full-detail",
-        is_flag=True,
-        help="Also store the lines of libraries without source, and calls under 0.5% of the total.",
+        "Also store the lines of libraries without source, and calls under 0.5% of the total.",
     ),
-    click.option(
+    option(
         "--keep-profiles",
-        "profiles",
-        type=click.Path(path_type=Path, file_okay=False),
-        metavar="DIR",
-        help="Write each benchmark's raw profile to DIR, for KCachegrind.",
+        "DIR",
+        "Write each benchmark's raw profile to DIR, for KCachegrind.",
+        type=FOLDER,
     ),
 ]
-_SUITES = [
-    click.option(
-        "-k",
-        "keywords",
-        metavar="EXPR",
-        help="Count only the benchmarks whose names match, as in 'sort and not n=10'.",
+# For the commands that store an artifact, and may hold it against a baseline.
+RUN_OPTIONS = [_OUTPUT, *COUNTING_OPTIONS, *BASELINE_OPTIONS, *report_options("--report")]
+SUITE_OPTIONS = [
+    option(
+        "-k keywords",
+        "EXPR",
+        "Count only the benchmarks whose names match, as in 'sort and not n=10'.",
     ),
-    click.option(
-        "-j",
-        "--jobs",
+    option(
+        "-j --jobs",
+        "N",
+        "Count N benchmarks at a time.  [default: the available cores]",
         type=click.IntRange(1),
-        metavar="N",
-        help="Count N benchmarks at a time.  [default: the available cores]",
     ),
-    click.option(
+    switch(
         "--python-functions/--no-python-functions",
-        default=None,
-        help="Divide Python benchmarks' cost among Python functions, in a second run.",
+        "Divide Python benchmarks' cost among Python functions, in a second run.",
     ),
-    click.option(
+    option(
         "--framework",
+        None,
+        "Count only this tool's benchmarks.  [default: recognise them]",
         type=click.Choice(FRAMEWORK_NAMES),
-        help="Count only this tool's benchmarks.  [default: recognise them]",
     ),
-    click.option(
+    option(
         "--framework-args",
+        "ARGS",
+        "Pass these on to pytest, cargo or the benchmark's binary.",
         type=command_words,
-        metavar="ARGS",
-        help="Pass these on to pytest, cargo or the benchmark's binary.",
     ),
 ]
 
 
-def measuring_options(*, suites: bool) -> Command:
-    """Adds the options of counting, with those of `suites` or without; passes `measuring`."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(repeats: int, full_detail: bool, profiles: Path | None, **given: Any) -> Any:
-            flags = {name: given.pop(name, None) for name in _SETTINGS}
-            if flags["simulate"] is not None:
-                flags["simulate"] = checks.simulations(flags["simulate"])
-            settings = replace(load_settings(), **{k: v for k, v in flags.items() if v is not None})
-            options = RunOptions(
-                jobs=settings.jobs,
-                repeats=repeats,
-                keep_profile=profiles is not None,
-                full_detail=full_detail,
-                announce=lambda text: say(cells.printable(text)),
-            )
-            keywords = given.pop("keywords", None) or ""
-            parse_keywords(keywords)
-            if profiles:
-                check_writable(profiles / "callgrind.out")
-            write = functools.partial(click.echo, nl=False, err=True)
-            with terminate_as_interrupt(), progress(write, sys.stderr.isatty()) as activity:
-                options = replace(options, activity=activity)
-                return command(measuring=Measuring(settings, options, keywords, profiles), **given)
-
-        for option in reversed([*(_SUITES if suites else []), *_COUNTING]):
-            wrapper = option(wrapper)
-        return wrapper
-
-    return decorate
+# The flags that replace the setting of their name.
+_SETTINGS = {each.name for each in (*COUNTING_OPTIONS, *SUITE_OPTIONS)} & set(vars(Settings()))
 
 
-def revision_options(command: Command) -> Command:
-    """Adds --build, --suite and the options of counting and gating; passes `revisions`."""
-
-    @build_options
-    @measuring_options(suites=True)
-    @gate_options("-o", "--output")
-    @functools.wraps(command)
-    def wrapper(
-        build: str | None, suites: Sequence[Path], measuring: Measuring, gate: Gate, **rest: Any
-    ) -> Any:
-        # Naming the function is what these commands are for, so only the flag turns that off.
-        explains = click.get_current_context().params["python_functions"] is not False
-        named = [path.resolve() for path in suites]
-        revisions = Revisions(Repository.around(Path.cwd()), measuring, gate, named, explains)
-        revisions = revisions.changing(
-            build=gate.settings.build if build is None else build,
-            strict=gate.settings.strict,
-            fail_on_improvement=gate.settings.fail_on_improvement,
-        )
-        return command(revisions=revisions, **rest)
-
-    decorated: Command = wrapper
-    return decorated
+def measuring_from(flags: Flags) -> Measuring:
+    """How to count. Until the command ends, progress is shown and SIGTERM acts as Ctrl-C."""
+    given = {k: v for k, v in flags.items() if k in _SETTINGS and v is not None}
+    if "simulate" in given:
+        given["simulate"] = checks.simulations(given["simulate"])
+    settings = replace(load_settings(), **given)
+    keywords, profiles = flags.get("keywords") or "", flags.get("keep_profiles")
+    parse_keywords(keywords)
+    if profiles:
+        check_writable(profiles / "callgrind.out")
+    context, write = click.get_current_context(), partial(click.echo, nl=False, err=True)
+    context.with_resource(terminate_as_interrupt())
+    options = RunOptions(
+        jobs=settings.jobs,
+        repeats=flags.get("repeats", 1),
+        keep_profile=profiles is not None,
+        full_detail=flags.get("full_detail", False),
+        announce=lambda text: say(cells.printable(text)),
+        activity=context.with_resource(progress(write, sys.stderr.isatty())),
+    )
+    return Measuring(settings, options, keywords, profiles)
 
 
-output_option = click.option(
-    "-o",
-    "--output",
-    type=FILE,
-    metavar="FILE",
-    help="Store the artifact here.  [default: a new file in artifacts/runs]",
-)
+def revisions_from(flags: Flags) -> Revisions:
+    """How to build, count and gate git revisions."""
+    measuring, gate = measuring_from(flags), gate_from(flags)
+    # Naming the function is what these commands are for, so only the flag turns that off.
+    explains = flags.get("python_functions") is not False
+    suites = [path.resolve() for path in flags["suites"]]
+    return Revisions(Repository.around(Path.cwd()), measuring, gate, suites, explains).changing(
+        build=gate.settings.build if flags["build"] is None else flags["build"],
+        strict=gate.settings.strict,
+        fail_on_improvement=gate.settings.fail_on_improvement,
+    )
 
 
 def destination(output: Path | None, inputs: Iterable[Path | str | None]) -> Path:
-    """Where the artifact will go, checked before the slow work."""
+    """Choose the artifact's path, and check it before the slow work."""
     if output == Path("-"):
         raise UsageError("An artifact is stored in a file. For stdout, use `--format json`.")
     if output:

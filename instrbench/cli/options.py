@@ -1,4 +1,8 @@
-"""The options that commands share."""
+"""The options that commands share, and the objects that are made from them.
+
+A command lists its options, gets their values as `flags`, and passes those to the `*_from`
+functions. These check everything that can be checked before the slow work.
+"""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -17,168 +21,111 @@ from instrbench.results.limit import Limits, parse_limits
 from instrbench.settings import load_settings
 from instrbench.workflows.baseline import Baseline, Gate
 
-Command = Callable[..., Any]
+Flags = Mapping[str, Any]
 
 FILE = click.Path(path_type=Path, readable=False)
+FOLDER = click.Path(path_type=Path, file_okay=False)
+
+# The sections of `--help`. An option that is in none of them is listed with the common ones.
+_COMMON = ("--suite", "--build", "--baseline", "--accept", "--limit", "-k", "-o", "--format")
+_GROUPS = {
+    "Measure more": ("--memory", "--time", "--python-functions", "--simulate", "--repeats"),
+    "Counting": (
+        *("-j", "--shard", "--timeout", "--framework", "--framework-args", "--rebuild"),
+        "--pass-environ",
+    ),
+    "The gate": (
+        *("--strict", "--fail-on-improvement", "--accept-only", "--rename"),
+        "--ignore-environment",
+    ),
+    "The report": ("--report", "--all", "--lines", "--event", "--full-detail", "--keep-profiles"),
+}
 
 
-def report_options(*output_flags: str) -> Callable[[Command], Command]:
-    """Adds --format, --all, --lines, --event and `output_flags`; passes `report: Report`."""
-
-    def decorate(command: Command) -> Command:
-        @click.option(
-            "--format",
-            type=click.Choice(list(FORMATS)),
-            default="text",
-            metavar="FORMAT",
-            help=f"The report's format: {', '.join(FORMATS)}.  [default: text]",
-        )
-        @click.option(
-            *output_flags,
-            "report_path",
-            type=FILE,
-            metavar="FILE",
-            help="Write the report to FILE, not to stdout.",
-        )
-        @click.option("--all", "everything", is_flag=True, help="Hide no benchmark or function.")
-        @click.option("--lines", is_flag=True, help="Show the source lines of compiled code.")
-        @click.option("--event", metavar="EVENT", help="Show this event, such as D1mr.")
-        @functools.wraps(command)
-        def wrapper(
-            format: str,
-            report_path: Path | None,
-            everything: bool,
-            lines: bool,
-            event: str | None,
-            **rest: Any,
-        ) -> Any:
-            output = None if report_path == Path("-") else report_path
-            if output is not None:
-                _check_distinct(output, rest)
-                check_writable(output)
-            return command(report=Report(format, View(everything, lines, event), output), **rest)
-
-        return wrapper
-
-    return decorate
+class _GroupedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {
+            option.opts[0]: record
+            for option in self.get_params(ctx)
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx))
+        }
+        listed = {flag for flags in (_COMMON, *_GROUPS.values()) for flag in flags}
+        common = [*_COMMON, *(flag for flag in records if flag not in listed)]
+        for title, flags in {"Options": common, **_GROUPS}.items():
+            if rows := [records[flag] for flag in flags if flag in records]:
+                with formatter.section(title):
+                    formatter.write_dl(rows, col_max=24)
 
 
-def gate_options(*output_flags: str) -> Callable[[Command], Command]:
-    """Adds --limit, --rename, --ignore-environment and the report's options; passes `gate` and
-    `report`.
-
-    `output_flags` name the report's file: `"-o", "--output"`, or `"--report"` where -o is taken.
-    """
-
-    def decorate(command: Command) -> Command:
-        @report_options(*output_flags)
-        @click.option(
-            "--limit",
-            multiple=True,
-            metavar="LIMIT",
-            help="The growth allowed by default: 2%, 500 (instructions) or D1mr=10%. "
-            "Repeat it for several events.  [default: the settings', else 1%]",
-        )
-        @click.option(
-            "--rename", multiple=True, metavar="OLD=NEW", help="Declare that OLD is now NEW."
-        )
-        @click.option(
-            "--ignore-environment",
-            is_flag=True,
-            help="Gate even if the compiler, Python, libc, Valgrind or CPU differ.",
-        )
-        @click.option(
-            "--fail-on-improvement",
-            is_flag=True,
-            help="Fail on an improvement over the limit too, until it is accepted.",
-        )
-        @click.option("--strict", is_flag=True, help="Fail on any warning about a result.")
-        @functools.wraps(command)
-        def wrapper(
-            report: Report,
-            limit: Sequence[str],
-            rename: Sequence[str],
-            ignore_environment: bool,
-            fail_on_improvement: bool,
-            strict: bool,
-            **rest: Any,
-        ) -> Any:
-            limits = joined_limits(limit)
-            renames = dict(map(_rename, rename))
-            settings = load_settings()
-            if fail_on_improvement:
-                settings = replace(settings, fail_on_improvement=True)
-            if strict:
-                settings = replace(settings, strict=True)
-            gate = Gate(settings, limits, renames, ignore_environment, report.view.event)
-            return command(gate=gate, report=report, **rest)
-
-        return wrapper
-
-    return decorate
+def subcommand(
+    name: str, *options: click.Option, **settings: Any
+) -> Callable[[Callable[..., object]], click.Command]:
+    """Like `click.command`, with these options, which `--help` shows in sections."""
+    return click.command(name, _GroupedCommand, params=list(options), **settings)
 
 
-def build_options(command: Command) -> Command:
-    """Adds --build and --suite, for the commands that count git revisions."""
-    build = click.option(
-        "--build",
-        metavar="COMMAND",
-        help="A shell command that builds each revision in place.  [default: the settings']",
-    )
-    suite = click.option(
-        "--suite",
-        "suites",
+def option(names: str, metavar: str | None, help: str, **settings: Any) -> click.Option:
+    """An option that takes a value. `names` are its flags, and its parameter if that differs."""
+    return click.Option(names.split(), metavar=metavar, help=help, **settings)
+
+
+def switch(names: str, help: str) -> click.Option:
+    """An option without a value. A pair such as `--time/--no-time` is None unless it is given."""
+    return option(names, None, help, is_flag=True, default=None if "/" in names else False)
+
+
+def report_options(output_flags: str = "-o --output") -> list[click.Option]:
+    """The options of `report_from`. Where -o names the artifact, the report's is --report."""
+    formats = f"The report's format: {', '.join(FORMATS)}.  [default: text]"
+    return [
+        option("--format", "FORMAT", formats, type=click.Choice(list(FORMATS)), default="text"),
+        report_file(output_flags),
+        switch("--all", "Hide no benchmark or function."),
+        switch("--lines", "Show the source lines of compiled code."),
+        option("--event", "EVENT", "Show this event, such as D1mr."),
+    ]
+
+
+def report_file(flags: str) -> click.Option:
+    return option(f"{flags} report", "FILE", "Write the report to FILE, not to stdout.", type=FILE)
+
+
+def report_from(flags: Flags) -> Report:
+    output = None if flags["report"] == Path("-") else flags["report"]
+    if output is not None:
+        _check_distinct("report")
+        check_writable(output)
+    view = View(flags["all"], flags.get("lines", False), flags["event"])
+    return Report(flags["format"], view, output)
+
+
+GATE_OPTIONS = [
+    option(
+        "--limit",
+        "LIMIT",
+        "The growth allowed by default: 2%, 500 (instructions) or D1mr=10%. "
+        "Repeat it for several events.  [default: the settings', else 1%]",
         multiple=True,
-        type=click.Path(path_type=Path),
-        metavar="PATH",
-        help="Count the benchmarks of this path, as they are in the working tree. Repeatable.",
+    ),
+    option("--rename", "OLD=NEW", "Declare that OLD is now NEW.", multiple=True),
+    switch(
+        "--ignore-environment", "Gate even if the compiler, Python, libc, Valgrind or CPU differ."
+    ),
+    switch(
+        "--fail-on-improvement", "Fail on an improvement over the limit too, until it is accepted."
+    ),
+    switch("--strict", "Fail on any warning about a result."),
+]
+
+
+def gate_from(flags: Flags) -> Gate:
+    limits = joined_limits(flags.get("limit", ()))
+    renames = dict(map(_rename, flags.get("rename", ())))
+    stricter = {name: flags[name] for name in ("fail_on_improvement", "strict") if flags.get(name)}
+    settings = replace(load_settings(), **stricter)
+    return Gate(
+        settings, limits, renames, bool(flags.get("ignore_environment")), flags.get("event")
     )
-    return build(suite(command))
-
-
-def accept_options(command: Command) -> Command:
-    """Adds --accept and --accept-only; passes `accept`, a tuple of name patterns."""
-
-    @click.option("--accept", is_flag=True, help="Accept every change into the baseline file.")
-    @click.option(
-        "--accept-only",
-        multiple=True,
-        metavar="NAME",
-        help="Accept only this benchmark; * and ? are wildcards. Repeatable.",
-    )
-    @functools.wraps(command)
-    def wrapper(accept: bool, accept_only: tuple[str, ...], **rest: Any) -> Any:
-        return command(accept=accept_only or (("*",) if accept else ()), **rest)
-
-    return wrapper
-
-
-def baseline_options(command: Command) -> Command:
-    """Adds --baseline and the accept options; passes `baseline: Baseline | None`, already read."""
-
-    @accept_options
-    @click.option("--baseline", type=FILE, metavar="FILE", help="Gate against this artifact.")
-    @functools.wraps(command)
-    def wrapper(baseline: Path | None, accept: tuple[str, ...], **rest: Any) -> Any:
-        if baseline is None:
-            if accept:
-                raise UsageError("There is no baseline to accept into. Add --baseline FILE.")
-            _warn_of_idle_gate()
-            return command(baseline=None, **rest)
-        _check_distinct(baseline, rest)
-        checked = Baseline(baseline, accept)
-        checked.check()
-        return command(baseline=checked, **rest)
-
-    return wrapper
-
-
-def _warn_of_idle_gate() -> None:
-    given = click.get_current_context().params
-    for name in ("limit", "fail_on_improvement", "rename", "ignore_environment"):
-        if given[name]:
-            flag = f"--{name.replace('_', '-')}"
-            say(f"note: Nothing is gated: {flag} needs --baseline FILE.")
 
 
 def joined_limits(texts: Sequence[str]) -> Limits | None:
@@ -201,8 +148,61 @@ def _rename(text: str) -> tuple[str, str]:
     return text[: cuts[0]], text[cuts[0] + 1 :]
 
 
-def _check_distinct(path: Path, arguments: Mapping[str, Any]) -> None:
-    """Refuse to write a file that another of the command's arguments names."""
-    items = (i for v in arguments.values() for i in (v if isinstance(v, tuple) else (v,)))
-    others = (item.path if isinstance(item, Baseline) else item for item in items)
+ACCEPT_OPTIONS = [
+    switch("--accept", "Accept every change into the baseline file."),
+    option(
+        "--accept-only",
+        "NAME",
+        "Accept only this benchmark; * and ? are wildcards. Repeatable.",
+        multiple=True,
+    ),
+]
+BASELINE_OPTIONS = [
+    option("--baseline", "FILE", "Gate against this artifact.", type=FILE),
+    *ACCEPT_OPTIONS,
+    *GATE_OPTIONS,
+]
+
+
+def accepted_from(flags: Flags) -> tuple[str, ...]:
+    """The patterns for the names of the benchmarks to accept."""
+    return flags["accept_only"] or (("*",) if flags["accept"] else ())
+
+
+def baseline_from(flags: Flags) -> Baseline | None:
+    """Read the file of --baseline, if there is one."""
+    if flags["baseline"] is None:
+        if accepted_from(flags):
+            raise UsageError("There is no baseline to accept into. Add --baseline FILE.")
+        for name in ("limit", "fail_on_improvement", "rename", "ignore_environment"):
+            if flags[name]:
+                say(f"note: Nothing is gated: --{name.replace('_', '-')} needs --baseline FILE.")
+        return None
+    _check_distinct("baseline")
+    baseline = Baseline(flags["baseline"], accepted_from(flags))
+    baseline.check()
+    return baseline
+
+
+BUILD_OPTIONS = [
+    option(
+        "--build",
+        "COMMAND",
+        "A shell command that builds each revision in place.  [default: the settings']",
+    ),
+    option(
+        "--suite suites",
+        "PATH",
+        "Count the benchmarks of this path, as they are in the working tree. Repeatable.",
+        multiple=True,
+        type=click.Path(path_type=Path),
+    ),
+]
+
+
+def _check_distinct(parameter: str) -> None:
+    """Refuse to write the file of this parameter if another of the command's names it too."""
+    given = dict(click.get_current_context().params)
+    path = given.pop(parameter)
+    others = (item for v in given.values() for item in (v if isinstance(v, tuple) else (v,)))
     check_not_an_input(path, (other for other in others if isinstance(other, Path)))

@@ -8,14 +8,9 @@ from typing import NoReturn
 
 import click
 
-from instrbench.errors import (
-    EXIT_ERROR,
-    EXIT_GATE_FAILED,
-    EXIT_PASSED,
-    InstrbenchError,
-    WriteError,
-)
+from instrbench.errors import EXIT_ERROR, EXIT_GATE_FAILED, EXIT_PASSED, NotFoundError, WriteError
 from instrbench.gate.diff import require_event
+from instrbench.gate.history import History
 from instrbench.gate.result import Diff
 from instrbench.host.files import write_atomically
 from instrbench.host.progress import ERASE
@@ -35,30 +30,27 @@ class Report:
     view: View = field(default_factory=View)
     output: Path | None = None  # else stdout
 
-    def write(self, subject: Artifact | Diff) -> None:
-        on_terminal = self.format == "text" and self.output is None and _wants_colour()
-        text = render(subject, self.format, replace(self.view, colour=on_terminal))
+    def write(self, subject: Artifact | Diff | History) -> None:
+        """Write the report. Only text on stdout has colour and the terminal's encoding."""
+        is_text = self.format == "text"
+        view = replace(self.view, colour=is_text and self.output is None and _wants_colour())
+        text = render(subject, self.format, view)
         if self.output is not None:
             write_atomically(self.output, text)
             if isinstance(subject, Diff):
                 click.echo(subject.summary, err=True)
             return
-        print_report(text, self.format)
-
-
-def print_report(text: str, format: str) -> None:
-    """Print text in the terminal's encoding, and every other format as UTF-8."""
-    if sys.stdout is None:
-        raise WriteError(
-            "Standard output is closed, so the report cannot be printed. Redirect it to a file, or "
-            "to /dev/null."
-        )
-    encoding = (format == "text" and sys.stdout.encoding) or "utf-8"
-    click.echo(text.encode(encoding, "backslashreplace"), nl=False)
+        if sys.stdout is None:
+            raise WriteError(
+                "Standard output is closed, so the report cannot be printed. Redirect it to a "
+                "file, or to /dev/null."
+            )
+        encoding = (is_text and sys.stdout.encoding) or "utf-8"
+        click.echo(text.encode(encoding, "backslashreplace"), nl=False)
 
 
 def say(text: str) -> None:
-    """Tell the user at once, on stderr. It takes the place of the progress on a terminal."""
+    """Tell the user at once, on stderr. On a terminal, this overwrites the progress line."""
     click.echo(f"{ERASE}{text}", err=True)  # click drops the escape where there is no terminal.
 
 
@@ -88,7 +80,7 @@ def _without_baseline(head: Artifact, strict: bool, report: Report) -> int:
     try:
         if view.event is not None:
             require_event(view.event, head.values())
-    except InstrbenchError as error:  # The run itself went well, so its exit status stays.
+    except NotFoundError as error:  # The run itself went well, so its exit status stays.
         say(f"note: {error}")
     if head.partial or any(stats.error is not None for stats in head.values()):
         return EXIT_ERROR

@@ -1,5 +1,5 @@
-"""Turning an artifact, a diff or a history into text.
+"""Turning an artifact, a diff or a history into a report.
 
-The modules here hold what all formats share. A format lives in text/ (terminals), html/ or export/
-(other programs), and has a line in formats.py.
+formats.py lists the formats: text.py for terminals, html/ for browsers and export/ for other
+programs. The other modules hold the tables and sentences that the formats share.
 """

@@ -1,18 +1,30 @@
 """Numbers, names and tables, spelled the same way in every report."""
 
+import textwrap
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 
-from instrbench.report import layout, names
+from instrbench.report import names
 from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.symbols import UNKNOWN
 
 NOTHING = "-"
 RED, GREEN, YELLOW = 31, 32, 33
 
+_ROOM = 98  # The screen has 100 columns, and most tables are indented.
+_BETWEEN = 2  # spaces between columns, and beside a header
+_LEAST, _LEAST_LAST = 10, 24  # the narrowest that a column of text gets
+_SHORTEN: dict[str, Callable[[str, int], str]] = {
+    "f": names.function,
+    "p": names.path,
+    "b": names.benchmark,
+}
+_WEIGHTS = {"f": 2, "p": 0.8}
+
 
 def printable(text: str) -> str:
-    """`text` on one line, with escapes for control characters and for bytes that are not UTF-8."""
+    """Put `text` on one line, with escapes for control characters and non-UTF-8 bytes."""
     return text if text.isprintable() else "".join(map(_visible, text))
 
 
@@ -30,6 +42,11 @@ def printable_lines(text: str) -> list[str]:
 
 def shorten(text: str, room: int = 72) -> str:
     return names.cut(text, room)
+
+
+def heading_name(benchmark: str, room: int = 66) -> str:
+    """A benchmark's name, safe to print and short enough for a heading."""
+    return names.benchmark(printable(benchmark), room)
 
 
 def count(value: int | None) -> str:
@@ -70,8 +87,8 @@ def place(file: str, object: str) -> str:
     return name if shared and system else file
 
 
-def paint(text: str, colour: int | None, wanted: bool) -> str:
-    return f"\x1b[{colour}m{text}\x1b[0m" if wanted and colour else text
+def paint(text: str, colour: int | None) -> str:
+    return f"\x1b[{colour}m{text}\x1b[0m" if colour else text
 
 
 def table(
@@ -80,15 +97,58 @@ def table(
     headers: Sequence[str] = (),
     colours: Sequence[int | None] = (),
 ) -> list[str]:
-    """The lines of a table. `kinds` are as in `lay_out`; `colours` paint each row's last cell."""
-    texts = [[printable(cell) for cell in row] for row in rows]
-    if not texts:
+    """Lay out a table that fits the screen, however long the names in it are.
+
+    `kinds` has a letter for each column: `r` a number, `l` text, `f` a function, `p` a path and
+    `b` a benchmark. These three are shortened. A last column `s` is source code, which is left
+    whole. `colours` paint each row's last cell.
+    """
+    columns = [list(map(printable, column)) for column in zip(*rows, strict=True)]
+    if not columns:
         return []
-    blocks = layout.lay_out(texts, kinds, [printable(header) for header in headers])
-    for lines, (*_, word), colour in zip(blocks[bool(headers) :], texts, colours, strict=False):
-        if word and lines[-1].endswith(word):
-            lines[-1] = lines[-1].removesuffix(word) + paint(word, colour, True)
-    return [line for lines in blocks for line in lines]
+    headers = list(map(printable, headers))
+    floors = [len(header) + _BETWEEN for header in headers] or [0] * len(kinds)
+    widths = _widths(columns, kinds, floors)
+    for index, (kind, column, room) in enumerate(zip(kinds, columns, widths, strict=True)):
+        if kind in _SHORTEN:
+            # A benchmark is chosen by its name, so that is cut only where no line can hold it.
+            short = names.distinct(column, _ROOM if kind == "b" else room, _SHORTEN[kind])
+            column[:] = [short[cell] for cell in column]
+        widths[index] = max(floors[index], *(len(c) if len(c) <= room else 1 for c in column))
+    lines = list(_row_lines(headers, kinds, widths)) if headers else []
+    for row, colour in zip_longest(zip(*columns, strict=True), colours):
+        lines += _row_lines(row, kinds, widths)
+        if row[-1] and lines[-1].endswith(row[-1]):
+            lines[-1] = lines[-1].removesuffix(row[-1]) + paint(row[-1], colour)
+    return lines
+
+
+def _widths(columns: Sequence[Sequence[str]], kinds: str, floors: Sequence[int]) -> list[int]:
+    """Narrow the widest text column until the table fits. Functions' names give way last."""
+    widths = [max(floor, *map(len, column)) for floor, column in zip(floors, columns, strict=True)]
+    if kinds.endswith("s"):
+        return [*_widths(columns[:-1], kinds[:-1], floors[:-1]), widths[-1]]
+    widths = [w if kind == "r" else min(w, _ROOM) for w, kind in zip(widths, kinds, strict=True)]
+    least = [max(floor, _LEAST) for floor in floors[:-1]] + [_LEAST_LAST]
+    for _ in range(sum(widths) + _BETWEEN * (len(widths) - 1) - _ROOM):
+        if free := [i for i, kind in enumerate(kinds) if kind != "r" and widths[i] > least[i]]:
+            widths[max(free, key=lambda i: widths[i] / _WEIGHTS.get(kinds[i], 1))] -= 1
+    return widths
+
+
+def _row_lines(row: Sequence[str], kinds: str, widths: Sequence[int]) -> Iterator[str]:
+    """A cell that is wider than its column ends the line, and the row goes on in the next."""
+    line = ""
+    for cell, kind, width in zip(row, kinds, widths, strict=True):
+        if len(cell) > width:
+            room = max(_ROOM - len(line), _LEAST)
+            for text in textwrap.wrap(cell, room, break_on_hyphens=False):
+                yield line + text
+                line = " " * len(line)
+            cell = ""
+        line += f"{cell.strip():{'>' if kind == 'r' else '<'}{width}}" + " " * _BETWEEN
+    if line.strip() or not any(row):
+        yield line.rstrip()
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -96,5 +156,5 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 
 def screen(blocks: Iterable[Sequence[str]]) -> str:
-    """Blocks of lines, with a blank line between those that hold any."""
+    """Join blocks of lines, with a blank line between two blocks. Empty blocks are dropped."""
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"

@@ -17,11 +17,10 @@ FUNCTIONS = 5
 _NATIVE_UNDER_PYTHON = 3
 _LINES = 5
 _ALLOCATORS = 3
-_LONGEST_NAME = 66  # in a heading
 
 
 def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
-    """Blocks of lines. The rows of each table of functions sum to the delta."""
+    """Say where a benchmark changed, in blocks of lines. Each table's rows sum to the delta."""
     allocating = memory.of_change(row, None if view.all else FUNCTIONS)
     if row.deciding.figure not in MEMORY_FIGURES:
         return [*_explain_event(row, view), *allocating]
@@ -34,26 +33,26 @@ def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
     if not native:
         return []
     python = row.python_functions if event == row.event else ()
-    title = f"Where {names.benchmark(cells.printable(row.name), _LONGEST_NAME)} changed"
+    title = f"Where {cells.heading_name(row.name)} changed"
     if event != INSTRUCTIONS:
         title += f" in {cells.printable(event)}"
 
     blocks = []
     delta = sum(f.delta for f in native)
-    lead = row.culprit
-    if lead and lead.own == (python or native)[0]:
-        lead = None
-    if lead:
-        blocks.append(_culprit_block(title, lead, delta))
-    if lead and not lead.python:
-        blocks.append(_line_block(lead.own, row.lines(lead.own, event), view))
+    culprit = row.culprit
+    if culprit and culprit.own == (python or native)[0]:
+        culprit = None
+    if culprit:
+        blocks.append(_culprit_block(title, culprit, delta))
+    if culprit and not culprit.python:
+        blocks.append(_line_block(culprit.own, row.lines(culprit.own, event), view))
     if python:
         rest = delta - sum(f.delta for f in python)
         outside = [[cells.signed(rest), "the hook, and the rest", "", ""]]
         rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
         body = [*cells.table(rows, "rfpl"), f"From {second_run([row.base_stats, row.head_stats])}."]
         blocks.append([f"{title}, by Python function", *cells.indented(body)])
-    if python or lead:
+    if python or culprit:
         title += ", by native function"
     shown = None if view.all else _NATIVE_UNDER_PYTHON if python else FUNCTIONS
     body = cells.table(_function_rows(native, shown), "rfpl")
@@ -63,7 +62,7 @@ def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
     blocks.append([title, *cells.indented(body)])
 
     for rank, function in enumerate(native[: shown if view.lines else FUNCTIONS]):
-        if lead and function == lead.own:
+        if culprit and function == culprit.own:
             continue
         lines = row.lines(function, event)
         has_text = any(line.text is not None for line in lines)
@@ -74,7 +73,7 @@ def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
 
 
 def second_run(sides: Sequence[CallgrindStats | None]) -> str:
-    """Where the Python functions of a result, or of a base and a head, come from."""
+    """Describe the run that measured the Python functions of a result, or of two sides."""
     added = [
         cells.share(side.call_tree.total - side.costs.total, side.costs.total)
         for side in sides
@@ -85,7 +84,7 @@ def second_run(sides: Sequence[CallgrindStats | None]) -> str:
 
 
 def allocator_calls(row: BenchmarkDiff, most: int | None = None) -> list[str]:
-    """A sentence on them, if they changed."""
+    """A sentence on the calls to `malloc` and its like, if their number changed."""
     calls = [f"{name} {old:,} -> {new:,}" for name, (old, new) in row.allocator_calls.items()]
     return [cells.printable(f"Calls to the allocator: {', '.join(calls[:most])}.")] if calls else []
 
@@ -118,9 +117,8 @@ def _culprit_block(title: str, culprit: Culprit, delta: int) -> list[str]:
         how = f"{cells.signed(in_calls)} in what it calls, {cells.signed(own.delta)} in itself"
     rows = [[cells.signed(culprit.delta), own.function, cells.place(own.file, own.object), how]]
     if rest := delta - culprit.delta:
-        rows.append(
-            [cells.signed(rest), "the hook, and the rest" if culprit.python else "the rest", "", ""]
-        )
+        others = "the hook, and the rest" if culprit.python else "the rest"
+        rows.append([cells.signed(rest), others, "", ""])
     kind = "Python caller" if culprit.python else "edited function"
     return [f"{title}, by {kind}", *cells.indented(cells.table(rows, "rfpl"))]
 
@@ -144,6 +142,6 @@ def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View)
 
 
 def _short_file(file: str) -> str:
-    """A file outside the project, such as an inlined header, by its last folder and name."""
+    """Shorten a file outside the project, such as a header, to its last folder and name."""
     parts = file.split("/")
     return cells.shorten("/".join(["...", *parts[-2:]]) if not parts[0] and parts[4:] else file)

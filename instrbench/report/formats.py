@@ -16,12 +16,12 @@ class Format(NamedTuple):
     """Where a format's functions are, as `module.function`. Each takes a subject and a View."""
 
     show: str
-    diff: str | None = None  # None shows the head: the service keeps a history of its own
+    diff: str | None = None  # None for a service that compares by itself, and gets only the head
     history: str | None = None
 
 
 FORMATS = {
-    "text": Format("text.show.show", "text.diff.diff", "text.history.history"),
+    "text": Format("text.show", "text.diff", "history.history"),
     "json": Format("export.json.show", "export.json.diff", "export.json.history"),
     "markdown": Format("export.markdown.show", "export.markdown.diff"),
     "html": Format("html.report.show", "html.report.diff", "html.history.history"),
@@ -29,16 +29,16 @@ FORMATS = {
     "folded-native": Format("export.folded.show_native", "export.folded.diff_native"),
     "junit": Format("export.junit.show", "export.junit.diff"),
     "csv": Format("export.csv.show", "export.csv.diff", "export.csv.history"),
-    "bencher": Format("export.trackers.bencher"),
-    "bencher-v1": Format("export.trackers.bencher_v1"),
-    "github-benchmark": Format("export.trackers.github_benchmark"),
+    "bencher": Format("export.json.bencher"),
+    "bencher-v1": Format("export.json.bencher_v1"),
+    "github-benchmark": Format("export.json.github_benchmark"),
 }
 
 
 def render(
     subject: Artifact | Diff | History, format: str = "text", view: View | None = None
 ) -> str:
-    """An artifact, a diff or a history, in one of `FORMATS`."""
+    """Render an artifact, a diff or a history in one of `FORMATS`."""
     entry = FORMATS[format]
     if isinstance(subject, Diff) and entry.diff is None:
         subject = subject.head
@@ -56,9 +56,9 @@ class _ShownDiff(Diff):
         return render(self).rstrip("\n")
 
     def _repr_html_(self) -> str:
-        from instrbench.report.html import notebook
+        from instrbench.report.html import report
 
-        return notebook.diff(self)
+        return report.notebook(self)
 
 
 @functools.wraps(gate.diff, ["__doc__"])

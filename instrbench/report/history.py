@@ -1,12 +1,15 @@
-"""The cells and the summary of a history, for its text and its HTML page."""
+"""The terminal's screen for a history, and the cells that its HTML page shares."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from instrbench.gate.history import History, Mark, Point
 from instrbench.host.words import plural
-from instrbench.report import cells, overview
+from instrbench.report import cells, overview, remarks
+from instrbench.report.listing import View
+from instrbench.results.figures import MEMORY_FIGURES
 
+_MOST_ROWS = 100
 _TALLY = {
     Mark.STEP: "with steps",
     Mark.DRIFT: "with drift",
@@ -16,6 +19,38 @@ _TALLY = {
     Mark.NEW: "new",
     Mark.MISSING: "missing",
 }
+
+
+def history(result: History, view: View) -> str:
+    size = sum(map(len, result.benchmarks.values()))
+    lists_all = view.all or size <= _MOST_ROWS
+    shown = {
+        name: [p for p in points if lists_all or p.marks or p is points[0] or p is points[-1]]
+        for name, points in result.benchmarks.items()
+    }
+    rows = [
+        ["" if index else name, str(point.run), *point_cells(point)]
+        for name, points in shown.items()
+        for index, point in enumerate(points)
+    ]
+    unit = cells.units(p.change.event for points in result.benchmarks.values() for p in points)
+    headers = ["benchmark", "run", unit, "delta", "change", "limit", "marks"]
+    table = cells.table(rows, "brrrrrl", headers)
+    if hidden := size - len(rows):
+        table.append(f"{plural(hidden, 'row')} without a mark left out (--all lists them)")
+    runs = [[str(index), *row] for index, row in enumerate(run_cells(result), start=1)]
+    notes = remarks.flat(remarks.of_history(result))
+    heading = cells.table(runs, "rllll", ["run", "file", "created", "commit", "environment"])
+    return cells.screen([heading, table, _memory(shown), notes, [": ".join(summary(result))]])
+
+
+def _memory(shown: Mapping[str, Sequence[Point]]) -> list[str]:
+    rows = [
+        ["" if index else name, str(run), *map(cells.count, memory.figures().values())]
+        for name, points in shown.items()
+        for index, (run, memory) in enumerate((p.run, p.memory) for p in points if p.memory)
+    ]
+    return cells.table(rows, "brrrrr", ["benchmark", "run", *MEMORY_FIGURES])
 
 
 def summary(history: History) -> tuple[str, str]:
@@ -45,7 +80,7 @@ def run_cells(history: History) -> list[list[str]]:
 
 
 def point_cells(point: Point) -> list[str]:
-    """Its count, delta, change, limit and marks."""
+    """A point's count, delta, change, limit and marks."""
     marks = ", ".join(_words(point, mark) for mark in point.marks)
     return [cells.count(point.total), *overview.change_cells(point.change), marks]
 

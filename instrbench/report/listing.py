@@ -1,4 +1,4 @@
-"""One result's functions and lines as sorted rows, for every format of `show`."""
+"""The options of a report, and one result's functions and lines as sorted rows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,12 +25,12 @@ def event_of(stats: CallgrindStats, event: str | None) -> str:
 
 
 def total(stats: CallgrindStats, event: str | None) -> int | None:
-    """None for a benchmark that failed, or did not count this event."""
+    """A result's total; None if it failed, or did not count this event."""
     return None if stats.error is not None else stats.costs.totals.get(event_of(stats, event))
 
 
 def events(stats: CallgrindStats) -> dict[str, int]:
-    """Its totals by event: none for a benchmark that failed."""
+    """A result's totals by event; empty if it failed."""
     return stats.events if stats.error is None else {}
 
 
@@ -46,7 +46,7 @@ def native_functions(stats: CallgrindStats, event: str | None) -> list[FunctionR
 
 
 def python_functions(stats: CallgrindStats, event: str | None) -> list[FunctionRow]:
-    """From the hooked run, which counts only instructions."""
+    """The Python functions of the second run, which counts only instructions."""
     tree = stats.call_tree
     if tree is None or event_of(stats, event) != stats.costs.main_event:
         return []
@@ -68,7 +68,7 @@ def lines_by_file(stats: CallgrindStats, event: str | None) -> dict[str, Counter
 
 
 def split(rows: Sequence[T], most: int | None) -> tuple[Sequence[T], Sequence[T]]:
-    """The rows to show, and those to sum up in one more row. That is never a single row."""
+    """Split rows into those to show and those to sum up in one row. One row is just shown."""
     return (rows, ()) if most is None or len(rows) <= most + 1 else (rows[:most], rows[most:])
 
 

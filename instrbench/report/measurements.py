@@ -31,7 +31,7 @@ _Column = dict[_Row, Measurement]
 
 
 class Compare:
-    """Tables of Measurements. Those of one task are merged."""
+    """Tables of Measurements. Measurements of the same task are merged."""
 
     def __init__(self, results: Iterable[Measurement]) -> None:
         self._results: list[Measurement] = []
@@ -134,7 +134,7 @@ class Compare:
 
 
 def _row_names(rows: Sequence[_Row]) -> list[str]:
-    """Each row's name. Where there are several `env`s, the first row of each has that before it."""
+    """Each row's name. Where there are several `env`s, each is shown at its first row."""
     envs = {row.env for row in rows}
     width = max(map(len, envs)) if len(envs) > 1 else 0
     names, previous = [], None

@@ -1,13 +1,11 @@
 """The memory figures of a result and of a diff, as the cells and blocks that formats share."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
 
 from instrbench.gate.explain.functions import MemoryDelta
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.host.words import plural
-from instrbench.report import cells, listing, names
+from instrbench.report import cells, listing
 from instrbench.results.artifact import Artifact
 from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
 from instrbench.results.stats import CallgrindStats
@@ -15,11 +13,10 @@ from instrbench.results.stats import CallgrindStats
 HEADERS = ("benchmark", *MEMORY_FIGURES)
 ALIGN = "lrrrr"
 _SHORT_HEADERS = ("allocations", "bytes", "at peak", "retained", "function", "file")
-_LONGEST_NAME = 66  # in a heading
 
 
 def figures(stats: CallgrindStats | None) -> dict[str, int]:
-    """By name. It is empty for a result that has none."""
+    """A result's memory figures by name; empty if it has none."""
     return stats.memory.figures() if stats and stats.memory else {}
 
 
@@ -32,7 +29,7 @@ def rows(artifact: Artifact) -> list[list[str]]:
 def function_rows(
     functions: Sequence[MemoryFunction] | Sequence[MemoryDelta], shown: int | None
 ) -> list[list[str]]:
-    """The figures, the function and its file. What is not shown is summed in a last row."""
+    """Rows of the figures, function and file. A last row sums the functions not `shown`."""
     listed: list[MemoryFunction | MemoryDelta] = [*functions]
     first, rest = listing.split(listed, shown)
     cell = cells.signed if listed and isinstance(listed[0], MemoryDelta) else cells.count
@@ -48,38 +45,22 @@ def function_rows(
 def of_result(
     name: str, stats: CallgrindStats, shown: int | None, figure: str = "allocated_bytes"
 ) -> list[list[str]]:
-    """A block on the functions that allocate, if any does. Most of `figure` comes first."""
+    """A block that lists the functions that allocate, largest `figure` first."""
     functions = stats.memory.functions if stats.memory else ()
     ordered = sorted(functions, key=lambda each: -getattr(each, figure))
-    return _block(f"Who allocates in {_short(name)}", function_rows(ordered, shown))
+    return _block(f"Who allocates in {cells.heading_name(name)}", function_rows(ordered, shown))
 
 
 def of_change(row: BenchmarkDiff, shown: int | None) -> list[list[str]]:
-    """A block on the functions whose figures changed, if any did."""
-    title = f"{question(row)} in {_short(row.name)}"
+    """A block that lists the functions whose memory figures changed."""
+    title = f"{change_title(row)} in {cells.heading_name(row.name)}"
     return _block(title, function_rows(row.memory_functions, shown))
 
 
-def question(row: BenchmarkDiff) -> str:
+def change_title(row: BenchmarkDiff) -> str:
     leading = row.leading_memory_figure
     return f"Who allocates {'less' if leading and (leading.delta or 0) < 0 else 'more'}"
 
 
-def result_record(stats: CallgrindStats) -> dict[str, Any]:
-    functions = stats.memory.functions if stats.memory else ()
-    return {"memory": figures(stats), "memory_functions": [asdict(each) for each in functions]}
-
-
-def row_record(row: BenchmarkDiff) -> dict[str, Any]:
-    return {
-        "memory": {name: each.sides() for name, each in row.memory.items()},
-        "memory_functions": [each._asdict() for each in row.memory_functions],
-    }
-
-
 def _block(title: str, table: list[list[str]]) -> list[list[str]]:
     return [[title, *cells.indented(cells.table(table, "rrrrfp", _SHORT_HEADERS))]] if table else []
-
-
-def _short(name: str) -> str:
-    return names.benchmark(cells.printable(name), _LONGEST_NAME)

@@ -33,7 +33,7 @@ class _Token(NamedTuple):
 
 
 def cut(text: str, room: int) -> str:
-    """`text` without its middle."""
+    """Cut the middle out of `text` so that it fits."""
     if len(text) <= room:
         return text
     tail = max(room // 3, 1)
@@ -41,14 +41,14 @@ def cut(text: str, room: int) -> str:
 
 
 def path(file: str, room: int) -> str:
-    """`file` without its first folders. Its last part stays, even where that does not fit."""
+    """Drop a path's first folders until it fits. The file's own name always stays."""
     folders = file.split("/")
     endings = ("/".join([_GAP, *folders[start:]]) for start in range(1, len(folders)))
     return next((text for text in (file, *endings) if len(text) <= room), folders[-1])
 
 
 def benchmark(name: str, room: int) -> str:
-    """`name` from the outermost scope that fits. Its parameters hold no scopes."""
+    """Drop a benchmark's outer scopes, such as a test's file, and then its middle."""
     text = rest = name
     while len(text) > room and (scope := _BENCHMARK_SCOPE.match(rest)):
         rest = rest[scope.end() :]
@@ -57,7 +57,7 @@ def benchmark(name: str, room: int) -> str:
 
 
 def function(name: str, room: int) -> str:
-    """The fullest form of `name` that fits, or else the shortest, which holds its own name."""
+    """Return the fullest form of a function's name that fits, or else the shortest form."""
     for text in _forms(name):
         if len(text) <= room:
             break
@@ -65,7 +65,7 @@ def function(name: str, room: int) -> str:
 
 
 def distinct(names: Iterable[str], room: int, shorten: Callable[[str, int], str]) -> dict[str, str]:
-    """Each name, shortened. Those that would read the same end in what sets them apart."""
+    """Shorten each name. Names that would look the same get a suffix that tells them apart."""
     short = {name: shorten(name, room) for name in names}
     marks: dict[str, list[str]] = defaultdict(list)
     for last_resort in (False, False, True):
@@ -84,7 +84,7 @@ def distinct(names: Iterable[str], room: int, shorten: Callable[[str, int], str]
 
 
 def _word_at(name: str, position: int) -> str:
-    """The word in which a difference begins. At punctuation, the words on both sides of it."""
+    """The word of `name` at `position`. At punctuation, the words on both sides of it."""
     plain, _, clone = name.partition(_CLONE)
     if position >= len(plain):
         return clone.replace(_CLONE, "").replace("]", "")
@@ -136,13 +136,11 @@ def _without_return_type(tokens: list[_Token]) -> list[_Token]:
 
 
 def _join(tokens: Iterable[_Token], templates: int, parameters: int) -> str:
-    """The name, with a gap for what lies deeper than this in `<>`, or in other brackets."""
+    """Join a name's tokens, with `...` for templates and parameters nested deeper than this."""
     texts: list[str] = []
     for text, depth, outermost in tokens:
-        if depth <= (templates if outermost == "<" else parameters) or (outermost, depth) == (
-            "{",
-            1,
-        ):
+        is_lambda = outermost == "{" and depth == 1  # {lambda(int)#1}
+        if is_lambda or depth <= (templates if outermost == "<" else parameters):
             texts.append(text)
         elif texts[-1] != _GAP:
             texts.append(_GAP)

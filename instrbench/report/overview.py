@@ -18,37 +18,31 @@ ALIGN = "lrrrrrl"
 _WITHIN_LIMIT = 10
 
 
-def _totals(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
+def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
+    """The headers, alignment and rows of an artifact's table of totals."""
     events = {listing.event_of(s, view.event) for s in artifact.values() if s.error is None}
+    headers = ["benchmark", cells.units(events), "number", "per run"]
+    if has_first_runs := any(stats.first_run for stats in artifact.values()):
+        headers.append("first run")
+    if has_times := any(stats.time for stats in artifact.values()):
+        headers += ["CPU time", "spread"]
     rows = []
     for name, stats in artifact.items():
-        total, number = listing.total(stats, view.event), stats.number_per_run
+        total, number, time = listing.total(stats, view.event), stats.number_per_run, stats.time
         each = cells.NOTHING
         if total is not None and number:
             each = f"{total / number:,.1f}" if total % number else cells.count(total // number)
         text = cells.count(total) if stats.error is None else "FAILED"
         rows.append([name, text, cells.count(number), each])
-    headers = ["benchmark", cells.units(events), "number", "per run"]
-    if any(stats.first_run for stats in artifact.values()):
-        headers.append("first run")
-        for row, stats in zip(rows, artifact.values(), strict=True):
-            row.append(cells.count(stats.first_run))
+        if has_first_runs:
+            rows[-1].append(cells.count(stats.first_run))
+        if has_times:
+            rows[-1] += [time.amount, f"{time.spread:.0%}"] if time else [cells.NOTHING] * 2
     return headers, "l".ljust(len(headers), "r"), rows
 
 
-def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
-    """The headers, alignment and rows of the table of totals, with times if there are any."""
-    headers, align, rows = _totals(artifact, view)
-    times = [stats.time for stats in artifact.values()]
-    if not any(times):
-        return headers, align, rows
-    for row, time in zip(rows, times, strict=True):
-        row += [time.amount, f"{time.spread:.0%}"] if time else [cells.NOTHING] * 2
-    return [*headers, "CPU time", "spread"], f"{align}rr", rows
-
-
 def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
-    """The rows of the table: what crossed its limit, or else what moved within it."""
+    """Choose the table's rows: those over their limit, or else those that moved within it."""
     if view.all or len(result) == 1:
         return list(result.benchmarks)
     crossed = [row for row in result.benchmarks if row.verdict is not Verdict.UNCHANGED]
@@ -60,7 +54,7 @@ def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
 
 
 def explained(rows: Sequence[BenchmarkDiff], view: View) -> list[BenchmarkDiff]:
-    """The rows whose functions are shown: those that fail, or else those that moved."""
+    """Choose the rows whose functions are shown: those that fail, or else those that moved."""
     compared = [row for row in rows if row.delta is not None]
     failing = [row for row in compared if not row.passed and row.deciding.delta]
     moved = [row for row in compared if (row.deciding.delta or row.memory_functions) and row.gated]
@@ -68,6 +62,7 @@ def explained(rows: Sequence[BenchmarkDiff], view: View) -> list[BenchmarkDiff]:
 
 
 def hidden(result: Diff, rows: Sequence[BenchmarkDiff]) -> list[str]:
+    """A line that says how many unchanged benchmarks are not among `rows`."""
     rest = len(result) - len(rows)
     return [f"{rest:,}{' more' if rows else ''} unchanged (--all lists them)"] if rest else []
 
@@ -114,13 +109,13 @@ def verdict(row: BenchmarkDiff) -> str:
 
 
 def change_cells(change: Change) -> list[str]:
-    """Its delta, percentage and limit."""
+    """A change's delta, percentage and limit."""
     limit = str(change.limit or cells.NOTHING)
     return [cells.signed(change.delta), cells.percent(change.percent), limit]
 
 
 def file_name(artifact: Artifact) -> str:
-    """Its path, and whether it holds less than a whole run."""
+    """An artifact's path, with a mark if it is a shard or partial."""
     name = "this run" if artifact.path is None else os.fspath(artifact.path)
     if artifact.shard is not None:
         name += f" (shard {artifact.shard.index}/{artifact.shard.count})"

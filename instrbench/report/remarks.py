@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from instrbench.gate import clock
 from instrbench.gate.history import History, Mark
-from instrbench.gate.result import Diff
+from instrbench.gate.result import BenchmarkDiff, Diff
 from instrbench.host.words import some
-from instrbench.report import timing
 from instrbench.report.cells import indented, printable, printable_lines
 from instrbench.report.listing import View
 from instrbench.report.names import benchmark
 from instrbench.results.artifact import Artifact
+from instrbench.results.figures import Time
 from instrbench.results.stats import CallgrindStats, recompile_reason
 from instrbench.results.warnings import UNCODED, code_of
 
@@ -22,10 +23,6 @@ class Remark(NamedTuple):
     kind: str  # "error", "warning" or "note"
     text: str  # safe to print, with the names of its benchmarks first
 
-    @property
-    def lines(self) -> list[str]:
-        return f"{self.kind}: {self.text}".split("\n")
-
 
 def with_code(warning: str) -> str:
     """A warning with the code that `ignore-warnings` takes."""
@@ -33,7 +30,7 @@ def with_code(warning: str) -> str:
 
 
 def of_result(stats: CallgrindStats) -> dict[str, Iterable[str | None]]:
-    """What is to be said of one result, by kind."""
+    """One result's errors, warnings and notes, by kind. None stands for nothing to say."""
     agree = len(stats.repeats) > len(set(stats.repeats)) == 1
     recompile = recompile_reason(stats)
     notes = [
@@ -55,26 +52,46 @@ def of_artifact(artifact: Artifact) -> list[Remark]:
 
 
 def of_diff(result: Diff, view: View) -> list[Remark]:
-    """Errors, warnings and notes. Only notes are ever cut short."""
+    """A diff's errors, warnings and notes. Only the list of notes is ever cut short."""
     rows, size = result.benchmarks, len(result)
     errors = ((r.name, text) for r in rows for text in (r.error, *r.reasons))
     deciding_first = sorted(rows, key=lambda row: not row.gated)
     warnings = ((r.name, with_code(text)) for r in deciding_first for text in r.warnings)
-    untimed = ((r.name, f"Not timed: {why}") for r in rows if (why := timing.untimed(r)))
-    notes = ((r.name, text) for r in rows for text in (*r.notes, timing.of_row(r)))
+    untimed = ((r.name, f"Not timed: {why}") for r in rows if (why := why_untimed(r)))
+    notes = ((r.name, text) for r in rows for text in (*r.notes, time_note(r)))
+    noted = grouped("note", [*notes, *untimed], size)
+    if not view.all and (rest := len(noted) - _MOST_NOTES) > 1:
+        noted[_MOST_NOTES:] = [Remark("note", f"{rest:,} more notes (--all lists them)")]
     return [
         *grouped("error", errors, size),
         *grouped("warning", warnings, size),
         *(Remark("note", printable(note)) for note in result.notes),
-        *_cut_short(grouped("note", [*notes, *untimed], size), view),
+        *noted,
     ]
 
 
-def _cut_short(remarks: list[Remark], view: View) -> list[Remark]:
-    if view.all or len(remarks) <= _MOST_NOTES + 1:
-        return remarks
-    kind, rest = remarks[0].kind, len(remarks) - _MOST_NOTES
-    return [*remarks[:_MOST_NOTES], Remark(kind, f"{rest:,} more {kind}s (--all lists them)")]
+def times(row: BenchmarkDiff) -> tuple[Time | None, Time | None]:
+    """The native times of the base and of the head."""
+    base, head = (side.time if side else None for side in (row.base_stats, row.head_stats))
+    return base, head
+
+
+def time_note(row: BenchmarkDiff) -> str | None:
+    """Compare the times: `61.3 us -> 11.5 us of CPU per run: 0.19 times (0.18 to 0.20)`."""
+    base, head = times(row)
+    if head is None:
+        return None
+    if base is None or (ratio := clock.ratio(base, head)) is None:
+        return f"{head} of CPU per run"
+    change = f"{base.amount} -> {head.amount} of CPU per run"
+    bounds = f"{ratio.median:.2f} times ({ratio.low:.2f} to {ratio.high:.2f})"
+    return f"{change}: {bounds}{'' if ratio.in_turns else ', from separate runs'}"
+
+
+def why_untimed(row: BenchmarkDiff) -> str | None:
+    """Why a time that was asked for is missing."""
+    base, head = (side and side.untimed for side in (row.base_stats, row.head_stats))
+    return head or (f"In the base: {base}" if base else None)
 
 
 def of_history(history: History) -> list[Remark]:
@@ -90,7 +107,7 @@ def of_history(history: History) -> list[Remark]:
 
 
 def grouped(kind: str, said: Iterable[tuple[str, str | None]], benchmarks: int) -> list[Remark]:
-    """A remark for each distinct sentence among (name, sentence), of so many benchmarks."""
+    """Make one remark of each sentence in the (name, sentence) pairs, naming its benchmarks."""
     names_by_text: dict[str, list[str]] = {}
     for name, text in said:
         if text:
@@ -108,4 +125,5 @@ def grouped(kind: str, said: Iterable[tuple[str, str | None]], benchmarks: int) 
 
 
 def flat(remarks: Iterable[Remark]) -> list[str]:
-    return [line for remark in remarks for line in remark.lines]
+    """The remarks as lines of text."""
+    return [line for remark in remarks for line in f"{remark.kind}: {remark.text}".split("\n")]

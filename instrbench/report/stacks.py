@@ -34,12 +34,12 @@ class StackFrame(NamedTuple):
 
 
 def has_python_stacks(sides: Sequence[CallgrindStats], event: str) -> bool:
-    """The second run counts only instructions."""
+    """Whether every side has a Python call tree for this event. Only instructions have one."""
     return all(side.call_tree is not None and event == side.costs.main_event for side in sides)
 
 
 def python_stacks(sides: Sequence[CallgrindStats]) -> list[StackFrame]:
-    """The sides' call trees, merged. Each side's frames sum to the total of its second run."""
+    """Merge the sides' call trees. Each side's frames sum to the total of its second run."""
     found: dict[tuple[int, Symbol], tuple[int, list[int]]] = {}
 
     def add(parent: int, symbol: Symbol, side: int, cost: int) -> int:
@@ -77,7 +77,7 @@ class _Function:
 
 
 def native_stacks(sides: Sequence[CallgrindStats], event: str) -> list[StackFrame]:
-    """Estimated stacks. Each side's frames sum to its total of `event`."""
+    """Estimate the stacks. Each side's frames sum to its total of `event`."""
     functions = _call_graph(sides, event)
     totals = [side.costs.total or 1 for side in sides]
     frames = [StackFrame(-1, OTHER_CALLERS, OTHER_CALLERS.function, (0,) * len(sides))]
@@ -150,7 +150,7 @@ def _call_graph(sides: Sequence[CallgrindStats], event: str) -> list[_Function]:
 
 
 def _callers_first(functions: Sequence[_Function]) -> Iterator[_Function]:
-    """Depth first, largest call first, so that only a call that closes a cycle points back."""
+    """Order functions depth first, so that only a call that closes a cycle points back."""
 
     def callees(caller: _Function) -> Iterator[_Function]:
         return iter(sorted(caller.callees, key=lambda callee: -max(callee.callers[caller])))
@@ -173,7 +173,7 @@ def _callers_first(functions: Sequence[_Function]) -> Iterator[_Function]:
 
 
 def _places(function: _Function, weights: list[float]) -> list[tuple[int, int, list[float]]]:
-    """The parent, its depth and the function's share, for each frame that the function gets."""
+    """Choose the frames that a function gets: each one's parent, depth and share of the cost."""
     callers = [caller for caller in function.callers if caller.stacks]
     if not callers:
         return [(-1, 0, [1.0] * len(weights))]
@@ -218,7 +218,7 @@ def _caller_shares(function: _Function, callers: list[_Function], side: int) -> 
 
 
 def _apportion(count: int, shares: Sequence[float]) -> list[int]:
-    """Whole numbers in these proportions that sum to `count`."""
+    """Split `count` into whole numbers in these proportions."""
     weights = [round(share * 2**40) for share in shares]
     whole = sum(weights) or 1
     counts = [(2 * count * each + whole) // (2 * whole) for each in weights]

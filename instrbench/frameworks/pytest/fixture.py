@@ -37,8 +37,7 @@ from instrbench.measure.choices import from_spec
 from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.python.launch import PythonCode
 from instrbench.measure.run import count_all
-from instrbench.report import cells, remarks
-from instrbench.report.text import diff as text_diff
+from instrbench.report import cells, remarks, text
 from instrbench.results.baselines import Baselines, environment_name, reviewable
 from instrbench.results.document import write_document
 from instrbench.results.stats import CallgrindStats
@@ -242,7 +241,7 @@ class Instructions:
         if not result.passed:
             short = replace(row, name=name.partition("::")[2])
             blocks = [
-                *text_diff.failure(short, result),
+                *text.failure(short, result),
                 [f"If this is meant, {_UPDATE} accepts it into {self._file(name, stats)}."],
             ]
             raise CountAssertionError(cells.screen(blocks).rstrip("\n"))

@@ -1,1 +1,1 @@
-"""Formats for other programs and services, a module each."""
+"""Formats for other programs and services."""

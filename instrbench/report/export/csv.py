@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from instrbench.gate.history import History
 from instrbench.gate.result import Diff
-from instrbench.report import cells, listing, memory, timing
+from instrbench.report import cells, listing, memory, remarks
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.figures import MEMORY_FIGURES
@@ -16,7 +16,7 @@ _SIDES = ("base", "head", "delta")
 
 
 def show(artifact: Artifact, view: View) -> str:
-    """Every event and every scalar fact has a column. A part has the facts of its whole too."""
+    """Write a column for each event and scalar fact. A kernel has its graph's facts too."""
     events = {n: listing.events(s) for n, s in artifact.items()}
     facts = {
         name: {k: v for k, v in flatten(stats.facts).items() if not isinstance(v, list | tuple)}
@@ -35,7 +35,7 @@ def show(artifact: Artifact, view: View) -> str:
     figures = MEMORY_FIGURES if any(stats.memory for stats in artifact.values()) else ()
     own += figures
     timed = any(stats.time for stats in artifact.values())
-    own += ["time_median", "time_iqr"] * timed
+    own += ["time_median", "time_iqr"] if timed else []
     rows = (
         [
             name,
@@ -46,7 +46,7 @@ def show(artifact: Artifact, view: View) -> str:
             " ".join(stats.warnings),
             ", ".join(stats.uncounted),
             *map(memory.figures(stats).get, figures),
-            *((stats.time.median, stats.time.iqr) if stats.time else (None, None) * timed),
+            *(getattr(stats.time, key, None) for key in ("median", "iqr") if timed),
             *map(facts[name].get, fact_names),
         ]
         for name, stats in artifact.items()
@@ -55,11 +55,10 @@ def show(artifact: Artifact, view: View) -> str:
 
 
 def diff(result: Diff, view: View) -> str:
-    """Where another event than the one shown decided the verdict, the notes give its change."""
+    """Write a row for each benchmark. The notes name any other figure that crossed its limit."""
     headers = ["name", "event", "base", "head", "delta", "percent", "limit", "verdict", "gated"]
     rows = []
-    times = {row.name: timing.row_record(row)["time"] or {} for row in result.benchmarks}
-    sides = ("base", "head") if any(times.values()) else ()
+    timed = any(any(remarks.times(row)) for row in result.benchmarks)
     has_memory = any(row.memory for row in result.benchmarks)
     figures = [(name, side) for name in MEMORY_FIGURES for side in _SIDES] if has_memory else []
     for row in result.benchmarks:
@@ -75,9 +74,9 @@ def diff(result: Diff, view: View) -> str:
         values = row.event, row.base, row.head, row.delta, percent, row.limit and str(row.limit)
         rows.append([row.name, *values, row.verdict.value, row.gated, notes])
         rows[-1] += (getattr(row.memory.get(name), side, None) for name, side in figures)
-        rows[-1] += map(times[row.name].get, sides)
-    headers += ["notes", *map("_".join, figures)]
-    return _document([*headers, *(f"time_{side}" for side in sides)], rows)
+        rows[-1] += (time.median if time else None for time in remarks.times(row) if timed)
+    headers += ["notes", *map("_".join, figures), *(["time_base", "time_head"] if timed else [])]
+    return _document(headers, rows)
 
 
 def history(result: History, view: View) -> str:

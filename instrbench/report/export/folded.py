@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from instrbench.gate.result import Diff
 from instrbench.report import cells, listing, stacks
@@ -33,12 +34,7 @@ def diff(result: Diff, view: View, python: bool = True) -> str:
     )
 
 
-def show_native(artifact: Artifact, view: View) -> str:
-    return show(artifact, view, python=False)
-
-
-def diff_native(result: Diff, view: View) -> str:
-    return diff(result, view, python=False)
+show_native, diff_native = partial(show, python=False), partial(diff, python=False)
 
 
 def _lines(

@@ -1,16 +1,17 @@
-"""`--format json`: everything that the text shows, and hides nothing."""
+"""The JSON formats: our own, which hides nothing, and those of services that keep a history."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
+from instrbench.gate import clock
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.history import History
 from instrbench.gate.result import BenchmarkDiff, Diff
-from instrbench.report import listing, memory, timing
+from instrbench.report import cells, listing, memory, remarks
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
@@ -19,6 +20,7 @@ from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import code_of
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")  # größe
+_FUNCTION_KEYS = ("function", "file", "delta", "base", "head", "base_calls", "head_calls", "cause")
 
 
 def show(artifact: Artifact, view: View) -> str:
@@ -41,6 +43,48 @@ def diff(result: Diff, view: View) -> str:
 
 def history(result: History, view: View) -> str:
     return dumps({"notes": result.notes, "points": result.records()})
+
+
+def bencher(artifact: Artifact, view: View) -> str:
+    """The Bencher Metric Format."""
+    return dumps({name: _measures(stats) for name, stats in _counted(artifact)})
+
+
+def bencher_v1(artifact: Artifact, view: View) -> str:
+    """Bencher's newer format, in which a benchmark's results for all parameters share a name."""
+    document: dict[str, list[dict[str, Any]]] = {}
+    for name, stats in _counted(artifact):
+        parameters = dict(stats.definition.params) if stats.definition else {}
+        entry = {"parameters": parameters, "measures": _measures(stats)}
+        document.setdefault(name.partition("[")[0] if parameters else name, []).append(entry)
+    return dumps(document)
+
+
+def _counted(artifact: Artifact) -> Iterator[tuple[str, CallgrindStats]]:
+    return ((cells.printable(name), s) for name, s in artifact.items() if s.error is None)
+
+
+def _measures(stats: CallgrindStats) -> dict[str, dict[str, int]]:
+    totals = stats.events | memory.figures(stats)
+    return {cells.unit(name): {"value": total} for name, total in totals.items()}
+
+
+def github_benchmark(artifact: Artifact, view: View) -> str:
+    """The custom format of github-action-benchmark."""
+    entries = []
+    for name, stats in artifact.items():
+        if (total := listing.total(stats, view.event)) is None:
+            continue
+        unit = cells.unit(listing.event_of(stats, view.event))
+        entry = {"name": cells.printable(name), "unit": unit, "value": total}
+        if stats.repeats and view.event is None:
+            entry["range"] = f"{min(stats.repeats)}..{max(stats.repeats)}"
+        entries.append(entry)
+        entries += (
+            {"name": f"{entry['name']} ({figure})", "unit": figure.split("_")[-1], "value": value}
+            for figure, value in memory.figures(stats).items()
+        )
+    return dumps(entries)
 
 
 def dumps(document: object) -> str:
@@ -79,8 +123,10 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
         "uncounted": stats.uncounted,
         "facts": dict(stats.facts),
         "environment": stats.environment and asdict(stats.environment),
-        **memory.result_record(stats),
-        **timing.result_record(stats),
+        "memory": memory.figures(stats),
+        "memory_functions": stats.memory and [asdict(each) for each in stats.memory.functions],
+        "time": stats.time and {"median": stats.time.median, "iqr": stats.time.iqr},
+        "not_timed": stats.untimed,
         "hooked_total": stats.call_tree and stats.call_tree.total,
         "python_functions": [r._asdict() for r in listing.python_functions(stats, view.event)],
     }
@@ -110,8 +156,10 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "reasons": row.reasons,
         "other_events": [change.record() for change in row.other_events],
         "first_run": row.first_run and row.first_run.sides(),
-        **memory.row_record(row),
-        **timing.row_record(row),
+        "memory": {name: each.sides() for name, each in row.memory.items()},
+        "memory_functions": [each._asdict() for each in row.memory_functions],
+        "time": _times(row),
+        "not_timed": remarks.why_untimed(row),
         "hints": row.hints,
         "allocator_calls": [
             {"function": name, "base": base, "head": head}
@@ -137,18 +185,17 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
     return record
 
 
+def _times(row: BenchmarkDiff) -> dict[str, Any] | None:
+    base, head = remarks.times(row)
+    record: dict[str, Any] = {"base": base and base.median, "head": head and head.median}
+    if ratio := clock.ratio(base, head):
+        record |= {"ratio": ratio.median, "low": ratio.low, "high": ratio.high}
+    return record if base or head else None
+
+
 def _lines(lines: Iterable[LineDelta]) -> list[dict[str, Any]]:
     return [{"line": n.line, "delta": n.delta, **n._asdict()} for n in lines]
 
 
 def _function(row: FunctionDelta) -> dict[str, Any]:
-    return {
-        "function": row.function,
-        "file": row.file,
-        "delta": row.delta,
-        "base": row.base,
-        "head": row.head,
-        "base_calls": row.base_calls,
-        "head_calls": row.head_calls,
-        "cause": row.cause,
-    }
+    return {name: getattr(row, name) for name in _FUNCTION_KEYS}

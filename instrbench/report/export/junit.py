@@ -9,7 +9,7 @@ from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.report import cells, listing, memory, overview
 from instrbench.report.explanation import explain
 from instrbench.report.listing import View
-from instrbench.report.text import diff as text_diff
+from instrbench.report.text import totals
 from instrbench.results.artifact import Artifact
 
 
@@ -25,7 +25,7 @@ def show(artifact: Artifact, view: View) -> str:
         elif view.strict and stats.warnings:
             message = cells.printable_lines(stats.warnings[0])[0]
             SubElement(case, "failure", type=Verdict.SUSPICIOUS.value, message=message)
-        _say(case, stats.warnings)
+        _add_output(case, stats.warnings)
         cases.append(case)
     if artifact.partial:
         cases.append(_whole_run("error", "the run was interrupted"))
@@ -52,9 +52,9 @@ def _comparison(row: BenchmarkDiff, view: View) -> Element:
         ]
         message = overview.headline(row)
         kind = "failure" if row.exit_status == EXIT_GATE_FAILED else "error"
-        blocks = [text_diff.totals([row], View()), causes, *explain(row, view)]
+        blocks = [totals([row], View()), causes, *explain(row, view)]
         SubElement(case, kind, type=row.verdict.value, message=message).text = cells.screen(blocks)
-    _say(case, (*row.warnings, *row.notes))
+    _add_output(case, (*row.warnings, *row.notes))
     return case
 
 
@@ -73,7 +73,7 @@ def _whole_run(kind: str, message: str) -> Element:
     return case
 
 
-def _say(case: Element, sentences: Sequence[str]) -> None:
+def _add_output(case: Element, sentences: Sequence[str]) -> None:
     if sentences:
         SubElement(case, "system-out").text = "\n".join(cells.printable_lines("\n".join(sentences)))
 

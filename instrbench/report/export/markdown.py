@@ -1,15 +1,13 @@
-"""`--format markdown`: a pull-request comment, cut to fit GitHub's size with the worst kept."""
+"""`--format markdown`: a pull-request comment. If it is too long, the worst rows are kept."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from instrbench.gate.result import Diff
 from instrbench.host.words import plural
-from instrbench.report import cells, memory, names, overview, remarks
+from instrbench.report import cells, memory, names, overview, remarks, text
 from instrbench.report.explanation import explain
 from instrbench.report.listing import View
-from instrbench.report.text import diff as text_diff
-from instrbench.report.text import show as text_show
 from instrbench.results.artifact import Artifact
 
 # In bytes. Together they leave a workflow room for a few lines within GitHub's 65,536 characters.
@@ -23,17 +21,15 @@ def show(artifact: Artifact, view: View) -> str:
     allocating = memory.rows(artifact)
     room = _TABLE // 2 if allocating else _TABLE
     details = (
-        block
-        for name, stats in artifact.items()
-        for block in text_show.details(name, stats, view, 5)
+        block for name, stats in artifact.items() for block in text.details(name, stats, view, 5)
     )
     return cells.screen(
         [
             ["### instrbench"],
-            _fenced([text_show.header(artifact)], _HEADER),
+            _fenced([text.artifact_header(artifact)], _HEADER),
             _table(headers, align, rows, room),
             _table(memory.HEADERS, memory.ALIGN, allocating, room),
-            _fenced((each.lines for each in remarks.of_artifact(artifact)), _REMARKS),
+            _fenced((remarks.flat([each]) for each in remarks.of_artifact(artifact)), _REMARKS),
             [] if view.brief else _fenced(([*block, ""] for block in details), _DETAILS),
         ]
     )
@@ -46,21 +42,21 @@ def diff(result: Diff, view: View) -> str:
     return cells.screen(
         [
             [f"### instrbench {result.summary}"],
-            _fenced([text_diff.header(result)], _HEADER),
+            _fenced([text.diff_header(result)], _HEADER),
             _table(overview.HEADERS, overview.ALIGN, table),
             overview.hidden(result, rows),
             _fenced(([*block, ""] for block in details), _DETAILS),
-            _fenced((each.lines for each in remarks.of_diff(result, view)), _REMARKS),
+            _fenced((remarks.flat([each]) for each in remarks.of_diff(result, view)), _REMARKS),
         ]
     )
 
 
-def _code(text: str) -> str:
-    """`text` as code, in which GitHub finds no markup, mention or link."""
-    text = cells.printable(text)
-    if re.fullmatch(r"[^`|<>\\]+", text):
-        return f"`{text}`"
-    return "<code>{}</code>".format(re.sub(r"[^\w ]|_", lambda m: f"&#{ord(m[0])};", text))
+def _code(name: str) -> str:
+    """Mark a name as code, in which GitHub finds no markup, mention or link."""
+    name = cells.printable(name)
+    if re.fullmatch(r"[^`|<>\\]+", name):
+        return f"`{name}`"
+    return "<code>{}</code>".format(re.sub(r"[^\w ]|_", lambda m: f"&#{ord(m[0])};", name))
 
 
 def _table(
@@ -96,11 +92,9 @@ def _fenced(blocks: Iterable[Sequence[str]], room: int) -> list[str]:
     lines, whole = _fitting(map(_clipped, blocks), room)
     if not whole:
         lines.append("The rest did not fit; --format text has it all.")
-    text = "\n".join(lines).rstrip()
-    if not text:
-        return []
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return [f"{fence}text", text, fence]
+    body = "\n".join(lines).rstrip()
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return [f"{fence}text", body, fence] if body else []
 
 
 def _clipped(block: Sequence[str]) -> list[str]:

@@ -1,14 +1,21 @@
-"""What an HTML report says about one benchmark, as the data that its script draws."""
+"""One benchmark's details in the HTML report, as the data that the page's script draws."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 
+from instrbench.gate.explain.functions import MemoryDelta
+from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.report import cells, listing, memory, names, overview, remarks, timing
+from instrbench.report import cells, listing, memory, names, overview, remarks
 from instrbench.report.explanation import allocator_calls
 from instrbench.report.html.page import Data, paragraph
 from instrbench.report.html.profile import Profiles
-from instrbench.report.html.tables import allocating, tables
-from instrbench.results.stats import CallgrindStats
+from instrbench.results.environment import differences
+from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
+from instrbench.results.stats import CallgrindStats, fact_text, flatten
+
+_MOST_ALLOCATING = 20
+_ORIGIN = ("commit", "dirty", "instrbench")  # These fields of Environment say who counted what.
 
 
 def of_result(stats: CallgrindStats, event: str, profiles: Profiles) -> Data:
@@ -17,8 +24,8 @@ def of_result(stats: CallgrindStats, event: str, profiles: Profiles) -> Data:
         "headline": "" if total is None else f"{total:,} {cells.printable(cells.unit(event))}",
         "remarks": _remarks(remarks.of_result(stats)),
         "tables": [
-            *allocating("Who allocates", stats.memory.functions if stats.memory else ()),
-            *tables({"": stats}),
+            *_allocating("Who allocates", stats.memory.functions if stats.memory else ()),
+            *_tables({"": stats}),
         ],
         **profiles.of_result(stats, event),
     }
@@ -45,18 +52,116 @@ def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
         "incomparable": row.reasons,
         "warning": row.warnings,
         "not counted": [", ".join(row.head_stats.uncounted if row.head_stats else ())],
-        "time": [timing.of_row(row)],
-        "not timed": [timing.untimed(row)],
+        "time": [remarks.time_note(row)],
+        "not timed": [remarks.why_untimed(row)],
         "note": notes,
     }
     limits = {change.figure: change for change in row.changes}
     return {
         "headline": row.verdict if row.error or row.reasons else overview.headline(row),
         "remarks": _remarks(said),
-        "tables": [*allocating(memory.question(row), row.memory_functions), *tables(sides, limits)],
+        "tables": [
+            *_allocating(memory.change_title(row), row.memory_functions),
+            *_tables(sides, limits),
+        ],
         **profile,
     }
 
 
 def _remarks(said: Mapping[str, Iterable[str | None]]) -> list[tuple[str, str]]:
     return [(kind, paragraph(text)) for kind, texts in said.items() for text in texts if text]
+
+
+def _tables(
+    sides: Mapping[str, CallgrindStats], limits: Mapping[str, Change] | None = None
+) -> Iterator[Data]:
+    """The tables of events, facts, definition and environment, for one side or for two."""
+    yield from _totals("Events", "event", {k: listing.events(s) for k, s in sides.items()}, limits)
+    yield from _totals("Memory", "figure", {k: memory.figures(s) for k, s in sides.items()}, limits)
+    results = list(sides.values())
+    changes = len([*differences(results[0].environment, results[-1].environment)])
+    environments = [flatten(asdict(s.environment)) if s.environment else {} for s in results]
+    facts = [flatten(stats.facts) for stats in results]
+    columns = {
+        "Facts": [{k: fact_text(v) if v is None else v for k, v in f.items()} for f in facts],
+        "Definition": [_definition(stats) for stats in results],
+        "Environment": [
+            {k: v for k, v in e.items() if v and k not in _ORIGIN} for e in environments
+        ],
+        "Origin": [{k: v for k, v in e.items() if v and k in _ORIGIN} for e in environments],
+    }
+    for title, values in columns.items():
+        if rows := _rows(values):
+            differing = sum(len(row) > 2 for row in rows)
+            yield {
+                "title": title,
+                "headers": ["", *sides] if differing else [],
+                "rows": rows,
+                "changed": {"Environment": changes, "Origin": 0}.get(title, differing),
+                "open": title == "Facts",
+            }
+
+
+def _allocating(
+    title: str, functions: Sequence[MemoryFunction] | Sequence[MemoryDelta]
+) -> Iterator[Data]:
+    """The table of the functions behind the memory figures, or behind their change."""
+    rows = [
+        [cells.printable(f"{names.function(function, 80)}  {file}".strip()), *figures]
+        for *figures, function, file in memory.function_rows(functions, _MOST_ALLOCATING)
+    ]
+    if rows:
+        headers = ["function", *MEMORY_FIGURES]
+        yield {"title": title, "headers": headers, "rows": rows, "numbers": True, "open": True}
+
+
+def _totals(
+    title: str,
+    kind: str,
+    sides: Mapping[str, Mapping[str, int]],
+    limits: Mapping[str, Change] | None,
+) -> Iterator[Data]:
+    events = list(sides.values())
+    headers = [kind, *(side or "count" for side in sides)]
+    rows = []
+    for name in dict.fromkeys(name for each in events for name in each):
+        counts = [each.get(name) for each in events]
+        rows.append([cells.printable(name), *map(cells.count, counts)])
+        if len(sides) > 1:
+            rows[-1] += overview.change_cells(
+                (limits or {}).get(name) or Change(name, name, counts[0], counts[1], None)
+            )
+    if len(rows) > 1:
+        headers += ["delta", "change", "limit"] if len(sides) > 1 else []
+        yield {"title": title, "headers": headers, "rows": rows, "numbers": True, "open": True}
+
+
+def _rows(columns: Sequence[Data]) -> list[list[str]]:
+    """A row for each key. It has one value where the sides agree."""
+    return [
+        [cells.printable(name), *dict.fromkeys(_text(each.get(name)) for each in columns)]
+        for name in dict.fromkeys(name for each in columns for name in each)
+    ]
+
+
+def _definition(stats: CallgrindStats) -> Data:
+    spec = stats.task_spec
+    values = {
+        "stmt": spec.stmt,
+        "setup": "" if spec.setup == "pass" else spec.setup,
+        "global_setup": spec.global_setup,
+        "description": spec.description,
+        "number": stats.number_per_run,
+        "repeats": stats.repeats,
+        "part of": stats.part and stats.part.whole,
+        **(asdict(stats.definition) if stats.definition else {}),
+    }
+    return {name: value for name, value in values.items() if value}
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return cells.NOTHING
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        value = " ".join(value)
+    return paragraph(fact_text(value))

@@ -21,7 +21,7 @@ _LEAST_FALL, _LEAST_STEADY_FALL = 0.1, 0.01  # A constant count wobbles, as with
 def plots(
     sides: Mapping[str, Mapping[str, CallgrindStats]], event: str | None
 ) -> list[dict[str, Any]]:
-    """A plot for each family that has two sizes or more, with a line for each side."""
+    """Make a plot for each benchmark that has two sizes or more, with a line for each side."""
     families: dict[_Family, dict[str, _Points]] = defaultdict(lambda: defaultdict(dict))
     units = {}
     for side, results in sides.items():
@@ -72,7 +72,7 @@ def _growth(
     counts: Mapping[float, float],
     event: str | None,
 ) -> dict[str, str]:
-    """The legend's words, or the reason why it has none."""
+    """Name the growth class for a plot's legend, or say why there is none."""
     # No class is defined at a size of 0, but the other sizes may be enough.
     usable = [size for size in results if size >= 1]
     sizes = sorted(usable if len(usable) >= 3 else results)

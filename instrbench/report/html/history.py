@@ -17,10 +17,12 @@ _TREND_WIDTH, _TREND_HEIGHT = 100, 16
 
 def history(result: History, view: View) -> str:
     runs = [[cells.printable(cell) for cell in row] for row in shared.run_cells(result)]
+    summary, tally = shared.summary(result)
     return render(
-        "history.html",
+        ["history.js"],
         title="History",
-        summary=shared.summary(result),
+        summary=summary,
+        tally=tally,
         mood="plain",
         kind="trends",
         origins=[
@@ -30,8 +32,7 @@ def history(result: History, view: View) -> str:
         notes=result.notes,
         columns=list(zip(_COLUMNS, "lrrrll", strict=True)),
         rows=[_row(name, points, len(runs)) for name, points in result.benchmarks.items()],
-        remarks=(),
-        runs=runs,
+        data={"runs": runs},
     )
 
 

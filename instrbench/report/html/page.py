@@ -1,8 +1,10 @@
 """What the HTML reports share: the template engine, and data that is safe inside a page."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
+
+import jinja2
 
 import instrbench
 from instrbench.report import cells
@@ -28,7 +30,7 @@ class Row(NamedTuple):
 
 
 class Numbered(dict[T, int]):
-    """Numbers what a page uses again and again, so that it holds each only once."""
+    """Gives each distinct key a number, so that a page holds a repeated text only once."""
 
     def __missing__(self, key: T) -> int:
         self[key] = len(self)
@@ -44,9 +46,8 @@ def paragraph(text: str) -> str:
     return "\n".join(cells.printable_lines(text))
 
 
-def render(template: str, **values: object) -> str:
-    import jinja2
-
+def render(scripts: Sequence[str], **values: object) -> str:
+    """Fill in page.html, with these `scripts` beside those that every page has."""
     loader = jinja2.PackageLoader("instrbench.report.html")
     engine = jinja2.Environment(
         loader=loader,
@@ -58,9 +59,10 @@ def render(template: str, **values: object) -> str:
     )
     engine.filters |= {"data": _data, "printable": cells.printable}
     engine.globals["verbatim"] = lambda name: loader.get_source(engine, name)[0]
-    return engine.get_template(template).render(version=instrbench.__version__, **values)
+    engine.globals |= {"version": instrbench.__version__, "tally": "", "notes": (), "remarks": ()}
+    return engine.get_template("page.html").render(scripts=scripts, **values)
 
 
 def _data(value: object) -> str:
-    """JSON for a script element, which nothing but a `<` can end or derail."""
+    """JSON that is safe in a script element, which only a `<` can end."""
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")

@@ -1,18 +1,20 @@
 """A benchmark's functions, frames, calls and source lines, as the data that the page explores."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from instrbench.gate.explain.functions import FunctionDelta, python_deltas
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.report import cells, listing, names, stacks
 from instrbench.report.explanation import cause, second_run
-from instrbench.report.html import calls, source
-from instrbench.report.html.calls import Call, Labelled
+from instrbench.report.html import source
 from instrbench.report.html.page import Data, Numbered, packed
 from instrbench.report.listing import FunctionRow
+from instrbench.report.stacks import OTHER_CALLERS
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
+from instrbench.results.symbols import Symbol, standardize
 
 _PYTHON, _NATIVE = "Python functions", "Native functions"
 _ESTIMATE = (
@@ -20,7 +22,16 @@ _ESTIMATE = (
 )
 _LONGEST_NAME = 48
 
+# A function's label, which is its identity on both sides of a diff, and its standard name.
+Labelled = tuple[str, Symbol]
 _Labeller = Callable[[int, Symbol], Labelled]  # from a side's index and its symbol
+
+
+class Call(NamedTuple):
+    caller: Labelled
+    callee: Labelled
+    calls: int
+    cost: int  # inclusive, in the main event
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class Profiles:
     functions: Numbered[tuple[str, str, str]] = field(default_factory=Numbered)
 
     def shared(self) -> Data:
-        """What profiles refer to by number. A function is its name, place, short name, label."""
+        """The texts and functions that profiles refer to by number."""
         short = names.distinct(
             (name for name, _, _ in self.functions), _LONGEST_NAME, names.function
         )
@@ -97,8 +108,8 @@ class Profiles:
                     "title": _PYTHON,
                     "note": f"The exact call tree{'s' * (len(sides) > 1)} of {second_run(sides)}.",
                     **self._flame(stacks.python_stacks(sides)),
-                    **self._calls([calls.python(side) for side in sides]),
-                    **table(True, lambda side, symbol: calls.python_label(symbol, sides[side])),
+                    **self._calls([_python_calls(side) for side in sides]),
+                    **table(True, lambda side, symbol: _python_label(symbol, sides[side])),
                 }
             )
         views.append(
@@ -107,7 +118,7 @@ class Profiles:
                 "note": _ESTIMATE,
                 "trimmed": any(side.definition for side in sides),  # A profile has every call.
                 **self._flame(stacks.native_stacks(sides, event)),
-                **self._calls(list(map(calls.native, sides, labels))),
+                **self._calls(list(map(_native_calls, sides, labels))),
                 **table(False, native),
             }
         )
@@ -122,7 +133,7 @@ class Profiles:
         return self.functions[name.function, cells.place(name.file, name.object), label]
 
     def _listed(self, function: Symbol | FunctionDelta, label: _Labeller) -> int:
-        """The number of one result's function, or of a diff's."""
+        """The number of a function, which comes from one result or from a diff."""
         if isinstance(function, Symbol):
             key, name = label(0, function)
         else:
@@ -190,3 +201,39 @@ class Profiles:
 
 def _table(rows: Iterable[Sequence[int]], rest: Sequence[int]) -> Data:
     return {"functions": packed(rows), "rest": packed([(len(rest), sum(rest))])}
+
+
+def _native_calls(stats: CallgrindStats, labels: Mapping[Symbol, Labelled]) -> Iterator[Call]:
+    """The stored calls. A callee's calls that are not stored come from OTHER_CALLERS."""
+
+    def named(symbol: Symbol) -> Labelled:
+        label, name = labels[symbol]
+        return label, name._replace(object=symbol.object)
+
+    calls, costs = Counter[Symbol](), Counter[Symbol]()
+    for (caller, callee), call in stats.costs.calls.items():
+        calls[callee] += call.calls
+        costs[callee] += call.inclusive * (caller != callee)
+        # A call from `f` to `f.part.0` is inside one function.
+        if caller == callee or labels[caller][0] != labels[callee][0]:
+            yield Call(named(caller), named(callee), *call)
+    select = stats.costs.selector()
+    for callee, stored in calls.items():
+        function = stats.costs.functions[callee]
+        if function.calls > stored:
+            rest = function.calls - stored, max(select(function.inclusive) - costs[callee], 0)
+            yield Call((OTHER_CALLERS.function, OTHER_CALLERS), named(callee), *rest)
+
+
+def _python_calls(stats: CallgrindStats) -> Iterator[Call]:
+    assert stats.call_tree is not None
+    contexts = stats.call_tree.contexts
+    names = [_python_label(Symbol.from_row(each.function), stats) for each in contexts]
+    for context, name, cost in zip(contexts, names, stats.call_tree.inclusive(), strict=True):
+        if context.parent >= 0:
+            yield Call(names[context.parent], name, context.calls, cost)
+
+
+def _python_label(symbol: Symbol, stats: CallgrindStats) -> Labelled:
+    name = standardize(symbol, stats.roots)
+    return name.row, name

@@ -1,11 +1,14 @@
 """`--format html`: one offline page with the table, flame graphs, source and growth plots."""
 
+from collections.abc import Sequence
+from html import escape
+
 from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.words import plural
 from instrbench.report import cells, listing, overview, remarks
-from instrbench.report.html import detail
-from instrbench.report.html import growth as html_growth
+from instrbench.report.explanation import explain
+from instrbench.report.html import detail, growth
 from instrbench.report.html.page import Cell, Row, render
 from instrbench.report.html.profile import Profiles
 from instrbench.report.listing import View
@@ -15,6 +18,7 @@ from instrbench.results.costs import INSTRUCTIONS
 # The functions and frames of a page are shared out among its benchmarks, so that it stays small.
 _ROWS_OF_A_PAGE = 50_000
 _LEAST_ROWS = 50
+_SCRIPTS = ("flame.js", "profile.js", "report.js")
 
 
 def show(artifact: Artifact, view: View) -> str:
@@ -35,18 +39,16 @@ def show(artifact: Artifact, view: View) -> str:
         rows.append(Row(name, row, data, len(stats.warnings) + bool(stats.uncounted)))
     failed = sum(stats.error is not None for stats in artifact.values())
     return render(
-        "report.html",
+        _SCRIPTS,
         title=overview.file_name(artifact),
-        summary=plural(len(artifact), "benchmark") + (f", {failed:,} failed" * bool(failed)),
+        summary=plural(len(artifact), "benchmark") + (f", {failed:,} failed" if failed else ""),
         mood="bad" if failed else "plain",
         origins=[("", *overview.describe(artifact))],
-        notes=(),
         kind="results",
         columns=list(zip(headers, align, strict=True)),
         rows=rows,
         remarks=remarks.of_artifact(artifact),
-        growth=html_growth.plots({"": artifact}, view.event),
-        shared=profiles.shared(),
+        data={"shared": profiles.shared(), "growth-data": growth.plots({"": artifact}, view.event)},
     )
 
 
@@ -64,14 +66,14 @@ def diff(result: Diff, view: View) -> str:
     ]
     events = {change.event for _, change in drawn}
     unit = f" {cells.units(events)}" if len(events) == 1 and INSTRUCTIONS not in events else ""
-    headers = [each + unit * (index in (1, 2)) for index, each in enumerate(overview.HEADERS)]
+    headers = [each + unit if each in ("base", "head") else each for each in overview.HEADERS]
     sides = {
         "base": {row.name: row.base_stats for row in result.benchmarks if row.base_stats},
         "head": {row.name: row.head_stats for row in result.benchmarks if row.head_stats},
     }
     event = next((row.event for row in result.benchmarks), None)
     return render(
-        "report.html",
+        _SCRIPTS,
         title=f"{overview.file_name(result.base)} → {overview.file_name(result.head)}",
         summary=result.summary,
         mood="good" if result.passed else "bad",
@@ -84,8 +86,30 @@ def diff(result: Diff, view: View) -> str:
         columns=list(zip(headers, overview.ALIGN, strict=True)),
         rows=rows,
         remarks=remarks.of_diff(result, View(all=True)),
-        growth=html_growth.plots(sides, event),
-        shared=profiles.shared(),
+        data={"shared": profiles.shared(), "growth-data": growth.plots(sides, event)},
+    )
+
+
+def notebook(result: Diff) -> str:
+    """A diff as a plain table, for Jupyter."""
+
+    def table_row(tag: str, texts: Sequence[str]) -> str:
+        sides = ("left" if letter == "l" else "right" for letter in overview.ALIGN)
+        row = (
+            f'<{tag} style="text-align:{side}">{escape(cells.printable(text))}</{tag}>'
+            for side, text in zip(sides, texts, strict=True)
+        )
+        return f"<tr>{''.join(row)}</tr>"
+
+    view = View()
+    rows = overview.listed(result, View(all=len(result) <= 30))
+    body = "".join(table_row("td", line) for row in rows for line in overview.row_cells(row))
+    blocks = [block for row in overview.explained(rows, view)[:10] for block in explain(row, view)]
+    said = remarks.flat(remarks.of_diff(result, view))
+    text = escape(cells.screen([overview.hidden(result, rows), *blocks, said]).strip())
+    return (
+        f"<table><thead>{table_row('th', overview.HEADERS)}</thead><tbody>{body}</tbody></table>"
+        f"{text and f'<pre>{text}</pre>'}<p><strong>{escape(result.summary)}</strong></p>"
     )
 
 
@@ -95,7 +119,7 @@ def _profiles(benchmarks: int, view: View) -> Profiles:
 
 
 def _drawn(row: BenchmarkDiff, view: View) -> Change:
-    """The event that was asked for, or else the one that the verdict is about."""
+    """Choose the event to draw: the one asked for, or else the one behind the verdict."""
     stats = row.head_stats or row.base_stats
     asked = view.event is not None or (stats is not None and row.event != stats.costs.main_event)
     return row if asked else row.deciding

@@ -25,7 +25,7 @@ class Block(NamedTuple):
 
 
 def _numbers(file: FileCosts) -> set[int]:
-    """The lines that cost something, and the text between them."""
+    """The numbers of the lines that have a cost, and of the stored lines between them."""
     gaps = (range(a, b) for a, b in pairwise(sorted(file.costs)) if a and b - a < _LONGEST_GAP)
     return {*file.costs, *(number for gap in gaps for number in gap if number in file.text)}
 
@@ -50,7 +50,7 @@ def of_result(stats: CallgrindStats, event: str, names: Numbered[str]) -> Iterat
 def of_change(
     row: BenchmarkDiff, functions: Sequence[FunctionDelta], event: str, names: Numbered[str]
 ) -> Iterator[Block]:
-    """The gate's aligned lines, set among the lines of the head whose cost did not change."""
+    """Blocks of the changed lines, shown among the head's lines whose cost did not change."""
     assert row.base_stats is not None and row.head_stats is not None
     with_lines = {*row.base_stats.costs.lines, *row.head_stats.costs.lines}
     for function in functions:

@@ -1,26 +1,75 @@
-"""One artifact as text: totals, then functions, then annotated source."""
+"""The terminal's screens for a diff and for an artifact."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
+from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.words import plural
-from instrbench.report import cells, listing, memory, names, overview, remarks
-from instrbench.report.explanation import second_run
+from instrbench.report import cells, listing, memory, overview, remarks
+from instrbench.report.explanation import explain, second_run
 from instrbench.report.listing import FunctionRow, View
 from instrbench.results.artifact import Artifact
+from instrbench.results.environment import same_environments
 from instrbench.results.stats import CallgrindStats, fact_text, flatten
 from instrbench.results.symbols import standard_file
 
-_DETAILED = 12
-_LONGEST_NAME = 80  # in a heading
+_EXPLAINED, _DETAILED = 10, 12  # the most benchmarks whose functions `diff` and `show` list
 _FUNCTIONS_OF_ONE, _FUNCTIONS_OF_EACH = 20, 5
 _FILES, _LINES_WITHOUT_TEXT = 5, 10
 
 
+def diff(result: Diff, view: View) -> str:
+    """The diff screen: worst first, and the verdict last."""
+    rows = overview.listed(result, view)
+    wanted = overview.explained(rows, view)
+    shown = wanted if view.all else wanted[:_EXPLAINED]
+    blocks = [
+        diff_header(result),
+        [*totals(rows, view), *overview.hidden(result, rows)],
+        *(block for row in shown for block in explain(row, view)),
+    ]
+    if rest := len(wanted) - len(shown):
+        blocks.append([f"{rest:,} more not explained (--all or -k NAME explains them)"])
+    colour = cells.GREEN if result.passed else cells.RED
+    verdict = cells.paint(result.summary, colour if view.colour else None)
+    return cells.screen([*blocks, remarks.flat(remarks.of_diff(result, view)), [verdict]])
+
+
+def diff_header(result: Diff) -> list[str]:
+    rows = [["base", *overview.describe(result.base)], ["head", *overview.describe(result.head)]]
+    if same_environments(overview.environments(result.base), overview.environments(result.head)):
+        rows[1][-1] = "same environment"
+    if not any(commit for _, _, commit, _ in rows):
+        rows = [[side, name, environment] for side, name, _, environment in rows]
+    return cells.table(rows, "l" * len(rows[0]))
+
+
+def failure(row: BenchmarkDiff, result: Diff) -> list[list[str]]:
+    """Say why one row of `result` did not pass, in blocks of lines for a test's message."""
+    said = remarks.of_diff(replace(result, benchmarks=(row,), notes=()), View())
+    table = totals([row], View())
+    return [[overview.headline(row)], table, *explain(row, View()), remarks.flat(said)]
+
+
+def totals(rows: Sequence[BenchmarkDiff], view: View) -> list[str]:
+    owned = [(row, line) for row in rows for line in overview.row_cells(row, view.all)]
+    colours = [_colour(row) for row, _ in owned] if view.colour else []
+    kinds = "b" + overview.ALIGN[1:]
+    return cells.table((line for _, line in owned), kinds, overview.HEADERS, colours)
+
+
+def _colour(row: BenchmarkDiff) -> int | None:
+    if row.passed:
+        return cells.GREEN if row.verdict is Verdict.IMPROVED else None
+    return cells.YELLOW if row.verdict is Verdict.INCOMPARABLE else cells.RED
+
+
 def show(artifact: Artifact, view: View) -> str:
+    """The screen of one artifact: totals, then functions, then annotated source."""
     headers, align, rows = overview.of_artifact(artifact, view)
     blocks = [
-        [] if view.brief else header(artifact),
+        [] if view.brief else artifact_header(artifact),
         cells.table(rows, "b" + align[1:], headers) or ["It holds no benchmarks."],
         cells.table(memory.rows(artifact), "b" + memory.ALIGN[1:], memory.HEADERS),
     ]
@@ -33,16 +82,16 @@ def show(artifact: Artifact, view: View) -> str:
     return cells.screen([*blocks, remarks.flat(remarks.of_artifact(artifact))])
 
 
-def header(artifact: Artifact) -> list[str]:
+def artifact_header(artifact: Artifact) -> list[str]:
     return [cells.printable("  ".join(filter(None, overview.describe(artifact))))]
 
 
 def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> list[list[str]]:
-    """Blocks of lines on one benchmark, with its `shown` most expensive functions."""
+    """Describe one benchmark in blocks of lines, with its `shown` most expensive functions."""
     total = listing.total(stats, view.event)
     if total is None:
         return []
-    name = names.benchmark(cells.printable(name), _LONGEST_NAME)
+    name = cells.heading_name(name, 80)
     blocks = []
     if python := listing.python_functions(stats, view.event):
         assert stats.call_tree is not None

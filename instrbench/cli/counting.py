@@ -1,0 +1,178 @@
+"""The commands that count what is here: `run`, `exec` and `doctor`."""
+
+import os
+import select
+import shutil
+import stat
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from tabulate import tabulate
+
+from instrbench.cli.measuring import RUN_OPTIONS, SUITE_OPTIONS, destination, measuring_from, store
+from instrbench.cli.options import baseline_from, gate_from, option, report_from, subcommand, switch
+from instrbench.cli.reporting import conclude
+from instrbench.errors import EXIT_ERROR, MeasurementError, UsageError
+from instrbench.frameworks.find import defining_files
+from instrbench.host.scratch import new_folder
+from instrbench.measure.choices import from_spec
+from instrbench.measure.program.invocation import Regions, with_regions
+from instrbench.measure.valgrind import find_valgrind
+from instrbench.timer import Timer
+from instrbench.workflows.doctor import diagnose
+
+_PIPE_SECONDS = 0.25  # how long `exec` waits for piped input
+
+
+@subcommand(
+    "run",
+    *RUN_OPTIONS,
+    *SUITE_OPTIONS,
+    option("--shard", "I/N", "Count the I-th of N parts; `merge` joins them."),
+    switch("--rebuild/--no-rebuild", "Run the settings' `build` command first."),
+    short_help="Count a suite, print it, store it.",
+)
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+def run_command(
+    paths: tuple[Path, ...],
+    output: Path | None,
+    shard: str | None,
+    rebuild: bool | None,
+    **flags: Any,
+) -> None:
+    """Count the benchmarks of each PATH: a suite, or a folder with bench_*.py files in it.
+
+    A PATH may also hold benchmarks for pytest-benchmark, pytest-codspeed, asv or cargo, or be a
+    pytest node id or a Google Benchmark binary.
+
+    The default is the settings' `paths`, else the working directory.
+    """
+    measuring = measuring_from(flags)
+    baseline, report, gate = baseline_from(flags), report_from(flags), gate_from(flags)
+    find_valgrind()
+    if gate.settings.rebuild if rebuild is None else rebuild:
+        measuring.rebuild()
+    paths = paths or gate.settings.paths or (Path(),)
+    path = destination(output, (file for each in paths for file in defining_files(each)))
+    artifact, selected = measuring.run(paths, shard)
+    store(artifact, path)
+    conclude(artifact, baseline, gate, report, selected)
+
+
+@subcommand(
+    "exec",
+    option("--name", "N", "The benchmark's name.  [default: the program's]"),
+    option("--function", "F", "Count only inside the function F."),
+    option(
+        "--stdin",
+        "FILE",
+        "The program's input; - waits for all of instrbench's own.  "
+        "[default: what is redirected or piped in, else none]",
+        type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+    ),
+    option(
+        "--cwd",
+        "DIR",
+        "The program's working directory.",
+        type=click.Path(exists=True, file_okay=False),
+    ),
+    option(
+        "-e --env",
+        "NAME=VALUE",
+        "Set a variable, which is stored in the artifact. Repeatable.",
+        multiple=True,
+    ),
+    switch(
+        "--inherit-environ",
+        "Pass on this shell's variables, without storing them. Counts then depend on them.",
+    ),
+    *RUN_OPTIONS,
+    short_help="Count an existing program.",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("argv", nargs=-1, required=True, metavar="-- CMD...")
+def exec_command(
+    argv: tuple[str, ...], name: str | None, function: str | None, stdin: str | None, **flags: Any
+) -> None:
+    """Count CMD, with all its threads and child processes.
+
+    A program with regions (INSTRBENCH_BEGIN) gives one benchmark for each. Its environment is
+    fixed: it sees none of your variables unless you pass them. Its output is discarded.
+    """
+    measuring = measuring_from(flags)
+    baseline, report, gate = baseline_from(flags), report_from(flags), gate_from(flags)
+    for flag, value in (("--name", name), ("--function", function)):
+        if value is not None and not value.strip():
+            raise UsageError(f"{flag} is empty. Give a name, or leave it out.")
+    environ = dict(map(_variable, flags["env"]))
+    find_valgrind()
+    path = destination(flags["output"], [*argv, stdin])
+    given = _input(stdin)
+    timer = Timer.command(
+        argv,
+        function,
+        stdin=given,
+        cwd=flags["cwd"],
+        environ=environ,
+        inherit_environ=flags["inherit_environ"],
+        label=name or os.path.basename(argv[0]) or "program",
+    )
+    benchmark = from_spec(timer.spec, settings=measuring.settings)
+    artifact = measuring.count([with_regions(benchmark, Regions.IN_PLACE_OF_WHOLE)])
+    if given is None and artifact and _has_input(0) and os.read(0, 1):
+        raise MeasurementError(
+            "Input was piped in after the program had started without it. Add `--stdin -` to "
+            "wait for it, or `--stdin /dev/null` to ignore it."
+        )
+    store(artifact, path)
+    if name and name not in artifact:
+        click.echo("The program has regions, so their names are used in place of --name.", err=True)
+    # The regions of a program that failed are not missing, and must not be accepted as such.
+    failed = any(stats.error is not None for stats in artifact.values())
+    conclude(artifact, baseline, gate, report, artifact.__contains__ if failed else None)
+
+
+def _variable(text: str) -> list[str]:
+    if text.find("=") < 1:
+        raise UsageError(f"--env {text!r} is not NAME=VALUE. --inherit-environ passes on yours.")
+    return text.split("=", 1)
+
+
+def _input(given: str | None) -> str | None:
+    """A file that holds the program's input. A pipe is stored, or its timing would move counts."""
+    if given is None and not _has_input(_PIPE_SECONDS):
+        return None
+    if given is not None and given != "-" and not Path(given).is_fifo():
+        return given
+    copy = new_folder() / "stdin"
+    own = given in (None, "-")
+    with (
+        open(0 if own else str(given), "rb", closefd=not own) as source,
+        open(copy, "wb") as target,
+    ):
+        shutil.copyfileobj(source, target)
+    return str(copy) if copy.stat().st_size else os.devnull
+
+
+def _has_input(seconds: float) -> bool:
+    """Whether a file or a pipe is ready on standard input. An idle pipe may never be closed."""
+    if sys.__stdin__ is None:
+        return False
+    mode = os.fstat(0).st_mode
+    is_data = stat.S_ISREG(mode) or stat.S_ISFIFO(mode)
+    return is_data and bool(select.select([0], [], [], seconds)[0])
+
+
+@click.command("doctor", short_help="Check this machine, and say how to fix it.")
+def doctor_command() -> None:
+    """Count a small statement in each language, and say how to fix what does not work."""
+    findings = list(diagnose())
+    rows = [(finding.state, finding.subject, finding.detail) for finding in findings]
+    click.echo(tabulate(rows, tablefmt="plain", disable_numparse=True))
+    problems = [finding.subject for finding in findings if finding.state == "PROBLEM"]
+    if problems:
+        click.echo(f"\nNot ready: fix {', '.join(problems)}. `show` and `diff` work all the same.")
+        sys.exit(EXIT_ERROR)
+    click.echo("\nReady to count.")

@@ -1,0 +1,101 @@
+"""The commands that gate git revisions: `compare` and `bisect`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from instrbench.cli.measuring import COUNTING_OPTIONS, SUITE_OPTIONS, revisions_from
+from instrbench.cli.options import (
+    BUILD_OPTIONS,
+    FOLDER,
+    GATE_OPTIONS,
+    option,
+    report_from,
+    report_options,
+    subcommand,
+    switch,
+)
+from instrbench.errors import UsageError
+from instrbench.host.files import check_not_an_input, check_writable, write_atomically
+from instrbench.report import cells
+from instrbench.report.formats import FORMATS, render
+from instrbench.workflows.bisect import bisect
+from instrbench.workflows.compare import compare
+
+_OPTIONS = [*BUILD_OPTIONS, *SUITE_OPTIONS, *COUNTING_OPTIONS, *GATE_OPTIONS, *report_options()]
+
+
+@subcommand(
+    "compare",
+    option("--save", "DIR", "Store the two sides as base.json and head.json in DIR.", type=FOLDER),
+    option(
+        "--also",
+        "FORMAT=FILE",
+        "Write the report to FILE in FORMAT too, as in html=diff.html. Repeatable.",
+        multiple=True,
+    ),
+    *_OPTIONS,
+    short_help="Count two git revisions, and say what changed.",
+)
+@click.argument("base_ref")
+@click.argument("head_ref", required=False)
+def compare_command(
+    base_ref: str, head_ref: str | None, save: Path | None, also: tuple[str, ...], **flags: Any
+) -> None:
+    """Count the head's suite in BASE_REF and in HEAD_REF, and gate the change.
+
+    The default head is the working tree, with uncommitted and untracked work. Each side is built in
+    a scratch copy, so the working tree and the index stay as they are.
+    """
+    report, revisions = report_from(flags), revisions_from(flags)
+    files = [save / "base.json", save / "head.json"] if save else []
+    others = list(map(_format_and_file, also))
+    written = [*files, *(file for _, file in others)]
+    for index, file in enumerate(written):
+        check_not_an_input(file, [report.output, *written[:index]])
+        check_writable(file)
+    if save:
+        revisions = revisions.changing(python_functions=revisions.explains)
+    result = compare(revisions, base_ref, head_ref)
+    for artifact, file in zip((result.base, result.head), files, strict=False):
+        artifact.save(file)
+    for format, file in others:
+        write_atomically(file, render(result, format, report.view))
+    report.write(result)
+    raise SystemExit(result.exit_status)
+
+
+def _format_and_file(text: str) -> tuple[str, Path]:
+    format, _, file = text.partition("=")
+    if format not in FORMATS or not file:
+        raise UsageError(f"--also {text!r} is not FORMAT=FILE. The formats: {', '.join(FORMATS)}.")
+    return format, Path(file).expanduser()
+
+
+@subcommand(
+    "bisect",
+    switch("--improved", "Find the commit that gained more than the limit."),
+    *_OPTIONS,
+    short_help="Find the commit that crossed the limit.",
+)
+@click.argument("good")
+@click.argument("bad")
+def bisect_command(good: str, bad: str, improved: bool, **flags: Any) -> None:
+    """Find the first commit after GOOD, up to BAD, that is over the limit, and show its diff.
+
+    BAD's suite is counted in each commit, and commits that do not build are skipped. The exit
+    status is that of the diff: 3 when a regression is found. It refuses `--strict`.
+    """
+    report, revisions = report_from(flags), revisions_from(flags)
+    if flags["strict"]:
+        raise UsageError("`bisect` finds a change in a count, not a warning: leave out --strict.")
+    # With the setting `strict`, a warning would make the first commit look guilty. And finding an
+    # improvement is a success, unless --fail-on-improvement is given.
+    revisions = revisions.changing(strict=False, fail_on_improvement=flags["fail_on_improvement"])
+    result, answer = bisect(revisions, good, bad, improved)
+    answer = list(map(cells.printable, answer))
+    on_screen = report.format == "text" and report.output is None
+    report.write(result if on_screen else result.with_notes(" ".join(map(str.strip, answer))))
+    click.echo("\n".join(["", *answer]), err=not on_screen)
+    raise SystemExit(result.exit_status)
