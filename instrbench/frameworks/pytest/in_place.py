@@ -6,6 +6,7 @@ The worker starts a second pytest like this one, and runs the same test up to th
 import os
 import shlex
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -106,7 +107,10 @@ class _Recorder:
 
 def _projects_flags(config: pytest.Config) -> list[str]:
     recorder = _Recorder()
-    given = {"parser": recorder, "pluginmanager": config.pluginmanager}
+    # The hooks have run before, and pytest refuses what they would register a second time.
+    manager = copy(config.pluginmanager)
+    vars(manager).update(dict.fromkeys(("add_hookspecs", "register"), lambda *_, **__: None))
+    given = {"parser": recorder, "pluginmanager": manager}
     for hook in config.hook.pytest_addoption.get_hookimpls():
         if str(hook.function.__module__).partition(".")[0] not in _LEFT_OUT:
             hook.function(*(given[name] for name in hook.argnames))

@@ -32,8 +32,17 @@ FILES = {
     "conftest.py": """
         import pathlib, pytest
 
-        def pytest_addoption(parser):
-            parser.addoption("--copies", type=int, default=1)
+        class Hooks:
+            @pytest.hookspec
+            def pytest_copies(self): ...
+
+        class Default:
+            def pytest_copies(self): return 1
+
+        def pytest_addoption(parser, pluginmanager):
+            pluginmanager.add_hookspecs(Hooks)  # as pytest-asyncio does
+            pluginmanager.register(Default(), "default")
+            parser.addoption("--copies", type=int, default=pluginmanager.hook.pytest_copies()[0])
 
         @pytest.fixture
         def only_one():
