@@ -19,7 +19,7 @@ from instrbench.workflows.sides.checkout import Checkout, files_under
 from instrbench.workflows.sides.packages import Installed, is_same_file, own_copy
 
 _SAME = "so both sides would count the same code"
-_MEASURED_PARTS = ("callgrind", "model", "store")  # of instrbench: no worker needs them
+_MEASURED_PARTS = ("results",)  # of instrbench: no worker needs them
 _NO_MACHINE_CODE = (".py", ".h", ".hh", ".hpp", ".hxx")
 
 Used = Mapping[str, Collection[Path]]
