@@ -1,7 +1,7 @@
 # Each target sets up what it needs: system packages, a venv in .venv, and the package.
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install -q --disable-pip-version-check
-PYTEST := pytest -q -n auto --dist loadgroup --no-loadscope-reorder
+PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n auto --dist loadgroup --no-loadscope-reorder
 TORCH := torch==2.13.0
 PACKAGE := pyproject.toml setup.py $(wildcard instrbench/worker/*/*.[ch])
 
@@ -9,19 +9,23 @@ PYTHONS ?= python3
 VALGRINDS ?= valgrind
 COMPILERS ?= gcc clang
 
-.PHONY: demo test test-fast lint bench matrix docs
+.PHONY: demo test test-extra test-fast lint bench matrix docs
 
 demo: system-demo .venv/has-package
 	@$(BIN)/python examples/demo/demo.py
 
-test: system-test .venv/has-test .venv/has-torch .venv/has-actionlint .venv/has-benchmark
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(PYTEST) $(ARGS)
+test: system-test .venv/has-tools .venv/has-torch .venv/has-actionlint .venv/has-benchmark
+	$(PYTEST) -m 'not extra' $(ARGS)
 
-# What needs no Valgrind, torch or browser; tests/fast_mode.py finds it.
-test-fast: system-demo .venv/has-test
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(PYTEST) --fast $(ARGS)
+# What needs criterion's crates, Firefox, Go or the cross compiler: about 300 more system packages.
+test-extra: system-test-extra .venv/has-tools
+	$(PYTEST) -m extra $(ARGS)
 
-lint: system-demo .venv/has-lint .venv/has-test
+# The code that reads, gates and reports. It takes seconds.
+test-fast: system-demo .venv/has-tools
+	$(PYTEST) -m 'not browser and not torch' tests/gate tests/report tests/results $(ARGS)
+
+lint: system-demo .venv/has-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict instrbench
@@ -29,10 +33,10 @@ lint: system-demo .venv/has-lint .venv/has-test
 
 # `make bench PEERS=` leaves out PyTorch's Timer and pytest-codspeed; ARGS names some benchmarks.
 PEERS ?= .venv/has-bench .venv/has-torch
-bench: system-test .venv/has-test $(PEERS)
+bench: system-test-extra .venv/has-tools $(PEERS)
 	PATH="$(CURDIR)/$(BIN):$$PATH" python benchmarks/all.py $(ARGS)
 
-matrix: system-test
+matrix: system-matrix
 	scripts/matrix "$(PYTHONS)" "$(VALGRINDS)" "$(COMPILERS)" $(ARGS)
 
 # Rewrites the docs that come from the program.
@@ -64,8 +68,12 @@ system-%:
 		micromamba create -qy -p "$(CURDIR)/.venv/benchmark" -c conda-forge benchmark && touch $@; \
 	fi
 
-.venv/has-%: $(PACKAGE)
-	$(PIP) -e '.[$*]'
+.venv/has-tools: $(PACKAGE)
+	$(PIP) -e '.[test,lint]'
+	@touch $@ .venv/has-package
+
+.venv/has-bench: $(PACKAGE)
+	$(PIP) -e '.[bench]'
 	@touch $@ .venv/has-package
 
 .NOTPARALLEL:

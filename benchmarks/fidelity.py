@@ -10,8 +10,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import suite, timed
-
 from instrbench import Artifact
 
 PAIRS = Path(__file__).parent / "pairs"
@@ -52,9 +50,8 @@ def without_instrbench(folder):
     return times, dict(zip(names, counts, strict=True))
 
 
-def by_method(folder, method, selection):
-    run = [sys.executable, "-m", "instrbench", "run", "--method", str(method), "-k", selection]
-    output([*run, "-o", "out.json"], folder)
+def with_instrbench(folder):
+    output([sys.executable, "-m", "instrbench", "run", "-o", "out.json"], folder)
     return {name: stats.counts() for name, stats in Artifact.load(folder / "out.json").items()}
 
 
@@ -63,12 +60,11 @@ def ranking(folder):
     (folder / "bench_pairs.py").write_text(SUITE)
     defined = runpy.run_path(str(PAIRS / "alternatives.py"))
     times, plain = without_instrbench(folder)
-    first, second = by_method(folder, 1, "[fresh]"), by_method(folder, 2, "")
+    counts = with_instrbench(folder)
     costs = {
         "time": times,
         "plain Callgrind": plain,
-        "method 1": {name: first[f"{name}[fresh]"] for name in times},
-        "method 2": {name: second[f"{name}[fresh]"] for name in times},
+        "instrbench": {name: counts[f"{name}[fresh]"] for name in times},
     }
     clear = []
     for old, new in defined["PYTHON_PAIRS"] + defined["C_PAIRS"]:
@@ -76,29 +72,22 @@ def ranking(folder):
         figure = ", ".join(f"{way} {ratio:.2f}" for way, ratio in ratios.items())
         if not 1 / CLEARLY < ratios["time"] < CLEARLY:
             clear.append({way: (ratios[way] > 1) == (ratios["time"] > 1) for way in ratios})
-            figure += "" if clear[-1]["method 2"] else " (disagrees)"
+            figure += "" if clear[-1]["instrbench"] else " (disagrees)"
         yield {"work": f"{old} -> {new}", "figure": figure}
     for way in list(costs)[1:]:
         agreeing = sum(each[way] for each in clear)
         work = f"{way} points as the clock does, where that moves by a quarter"
         yield {"work": work, "figure": f"{agreeing} of {len(clear)} pairs"}
     gaps = {
-        name: abs(second[f"{name}[fresh]"] / second[f"{name}[native]"] - 1)
+        name: abs(counts[f"{name}[fresh]"] / counts[f"{name}[native]"] - 1)
         for name in times
-        if f"{name}[native]" in second
+        if f"{name}[native]" in counts
     }
     worst, middle = max(gaps, key=gaps.get), statistics.median(gaps.values())
     figure = f"{middle:.1%} in the median of {len(gaps)}, {gaps[worst]:.1%} at most ({worst})"
-    yield {"work": "method 2, from its count on CPython's own heap", "figure": figure}
-
-
-def price(folder, count=1000):
-    timed(suite(folder, 1), folder)  # It fills the cache.
-    first, second = (timed(suite(folder, count, "--method", m), folder) for m in "12")
-    figure = f"{second / first:.2f}x ({second:.1f} s against {first:.1f} s)"
-    return {"work": f"{count:,} small benchmarks, method 2 against method 1", "figure": figure}
+    yield {"work": "a Python count, from that on CPython's own heap", "figure": figure}
 
 
 def measure():
-    with tempfile.TemporaryDirectory() as pairs, tempfile.TemporaryDirectory() as small:
-        return [*ranking(Path(pairs)), price(Path(small))]
+    with tempfile.TemporaryDirectory() as folder:
+        return list(ranking(Path(folder)))

@@ -1,17 +1,44 @@
 import compileall
 import os
+import resource
 import shutil
+import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 from hypothesis import settings
 from support import ROOT
 
-pytest_plugins = ["fast_mode"]
-
 QUICK = {"gate", "report", "results", "worker"}
+MOST_MEMORY = 8 << 30  # bytes that one process may write to
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Cap the memory of the tests, and of each process that they start."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, hard))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_timeout_set_timer():
+    """When a test times out, kill the processes that it started, so that it cannot wait on them."""
+    result = yield
+    fail = signal.getsignal(signal.SIGALRM)
+
+    def kill_and_fail(number, frame):
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        fail(number, frame)
+
+    if callable(fail):
+        signal.signal(signal.SIGALRM, kill_and_fail)
+    return result
 
 
 def pytest_sessionstart(session):

@@ -1,6 +1,8 @@
 """Helpers that tests in every folder share."""
 
+import os
 import shutil
+import time
 from contextlib import chdir
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -19,6 +21,7 @@ from instrbench.results.symbols import Symbol
 from instrbench.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
+SAMPLES = ROOT.parent / "shared" / "data"
 
 needs_rustc = pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
 
@@ -33,10 +36,19 @@ ENVIRONMENT = Environment(
 
 def outside_data(name):
     """A path among the public sample files, which may not be copied into the project."""
-    path = ROOT.parent / "shared" / "data" / name
+    path = SAMPLES / name
     if not path.exists():
-        pytest.skip(f"the public sample {name} is not beside this checkout")
+        # A clone elsewhere has no samples. Where CI has them, none may go missing unnoticed.
+        must_exist = os.environ.get("CI") and SAMPLES.exists()
+        (pytest.fail if must_exist else pytest.skip)(f"the public sample {path} is missing")
     return path
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < give_up, "It did not happen in two minutes."
+        time.sleep(0.02)
 
 
 def run_here(folder, *arguments):

@@ -118,7 +118,6 @@ def test_the_references_list_every_setting_keyword_and_public_name():
     assert names - set(re.findall(r"\w+", code)) == set()
 
 
-@pytest.mark.fast
 def test_the_cli_reference_is_current():
     reference = run([sys.executable, "scripts/cli_reference.py"], ROOT).stdout
     assert (ROOT / "docs/cli.md").read_text() == reference, "run `make docs`"

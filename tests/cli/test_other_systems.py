@@ -18,7 +18,6 @@ main.main()
 """
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [

@@ -10,8 +10,6 @@ from support import needs_rustc
 from instrbench.host.build import compile_object, link
 from instrbench.host.compilers import find_compiler
 
-pytestmark = pytest.mark.fast
-
 
 @pytest.fixture
 def project(tmp_path):

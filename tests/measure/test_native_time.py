@@ -252,7 +252,6 @@ def test_pytests_and_asvs_benchmarks(folder, tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.fast
 def test_a_library_that_is_passed_on_stays_loaded_beside_the_clock(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
     program = from_spec(Timer.command(["sh", "-c", "echo $LD_PRELOAD"]).spec)

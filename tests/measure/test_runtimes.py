@@ -87,6 +87,7 @@ def test_a_nameless_switch_is_told_from_functions_that_call_each_other(build):
     assert calls(count(program, function="odd"), "odd") == 50
 
 
+@pytest.mark.extra
 @pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
 def test_go_is_counted_whole_and_not_where_its_stack_grows(tmp_path, monkeypatch):
     monkeypatch.setenv("GOCACHE", str(tmp_path / "cache"))  # The home may be read-only.

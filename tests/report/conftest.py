@@ -22,7 +22,9 @@ QUIET = [
 ]
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
+@pytest.fixture(
+    scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.extra)]
+)
 def tab(request, tmp_path_factory):
     with sync_playwright() as playwright:
         if request.param == "chromium":

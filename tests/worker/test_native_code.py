@@ -1,6 +1,7 @@
 """The worker's C, natively: under the sanitizers, and compiled for aarch64."""
 
 import os
+import resource
 import shutil
 import struct
 import subprocess
@@ -57,8 +58,17 @@ def serve(command, folder, env=None):
     for name in ("events", "stderr"):
         (folder / "00000001" / name).touch()
     request = struct.pack("8q", 1, 2, 1, 1, 0, 1, 1, 0)
-    env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"} | (env or {})
-    done = subprocess.run(command, input=request, cwd=folder, env=env, capture_output=True)
+    env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0:hard_rss_limit_mb=4096"} | (env or {})
+    # AddressSanitizer reserves terabytes that it never touches, so it gets a cap of its own.
+    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    done = subprocess.run(
+        command,
+        input=request,
+        cwd=folder,
+        env=env,
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (hard, hard)),
+    )
     assert done.returncode == 0, done.stderr + (folder / "00000001/stderr").read_bytes()
     return done.stdout.decode()
 
@@ -86,6 +96,7 @@ def test_the_harness_is_clean_under_the_sanitizers(tmp_path):
     assert serve(["./server", tmp_path, "0"], tmp_path) == "run " * 3
 
 
+@pytest.mark.extra
 def test_it_compiles_for_aarch64(tmp_path):
     compiler = shutil.which("aarch64-linux-gnu-gcc")
     if not compiler and not os.environ.get("CI"):

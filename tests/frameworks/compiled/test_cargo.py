@@ -58,8 +58,8 @@ KNOWN = {
 def stable_takes_bench():
     if platform.machine() != "x86_64":
         pytest.skip("spin() is written for x86-64")
-    if not (shutil.which("cargo") and any(CRATES.glob("criterion-*"))) and not os.environ.get("CI"):
-        pytest.skip("cargo or Debian's criterion is not installed")
+    if not shutil.which("cargo") and not os.environ.get("CI"):
+        pytest.skip("cargo is not installed")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RUSTC_BOOTSTRAP", "1")
         patch.delenv("CARGO_TARGET_DIR", raising=False)
@@ -68,6 +68,8 @@ def stable_takes_bench():
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory, stable_takes_bench):
+    if not any(CRATES.glob("criterion-*")) and not os.environ.get("CI"):
+        pytest.skip("Debian's criterion is not installed")
     folder = tmp_path_factory.mktemp("workspace")
     shutil.copytree(HERE / "spin", folder / "spin")
     built = shutil.ignore_patterns("target", "Cargo.lock")
@@ -98,6 +100,7 @@ def libtest_only(tmp_path, stable_takes_bench):
     return tmp_path
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("name", KNOWN)
 def test_only_the_routine_is_counted(counted, name):
     stats = counted[0][name]
@@ -105,6 +108,7 @@ def test_only_the_routine_is_counted(counted, name):
     assert (stats.number_per_run, stats.warnings) == (1, ())
 
 
+@pytest.mark.extra
 def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     errors = {name: stats.error for name, stats in counted[0].items() if stats.error}
     assert "on purpose" in errors.pop("spin/by_criterion:panics")
@@ -114,6 +118,7 @@ def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     assert errors == {}
 
 
+@pytest.mark.extra
 def test_what_is_left_out_is_said(counted):
     artifact, done = counted
     assert not {"ignored", "is_no_benchmark"} & set(artifact)
@@ -121,11 +126,13 @@ def test_what_is_left_out_is_said(counted):
     assert "neither criterion nor libtest: spin/by_hand" in done.stderr
 
 
+@pytest.mark.extra
 def test_a_lazy_value_in_the_routine_gets_a_warning(counted):
     (warning,) = counted[0]["lazy"].warnings
     assert "call it once before `iter`" in warning
 
 
+@pytest.mark.extra
 def test_the_example_has_lines_and_its_results_no_paths(counted, workspace):
     small, large = (counted[0][f"longest/{lines}"] for lines in (10, 1000))
     assert 90 < large.counts() / small.counts() < 101
@@ -135,6 +142,7 @@ def test_the_example_has_lines_and_its_results_no_paths(counted, workspace):
     assert large.environment.compiler.startswith("rustc 1.")
 
 
+@pytest.mark.extra
 def test_a_source_and_arguments_choose_the_benchmarks(counted, workspace):
     artifact, _ = count(workspace, "spin/benches/by_criterion.rs", "--framework-args=-- long")
     assert {name: stats.counts() for name, stats in artifact.items()} == {

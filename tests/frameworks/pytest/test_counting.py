@@ -23,6 +23,7 @@ FILES = {
         addopts = '''-n2 --cov --strict-markers -m "not benchmark"
                      --benchmark-skip --benchmark-columns min,max'''
         filterwarnings = ["error"]
+        asyncio_default_fixture_loop_scope = "function"
     """,
     "shop.py": SHOP.format(1),
     "tests/conftest.py": """

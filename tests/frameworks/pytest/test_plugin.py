@@ -165,7 +165,6 @@ def test_without_valgrind_tests_skip_except_in_ci(project, ci, outcome):
     assert "Nothing was counted" in done.stdout
 
 
-@pytest.mark.fast
 def test_a_file_that_cannot_be_saved_is_noticed_before_any_test(project):
     project.write({"test_it.py": SPIN})
     done = project.pytest("--instrbench-save", os.path.dirname(sys.executable))
@@ -173,7 +172,6 @@ def test_a_file_that_cannot_be_saved_is_noticed_before_any_test(project):
     assert "Give the name of a file" in done.stdout
 
 
-@pytest.mark.fast
 def test_a_run_that_counts_nothing_imports_next_to_nothing(project):
     test = """
         import sys
