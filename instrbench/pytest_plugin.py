@@ -11,7 +11,7 @@ from instrbench.errors import InstrbenchError
 
 if TYPE_CHECKING:
     from instrbench.frameworks.pytest.fixture import Instructions
-    from instrbench.frameworks.pytest.summary import Session
+    from instrbench.frameworks.pytest.session import Session
 
 _FIXTURE: pytest.StashKey[Instructions] = pytest.StashKey()
 _SESSION = "instrbench-session"
@@ -48,7 +48,7 @@ def pytest_configure(config: pytest.Config) -> None:
     except InstrbenchError as error:
         raise pytest.UsageError(f"--instrbench-save: {error}") from None
     if config.getoption("instrbench_prune"):
-        from instrbench.frameworks.pytest.pruning import Pruning
+        from instrbench.frameworks.pytest.session import Pruning
 
         config.pluginmanager.register(Pruning(config))
 
@@ -106,7 +106,7 @@ class _Listener:
 def _start_session(config: pytest.Config) -> Session | None:
     if hasattr(config, "workerinput"):
         return None
-    from instrbench.frameworks.pytest.summary import Session
+    from instrbench.frameworks.pytest.session import Session
 
     if not config.pluginmanager.has_plugin(_SESSION):
         config.pluginmanager.register(Session(config), _SESSION)

@@ -1,4 +1,8 @@
-"""The `instructions` fixture."""
+"""The `instructions` fixture.
+
+To count a call or a block where it stands, the worker starts a second pytest like this one, and
+runs the same test up to that count.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -18,7 +22,7 @@ from instrbench.errors import (
     ToolError,
     UsageError,
 )
-from instrbench.frameworks.pytest.in_place import count_in_place
+from instrbench.frameworks.pytest.collection import plugins, real_path, runner_for_file
 from instrbench.frameworks.pytest.inside.items import (
     NESTED,
     Block,
@@ -26,16 +30,21 @@ from instrbench.frameworks.pytest.inside.items import (
     call_spec,
     marked_keywords,
     node_name,
+    outline,
 )
-from instrbench.frameworks.pytest.instructions import distinct, home_of
-from instrbench.frameworks.pytest.summary import Record
+from instrbench.frameworks.pytest.inside.plugins import forwarded_flags, named_plugins
+from instrbench.frameworks.pytest.instructions import Earlier, distinct, home_of, in_place
+from instrbench.frameworks.pytest.session import Record
 from instrbench.gate.diff import diff
 from instrbench.gate.result import Verdict
 from instrbench.host.progress import progress
-from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped
 from instrbench.measure.choices import from_spec
 from instrbench.measure.program.invocation import Regions, with_regions
-from instrbench.measure.python.launch import PythonCode
+from instrbench.measure.python import search_path
+from instrbench.measure.python.jobs import Uncounted
+from instrbench.measure.python.launch import Launch, PythonCode
+from instrbench.measure.python.under_pytest import running_test
 from instrbench.measure.run import count_all
 from instrbench.report import cells, remarks, text
 from instrbench.results.baselines import Baselines, environment_name, reviewable
@@ -55,6 +64,10 @@ _Counter = Callable[[Benchmark[Any]], CallgrindStats]
 _CI_VARIABLES = ("CI", "BUILD_NUMBER", "TF_BUILD")
 _UPDATE = "`pytest --instrbench-update`"
 _UNTIMED = "The `time` setting does not apply under pytest. `instrbench run` times these tests."
+_PICKLE_IT = (
+    "To count a pickled copy of the call instead, which sees nothing that the test has patched, "
+    "mark the test `@pytest.mark.instrbench(in_place=False)`."
+)
 
 
 class Instructions:
@@ -173,7 +186,7 @@ class Instructions:
     def _run(self, benchmark: Benchmark[Any], spec: Spec, is_block: bool) -> CallgrindStats:
         with _showing_progress(self._config, benchmark.name):
             if isinstance(benchmark.code, PythonCode) and self._may_run_in_place():
-                return count_in_place(self._item, benchmark, spec, self._earlier, is_block)
+                return _count_in_place(self._item, benchmark, spec, self._earlier, is_block)
             return count_all([benchmark], RunOptions())[benchmark.name]
 
     def _count(
@@ -299,3 +312,46 @@ def _showing_progress(config: pytest.Config, name: str) -> Iterator[None]:
     with progress(write, is_terminal) as activity:
         activity("counting" if is_terminal else f"counting {name}")
         yield
+
+
+def _count_in_place(
+    item: pytest.Item, benchmark: Benchmark[Any], spec: Spec, earlier: Earlier, is_block: bool
+) -> CallgrindStats:
+    """Count in the worker's copy of the test. A failure is a result with an `error`."""
+    target = benchmark.target
+
+    def count(same: Benchmark[Any], options: RunOptions) -> Results:
+        try:
+            return target.count(same, options)
+        except Skipped as reason:
+            raise MeasurementError(f"Under Valgrind, the test was skipped: {reason}") from None
+        except Uncounted as stopped:
+            if not stopped.answer:
+                raise
+            problem = f"The test gave the call other input under Valgrind: {stopped.answer}"
+            raise MeasurementError(problem) from None
+
+    if not spec.options["cwd"]:  # If the test has changed folder, it will do so there too.
+        benchmark = replace(benchmark, cwd=item.config.invocation_params.dir)
+    request = {"runs_outside_too": True, "outline": None if is_block else outline(spec)}
+    placed = in_place(benchmark, _launch(item), node_name(item), earlier, **request)
+    stats = count_all([replace(placed, target=replace(target, count=count))], RunOptions())[
+        placed.name
+    ]
+    if stats.error is None or is_block:
+        return stats
+    return replace(stats, error=f"{stats.error}\n{_PICKLE_IT}")
+
+
+def _launch(item: pytest.Item) -> Launch:
+    """The test's worker. It is the same for all tests of a file, however pytest was started."""
+    config, file = item.config, real_path(item.path)
+    root, inifile = search_path.real(config.rootpath), config.inipath and real_path(config.inipath)
+    needed = search_path.providers(named_plugins(config))
+    loaded = plugins(config.pluginmanager.has_plugin)
+    return Launch(
+        home=root,
+        path=tuple(search_path.for_pickled_code([file.parent], needed, running_test())),
+        packages=tuple(search_path.editable_packages().items()),
+        runner=runner_for_file(file, root, inifile, forwarded_flags(config), loaded),
+    )

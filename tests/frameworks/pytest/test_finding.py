@@ -7,7 +7,7 @@ import pytest
 
 from instrbench.errors import SuiteError
 from instrbench.frameworks.find import find_benchmarks
-from instrbench.frameworks.pytest.files import benchmark_files
+from instrbench.frameworks.pytest.collection import benchmark_files
 from instrbench.frameworks.search import NoBenchmarkError, Search, SuiteImportError
 from instrbench.settings import Settings
 

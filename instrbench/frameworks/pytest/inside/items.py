@@ -6,6 +6,10 @@ The pytest that a user runs and the one inside the worker must agree on both, so
 from __future__ import annotations
 
 import os
+import re
+import sys
+from functools import cache
+from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +26,7 @@ __tracebackhide__ = True
 
 NESTED = "Nothing else can be counted inside a counted block. Move that out of the `with`."
 
+MARKERS = ("benchmark", "codspeed_benchmark")  # of fixtures, and of markers
 _SCALARS = (bool, int, float, str, bytes, type(None))
 _SIZED = (list, tuple, dict, set, frozenset, range, str, bytes, bytearray)
 _LONGEST_WORD = 30  # A longer string, such as a uuid, is compared by its length.
@@ -45,12 +50,53 @@ class Block:
         self._stats = stats
 
 
+def kind_of(item: pytest.Item) -> str | None:
+    """How a test says what to count: by `instructions`, a `fixture` or a `marker`."""
+    if _has_our_instructions(item):
+        return "instructions"
+    if any(name in getattr(item, "fixturenames", ()) for name in MARKERS):
+        return "fixture"
+    return "marker" if any(map(item.get_closest_marker, MARKERS)) else None
+
+
+def _has_our_instructions(item: Any) -> bool:
+    """A project's own fixture or parameter of that name hides ours, unless it asks for it."""
+    known = item._fixtureinfo.name2fixturedefs if hasattr(item, "_fixtureinfo") else {}
+    innermost = [
+        each for each in known.get("instructions", ()) if each.argname not in each.argnames
+    ]
+    return bool(innermost) and innermost[-1].func.__module__.startswith("instrbench.")
+
+
 def node_name(node: pytest.Item | pytest.Collector) -> str:
     """`file::Class::test[id]`. pytest's node id is nearly that, but varies with how it is run."""
     chain = node.listchain()
     files = [index for index, each in enumerate(chain) if isinstance(each, pytest.File)]
     file = os.path.relpath(node.path, node.config.rootpath).replace(os.sep, "/")
-    return "::".join([file, *(each.name for each in chain[files[-1] + 1 if files else -1 :])])
+    name = "::".join(["", *(each.name for each in chain[files[-1] + 1 if files else -1 :])])
+    for folder, word in _movable_folders(node.config.rootpath) if "/" in name else ():
+        escaped = folder.encode("unicode_escape").decode()  # as in the ids that pytest makes
+        name = re.sub(
+            rf"(?<![\w.>])({re.escape(folder)}|{re.escape(escaped)})(?![\w.])", word, name
+        )
+    return file + name
+
+
+@cache
+def _movable_folders(root: Path) -> list[tuple[str, str]]:
+    """Words for the folders whose paths differ between checkouts, and again under Valgrind."""
+    folders = [root, *root.parents[:-1]]
+    levels = next((n for n, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    words = {str(folders[n]): "<root>" + "/.." * n for n in range(levels + 1)}
+    words |= {sys.prefix: "<venv>"} if sys.prefix != sys.base_prefix else {}
+    words |= {os.path.realpath(folder): word for folder, word in words.items()}
+    return sorted(words.items(), key=lambda each: -len(each[0]))
+
+
+def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2].removeprefix("Skipped: ")
+    return f"expected to fail: {getattr(report, 'wasxfail', '')}".removesuffix(": ")
 
 
 def marked_keywords(item: pytest.Item) -> dict[str, Any]:

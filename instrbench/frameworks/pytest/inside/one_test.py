@@ -16,8 +16,7 @@ from instrbench.frameworks.pytest.inside.instructions_fixture import (
     InstructionsInWorker,
     give_up_when_idle,
 )
-from instrbench.frameworks.pytest.inside.items import node_name
-from instrbench.frameworks.pytest.inside.listing import kind_of, skip_reason
+from instrbench.frameworks.pytest.inside.items import kind_of, node_name, skip_reason
 from instrbench.worker import suite
 from instrbench.worker.counting import Stop
 

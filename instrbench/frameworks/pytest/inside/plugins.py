@@ -1,4 +1,4 @@
-"""Which of pytest's plugins run inside the worker.
+"""Which of pytest's plugins and flags apply inside the worker.
 
 A project's plugins must work, since its fixtures need them. But one that measures, distributes,
 reorders or times out tests would be counted too, or would take the test away from the worker.
@@ -8,6 +8,8 @@ Such a plugin is muted: its flags, markers and fixtures remain, and its other ho
 from __future__ import annotations
 
 import argparse
+import os
+import shlex
 import sys
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -40,6 +42,7 @@ MUTED = {
 # We take the place of these, installed or not. They are not even loaded: one of them runs git.
 REPLACED = {"pytest_benchmark": ("benchmark",), "pytest_codspeed": ("codspeed_benchmark",)}
 
+_PYTESTS_OWN = ("-o", "--override-ini", "-W", "--pythonwarnings", "--log-level")
 _HARMLESS_HOOKS = ("pytest_addoption", "pytest_addhooks")
 _THEIR_PREFIXES = ("--benchmark-", "--codspeed")
 _THEIR_SWITCHES = (
@@ -137,3 +140,38 @@ def _stand_in(package: str, modules: Sequence[str]) -> None:
         made.__spec__ = ModuleSpec(name, None)
         vars(made).update(BenchmarkFixture=BenchmarkFixture, FixtureAlreadyUsed=FixtureAlreadyUsed)
         setattr(sys.modules[package], name.rpartition(".")[2], made)
+
+
+def named_plugins(config: pytest.Config) -> list[str]:
+    """The plugins that were asked for by `-p` or by the environment."""
+    named = [*config.option.plugins, *os.environ.get("PYTEST_PLUGINS", "").split(",")]
+    return [name for name in map(str.strip, named) if name and not name.startswith("no:")]
+
+
+def forwarded_flags(config: pytest.Config) -> tuple[str, ...]:
+    """The flags of the user's pytest that the one inside the worker gets.
+
+    A project's flags may choose what its fixtures make, so they go along. Those that select,
+    distribute or report tests do not, since a count would then depend on them.
+    """
+    # A parser does not tell who added a flag, so the unwanted plugins fill a second one.
+    unwanted = pytest.Parser(_ispytest=True)
+    for hook in config.hook.pytest_addoption.get_hookimpls():
+        if str(hook.function.__module__).partition(".")[0] in {"_pytest", *MUTED, *REPLACED}:
+            hook.function(*(unwanted, config.pluginmanager)[: len(hook.argnames)])
+    flags = {*_PYTESTS_OWN, *(_flags(config._parser) - _flags(unwanted))}
+    kept, is_wanted = [word for name in named_plugins(config) for word in ("-p", name)], False
+    given = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *config.invocation_params.args]
+    for word in map(str, given):
+        if word.startswith("-") and not word[1:2].isdigit():
+            is_wanted = (word.partition("=")[0] if word.startswith("--") else word[:2]) in flags
+        elif word in config.option.file_or_dir:
+            is_wanted = False
+        if is_wanted:
+            kept.append(word)
+    return tuple(kept)
+
+
+def _flags(parser: pytest.Parser) -> set[str]:
+    groups = (parser._anonymous, *parser._groups)
+    return {name for group in groups for option in group.options for name in option.names()}
