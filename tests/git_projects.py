@@ -11,6 +11,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import run_here
+
 import instrbench
 from instrbench.host.build import INCLUDE
 
@@ -47,7 +49,7 @@ def program_with_regions(steps, status=0):
     """
     return {
         "main.c": main,
-        "instrbench.toml": f"build = 'cc -O2 -I{INCLUDE} main.c -o tool'",
+        "instrbench.toml": f"build = 'cc -O2 -I{INCLUDE} main.c -static -o tool'",
         "bench_it.py": "from instrbench import Timer\ntool = Timer.command(['./tool'])\n",
     }
 
@@ -108,10 +110,14 @@ class Repo:
     def run(self, *args, **options):
         """Run instrbench, which must leave the repository as it was, and print no traceback."""
         before = self.state()
-        with self.start(*args, **options) as process:
-            process.out, process.err = process.communicate()
+        process = self._run(*args, **options)
         assert "Traceback" not in process.err, process.err
         assert self.state() == before
+        return process
+
+    def _run(self, *args, **options):
+        with self.start(*args, **options) as process:
+            process.out, process.err = process.communicate()
         return process
 
     def rows(self, *args, status, **options):
@@ -130,3 +136,14 @@ class Repo:
         ours = sysconfig.get_path("purelib"), Path(instrbench.__file__).parent.parent
         (site / "instrbench.pth").write_text("".join(f"{place}\n" for place in ours))
         return site
+
+
+class QuickRepo(Repo):
+    """Runs instrbench in this process, unless it needs another interpreter or import path."""
+
+    def _run(self, *args, cwd=".", **variables):
+        if self.python != sys.executable or "PYTHONPATH" in variables:
+            return super()._run(*args, cwd=cwd, **variables)
+        done = run_here(self.top / cwd, *args, **GIT_VARIABLES | variables)
+        done.out, done.err = done.stdout, done.stderr
+        return done

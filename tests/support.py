@@ -23,6 +23,9 @@ from instrbench.settings import Settings
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT.parent / "shared" / "data"
 
+# A pytest that a test starts imports every installed plugin, and then again under Valgrind.
+PLUGINS = ("asyncio", "codspeed", "hypothesispytest", "pytest_cov", "timeout", "xdist")
+
 needs_rustc = pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
 
 ENVIRONMENT = Environment(
@@ -32,6 +35,17 @@ ENVIRONMENT = Environment(
     libc="glibc 2.36",
     compiler="gcc 12.2.0",
 )
+
+# A library to preload: a clock that only `work` moves, so that every time is exact.
+CLOCK = r"""
+#include <time.h>
+static long long now = 1000000000;
+void work(int microseconds) { now += 1000LL * microseconds; }
+int clock_gettime(clockid_t clock, struct timespec *time) {
+  time->tv_sec = now / 1000000000, time->tv_nsec = now % 1000000000;
+  return 0;
+}
+"""
 
 
 def outside_data(name):
@@ -44,6 +58,13 @@ def outside_data(name):
     return path
 
 
+def without_plugins(*kept):
+    """pytest's flags that turn off the installed plugins, but for ours and those `kept`."""
+    unwanted = [name for name in PLUGINS if name not in kept]
+    unwanted += ["xdist.looponfail"]
+    return " ".join(f"-pno:{name}" for name in unwanted)
+
+
 def wait_until(condition):
     give_up = time.monotonic() + 120
     while not condition():
@@ -51,10 +72,11 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def run_here(folder, *arguments):
-    """Run instrbench in this process, which saves its imports and shares started Valgrinds."""
+def run_here(folder, *arguments, **variables):
+    """Run instrbench in this process, which saves the half second that its imports take."""
     with chdir(folder):
-        done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        words = list(map(str, arguments))
+        done = CliRunner().invoke(main, words, env=variables, catch_exceptions=False)
     return CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
 
 

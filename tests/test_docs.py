@@ -20,7 +20,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, without_plugins
 
 import instrbench
 from instrbench import inductor, testing
@@ -28,6 +28,7 @@ from instrbench.settings import Settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^<!-- (file|run):? ?(.*?) ?-->\n```(\w*)\n(.*?)^```$", re.M | re.S)
+QUICK_PYTEST = {"PYTEST_ADDOPTS": without_plugins()}
 NEEDS = {
     "torch-compile.md": lambda: find_spec("torch"),
     "rust.md": lambda: subprocess.getstatusoutput("rustc --version")[0] == 0,
@@ -41,7 +42,7 @@ def run(command, folder):
         command,
         cwd=folder,
         # Inductor would import torch again for each instruction set, to see whether it works.
-        env=env | {"PATH": path, "CI": "", "TORCHINDUCTOR_VEC_ISA_OK": "1"},
+        env=env | {"PATH": path, "CI": "", "TORCHINDUCTOR_VEC_ISA_OK": "1"} | QUICK_PYTEST,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

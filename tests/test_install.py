@@ -5,11 +5,16 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import venv
 
 import pytest
+from git_projects import Repo
+from packaging.metadata import Metadata
 from support import ROOT
 
+PIP_INSTALL = "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation"
+WORK = "def work(): return {str(n): n for n in range(99)}"
 COUNT = """
 import instrbench
 from instrbench import Timer
@@ -39,19 +44,13 @@ def copy_source(folder):
     return folder
 
 
-@pytest.fixture
-def source(tmp_path):
-    return copy_source(tmp_path / "source")
-
-
-def install(what, folder, *options, env=None):
+def install(what, folder, env=None):
     """A venv with this package, which borrows the others from the venv of the tests."""
     venv.create(folder / "venv", symlinks=True)
     [site] = folder.glob("venv/lib/python*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     python = folder / "venv/bin/python"
-    pip = [python, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation"]
-    run(*pip, "--no-cache-dir", "--ignore-installed", *options, what, cwd=folder, env=env)
+    run(python, *PIP_INSTALL, "--no-cache-dir", "--ignore-installed", what, cwd=folder, env=env)
     return python
 
 
@@ -83,24 +82,21 @@ def test_from_a_wheel_built_from_the_sdist(from_wheel):
 
 def test_an_index_would_accept_the_sdist_and_the_wheel(from_wheel):
     folder, _ = from_wheel
-    packages = *folder.glob("*.whl"), *folder.glob("*.tar.gz")
-    said = run(
-        sys.executable, "-m", "twine", "--no-color", "check", "--strict", *packages, cwd=folder
-    )
-    assert said.count("PASSED") == 2
+    [installed] = folder.glob("venv/lib/python*/site-packages/instrbench-*/METADATA")
+    with tarfile.open(*folder.glob("*.tar.gz")) as sdist:
+        packed = sdist.extractfile(f"{sdist.next().name}/PKG-INFO").read()
+    for text in (installed.read_bytes(), packed):
+        metadata = Metadata.from_email(text, validate=True)
+        assert metadata.description_content_type == "text/markdown"
+        assert metadata.description.strip() == (ROOT / "README.md").read_text().strip()
 
 
-def test_from_a_git_url(source, tmp_path):
-    commit = (
-        "git init -q && git add . && git -c user.name=test -c user.email=test@test commit -qm one"
-    )
-    run("sh", "-c", commit, cwd=source)
-    assert_counts(install(f"git+file://{source}", tmp_path), tmp_path)
-
-
-def test_without_a_compiler_it_reads_diffs_and_reports(source, tmp_path):
-    bare = {"PATH": str(tmp_path), "CC": "absent-cc"}
-    python = install(source, tmp_path, env=bare)
+def test_from_a_git_url_without_a_compiler_it_reads_diffs_and_reports(tmp_path):
+    source = copy_source(tmp_path / "source")
+    Repo(source).git("init", "-q")
+    Repo(source).commit({})
+    python = install(f"git+file://{source}", tmp_path, env={"CC": "absent-cc"})
+    bare = {"PATH": str(tmp_path)}
     pair = ROOT / "artifacts/before.json", ROOT / "artifacts/after.json"
     for format in ("text", "html"):
         command = python.parent / "instrbench", "diff", *pair, "--format", format
@@ -109,24 +105,21 @@ def test_without_a_compiler_it_reads_diffs_and_reports(source, tmp_path):
     assert "C extension, which was not built" in run(python, "-c", trial, cwd=tmp_path, status=1)
 
 
-@pytest.mark.parametrize("kind", ["finder", "path"])
-def test_a_users_editable_install_and_pth_code_work(from_wheel, tmp_path, kind):
+def test_a_users_editable_installs_and_pth_code_work(from_wheel, tmp_path):
     """setuptools finds a flat layout through an import hook, and a src layout through a path."""
     folder, _ = from_wheel
     python = folder / "venv/bin/python"
+    [site] = folder.glob("venv/lib/python*/site-packages")
+    (site / "hook.pth").write_text("import sys; sys.hooked = True")
+    setup = "import flat, nested, sys; sys.hooked"
+    script = f"from instrbench import Timer; t = Timer('flat.work(), nested.work()', {setup!r}); "
+    script += "print(t.collect_callgrind(1).counts())"
     counts = []
-    for name in ("a", "a longer path é"):
-        project = tmp_path / name
-        package = project / ("kernels" if kind == "finder" else "src/kernels")
-        package.mkdir(parents=True)
-        (package / "data").mkdir()  # which makes setuptools list a namespace package
-        (package / "__init__.py").write_text("def work(): return {str(n): n for n in range(99)}")
-        (project / "pyproject.toml").write_text('[project]\nname = "kernels"\nversion = "1"')
-        pip = [python, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation"]
-        run(*pip, "-e", project, cwd=tmp_path)
-        [site] = folder.glob("venv/lib/python*/site-packages")
-        (site / "hook.pth").write_text("import sys; sys.hooked = True")
-        script = "from instrbench import Timer; t = Timer('work()', 'from kernels import work; "
-        script += "import sys; sys.hooked'); print(t.collect_callgrind(1).counts())"
+    for place in (tmp_path / "a", tmp_path / "a longer path é"):
+        for name, package in {"flat": "flat/flat", "nested": "nested/src/nested"}.items():
+            (place / package / "data").mkdir(parents=True)  # setuptools lists it as a namespace
+            (place / package / "__init__.py").write_text(WORK)
+            (place / name / "pyproject.toml").write_text(f'[project]\nname="{name}"\nversion="1"')
+        run(python, *PIP_INSTALL, "-e", place / "flat", "-e", place / "nested", cwd=tmp_path)
         counts.append(int(run(python, "-c", script, cwd=tmp_path)))
-    assert counts[0] == counts[1] > 10_000
+    assert counts[0] == counts[1] > 20_000

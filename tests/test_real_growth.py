@@ -96,6 +96,16 @@ def test_a_queue_made_of_a_list_is_caught():
         assert_growth({n: timer.collect_callgrind(1) for n, timer in timers.items()}, "n")
 
 
+# Imports that come first are made once, by a worker that the two tests below share.
+IMPORTS = """
+from instrbench.gate.diff import diff
+from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.reader import read_profile
+from instrbench.results.stats import CallgrindStats, TaskSpec
+from instrbench.results.symbols import Symbol
+"""
+
+
 def write_profile(path, functions, cost):
     """Each function has two lines, and calls the next."""
     lines, total = ["# callgrind format", "version: 1", "events: Ir", "fl=(1) k.c"], 0
@@ -109,21 +119,16 @@ def write_profile(path, functions, cost):
 
 
 def test_the_reader_is_no_worse_than_n_log_n(tmp_path):
-    setup = "from instrbench.results.reader import read_profile"
     counts = {}
     for n in SMALL:
         path = write_profile(tmp_path / f"{n:04}.out", n, 10)
-        counts[n] = Timer(f"read_profile({path!r})", setup, warmup=1).collect_callgrind(1)
+        counts[n] = Timer(f"read_profile({path!r})", IMPORTS, warmup=1).collect_callgrind(1)
     assert_growth(counts, "n log n")
 
 
-# Imports that come first are made once, by the worker.
-DIFF_SETUP = """
-from instrbench.gate.diff import diff
-from instrbench.results.costs import Costs, FunctionCost
-from instrbench.results.stats import CallgrindStats, TaskSpec
-from instrbench.results.symbols import Symbol
-
+DIFF_SETUP = (
+    IMPORTS
+    + """
 n = SIZE
 
 def side(tag, cost):
@@ -139,6 +144,7 @@ def side(tag, cost):
 
 base, head = side("a", 100), side("b", 200)
 """
+)
 
 
 def test_the_diff_is_no_worse_than_n_log_n():

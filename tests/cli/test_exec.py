@@ -4,12 +4,11 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import ROOT, run_here
+from support import ROOT, run_here, wait_until
 
 from instrbench import Artifact
 
@@ -37,13 +36,6 @@ def processes_with(word):
     return found
 
 
-def wait_until(condition):
-    give_up = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.05)
-
-
 def test_two_levels_of_gzip_are_gated_against_each_other():
     assert (
         run_here(".", "exec", "--baseline=b.json", "--accept", "gzip", "-1c", "text").returncode
@@ -55,7 +47,7 @@ def test_two_levels_of_gzip_are_gated_against_each_other():
 
 
 def test_a_file_a_redirection_and_a_pipe_are_the_same_input():
-    run(*EXEC, "-o", "named", "--stdin=text", "--repeats=2", "--name=sum", "cksum")
+    run_here(".", "exec", "-o", "named", "--stdin=text", "--repeats=2", "--name=sum", "cksum")
     with open("text") as text:
         run(*EXEC, "-o", "redirected", "--name=sum", "cksum", stdin=text)
     run(*EXEC, "-o", "piped", "--name=sum", "cksum", input=TEXT)
@@ -65,23 +57,26 @@ def test_a_file_a_redirection_and_a_pipe_are_the_same_input():
 
 
 def test_input_that_comes_too_late_is_an_error():
-    script = "touch started; until [ -e written ]; do :; done"
+    script = ": > started; read line < written"
+    os.mkfifo("written")
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*EXEC, "sh", "-c", script], **pipes) as process:
         wait_until(Path("started").exists)
         print("late", file=process.stdin, flush=True)
-        Path("written").touch()
+        Path("written").write_text("\n")
         assert "--stdin -" in process.stderr.read()
     assert process.returncode == 1
 
 
 def test_a_failure_is_reported_with_its_last_output_only():
-    script = "head -c 1G /dev/zero; head -c 50M /dev/zero >&2; printf '\\n%s' $WORD >&2; exit 5"
-    done = run(*EXEC, "-o", "a.json", "-e", "WORD=bye", "--format=json", "sh", "-c", script)
+    script = "head -c 50M /dev/zero; head -c 5M /dev/zero >&2; printf '\\n%s' $WORD >&2; exit 5"
+    done = run_here(
+        ".", "exec", "-o", "a.json", "-e", "WORD=bye", "--format=json", "sh", "-c", script
+    )
     (benchmark,) = json.loads(done.stdout)["benchmarks"]
     assert (done.returncode, benchmark["total"]) == (1, None)
     assert benchmark["error"].startswith("The program sh exited with status 5.")
-    assert benchmark["error"].endswith("bye")
+    assert "bye" in benchmark["error"].split()
     assert Path("a.json").stat().st_size < 10_000
 
 
@@ -96,7 +91,8 @@ def test_wrong_usage(arguments):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL, "timeout"])
 def test_no_valgrind_is_left_behind(ending, tmp_path):
     word = str(tmp_path)
-    script = f"setsid sh -c ': > started; while :; do :; done' {word} & wait"
+    spin = "n=0; while [ $n -lt 1000000 ]; do n=$((n + 1)); done"  # for minutes, under Valgrind
+    script = f"setsid sh -c ': > started; {spin}' {word} & wait"
     command = [*EXEC, *(["--timeout=2"] if ending == "timeout" else []), "sh", "-c", script, word]
     with subprocess.Popen(
         command,
@@ -135,7 +131,9 @@ def test_the_cmake_example_is_gated(monkeypatch):
     assert "split_words" in done.stdout
 
     kept = Path("words/baseline.json").read_text()
-    assert run(*EXEC, "--baseline=words/baseline.json", "--accept", "false").returncode == 1
+    assert (
+        run_here(".", "exec", "--baseline=words/baseline.json", "--accept", "false").returncode == 1
+    )
     assert Path("words/baseline.json").read_text() == kept
 
 
@@ -146,7 +144,7 @@ def test_a_suite_counts_zlib_and_a_command():
     Path("suite/bench_tool.py").write_text(
         "from instrbench import Timer\ntool = Timer.command(['./tool'], stdin='../text')"
     )
-    assert run(*EXEC[:-1], "run", "suite", "-o", "a.json").returncode == 0
+    assert run_here(".", "run", "suite", "-o", "a.json").returncode == 0
     results = Artifact.load("a.json")
     assert "libz" in results["adler32"].stats()[0].function
     assert 65536 < results["adler32"].counts() < 10 * 65536

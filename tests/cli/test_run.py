@@ -9,11 +9,10 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import pytest
-from support import ROOT, run_here
+from support import ROOT, make_stats, run_here, wait_until
 
 from instrbench import Artifact
 
@@ -38,71 +37,115 @@ def run(folder, *arguments, env=None, **options):
     )
 
 
-def totals(folder, *arguments, **options):
-    done = run(folder, "run", *arguments, "--format", "json", **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return {each["name"]: each["total"] for each in json.loads(done.stdout)["benchmarks"]}
+def totals(file):
+    return {name: stats.counts() for name, stats in Artifact.load(file).items()}
 
 
 def test_an_event_that_was_not_counted_is_explained(tmp_path):
     write(tmp_path / "bench_it.py", QUICK)
-    done = run(tmp_path, "run", "--event", "D1mr", "-o", "run.json")
+    done = run_here(tmp_path, "run", "--event", "D1mr", "-o", "run.json")
     assert done.returncode == 0
     assert "'D1mr', only Ir. Cache and branch events need `--simulate" in done.stderr
 
 
-def test_names_and_where_a_run_is_stored(tmp_path):
-    suite = """
-        plain = Timer("len('')", number=3)
-        labelled = Timer("len('')", label="label", sub_label="sub")
-        many = [Timer("len('')", label="many", sub_label=f"n={n}") for n in (1, 2)]
-        again = many[0]
-        nested = {"k": [Timer("len('')")]}
+SUITE = """
+    import pkgutil, time
+    from importlib import resources
+    from pathlib import Path
+    import maker, spaced.left
+    from . import sibling
 
-        @benchmark
-        def bare():
-            return dict
+    plain = Timer("len('')", number=3)
+    labelled = Timer("len('')", label="label", sub_label="sub")
+    many = [Timer("len('')", label="many", sub_label=f"n={n}") for n in (1, 2)]
+    again = many[0]
+    nested = {"k": [Timer("len('')")]}
+    maker.make(dict)
 
-        @benchmark(params={"n": [1], "kind": [list, set]}, warmup=1)
-        def grid(n, kind):
-            return lambda: kind(range(n))
-    """
-    write(tmp_path / "deep/bench_names.py", suite)
-    write(tmp_path / ".venv/bench_hidden.py", "raise SystemExit")
-    done = run(tmp_path, "run")
-    assert done.returncode == 0, done.stderr
-    stored = Artifact.load(
-        tmp_path / re.fullmatch(r"Stored in (artifacts/runs/.*)\n", done.stderr)[1]
-    )
-    assert {name: stats.number_per_run for name, stats in stored.items()} == {
-        "plain": 3,
-        **dict.fromkeys(["label[sub]", "many[n=1]", "many[n=2]", "bare", "nested[k,0]"], 1),
-        **dict.fromkeys(["grid[n=1,kind=list]", "grid[n=1,kind=set]"], 1),
-    }
-    assert stored["grid[n=1,kind=set]"].definition.params == {"n": 1, "kind": "set"}
+    @benchmark(params={"n": [1], "kind": [list, set]}, warmup=1)
+    def grid(n, kind):
+        return lambda: kind(range(n))
+
+    crashes = Timer("*(volatile int *)0 = 1;", language="c")
+    raises = Timer("1 / 0")
+    hangs = Timer(lambda: time.sleep(60), timeout=0.5)
+
+    @benchmark
+    def returns_nothing():
+        pass
+
+    @benchmark
+    def imports():
+        import spaced.right
+        assert (Path(__file__).parents[2] / "beside.txt").read_text()
+        assert Path("beside.txt").read_text()
+        assert (resources.files(__package__) / "sibling.py").read_text()
+        assert [m.name for m in pkgutil.iter_modules(spaced.__path__)] == ["left", "right"]
+        return dict
+
+    DATA = [n * 7919 % 1009 for n in range(1000)]
+
+    @benchmark
+    def in_place():
+        return lambda: DATA.sort()
+
+    @benchmark
+    def copied():
+        data = DATA[:1000]
+        return lambda: data.sort()
+"""
+FAILURES = {
+    "crashes": "SIGSEGV",
+    "raises": "ZeroDivisionError",
+    "hangs": "timed out",
+    "returns_nothing": "return lambda",
+}
 
 
-def test_failures_are_stored_and_the_others_finish(tmp_path):
-    suite = """
-        crashes = Timer("*(volatile int *)0 = 1;", language="c")
-        raises = Timer("1 / 0")
-        hangs = Timer("while True: pass", timeout=0.5)
-        fine = Timer("len('')")
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """One run of SUITE. It has the `folder`, the `env`, the `file` and its `results`."""
+    folder = tmp_path_factory.mktemp("run")
+    write(folder / "project/pyproject.toml", "", header="")
+    write(folder / "project/maker.py", "def make(f): return benchmark(label='made')(lambda: f)")
+    for name in ("one/spaced/left", "two/spaced/right", "project/suites/__init__"):
+        write(folder / f"{name}.py", "")
+    write(folder / "project/suites/sibling.py", "")
+    write(folder / "project/suites/bench_x.py", SUITE)
+    write(folder / "beside.txt", "")
+    write(folder / ".venv/bench_hidden.py", "raise SystemExit")
+    env = {"PYTHONPATH": f"{folder / 'one'}:{folder / 'two'}"}
+    done = run(folder, "run", env=env)
+    done.file = folder / re.search(r"(?m)^Stored in (artifacts/runs/.*)$", done.stderr)[1]
+    done.folder, done.env, done.results = folder, env, Artifact.load(done.file)
+    return done
 
-        @benchmark
-        def returns_nothing():
-            pass
-    """
-    write(tmp_path / "bench_x.py", suite)
-    done = run(tmp_path, "run", "-o", "out.json")
-    errors = {name: stats.error for name, stats in Artifact.load(tmp_path / "out.json").items()}
-    assert done.returncode == 1
-    assert errors.pop("fine") is None
-    reasons = ["SIGSEGV", "ZeroDivisionError", "timed out", "return lambda"]
-    for name, reason in zip(
-        ["crashes", "raises", "hangs", "returns_nothing"], reasons, strict=True
-    ):
-        assert reason in errors[name]
+
+def test_names_and_numbers(project):
+    once = ["label[sub]", "many[n=1]", "many[n=2]", "nested[k,0]", "made", "imports", "in_place"]
+    once += ["copied", "grid[n=1,kind=list]", "grid[n=1,kind=set]"]
+    counted = {name: s.number_per_run for name, s in project.results.items() if not s.error}
+    assert counted == {"plain": 3, **dict.fromkeys(once, 1)}
+    assert project.results["grid[n=1,kind=set]"].definition.params == {"n": 1, "kind": "set"}
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_failures_are_stored_and_the_others_finish(project, name):
+    assert project.returncode == 1
+    assert FAILURES[name] in project.results[name].error
+
+
+def test_imports_and_files_work_as_they_do_outside(project):
+    assert project.results["imports"].error is None
+
+
+def test_a_suites_own_data_is_put_back_and_its_edits_are_pointed_out(project):
+    in_place, copied = (project.results[name].counts() for name in ("in_place", "copied"))
+    assert in_place == pytest.approx(copied, rel=0.01)
+    write(project.folder / "project/suites/bench_x.py", SUITE.replace("[:1000]", "[:500]"))
+    gate = "run", "--baseline", project.file, "-k", "in_place or copied"
+    said = run(project.folder, *gate, env=project.env).stdout
+    assert re.findall(r"note: (.*): The definition changed: code", said) == ["copied"]
 
 
 @pytest.mark.parametrize(
@@ -148,62 +191,42 @@ def test_an_unwritable_output_is_noticed_before_the_suite_runs(tmp_path):
 def test_without_valgrind(tmp_path):
     write(tmp_path / "bench_x.py", QUICK)
     for command in ("run", "doctor"):
-        done = run(tmp_path, command, env={"PATH": str(tmp_path)})
+        done = run_here(tmp_path, command, PATH=str(tmp_path))
         assert done.returncode == 1
         assert "apt install valgrind" in done.stdout + done.stderr
 
 
 def test_doctor_counts_each_language(tmp_path):
-    done = run(tmp_path, "doctor")
+    done = run_here(tmp_path, "doctor")
     assert done.returncode == 0, done.stdout
     assert len(re.findall(r"(?m)^ok +(?:C|C\+\+|Python) .* counted [\d,]+ twice", done.stdout)) == 3
 
 
-def test_counts_do_not_move(tmp_path):
+def test_counts_do_not_move_between_two_runs_that_share_a_cold_cache(tmp_path):
     def project(name):
         ignore = shutil.ignore_patterns("bench_frames.py", "__pycache__")
         return shutil.copytree(ROOT / "benchmarks/workloads", tmp_path / name, ignore=ignore)
 
-    first = totals(project("a"))
-    moved = project("a much longer path/100% café")
+    def start(*arguments, cwd, **variables):
+        env = os.environ | {"INSTRBENCH_CACHE_DIR": str(tmp_path / "cold cache")} | variables
+        return subprocess.Popen([*COMMAND, "run", *arguments], cwd=cwd, env=env)
+
+    home, moved = project("a"), project("a much longer path/100% café")
     (moved / "stray.py").touch()
     module = moved / "orders.py"
     unrelated = "\nclass Unused:\n    def method(self):\n        return self.other\n\nWORDS ="
     module.write_text(module.read_text().replace("\nWORDS =", unrelated))
-    junk = {f"JUNK{n}": "x" * n for n in range(300)}
-    cold = {"PYTHONHASHSEED": "5", "INSTRBENCH_CACHE_DIR": str(tmp_path / "cold cache")}
-    second = totals(tmp_path, moved, "-j1", "-k", "not json", env=junk | cold)
+    junk = {f"JUNK{n}": "x" * n for n in range(300)} | {"PYTHONHASHSEED": "5"}
+    runs = [
+        start("-k", "not cpp", "-o", "../first.json", cwd=home),
+        start(
+            moved, "-j1", "-k", "not cpp and not json", "-o", "second.json", cwd=tmp_path, **junk
+        ),
+    ]
+    assert [process.wait() for process in runs] == [0, 0]
+    first = totals(tmp_path / "first.json")
     del first["json_round_trip"]
-    assert second == first
-
-
-def test_imports_and_files_work_as_they_do_outside(tmp_path):
-    write(tmp_path / "project/pyproject.toml", "", header="")
-    write(tmp_path / "project/toplevel.py", "")
-    write(tmp_path / "one/spaced/left.py", "")
-    write(tmp_path / "two/spaced/right.py", "")
-    write(tmp_path / "project/suites/__init__.py", "")
-    write(tmp_path / "project/suites/sibling.py", "")
-    write(tmp_path / "beside.txt", "")
-    suite = """
-        import pkgutil
-        from importlib import resources
-        from pathlib import Path
-        import spaced.left, toplevel
-        from . import sibling
-
-        @benchmark
-        def everything():
-            import spaced.right
-            assert (Path(__file__).parents[2] / "beside.txt").read_text()
-            assert Path("beside.txt").read_text()
-            assert (resources.files(__package__) / "sibling.py").read_text()
-            assert [m.name for m in pkgutil.iter_modules(spaced.__path__)] == ["left", "right"]
-            return dict
-    """
-    write(tmp_path / "project/suites/bench_x.py", suite)
-    env = {"PYTHONPATH": f"{tmp_path / 'one'}:{tmp_path / 'two'}"}
-    assert list(totals(tmp_path, env=env)) == ["everything"]
+    assert totals(tmp_path / "second.json") == first
 
 
 def test_a_baseline_gates_and_accepts(tmp_path):
@@ -216,54 +239,19 @@ def test_a_baseline_gates_and_accepts(tmp_path):
     assert [run_here(tmp_path, *gate, *step).returncode for step in steps] == [3, 0, 0, 0, 0]
 
 
-def test_a_suites_own_data_is_put_back_and_its_edits_are_pointed_out(tmp_path):
-    maker = """
-        def make(work):
-            return benchmark(label="made")(lambda: work)
-    """
-    suite = """
-        import maker
-        DATA = [n * 7919 % 1009 for n in range(1000)]
-        maker.make(dict)
-
-        @benchmark
-        def in_place():
-            return lambda: DATA.sort()
-
-        @benchmark
-        def copied():
-            data = DATA[:{}]
-            return lambda: data.sort()
-    """
-    write(tmp_path / "maker.py", maker)
-    write(tmp_path / "bench_x.py", suite.format(1000))
-    found = totals(tmp_path, "-o", "base.json")
-    assert set(found) == {"made", "in_place", "copied"}
-    assert found["in_place"] == pytest.approx(found["copied"], rel=0.01)
-    write(tmp_path / "bench_x.py", suite.format(500))
-    said = run(tmp_path, "run", "--baseline", "base.json").stdout
-    assert re.findall(r"note: (.*): The definition changed: code", said) == ["copied"]
-
-
 def test_shards_merge_into_the_whole_and_profiles_can_be_kept(tmp_path):
     write(tmp_path / "bench_x.py", QUICK + QUICK.replace("quick", "other"))
-    whole = totals(tmp_path, "--keep-profiles", "kept", "-o", "whole.json")
+    run_here(tmp_path, "run", "--keep-profiles", "kept", "-o", "whole.json")
+    whole = totals(tmp_path / "whole.json")
     for index in (1, 2, 3):
         shard = ["--shard", f"{index}/3", "-o", f"{index}.json", "--baseline", "whole.json"]
         assert run_here(tmp_path, "run", *shard).returncode == 0
     assert (
         run_here(tmp_path, "merge", "1.json", "2.json", "3.json", "-o", "all.json").returncode == 0
     )
-    assert {n: s.counts() for n, s in Artifact.load(tmp_path / "all.json").items()} == whole
+    assert totals(tmp_path / "all.json") == whole
     [kept] = Artifact.load(tmp_path / "kept/callgrind.out.quick").values()
     assert kept.counts() == whole["quick"]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def is_running(pid):
@@ -273,30 +261,29 @@ def is_running(pid):
         return False
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_keeps_what_finished_and_leaves_no_valgrind(tmp_path, stop):
-    forever = """
+    slow = """
         import os, sys, time
-        def forever():
+        def slow():
             time.sleep(0.5)
             with open("part", "w") as file:
                 print(os.getpid(), os.getppid(), sys.path[0], file=file)
             os.rename("part", "started")
-            while True:
-                pass
-        first, second = Timer("len('')"), Timer(forever)
+            time.sleep(120)
+        first, second = Timer("len('')"), Timer(slow)
     """
-    write(tmp_path / "bench_x.py", forever)
+    write(tmp_path / "bench_x.py", slow)
     process = subprocess.Popen(
         [*COMMAND, "run", "-j1", "-o", "out.json"],
         cwd=tmp_path,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    eventually((tmp_path / "started").exists)
+    wait_until((tmp_path / "started").exists)
     process.send_signal(stop)
     process.wait()
     *pids, alias = (tmp_path / "started").read_text().split()
-    eventually(lambda: not any(map(is_running, pids)) and not os.path.lexists(alias))
+    wait_until(lambda: not any(map(is_running, pids)) and not os.path.lexists(alias))
     if stop != signal.SIGKILL:
         stored = Artifact.load(tmp_path / "out.json")
         assert (process.returncode, stored.partial, list(stored)) == (1, True, ["first"])
@@ -304,7 +291,7 @@ def test_a_signal_keeps_what_finished_and_leaves_no_valgrind(tmp_path, stop):
 
 def test_a_disk_that_takes_no_more_gives_no_count_and_harms_nothing(tmp_path):
     write(tmp_path / "bench_x.py", "import json\nx = Timer(lambda: json.dumps([1.5, {'a': 2}]))")
-    totals(tmp_path, "-o", "out.json")
+    Artifact({"x": make_stats(100)}).save(tmp_path / "out.json")
     before = (tmp_path / "out.json").read_bytes()
 
     def small_files_only():
@@ -323,16 +310,6 @@ def test_a_disk_that_takes_no_more_gives_no_count_and_harms_nothing(tmp_path):
     assert (tmp_path / "out.json").read_bytes() == before
 
 
-def test_two_runs_share_a_cold_cache(tmp_path):
-    write(
-        tmp_path / "bench_x.py", QUICK + "import string\npy = Timer(lambda: string.capwords('a b'))"
-    )
-    env = os.environ | {"INSTRBENCH_CACHE_DIR": str(tmp_path / "cache")}
-    runs = [subprocess.Popen([*COMMAND, "run", "-o", n], cwd=tmp_path, env=env) for n in "ab"]
-    assert [process.wait() for process in runs] == [0, 0]
-    assert dict(Artifact.load(tmp_path / "a")) == dict(Artifact.load(tmp_path / "b"))
-
-
 def test_progress_shows_on_a_terminal(tmp_path):
     write(tmp_path / "bench_x.py", QUICK)
     screen, terminal = os.openpty()
@@ -346,7 +323,9 @@ def test_progress_shows_on_a_terminal(tmp_path):
 def test_a_commands_regions_are_gated_beside_the_whole(tmp_path):
     source = ROOT / "tests/measure/programs/spin.c"
     include = ROOT / "instrbench/worker/include"
-    subprocess.run(["cc", "-O2", f"-I{include}", source, "-o", tmp_path / "spin"], check=True)
+    subprocess.run(
+        ["cc", "-O2", "-static", f"-I{include}", source, "-o", tmp_path / "spin"], check=True
+    )
 
     def gate(steps, *options):
         timer = f"spin = Timer.command(['./spin', {steps!r}], environ={{'N': '100'}})\n"

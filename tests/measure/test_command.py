@@ -313,11 +313,13 @@ class TestRegions:
         assert units(stats) == 2
         assert "Several threads" in stats.warnings[0]
 
-    def test_one_that_is_entered_often_is_announced(self, spin):
+    def test_one_that_is_entered_often_is_announced(self, spin, monkeypatch):
+        # Far below the entries, since the last ones may be read only after the program's end.
+        monkeypatch.setattr("instrbench.measure.program.run._MANY_ENTRIES", 50)
         said = []
-        stats = regions(spin, "*", turns=5000, announce=said.append)["often"]
-        assert own(stats, "spin") == 5000 * 21
-        assert stats.facts["entries"] == 5000
+        stats = regions(spin, "*", turns=500, announce=said.append)["often"]
+        assert own(stats, "spin") == 500 * 21
+        assert stats.facts["entries"] == 500
         assert len(said) == 1
 
     def test_a_kept_profile_holds_only_its_region(self, spin, tmp_path):

@@ -93,7 +93,8 @@ def test_declared_names(setup, names):
 
 
 def test_a_thread_that_is_not_waited_for_is_pointed_out():
-    work = "#include <pthread.h>\nvoid *work(void *unused) { for (;;) keep(unused); }"
+    work = "#include <pthread.h>\n"
+    work += "void *work(void *unused) { for (int i = 0; i < 2e9; i++) keep(i); return unused; }"
     stats = count("pthread_t t; pthread_create(&t, 0, work, 0);", "", work, warmup=0)
     assert "threads were still working" in stats.warnings[0]
 
@@ -153,8 +154,8 @@ def test_children_and_grandchildren_are_counted_once(tmp_path):
 @pytest.mark.parametrize(
     ("stmt", "setup"),
     [
-        ("if (!fork()) pause();", ""),
-        ("keep(getpid());", "if (!fork()) pause();"),
+        ("if (!fork()) sleep(120), _exit(0);", ""),
+        ("keep(getpid());", "if (!fork()) sleep(120), _exit(0);"),
         ('keep(system("(true); true"));', ""),
         ("if (!vfork()) _exit(0); wait(0);", ""),
     ],
@@ -173,7 +174,7 @@ def test_a_child_that_is_left_out_is_a_stored_warning(stmt, setup, tmp_path):
         ("*(volatile int *)0 = 1;", "segmentation fault (SIGSEGV).\n  in the statement (<stmt>:1)"),
         ("assert(1 > 2);", "Assertion `1 > 2' failed"),
         ("exit(0);", "exited with status 0. It must return to be counted"),
-        ("for (;;) keep(0);", "timed out after 1 s"),
+        ("for (long i = 0; i < 1e10; i++) keep(i);", "timed out after 1 s"),
         pytest.param(
             '__asm__ volatile(".byte 0x62, 0xf1, 0x7c, 0x48, 0x58, 0xc0");',
             "AVX-512 instruction, which Valgrind cannot. Build it with `-march=x86-64-v3`",
@@ -201,8 +202,10 @@ def test_a_compile_error_shows_the_users_lines_only():
     assert "statement.c" not in str(failure.value)
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang", "g++", "clang++"])
-@pytest.mark.parametrize("stmt", ["keep(1", "if (1) {"])
+@pytest.mark.parametrize(
+    ("stmt", "compiler"),
+    [("keep(1", "gcc"), ("keep(1", "clang++"), ("if (1) {", "g++"), ("if (1) {", "clang")],
+)
 def test_an_open_bracket_does_not_show_the_harness(stmt, compiler):
     with pytest.raises(MeasurementError) as failure:
         count(stmt, language="c++" if "++" in compiler else "c", compiler=compiler)

@@ -8,26 +8,17 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from support import run_here
+from support import CLOCK, run_here
 
 from instrbench import Timer
 from instrbench.errors import MeasurementError
 from instrbench.host.build import INCLUDE
 from instrbench.host.scratch import built_library
-from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
 from instrbench.measure.program import native
 from instrbench.settings import Settings
 
-CLOCK = r"""
-#include <time.h>
-static long long now = 1000000000;
-void work(int microseconds) { now += 1000LL * microseconds; }
-int clock_gettime(clockid_t clock, struct timespec *time) {
-  time->tv_sec = now / 1000000000, time->tv_nsec = now % 1000000000;
-  return 0;
-}
-"""
 DECLARED = """
 #include <dlfcn.h>
 #define work ((void (*)(int))dlsym(0, "work"))
@@ -193,63 +184,12 @@ def test_a_compiled_timer_that_crashes_or_hangs_says_so(no_valgrind):
     with pytest.raises(MeasurementError, match="SIGABRT"):
         Timer("abort();", global_setup="#include <stdlib.h>", language="c").timeit(1)
     with pytest.raises(MeasurementError, match="timed out"):
-        Timer("pause();", global_setup="#include <unistd.h>", language="c", timeout=0.1).timeit(1)
+        Timer("sleep(60);", global_setup="#include <unistd.h>", language="c", timeout=0.1).timeit(1)
 
 
 def test_a_command_is_started_once_for_each_run(no_valgrind, tmp_path):
     result = Timer.command(["sh", "-c", "echo >> starts"], cwd=tmp_path).timeit(3)
     assert (tmp_path / "starts").read_text() == "\n" * (2 + 3) and result.median > 0
-
-
-TESTS = """
-import ctypes
-work = getattr(ctypes.CDLL(None), "work", abs)
-
-def test_call(benchmark):
-    work(5000)
-    benchmark(work, 3)
-
-def test_pedantic(benchmark):
-    benchmark.pedantic(work, (4,), rounds=2, iterations=3)
-
-def test_counts(instructions):
-    instructions.count(lambda: work(5))
-    with instructions.counting():
-        work(6)
-"""
-ASV = """
-import ctypes
-work = getattr(ctypes.CDLL(None), "work", abs)
-
-class Suite:
-    def setup_cache(self): return 7
-    def setup(self, cost): work(5000)
-    def time_work(self, cost): work(cost)
-"""
-
-
-def test_pytests_and_asvs_benchmarks(folder, tmp_path, monkeypatch):
-    (tmp_path / "test_it.py").write_text(TESTS)
-    (tmp_path / "asv.conf.json").write_text("{}")
-    (tmp_path / "benchmarks").mkdir()
-    (tmp_path / "benchmarks" / "__init__.py").touch()
-    (tmp_path / "benchmarks" / "it.py").write_text(ASV)
-    clock, usual = {"LD_PRELOAD": str(folder / "clock.so")}, Benchmark.process_environment.fget
-    with_clock = property(lambda self: usual(self) | (clock if self.native else {}))
-    monkeypatch.setattr(Benchmark, "process_environment", with_clock)
-    done = run_here(tmp_path, "run", "--time", "-o", "run.json", "--format", "json")
-    rows = json.loads(done.stdout)["benchmarks"]
-    assert {row["name"].rpartition(":")[2]: row["time"]["median"] * 1e6 for row in rows} == (
-        pytest.approx(
-            {
-                "test_call": 3,
-                "test_pedantic": 4,
-                "test_counts": 5,
-                "test_counts#2": 6,
-                "it.Suite.time_work": 7,
-            }
-        )
-    )
 
 
 def test_a_library_that_is_passed_on_stays_loaded_beside_the_clock(tmp_path, monkeypatch):

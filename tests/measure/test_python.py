@@ -185,6 +185,15 @@ def test_an_array_is_put_back_in_place():
     assert "strided view" in count(array[::2].copy).warnings[0]
 
 
+def test_numpy_is_exact_and_its_version_is_recorded():
+    import numpy
+
+    timer = Timer(lambda xs: numpy.sort(xs), lambda: numpy.random.rand(100), rerun_setup=False)
+    first, second = timer.collect_callgrind(1, repeats=2)
+    assert first.counts() == second.counts()
+    assert first.environment.packages == {"numpy": numpy.__version__}
+
+
 def test_a_thread_that_is_not_waited_for_is_pointed_out():
     stats = count(lambda: threading.Thread(target=busy, args=(10**7,)).start(), warmup=0)
     assert "threads were still working" in stats.warnings[0]
@@ -202,9 +211,10 @@ def test_a_stream_is_rewound():
     assert count(lambda: stream.readlines()).counts() > 500 * 100
 
 
-def test_a_slow_repeated_setup_is_pointed_out():
+def test_a_slow_repeated_setup_is_pointed_out(monkeypatch):
+    monkeypatch.setattr("instrbench.measure.forkserver.results._SLOW_SETUP_SECONDS", 0.1)
     stats = count(
-        "len(xs) + len(xs)", "import time; time.sleep(0.7); xs = []", rerun_setup=True, warmup=6
+        "len(xs) + len(xs)", "import time; time.sleep(0.4); xs = []", rerun_setup=True, warmup=6
     )
     assert "repeating its set-up" in stats.warnings[0]
 
@@ -312,7 +322,7 @@ def test_an_exception_shows_the_users_lines_only():
         ({"stmt": "exit(3)"}, "exit(3) was called"),
         ({"stmt": "import os; os._exit(0)"}, "exited with status 0"),
         ({"stmt": "import os; os.abort()"}, "aborted (SIGABRT)"),
-        ({"stmt": "while True: pass", "timeout": 0.5}, "timed out after 0.5 s"),
+        ({"stmt": "import time; time.sleep(60)", "timeout": 0.5}, "timed out after 0.5 s"),
         ({"setup": "import absent_module"}, "No module named 'absent_module'"),
         ({"globals": {"lock": threading.Lock()}}, "The global `lock`, a lock, cannot be sent"),
     ],
@@ -321,12 +331,3 @@ def test_failures_give_the_reason(timer, said):
     with pytest.raises(MeasurementError) as failure:
         count(**timer)
     assert said in str(failure.value)
-
-
-def test_numpy_is_exact_and_its_version_is_recorded():
-    import numpy
-
-    timer = Timer("np.sort(xs)", "import numpy as np; xs = np.random.rand(100)")
-    first, second = timer.collect_callgrind(1, repeats=2)
-    assert first.counts() == second.counts()
-    assert first.environment.packages == {"numpy": numpy.__version__}

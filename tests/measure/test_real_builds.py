@@ -17,6 +17,7 @@ from instrbench.measure.advice import stale_warnings
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.program.names import Wanted
 from instrbench.measure.python import search_path
+from instrbench.measure.variables import FIXED_ENVIRONMENT
 from instrbench.settings import load_settings
 
 SPIN = "void {}(void) {{ for (volatile int i = 0; i < TURNS; i++) continue; }}\n"
@@ -161,9 +162,9 @@ def test_a_passed_variable_arrives_and_its_value_is_not_stored(project):
     assert SECRET not in project.path.read_text()
 
 
-def test_a_failure_names_the_variable_that_was_dropped(project):
-    assert 'pass-environ = ["DATA_HOME"]' in project["dropped"].error
-    assert "pass-environ" not in project["leak"].error
+def test_a_failed_run_points_at_the_variables_that_were_dropped(project):
+    assert project["dropped"].error.endswith(FIXED_ENVIRONMENT)
+    assert "pass-environ" not in project["broken"].error
 
 
 def test_a_failed_allocation_points_at_valgrinds_limit(project):
@@ -191,7 +192,7 @@ def test_a_program_needs_its_library_path_and_a_fresh_library(tmp_path, monkeypa
     subprocess.run(build, shell=True, cwd=tmp_path, check=True)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
     failed = run_here(tmp_path, "exec", "-o", "out.json", "./a.out")
-    assert 'pass-environ = ["LD_LIBRARY_PATH"]' in " ".join(failed.stdout.split())
+    assert FIXED_ENVIRONMENT in " ".join(failed.stdout.split())
     make_old(tmp_path / "libspin.so")
     run_here(tmp_path, "exec", "-o", "out.json", "--pass-environ", "LD_LIBRARY_PATH", "./a.out")
     (warning,) = Artifact.load(tmp_path / "out.json")["a.out"].warnings

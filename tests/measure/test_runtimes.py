@@ -198,7 +198,7 @@ def test_the_users_settings_of_a_runtime_prevail_and_a_native_run_has_none():
 @needs_rustc
 def test_a_rust_programs_hash_map_is_the_same_every_time(tmp_path):
     subprocess.run(["rustc", "-O", PROGRAMS / "hash_map.rs", "--out-dir", tmp_path], check=True)
-    repeats = Timer.command([tmp_path / "hash_map"]).collect_callgrind(repeats=3)
+    repeats = Timer.command([tmp_path / "hash_map"]).collect_callgrind(repeats=2)
     assert len({stats.counts() for stats in repeats}) == 1
     with pytest.raises(MeasurementError, match=r"#\[inline\(never\)\]"):
         count(tmp_path / "hash_map", function="hash_map::helper")

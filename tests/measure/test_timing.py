@@ -9,6 +9,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from support import run_here
 
 from instrbench import Compare, CopyIfCallgrind, Measurement, TaskSpec, Timer
 from instrbench.errors import UsageError
@@ -184,7 +185,7 @@ def test_a_set_up_imports_from_main_in_a_script_and_in_a_suite(tmp_path):
     (tmp_path / "bench_main.py").write_text(
         "from instrbench import Timer\ndef f(): pass\ncall = Timer('f()', 'from __main__ import f')"
     )
-    assert "call" in run("-m", "instrbench", "run", "-o", "run.json")
+    assert run_here(tmp_path, "run", "-o", "run.json").returncode == 0
 
 
 def test_a_statement_runs_in_its_cwd(tmp_path):

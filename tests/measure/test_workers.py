@@ -4,12 +4,16 @@ import os
 import sqlite3
 import sys
 from contextlib import closing
+from dataclasses import replace
 from types import ModuleType
 
 import pytest
 
 from instrbench import Timer
+from instrbench.measure.benchmark import RunOptions
+from instrbench.measure.choices import from_spec
 from instrbench.measure.forkserver import pool
+from instrbench.measure.python.jobs import run_job
 
 
 @pytest.fixture
@@ -20,10 +24,12 @@ def project(tmp_path, monkeypatch):
     pool.close_idle()
 
 
-def result_of(expression, project, setup="import subject"):
+def result_of(expression, project, setup="import subject", native=True, **options):
+    """The value in a worker. A native one is kept or replaced by the same rules, and is quicker."""
     stmt = f"with open('said', 'w') as said: said.write(str({expression}))"
-    Timer(stmt, f"{setup}; import os", warmup=0).collect_callgrind(1)
-    return (project / "said").read_text()
+    benchmark = from_spec(Timer(stmt, f"{setup}; import os", warmup=0, **options).spec)
+    with run_job(replace(benchmark, native=native), RunOptions()):
+        return (project / "said").read_text()
 
 
 def test_a_worker_is_reused_until_its_code_or_data_change(project):
@@ -60,12 +66,10 @@ def test_a_folder_that_was_replaced_is_not_the_working_directory(project, monkey
 
 
 def test_optimised_bytecode_is_cached_apart(project):
-    (project / "subject.py").write_text("def work(): assert sum(range(1000, 2000))")
-    optimised, plain = (
-        Timer("subject.work()", "import subject", environ=environ).collect_callgrind(1).counts()
-        for environ in ({"PYTHONOPTIMIZE": "1"}, {})
-    )
-    assert plain > 20 * optimised
+    (project / "subject.py").write_text("ASSERTED = []\nassert ASSERTED.append(1) is None")
+    environs = {"PYTHONOPTIMIZE": "1"}, {}
+    found = [result_of("subject.ASSERTED", project, environ=environ) for environ in environs]
+    assert found == ["[]", "[1]"]
 
 
 def test_a_change_to_a_module_that_the_worker_lacks_is_pointed_out(project, monkeypatch):
@@ -81,15 +85,13 @@ def test_a_worker_with_threads_is_not_forked(project):
         "from concurrent.futures import ThreadPoolExecutor\n"
         "threads = ThreadPoolExecutor(1)\nthreads.submit(int).result()"
     )
-    for number in (4, 5):
-        assert result_of(f"subject.threads.submit(abs, -{number}).result(30)", project) == str(
-            number
-        )
+    ask = "subject.threads.submit(abs, -4).result(30)"
+    assert [result_of(ask, project, native=native) for native in (True, True, False)] == ["4"] * 3
 
 
 def test_the_interpreter_looks_as_it_does_outside(project):
     facts = "(os.path.realpath(sys.prefix), os.getcwd(), 'pause' in os.getenv('LD_PRELOAD', ''))"
-    assert eval(result_of(facts, project, "import sys")) == (
+    assert eval(result_of(facts, project, "import sys", native=False)) == (
         os.path.realpath(sys.prefix),
         str(project),
         False,

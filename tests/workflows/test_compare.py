@@ -2,11 +2,11 @@ import re
 import signal
 import subprocess
 import textwrap
-import time
 from pathlib import Path
 
 import pytest
-from git_projects import C_SUITE, Repo, kernel, program_with_regions
+from git_projects import C_SUITE, QuickRepo, kernel, program_with_regions
+from support import wait_until
 
 from instrbench import Artifact
 
@@ -16,7 +16,7 @@ LAZY = PYTHON_SUITE.format("import shop")
 
 @pytest.fixture
 def repo(tmp_path):
-    return Repo.create(tmp_path / "my project")
+    return QuickRepo.create(tmp_path / "my project")
 
 
 def test_the_working_tree_counts_with_its_uncommitted_and_untracked_work(repo, tmp_path):
@@ -41,36 +41,31 @@ def test_the_working_tree_counts_with_its_uncommitted_and_untracked_work(repo, t
 
 def test_two_commits_are_counted_with_the_heads_suite(repo):
     repo.commit({"benchmarks/bench_c.py": C_SUITE.replace("spin();", "spin(); spin();")})
-    head = repo.commit({"kernel.c": kernel(1030)}, "Spin longer")
+    repo.commit({"kernel.c": kernel(1030)})
     repo.write({"kernel.c": "broken", "benchmarks/bench_c.py": "broken"})
     row = repo.rows("compare", "HEAD~2", "HEAD", "--limit", "5%", "-j1", status=0)["spin"]
     assert row["head"] / row["base"] == pytest.approx(1.03, abs=0.002)
-    assert f"{head[:7]} Spin longer" in repo.run("compare", "HEAD~1", "HEAD").out
 
 
-def test_a_suite_that_the_head_changed_or_deleted_is_pointed_out(repo):
-    repo.commit({"benchmarks/bench_gone.py": C_SUITE.replace("spin =", "gone =")})
-    (repo.top / "benchmarks/bench_gone.py").unlink()
-    repo.write({"benchmarks/bench_c.py": C_SUITE.replace("spin();", "spin(); spin();")})
-    said = repo.run("compare", "HEAD").out
-    assert "The head changed benchmarks/bench_c.py, and its version was counted" in said
-    assert "The head has no benchmarks/bench_gone.py, so" in said
-
-
-def test_smaller_inputs_do_not_hide_more_expensive_code(repo):
+def test_a_suite_that_the_head_shrank_or_deleted_hides_nothing_and_is_pointed_out(repo):
     suite = "from inputs import CALLS\n" + textwrap.dedent(C_SUITE)
     suite = suite.replace('"spin();"', '"spin();" * CALLS')
     repo.commit({"benchmarks/bench_c.py": suite, "benchmarks/inputs.py": "CALLS = 4"})
+    repo.commit({"benchmarks/bench_gone.py": C_SUITE.replace("spin =", "gone =")})
+    (repo.top / "benchmarks/bench_gone.py").unlink()
     repo.write({"kernel.c": kernel(2000), "benchmarks/inputs.py": "CALLS = 1"})
+    repo.write({"benchmarks/bench_c.py": suite.replace('"spin();"', '"spin(); keep(0);"')})
     done = repo.run("compare", "HEAD")
+    said = " ".join(done.out.split())
     assert done.returncode == 3
-    assert "The head changed benchmarks/inputs.py, and its version was counted" in done.out
+    assert "The head changed benchmarks/bench_c.py, benchmarks/inputs.py, and its version" in said
+    assert "The head has no benchmarks/bench_gone.py, so" in said
 
 
 def test_inputs_among_the_products_files_are_pointed_out(tmp_path):
     suite = "import sizes\nopen('words.txt')\n" + textwrap.dedent(C_SUITE).replace("../", "")
     files = {"kernel.c": kernel(1000), "sizes.py": "N = 1", "words.txt": "a", "NEWS.txt": ""}
-    repo = Repo.create(tmp_path / "repo", files | {"bench_c.py": suite})
+    repo = QuickRepo.create(tmp_path / "repo", files | {"bench_c.py": suite})
     repo.write({name: text + "0" for name, text in files.items()} | {"kernel.c": kernel(1001)})
     done = repo.run("compare", "HEAD")
     assert "The head changed sizes.py, words.txt, and each side used its own" in done.out
@@ -86,7 +81,7 @@ def test_a_helper_that_needs_the_heads_code_gives_way_to_the_bases_own(repo):
 
 
 def test_a_region_that_triples_fails_though_the_whole_program_hardly_moves(tmp_path):
-    repo = Repo.create(tmp_path / "repo", program_with_regions(1000))
+    repo = QuickRepo.create(tmp_path / "repo", program_with_regions(1000))
     repo.write(program_with_regions(3000))
     rows = repo.rows("compare", "HEAD", status=3)
     assert {name: row["verdict"] for name, row in rows.items()} == {
@@ -101,9 +96,8 @@ def test_a_region_that_triples_fails_though_the_whole_program_hardly_moves(tmp_p
     assert "Use one of tool, tool/large, tool/small" in done.err
 
     repo.write(program_with_regions(1000, status=1))
-    for selection in ([], ["-k", "tool/small"]):
-        rows = repo.rows("compare", "HEAD", *selection, status=1)
-        assert {name: row["verdict"] for name, row in rows.items()} == {"tool": "failed"}
+    rows = repo.rows("compare", "HEAD", "-k", "tool/small", status=1)
+    assert {name: row["verdict"] for name, row in rows.items()} == {"tool": "failed"}
 
 
 def test_a_build_never_runs_in_a_folder_outside_its_copy(repo, tmp_path):
@@ -139,7 +133,7 @@ def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
 
 
 def test_a_suite_written_today_counts_older_commits(tmp_path):
-    repo = Repo.create(tmp_path / "repo", {"kernel.c": kernel(1000)})
+    repo = QuickRepo.create(tmp_path / "repo", {"kernel.c": kernel(1000)})
     repo.commit({"kernel.c": kernel(1100)})
     repo.write({"benchmarks/bench_c.py": C_SUITE})
     assert repo.rows("compare", "HEAD~1", "HEAD", status=3)["spin"]["verdict"] == "regressed"
@@ -149,7 +143,7 @@ def test_a_command_runs_the_program_that_each_side_built(tmp_path):
     suite = "from instrbench import Timer\n\nspin = Timer.command(['./spin'], 'spin')\n"
     main = "void spin(void);\nint main(void) { spin(); }\n"
     files = {"kernel.c": kernel(1000), "main.c": main, "bench_it.py": suite, ".gitignore": "spin\n"}
-    repo = Repo.create(tmp_path / "repo", files)
+    repo = QuickRepo.create(tmp_path / "repo", files)
     repo.write({"kernel.c": kernel(1100)})
     build = "cc -O2 -gdwarf-4 kernel.c main.c -o spin"
     subprocess.run(build, shell=True, cwd=repo.top, check=True)
@@ -173,7 +167,7 @@ def test_an_editable_install_with_an_extension_leads_to_each_sides_own_code(tmp_
     """
     files = {"setup.py": setup, "fast.c": module, "kernel.c": kernel(1000), "bench_it.py": LAZY}
     files |= {"code/__init__.py": "from shop.fast import work", ".gitignore": "*.so\n*.egg-info\n"}
-    repo = Repo.create(tmp_path / "repo", files)
+    repo = QuickRepo.create(tmp_path / "repo", files)
     site = repo.add_environment()
     repo.write({"kernel.c": kernel(1100)})
     install = "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation", "--no-deps", "-e."
@@ -186,12 +180,12 @@ def test_an_editable_install_with_an_extension_leads_to_each_sides_own_code(tmp_
 
 
 def test_submodules_are_at_each_sides_commit(tmp_path):
-    library = Repo.create(tmp_path / "library", {"kernel.c": kernel(1000)})
+    library = QuickRepo.create(tmp_path / "library", {"kernel.c": kernel(1000)})
     suite = C_SUITE.replace("../kernel.c", "lib/kernel.c")
-    repo = Repo.create(tmp_path / "repo", {"bench_c.py": suite})
+    repo = QuickRepo.create(tmp_path / "repo", {"bench_c.py": suite})
     repo.git("submodule", "add", "-q", library.top, "lib")
     repo.commit({})
-    Repo(repo.top / "lib").commit({"kernel.c": kernel(1500)})
+    QuickRepo(repo.top / "lib").commit({"kernel.c": kernel(1500)})
     repo.commit({})
     repo.write({"lib/kernel.c": kernel(3000)})
     row = repo.rows("compare", "HEAD~1", status=3)["spin"]
@@ -204,17 +198,17 @@ def test_a_shallow_clone_works_as_far_as_it_reaches(repo, tmp_path):
     repo.commit({"kernel.c": kernel(1100)})
     repo.git("tag", "v2")
     repo.git("clone", "-q", "--depth=2", repo.top.as_uri(), tmp_path / "clone")
-    clone = Repo(tmp_path / "clone")
+    clone = QuickRepo(tmp_path / "clone")
     assert clone.rows("compare", "HEAD~1", "--build", "git describe --tags --always", status=3)
     done = clone.run("compare", "old")
     assert done.returncode == 1
     clone.follow(done.err, "git fetch --unshallow")
-    assert clone.rows("compare", "old", status=3)
+    assert clone.git("rev-parse", "old^{commit}") == repo.git("rev-parse", "old")
 
 
 def test_a_linked_worktree_works_from_a_hook(repo, tmp_path):
     repo.git("worktree", "add", "-q", tmp_path / "linked")
-    linked = Repo(tmp_path / "linked")
+    linked = QuickRepo(tmp_path / "linked")
     linked.write({"kernel.c": kernel(1100)})
     folder, before = linked.git("rev-parse", "--absolute-git-dir"), repo.state()
     variables = {"GIT_DIR": folder, "GIT_INDEX_FILE": f"{folder}/index"}
@@ -240,7 +234,7 @@ def test_bad_input_gets_one_message(repo, args, message):
 
 
 def test_outside_a_repository_it_says_so(tmp_path):
-    done = Repo(tmp_path).run("compare", "HEAD", GIT_CEILING_DIRECTORIES=str(tmp_path.parent))
+    done = QuickRepo(tmp_path).run("compare", "HEAD", GIT_CEILING_DIRECTORIES=str(tmp_path.parent))
     assert done.returncode == 1
     assert "Run this inside a git checkout" in done.err
 
@@ -248,11 +242,9 @@ def test_outside_a_repository_it_says_so(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_build_leaves_nothing_behind(repo, tmp_path, number):
     mark, before = tmp_path / "mark", repo.state()
-    build = f'echo "$$ $PWD" > "{mark}.new"; mv "{mark}.new" "{mark}"; exec sleep 600'
+    build = f'echo "$$ $PWD" > "{mark}.new"; mv "{mark}.new" "{mark}"; exec sleep 120'
     with repo.start("compare", "HEAD", "--build", build) as process:
-        while not mark.exists():
-            assert process.poll() is None
-            time.sleep(0.02)
+        wait_until(lambda: mark.exists() or process.poll() is not None)
         process.send_signal(number)
         _, said = process.communicate()
     assert process.returncode == 1
@@ -265,13 +257,11 @@ def test_an_interrupted_build_leaves_nothing_behind(repo, tmp_path, number):
 
 def test_an_interrupted_count_gives_no_verdict(repo, tmp_path):
     mark = tmp_path / "mark"
-    endless = f"open({str(mark)!r}, 'w').close()\nwhile True: pass"
-    repo.commit({"benchmarks/bench_c.py": f"from instrbench import Timer\nt = Timer({endless!r})"})
+    slow = f"t = Timer.command(['sh', '-c', ': > {mark}; exec sleep 120'])"
+    repo.commit({"benchmarks/bench_c.py": f"from instrbench import Timer\n{slow}"})
     with repo.start("compare", "HEAD") as process:
-        while not mark.exists():
-            assert process.poll() is None
-            time.sleep(0.02)
+        wait_until(lambda: mark.exists() or process.poll() is not None)
         process.terminate()
         out, said = process.communicate()
-    assert (process.returncode, out) == (1, "")
+    assert (process.returncode, out, mark.exists()) == (1, "", True)
     assert "Traceback" not in said

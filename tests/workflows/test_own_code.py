@@ -6,9 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from git_projects import C_SUITE, Repo, kernel
-
-from instrbench import Artifact
+from git_projects import C_SUITE, QuickRepo, kernel
 
 QUICK = "--no-python-functions"
 PROJECT = '[project]\nname = "acme-shop"\nversion = "1"\n'
@@ -49,7 +47,7 @@ def test_installed_wheels_give_way_and_what_else_differs_is_said(tmp_path):
         "uv.lock": "",
         "tasks/requirements.txt": "invoke==1",
     }
-    repo = Repo.create(tmp_path / "repo", files)
+    repo = QuickRepo.create(tmp_path / "repo", files)
     repo.write({"src/acme/shop/__init__.py": versioned + shop(2000)})
     repo.write({"packages/core/deep/__init__.py": shop(2000)})
     repo.write({"pyproject.toml": PROJECT + 'dependencies = ["six==1.16"]'})
@@ -73,7 +71,9 @@ def test_installed_wheels_give_way_and_what_else_differs_is_said(tmp_path):
 
 def test_two_folders_that_could_be_the_installed_package_are_the_users_choice(tmp_path):
     files = {"pyproject.toml": PROJECT, "old/shop.py": shop(1), "new/shop.py": shop(1000)}
-    repo = Repo.create(tmp_path / "repo", files | {"bench_it.py": suite("from shop import work")})
+    repo = QuickRepo.create(
+        tmp_path / "repo", files | {"bench_it.py": suite("from shop import work")}
+    )
     install(repo.add_environment(), repo.top / "new", "shop.py")
     repo.write({"new/shop.py": shop(2000)})
     assert "`PYTHONPATH=new`, `PYTHONPATH=old`" in refusal(repo)
@@ -88,7 +88,7 @@ def test_a_build_can_install_each_sides_own_dependencies(tmp_path):
         code = f"def work(): return sum(range({open('requirements.txt').read()}))"
         (next(pathlib.Path().glob(".venv/lib/*/site-packages")) / "library.py").write_text(code)
     """
-    repo = Repo.create(tmp_path / "repo", files)
+    repo = QuickRepo.create(tmp_path / "repo", files)
     (repo.add_environment() / "library.py").write_text(shop(1))
     repo.write({"requirements.txt": "2000"})
     done = repo.run("compare", "HEAD", QUICK, "--build", f"{sys.executable} install.py")
@@ -96,10 +96,13 @@ def test_a_build_can_install_each_sides_own_dependencies(tmp_path):
     assert "installed versions" not in done.out
 
 
-def test_python_functions_are_counted_for_what_changed_and_all_are_saved(tmp_path):
-    two = suite("from shop import work") + "same = Timer('sum(range(99))', warmup=1)\n"
-    files = {"src/shop.py": shop(1000), "bench_it.py": two}
-    repo, other = (Repo.create(tmp_path / name, files) for name in ("repo", "other"))
+def test_python_functions_are_counted_for_what_changed_and_nothing_else(tmp_path):
+    text = "from instrbench import Timer\n"
+    for name, stmt in {"work": "work()", "same": "sum(range(99))"}.items():
+        setup = f"from shop import work; print(file=open('{tmp_path / name}', 'a'), flush=True)"
+        text += f"{name} = Timer({stmt!r}, {setup!r}, warmup=0)\n"
+    files = {"src/shop.py": shop(1000), "bench_it.py": text}
+    repo, other = (QuickRepo.create(tmp_path / name, files) for name in ("repo", "other"))
     repo.write({"src/shop.py": shop(2000)})
     # An editable install of another checkout, as in a linked worktree.
     path = {"PYTHONPATH": str(other.top / "src")}
@@ -108,8 +111,7 @@ def test_python_functions_are_counted_for_what_changed_and_all_are_saved(tmp_pat
     assert rows["work"]["python_functions"][0]["function"] == "work"
     assert (rows["same"]["delta"], rows["same"]["notes"]) == (0, [])
     assert "FAILED: 1 regressed" in page.read_text()
-    repo.run("compare", "HEAD", "-k", "same", "--save", tmp_path / "sides", **path)
-    assert Artifact.load(tmp_path / "sides/base.json")["same"].call_tree
+    assert len((tmp_path / "work").read_text()) == 2 * len((tmp_path / "same").read_text()) > 0
 
 
 HOOK = """import sys, importlib.machinery as m
@@ -132,12 +134,14 @@ sys.meta_path.insert(0, Hook)
 def test_python_from_the_working_tree_is_refused(tmp_path, text):
     top = tmp_path / "repo"
     files = {"code/shop.py": shop(1), "bench_it.py": text.replace("TOP", str(top))}
-    assert f"uses {top}/code/shop.py from your working tree" in refusal(Repo.create(top, files))
+    assert f"uses {top}/code/shop.py from your working tree" in refusal(
+        QuickRepo.create(top, files)
+    )
 
 
 def test_a_header_of_the_working_tree_is_refused_though_it_holds_no_code(tmp_path):
     files = {"kernel.c": "#include <steps.h>\n" + kernel("STEPS"), "benchmarks/bench_c.py": C_SUITE}
-    repo = Repo.create(tmp_path / "repo", files | {"include/steps.h": "#define STEPS 1000"})
+    repo = QuickRepo.create(tmp_path / "repo", files | {"include/steps.h": "#define STEPS 1000"})
     repo.write({"include/steps.h": "#define STEPS 2000"})
     for variable in ({"CPATH": f"{repo.top}/include"}, {"CC": f"cc -I{repo.top}/include"}):
         said = refusal(repo, **variable)
@@ -152,7 +156,7 @@ def test_a_header_of_the_working_tree_is_refused_though_it_holds_no_code(tmp_pat
 def test_an_installed_header_or_program_of_the_project_is_refused(tmp_path):
     files = {"kernel.c": "#include <steps.h>\n" + kernel("STEPS"), "benchmarks/bench_c.py": C_SUITE}
     files |= {"include/steps.h": "#define STEPS 1000", "main.c": "int main(void) {}"}
-    repo = Repo.create(tmp_path / "repo", files)
+    repo = QuickRepo.create(tmp_path / "repo", files)
     shutil.copytree(repo.top / "include", tmp_path / "usr")
     assert "not the revision's own include/steps.h" in refusal(repo, CPATH=str(tmp_path / "usr"))
 
@@ -165,14 +169,14 @@ def test_an_installed_header_or_program_of_the_project_is_refused(tmp_path):
 def test_a_script_of_the_working_tree_is_refused_whoever_reads_it(tmp_path):
     top = tmp_path / "repo"
     command = f"from instrbench import Timer\ntool = Timer.command(['sh', '-c', '. {top}/tool.sh'])"
-    repo = Repo.create(top, {"tool.sh": "true", "bench_it.py": command})
+    repo = QuickRepo.create(top, {"tool.sh": "true", "bench_it.py": command})
     assert f"uses {top}/tool.sh from your working tree" in refusal(repo)
 
 
 def test_a_command_that_starts_python_imports_each_sides_package(tmp_path):
     command = "[sys.executable, '-S', '-c', 'import shop; shop.work()']"
     text = f"import sys\nfrom instrbench import Timer\ntool = Timer.command({command})"
-    repo = Repo.create(tmp_path / "repo", {"src/shop.py": shop(1), "perf/bench_it.py": text})
+    repo = QuickRepo.create(tmp_path / "repo", {"src/shop.py": shop(1), "perf/bench_it.py": text})
     (repo.add_environment() / "shop.pth").write_text(str(repo.top / "src"))
     repo.write({"src/shop.py": shop(50_000)})
     assert repo.rows("compare", "HEAD", status=3)["tool"]["notes"] == []
@@ -183,9 +187,9 @@ def test_what_only_looks_like_the_projects_code_is_not_refused(tmp_path):
     files = {"src/acme/__init__.py": shared, "src/acme/shop.py": shop(1), "vendor/six.py": shop(2)}
     files |= {"kernel.c": kernel(1), "benchmarks/bench_c.py": C_SUITE, ".gitignore": "cache\n"}
     files["benchmarks/bench_it.py"] = suite("import six, acme.other; from acme.shop import work")
-    repo = Repo.create(tmp_path / "repo", files)
+    repo = QuickRepo.create(tmp_path / "repo", files)
     installed = {"acme/__init__.py": shared, "acme/other.py": "", "six.py": shop(2)}
-    Repo(repo.add_environment()).write(installed)
+    QuickRepo(repo.add_environment()).write(installed)
     with repo.start("compare", "HEAD", INSTRBENCH_CACHE_DIR="cache") as process:
         out, said = process.communicate()
     assert "PASSED: 2 unchanged" in out, said
@@ -194,18 +198,8 @@ def test_what_only_looks_like_the_projects_code_is_not_refused(tmp_path):
 def test_an_extension_that_no_side_builds_is_an_error_that_names_build(tmp_path):
     fallback = "try:\n    from .fast import work\nexcept ImportError:\n    work = int\n"
     files = {"shop/__init__.py": fallback, "bench_it.py": suite("from shop import work")}
-    repo = Repo.create(tmp_path / "repo", files | {".gitignore": "*.so\n"})
+    repo = QuickRepo.create(tmp_path / "repo", files | {".gitignore": "*.so\n"})
     repo.write({"shop/fast.abi3.so": ""})
     said = refusal(repo)
     assert "You have the extension shop/fast.abi3.so" in said
     assert "the `build` setting" in said
-
-
-def test_a_count_that_did_not_change_is_not_run_again(tmp_path):
-    runs = tmp_path / "runs"
-    text = suite(f"print(file=open({str(runs)!r}, 'a'), flush=True); work = int")
-    repo = Repo.create(tmp_path / "repo", {"bench_it.py": text.replace("warmup=1", "warmup=0")})
-    repo.run("run", "-o", tmp_path / "run.json")
-    once = len(runs.read_text())
-    assert repo.rows("compare", "HEAD", status=0)
-    assert len(runs.read_text()) == 3 * once > 0

@@ -160,7 +160,7 @@ BENCHMARK(fills);
 static void hangs(State &state)
 {
     for (auto _ : state)
-        pause();
+        sleep(120);
 }
 
 // It makes the library run each loop again.

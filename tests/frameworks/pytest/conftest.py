@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-
-_UNUSED_PLUGINS = "-pno:hypothesispytest", "-pno:codspeed"
+from support import without_plugins
 
 
 @dataclass
@@ -16,6 +15,7 @@ class Project:
     """A user's project, in which pytest runs as a process of its own."""
 
     root: Path
+    plugins: tuple[str, ...] = ()  # the installed ones that it uses
 
     def write(self, files):
         for name, text in files.items():
@@ -28,7 +28,7 @@ class Project:
         dropped = ("CI", "BUILD_NUMBER", "TF_BUILD", "PYTEST_", "COV", "PYTHONDONTWRITEBYTECODE")
         env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         done = subprocess.run(
-            [sys.executable, *start, "-rs", *_UNUSED_PLUGINS, *args],
+            [sys.executable, *start, "-rs", *without_plugins(*self.plugins).split(), *args],
             cwd=self.root / cwd,
             env=env | {"COLUMNS": "200"} | variables,
             stdout=subprocess.PIPE,
@@ -45,10 +45,10 @@ class Project:
         return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.fixture
-def new_project(tmp_path):
-    def make(name="project"):
-        project = Project(tmp_path / name)
+@pytest.fixture(scope="session")
+def new_project(tmp_path_factory):
+    def make(name="project", plugins=()):
+        project = Project(tmp_path_factory.mktemp("pytest") / name, plugins)
         project.write({"pyproject.toml": "[tool.pytest.ini_options]\n"})
         return project
 

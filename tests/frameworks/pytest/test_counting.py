@@ -21,6 +21,7 @@ FILES = {
     "pyproject.toml": """
         [tool.pytest.ini_options]
         addopts = '''-n2 --cov --strict-markers -m "not benchmark"
+                     -pno:hypothesispytest -pno:timeout
                      --benchmark-skip --benchmark-columns min,max'''
         filterwarnings = ["error"]
         asyncio_default_fixture_loop_scope = "function"

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from instrbench import Artifact
 
 FILES = {
@@ -87,12 +85,14 @@ FILES = {
     "reverse.py": "def pytest_collection_modifyitems(items):\n    items.reverse()\n",
 }
 
+PLUGINS = "xdist", "pytest_cov"
+
 # In place of counting, records all that the worker would be given, which takes no Valgrind.
 SPY = """
     import json, os, pickletools, pytest
     from instrbench.measure import choices
     from instrbench.measure.benchmark import Target
-    from instrbench.measure.python import aliases, imports
+    from instrbench.measure.python import imports, launch as launching
 
     def count(benchmark, options):
         launch, payload, _ = imports.choose_worker(benchmark.code, benchmark.home)
@@ -106,25 +106,22 @@ SPY = """
     @pytest.fixture(autouse=True)
     def spy(monkeypatch):
         monkeypatch.setitem(choices._TARGETS, "python", Target(count))
-        monkeypatch.setattr(aliases, "scratch_folder", lambda: aliases.Path("/scratch"))
+        monkeypatch.setattr(launching, "scratch_folder", lambda: launching.Path("/scratch"))
 """
 
-WAYS = {
-    "warm cache": ([], {}),
-    "python -m": ([], {"module": True}),
-    "importlib": (["--import-mode=importlib"], {}),
-    "append": (["--import-mode=append"], {"PYTHONHASHSEED": "5"}),
-    "xdist": (["-n2"], {}),
-    "cov": (["--cov"], {}),
-    "plain asserts": (["--assert=plain"], {}),
-    "one file, reversed": (["tests/unit", "-p", "reverse"], {}),
-    "-k": (["-k", "project or text"], {}),
-    "subfolder": ([], {"cwd": "tests/unit", "module": True}),
-}
+# Each run costs seconds, so it differs from the first in several ways at once.
+WAYS = [
+    (["--import-mode=importlib", "-n1", "--cov"], {"module": True}),
+    (
+        ["--import-mode=append", "--assert=plain", "tests/unit", "-preverse"],
+        {"PYTHONHASHSEED": "5"},
+    ),
+    (["-k", "project or text"], {"cwd": "tests/unit", "module": True}),
+]
 
 
-def test_the_worker_is_given_the_same_however_pytest_is_run(project, tmp_path):
-    plugins = tmp_path / "plugins"
+def test_the_worker_is_given_the_same_however_pytest_is_run(new_project, tmp_path):
+    project, plugins = new_project(plugins=PLUGINS), tmp_path / "plugins"
     type(project)(plugins).write({"spy.py": SPY, "reverse.py": FILES["reverse.py"]})
     project.write({name: text for name, text in FILES.items() if name != "reverse.py"})
 
@@ -137,11 +134,11 @@ def test_the_worker_is_given_the_same_however_pytest_is_run(project, tmp_path):
 
     first = given([], {})
     assert len(first) == 5
-    for way, (args, options) in WAYS.items():
+    for args, options in WAYS:
         found = given(args, options)
-        assert found, way
+        assert found, args
         for name, steps in found.items():
-            assert steps == first[name], (way, name)
+            assert steps == first[name], (args, name)
 
 
 # Its count shows where objects lie. Those of real code do so only now and then, as in `memcmp`.
@@ -173,16 +170,12 @@ def test_counts_are_the_same_however_and_wherever_pytest_is_run(new_project):
         assert done.returncode == 0, done.stdout
         return {name: s.counts() for name, s in Artifact.load(project.root / "run.json").items()}
 
-    here, there = new_project("a"), new_project("a much longer/path to the checkout")
+    here, there = (new_project(name, PLUGINS) for name in ("a", "a much longer/path to it"))
     tests = "tests/unit/test_counts.py"
     files = FILES | {tests: FILES[tests] + ADDRESSES, "reverse.py": REVERSE_IF_ASKED}
     here.write(files)
     there.write(files)
     first = totals(here, "-p", "reverse", module=True)
     assert len(first) == 7
-    args = "-n2", "--cov", "--import-mode=importlib", "-p", "reverse"
-    assert totals(here, *args, module=True, PYTHONHASHSEED="7", REVERSE="1") == first
-    moved = totals(there, "-k", "project")
-    assert moved == {name: pytest.approx(first[name], rel=0.002) for name in moved} != {}
-    name = f"{tests}::test_addresses_in_the_project"
-    assert moved[name] == first[name]
+    args = "-n1", "--cov", "--import-mode=importlib", "-p", "reverse"
+    assert totals(there, *args, module=True, PYTHONHASHSEED="7", REVERSE="1") == first

@@ -2,18 +2,77 @@
 
 import os
 import re
+import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 
 from instrbench import Artifact
 
-LIBRARY = """
+SHOP = """
+    cache = []
+
     def add_tax(n):
         return sum(range(n * {}))
 
     def checkout(n):
         return sum(range(n)) + add_tax(n)
+
+    def load(n):
+        {}
+"""
+CALLABLES = """
+    import threading, pytest, shop
+    from instrbench import InstrbenchError, Timer
+    from instrbench.testing import assert_no_allocations
+
+    def test_checkout(instructions):
+        instructions.check(shop.checkout, n=900)
+
+    @pytest.mark.instrbench(memory=True, limit="50%", python_functions=False)
+    def test_load(instructions):
+        instructions.check(shop.load, 10_000)
+
+    @pytest.mark.instrbench(warmup=2, number=5)
+    class TestCounting:
+        @pytest.mark.instrbench(number=2)
+        def test_fresh_copies(self, instructions):
+            xs = [1, 2, 3]
+            stats = instructions.count(drain, xs, subject=3)
+            assert (stats.number_per_run, stats.definition.warmup, xs) == (2, 2, [1, 2, 3])
+            assert stats.call_tree is None and "pytest" not in stats.environment.packages
+
+        @pytest.mark.instrbench(memory=True)
+        def test_idle(self, instructions):
+            assert_no_allocations(instructions.count(len, shop.cache))
+
+        def test_a_timers_own_keywords_win(self, instructions):
+            stats = instructions.count(Timer("keep(1);", language="c", number=3))
+            assert (stats.number_per_run, stats.definition.warmup) == (3, 2)
+
+        def test_misuse(self, instructions):
+            with pytest.raises(InstrbenchError, match="must be a callable or a Timer"):
+                instructions.count([1])
+            with pytest.raises(InstrbenchError, match="takes no arguments"):
+                instructions.count(Timer("1"), 1)
+
+        def test_unshippable(self, instructions):
+            instructions.count(drain, threading.Lock(), 3)
+
+        def test_crash(self, instructions):
+            instructions.count(crash)
+
+        @pytest.mark.instrbench(limt="2%")
+        def test_typo(self, instructions):
+            instructions.count(crash)
+
+    def drain(xs, subject):
+        assert len(xs) == subject == 3
+        xs.clear()
+
+    def crash():
+        raise ValueError("no luck")
 """
 
 # C starts quickest, so the tests that are not about Python count this.
@@ -31,84 +90,73 @@ SPIN = """
 """
 
 
-def test_a_baseline_is_asked_for_written_held_and_names_the_python_function(project):
-    test = "import shop\ndef test_checkout(instructions): instructions.check(shop.checkout, n=900)"
-    project.write({"shop.py": LIBRARY.format(1), "test_shop.py": test})
-    done = project.pytest()
-    assert done.outcomes == {"failed": 1}
-    assert "no baseline" in done.stdout and "--instrbench-update" in done.stdout
-    assert not project.baselines()
-
-    assert project.pytest("--instrbench-update").outcomes == {"passed": 1}
-    before = project.baselines()
-    (text,) = (data.decode() for data in before.values())
-    assert len(text) < 20_000
-    assert not re.search(r'"/|"commit"|"created"|"roots"', text)
-    done = project.pytest("--instrbench-update")
-    assert re.search(r"test_checkout +([\d,]+) +\1 +0 .* unchanged", done.stdout)
-    assert project.baselines() == before
-
-    project.write({"shop.py": LIBRARY.format("(1 + 1)")})
-    done = project.pytest()
-    assert done.outcomes == {"failed": 1}
-    assert re.search(r"by Python function\nE +\+[\d,]+ +add_tax +shop.py", done.stdout)
-    assert "fixture.py" not in done.stdout
-    assert project.baselines() == before
+@pytest.fixture(scope="module")
+def shop(new_project):
+    """Two runs of CALLABLES: `first` writes baselines, and `second` meets more work and a leak."""
+    shop = new_project()
+    shop.write({"shop.py": SHOP.format(1, "return [bytes(n)]"), "test_it.py": CALLABLES})
+    shop.first = shop.pytest("--instrbench-update", "--instrbench-save", "run.json")
+    shop.written = shop.baselines()
+    shop.write({"shop.py": SHOP.format("(1 + 1)", "cache.append(bytes(n))")})
+    shop.second = shop.pytest("-k", "not TestCounting")
+    return shop
 
 
-def test_counting_callables(project):
-    tests = """
-        import threading, pytest
-        from instrbench import InstrbenchError, Timer
-
-        pytestmark = pytest.mark.instrbench(warmup=2, number=5)
-
-        def drain(xs, subject):
-            assert len(xs) == subject == 3
-            xs.clear()
-
-        def crash():
-            raise ValueError("no luck")
-
-        @pytest.mark.instrbench(number=2)
-        def test_fresh_copies(instructions):
-            xs = [1, 2, 3]
-            stats = instructions.count(drain, xs, subject=3)
-            assert (stats.number_per_run, stats.definition.warmup, xs) == (2, 2, [1, 2, 3])
-            assert stats.call_tree is None and "pytest" not in stats.environment.packages
-
-        def test_a_timers_own_keywords_win(instructions):
-            stats = instructions.count(Timer("keep(1);", language="c", number=3))
-            assert (stats.number_per_run, stats.definition.warmup) == (3, 2)
-
-        def test_misuse(instructions):
-            with pytest.raises(InstrbenchError, match="must be a callable or a Timer"):
-                instructions.count([1])
-            with pytest.raises(InstrbenchError, match="takes no arguments"):
-                instructions.count(Timer("1"), 1)
-
-        def test_unshippable(instructions):
-            instructions.count(drain, threading.Lock(), 3)
-
-        def test_crash(instructions):
-            instructions.count(crash)
-
-        @pytest.mark.instrbench(limt="2%")
-        def test_typo(instructions):
-            instructions.count(crash)
-    """
-    project.write({"test_it.py": tests})
-    done = project.pytest("--instrbench-save", "run.json")
-    assert done.outcomes == {"passed": 3, "failed": 3}, done.stdout
-    assert re.search("Argument 1, a .* cannot be sent .* Make it there", done.stdout)
-    assert "Timer has no argument `limt`" in done.stdout
-    assert not re.search(r"instrbench/\S+\.py", done.stdout)
-    assert "no luck" in Artifact.load(project.root / "run.json")["test_it.py::test_crash"].error
+def test_counting_callables(shop):
+    said = shop.first.stdout
+    assert shop.first.outcomes == {"passed": 6, "failed": 3}, said
+    assert re.search("Argument 1, a .* cannot be sent .* Make it there", said)
+    assert "Timer has no argument `limt`" in said
+    assert not re.search(r"instrbench/\S+\.py", said)
+    saved = Artifact.load(shop.root / "run.json")
+    assert "no luck" in saved["test_it.py::TestCounting::test_crash"].error
 
 
-def test_limits_slack_and_the_summary_under_xdist(project):
+def test_a_baseline_is_small_and_holds_nothing_of_its_checkout(shop):
+    assert len(shop.written) == 2
+    for text in (data.decode() for data in shop.written.values()):
+        assert len(text) < 20_000
+        assert not re.search(r'"/|"commit"|"created"|"roots"', text)
+
+
+def test_a_regression_fails_by_its_python_function_and_leaves_the_baseline(shop):
+    assert shop.second.outcomes == {"failed": 2, "deselected": 7}
+    assert re.search(r"by Python function\nE +\+[\d,]+ +add_tax +shop.py", shop.second.stdout)
+    assert "fixture.py" not in shop.second.stdout
+    assert shop.baselines() == shop.written
+
+
+def test_a_leak_fails_by_its_function(shop):
+    said = shop.second.stdout
+    assert f"regressed: +{10_000 + sys.getsizeof(b''):,} retained_bytes" in said
+    culprit = said.partition("Who allocates more")[2].splitlines()[2]
+    assert culprit.split()[-2:] == ["load", "shop.py"]
+
+
+@pytest.fixture(scope="module")
+def first_spin(new_project):
+    project = new_project()
     project.write({"test_it.py": SPIN})
-    project.pytest("--instrbench-update")
+    assert project.pytest("--instrbench-update").outcomes == {"passed": 1}
+    return project
+
+
+@pytest.fixture
+def spin(first_spin, project):
+    """A project with the baselines of SPIN."""
+    shutil.copytree(first_spin.root, project.root, dirs_exist_ok=True)
+    return project
+
+
+def test_updating_again_changes_nothing(spin):
+    before = spin.baselines()
+    done = spin.pytest("--instrbench-update")
+    assert re.search(r"test_spin +([\d,]+) +\1 +0 .* unchanged", done.stdout)
+    assert spin.baselines() == before
+
+
+def test_limits_slack_and_the_summary_under_xdist(spin):
+    project = replace(spin, plugins=("xdist",))
     done = project.pytest("-n1", "--instrbench-save=out/run.json", STEPS="900")
     assert done.outcomes == {"passed": 1}
     assert re.search(r"test_spin +[\d,]+ +[\d,]+ +-[\d,]+ +-9.9\d% +1% +improved", done.stdout)
@@ -127,31 +175,34 @@ def test_limits_slack_and_the_summary_under_xdist(project):
     assert done.stdout.count("The `time` setting does not apply") == 1
 
 
-def test_another_environments_baseline_skips_on_a_laptop_and_fails_in_ci(project):
-    project.write({"test_it.py": SPIN})
-    project.pytest("--instrbench-update")
-    needed = project.baselines()
-    (folder,) = (project.root / "artifacts" / "baselines").iterdir()
+def test_another_environments_baseline_skips_on_a_laptop_and_fails_in_ci(spin):
+    needed = spin.baselines()
+    (folder,) = (spin.root / "artifacts" / "baselines").iterdir()
     folder.rename(folder.with_name("aarch64-gcc99.1"))
-    done = project.pytest(CI="")
+    done = spin.pytest(CI="")
     assert done.outcomes == {"skipped": 1}
     assert "only for other environments: aarch64-gcc99.1" in done.stdout
     assert not folder.exists()
 
-    done = project.pytest(CI="true")
+    done = spin.pytest(CI="true")
     assert done.outcomes == {"failed": 1}
     assert "git add artifacts/baselines" in done.stdout
-    assert project.baselines().items() > needed.items()
+    assert spin.baselines().items() > needed.items()
 
 
-def test_a_damaged_baseline_or_a_second_unlabelled_check_says_what_to_do(project):
+def test_a_missing_or_damaged_baseline_and_a_second_unlabelled_check_say_what_to_do(project):
     project.write({"test_it.py": SPIN.replace('label="second", ', "")})
+    done = project.pytest()
+    assert done.outcomes == {"failed": 1}
+    assert "no baseline" in done.stdout and "--instrbench-update" in done.stdout
+    assert not project.baselines()
+
     assert "with another `label`" in project.pytest("--instrbench-update").stdout
-    (path,) = project.baselines()
+    (path,) = before = project.baselines()
     path.write_text("<<<<<<< HEAD\n")
     assert "`pytest --instrbench-update` writes it anew" in project.pytest().stdout
     project.pytest("--instrbench-update")
-    assert len(Artifact.load(path)) == 1
+    assert project.baselines() == before
 
 
 @pytest.mark.parametrize(
@@ -174,7 +225,9 @@ def test_a_file_that_cannot_be_saved_is_noticed_before_any_test(project):
 
 def test_a_run_that_counts_nothing_imports_next_to_nothing(project):
     test = """
-        import sys
+        import shutil
+import sys
+from dataclasses import replace
 
         def test_it():
             ours = {name for name in sys.modules if name.startswith("instrbench.")}

@@ -63,6 +63,7 @@ def remaining(project):
 
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_only_what_is_gone_is_pruned(project, remaining, workers):
+    project.plugins = ("xdist",)
     assert remaining("--instrbench-prune", "-k", "not deselected", workers) == KEPT
     assert not list(project.root.glob("artifacts/baselines/*/old"))
 

@@ -75,11 +75,10 @@ int main(int argc, char **argv)
         case 'T': pthread_create(&thread, 0, own_region, 0); pthread_join(thread, 0); break;
         case 'k':
             if ((pid = fork()) < 0) return 1;
-            while (!pid) pause();
+            if (!pid) { sleep(120); _exit(0); }
             usleep(300000); kill(pid, SIGKILL); wait(0);
             break;
-        case 'd': if (!fork()) { setsid(); pause(); } break;
-        case 'p': pause(); break;
+        case 'd': if (!fork()) { setsid(); sleep(120); _exit(0); } break;
         case 'm': melted(); break;
         case 'R': recurse(3); break;
         case 'S': split(); break;
