@@ -9,6 +9,7 @@ with copies of examples/ and artifacts/:
     <!-- run: excerpt -->          and expect the lines shown, in this order, among the output
 """
 
+import ast
 import inspect
 import os
 import re
@@ -16,6 +17,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import fields
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -135,3 +137,16 @@ def test_the_demo_traces_both_edits_to_their_function(tmp_path):
     ]
     assert re.search(r"Lines of hash_word\n +\S+ +table.c:14 +edited", done.stdout)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_what_the_benchmarks_and_examples_import_from_the_package_exists():
+    files = [file for name in ("benchmarks", "examples") for file in (ROOT / name).rglob("*.py")]
+    missing = [
+        f"{file.name}: {node.module}.{alias.name}"
+        for file in files
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("instrbench")
+        for alias in node.names
+        if not hasattr(import_module(node.module), alias.name)
+    ]
+    assert files and missing == []

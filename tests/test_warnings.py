@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 
 import pytest
 from support import ROOT, make_stats, run_here
@@ -107,3 +108,8 @@ def test_a_run_leaves_out_the_warning_that_its_repeats_give(tmp_path):
     run_here(tmp_path, "run", "--repeats=2", "-o", "run.json")
     stats = Artifact.load(tmp_path / "run.json")["grows"]
     assert (len(set(stats.repeats)), stats.warnings) == (2, ())
+
+
+def test_the_docs_explain_every_code():
+    rows = re.findall(r"(?m)^\| `([\w-]+)` \|", (ROOT / "docs/warnings.md").read_text())
+    assert sorted(rows) == sorted(CODES)

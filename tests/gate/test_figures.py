@@ -1,4 +1,4 @@
-"""The gate's side of method 2: first runs, `strict`, mixed methods and the simulations."""
+"""The gate's figures: first runs, `strict`, old baselines and the simulations."""
 
 import json
 

@@ -19,7 +19,7 @@ from instrbench import Artifact, CallgrindStats, InstrbenchError, TaskSpec
 from instrbench.errors import ReadError
 from instrbench.results.costs import CallCost, Costs, FunctionCost, Line
 from instrbench.results.counts import CallTree, Context
-from instrbench.results.definition import Definition, Part
+from instrbench.results.definition import Definition, Part, Plan
 from instrbench.results.environment import Environment
 from instrbench.results.figures import Memory, Time
 from instrbench.results.json_text import MAX_DEPTH
@@ -96,6 +96,7 @@ def test_every_field_loads_back_equal(path):
     plain = CallgrindStats(TaskSpec("", ""), None)
     newest = replace(
         FULL,
+        plan=Plan(window=3, fresh=True),
         first_run=9000,
         repeated=12,
         memory=Memory(1, 2, 3, 4),
