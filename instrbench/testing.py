@@ -135,7 +135,6 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     }
     per_run: dict[float, float] = {size: _per_run(result) for size, result in results.items()}
     measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
-    has_functions = len(measured) == len(results)
     found = growth.classify(per_run)
     if not growth.is_worse(found, stated):
         return
@@ -150,10 +149,12 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
         [f"The count's growth is {found}, but at most {stated} is allowed."],
         cells.table(rows, "rrl", ["size", "per run", "growth"]),
     ]
-    if has_functions:
+    if len(measured) == len(results):
         if all(stats.call_tree for stats in measured.values()):
-            blocks.append(_culprits("Python functions", listing.python_functions, measured, stated))
-        blocks.append(_culprits("Functions", listing.native_functions, measured, stated))
+            blocks.append(
+                _growing_functions("Python functions", listing.python_functions, measured, stated)
+            )
+        blocks.append(_growing_functions("Functions", listing.native_functions, measured, stated))
         smallest = measured[min(measured)].definition
         if smallest and smallest.language == "python" and min(measured) <= _LARGEST_CACHED_INT:
             blocks.append(
@@ -162,7 +163,7 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     _fail(blocks)
 
 
-def _culprits(
+def _growing_functions(
     kind: str,
     functions: Callable[[CallgrindStats, None], list[FunctionRow]],
     results: Mapping[float, CallgrindStats],

@@ -28,8 +28,7 @@ from instrbench.cli.options import (
 from instrbench.cli.reporting import conclude
 from instrbench.errors import ToolError, UsageError
 from instrbench.gate.diff import require_event
-from instrbench.gate.history import history
-from instrbench.gate.runs import ORDERS
+from instrbench.gate.history import ORDERS, history
 from instrbench.host.files import check_not_an_input
 from instrbench.host.reading import read_source
 from instrbench.host.words import plural

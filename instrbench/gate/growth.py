@@ -37,7 +37,7 @@ _LEAST_SPAN, _LEAST_STRETCH = 4, 1.5
 
 
 def parse_class(text: str) -> str:
-    """One of `CLASSES`, from a spelling such as `O(n*log(n))`, `n**2` or `quadratic`."""
+    """Turn a spelling such as `O(n*log(n))`, `n**2` or `quadratic` into one of `CLASSES`."""
     key = str(text).lower().replace("**", "^").replace("²", "^2").replace("³", "^3")
     key = re.sub(r"[\s*()]", "", key).removeprefix("o")
     if key not in _SPELLINGS:
@@ -50,7 +50,7 @@ def is_worse(found: str, stated: str) -> bool:
 
 
 def classify(counts: Mapping[float, float]) -> str:
-    """The slowest-growing of `CLASSES` that explains these counts per run, by size."""
+    """Find the slowest-growing of `CLASSES` that explains these counts per run, by size."""
     # One lumpy count, as just after a table is resized, must not make the class look worse.
     found = min((_classify(counts, middle) for middle in _middles(counts)), key=CLASSES.index)
     first, *_, before, last = (counts[size] for size in sorted(counts))
@@ -90,7 +90,7 @@ def _classify(counts: Mapping[float, float], middle: float) -> str:
 
 
 def _middles(sizes: Collection[float]) -> list[float]:
-    """The one or two sizes nearest the geometric middle."""
+    """Check the sizes, and return the one or two that are nearest their geometric middle."""
     advice = "Use sizes that double, such as 500, 1000, 2000, 4000 and 8000."
     for size in sizes:
         if not 1 <= size < 1e60:

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from instrbench.errors import NotFoundError
+from instrbench.errors import NotFoundError, ReadError, UsageError
 from instrbench.gate import differences
 from instrbench.gate.diff import diff, require_event
 from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff, Verdict
-from instrbench.gate.runs import Source, load_runs
 from instrbench.host.words import some
 from instrbench.results import environment
-from instrbench.results.artifact import Artifact
+from instrbench.results.artifact import Artifact, natural_order
+from instrbench.results.costs import Costs, FunctionCost
 from instrbench.results.counts import dataframe
 from instrbench.results.figures import MEMORY_FIGURES, Memory
 from instrbench.results.limit import Limits
 from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
 from instrbench.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+Source = str | os.PathLike[str] | Mapping[str, CallgrindStats]
+
+ORDERS = ("auto", "given", "created")
 
 
 def history(
@@ -41,7 +50,7 @@ def history(
     `order` is "given", "created" or "auto", which orders alphabetical files by their creation.
     The other arguments are those of `diff`, which holds each run against the counts before it.
     """
-    runs, notes = load_runs(sources, order)
+    runs, notes = _load_runs(sources, order)
     figure, event = (event, None) if event in MEMORY_FIGURES else (None, event)
     if figure and not any(stats.memory for run in runs for stats in run.values()):
         raise NotFoundError(f"No run has {figure}. Count with --memory.")
@@ -50,9 +59,11 @@ def history(
     tracks: dict[str, _Track] = {}
     settings = settings and replace(settings, strict=False)  # A warning is no step.
     for index, run in enumerate(runs, start=1):
-        head = run if event is None else _counting(run, event)
+        head = run
         if figure:
             head = Artifact({n: s for n, s in run.items() if s.error or s.memory})
+        elif event and not all(event in stats.costs.totals for stats in run.values()):
+            head = Artifact({n: s for n, s in run.items() if s.error or event in s.costs.totals})
         base = Artifact({name: track.latest for name, track in tracks.items()})
         result = diff(
             base, head, limit, settings=settings, ignore_environment=ignore_environment, event=event
@@ -72,29 +83,17 @@ def history(
     return History(tuple(runs), {name: tuple(tracks[name].points) for name in chosen}, tuple(notes))
 
 
-def _counting(run: Artifact, event: str) -> Artifact:
-    if all(event in stats.costs.totals for stats in run.values()):
-        return run
-    return Artifact({n: s for n, s in run.items() if s.error or event in s.costs.totals})
-
-
 def _showing(row: BenchmarkDiff, name: str) -> BenchmarkDiff:
-    """The row with a memory figure in the place of its instructions."""
+    """Copy a row, with the memory figure `name` in the place of its instructions."""
     shown = row.memory.get(name) or Change(name, name, None, None, None)
-    return replace(
-        row,
-        figure=name,
-        event=name,
-        base=shown.base,
-        head=shown.head,
-        limit=shown.limit,
-        figures=(Change(row.figure, row.event, row.base, row.head, row.limit), *row.figures),
-    )
+    instructions = Change(row.figure, row.event, row.base, row.head, row.limit)
+    row = replace(row, base=shown.base, head=shown.head, limit=shown.limit)
+    return replace(row, figure=name, event=name, figures=(instructions, *row.figures))
 
 
 @dataclass
 class _Track:
-    """One benchmark, as far as it has been followed."""
+    """The state of one benchmark while the runs are read in order."""
 
     latest: CallgrindStats  # its last result with counts, or its failure if it has none yet
     points: list[Point] = field(default_factory=list)
@@ -155,7 +154,7 @@ def _marks(row: BenchmarkDiff, first_run: bool) -> tuple[tuple[Mark, ...], tuple
 
 
 class Mark(StrEnum):
-    """What happened to a benchmark in one run. Each equals its name in lower case."""
+    """What happened to a benchmark in one run."""
 
     STEP = "step"  # it moved by more than its limit, up or down
     DRIFT = "drift"  # it crept up past its limit, in steps that were each within it
@@ -178,7 +177,7 @@ class Point:
     drift: Change | None = None  # from the lowest count since the last step
     drift_since: int | None = None  # the run of that count
     starts_anew: bool = False  # it cannot be compared with the counts before it
-    memory: Memory | None = None  # without its functions
+    memory: Memory | None = None  # the figures, without the functions
 
     @property
     def total(self) -> int | None:
@@ -255,3 +254,87 @@ class History:
 def _commit(run: Artifact) -> str | None:
     commits = {stats.environment.commit for stats in run.values() if stats.environment}
     return commits.pop() if len(commits) == 1 else None
+
+
+def _load_runs(sources: Iterable[Source] | Source, order: str) -> tuple[list[Artifact], list[str]]:
+    """Load the runs, oldest first. Also return a note if that changed their order."""
+    if order not in ORDERS:
+        raise UsageError(f"{order!r} is not an order. Use one of {', '.join(ORDERS)}.")
+    given = [sources] if isinstance(sources, str | os.PathLike | Mapping) else list(sources)
+    if not given:
+        raise UsageError(
+            "A history needs artifacts. Name files, or a folder such as artifacts/runs."
+        )
+    runs = [run for source in given for run in _load(source)]
+    undated = next((run for run in runs if run.created is None), None)
+    if order == "created" and undated is not None:
+        raise UsageError(
+            f"{undated.path or 'An artifact'} does not say when it was created. "
+            "Name the files oldest first, with --order given."
+        )
+    if order == "created":
+        return _by_creation(runs), []
+    if order == "auto" and undated is None and _looks_like_glob(given):
+        ordered = _by_creation(runs)
+        if any(a is not b for a, b in zip(runs, ordered, strict=True)):
+            return ordered, [
+                "The files came in alphabetical order, as from a wildcard, so they were put in "
+                "the order of their creation. --order given keeps them as they came."
+            ]
+    return runs, []
+
+
+def _load(source: Source) -> list[Artifact]:
+    if isinstance(source, Mapping):
+        return [_totals_only(source if isinstance(source, Artifact) else Artifact(source))]
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(
+            f"A history takes paths and Artifacts, not a {type(source).__name__}. "
+            "Use Artifact({name: stats})."
+        )
+    if not os.path.isdir(source):
+        return [_totals_only(Artifact.load(source))]
+    files = [
+        Path(source, name)
+        for name in sorted(os.listdir(source), key=natural_order)
+        if name.endswith((".json", ".json.gz")) and not name.startswith(".")
+    ]
+    if not files:
+        raise ReadError(
+            f"{source} holds no .json or .json.gz file. Name a folder of artifacts, such as "
+            "artifacts/runs, or name profiles one by one."
+        )
+    runs = [_totals_only(Artifact.load(file)) for file in files]
+    return _by_creation(runs) if all(run.created for run in runs) else runs
+
+
+def _by_creation(runs: Sequence[Artifact]) -> list[Artifact]:
+    return sorted(runs, key=lambda run: run.created or "")
+
+
+def _looks_like_glob(sources: Sequence[Source]) -> bool:
+    names = [os.fspath(each) for each in sources if isinstance(each, str | os.PathLike)]
+    # A shell sorts by bytes, or in most locales without regard to case and punctuation.
+    keys: tuple[Callable[[str], str], ...] = (str, lambda name: re.sub(r"[\W_]", "", name.lower()))
+    # Two names, such as base.json and head.json, are often alphabetical by chance.
+    return len(sources) == len(names) >= 3 and any(names == sorted(names, key=key) for key in keys)
+
+
+def _totals_only(artifact: Artifact) -> Artifact:
+    """Drop all but the totals: hundreds of runs do not fit in memory with their functions."""
+
+    def reduced(stats: CallgrindStats) -> CallgrindStats:
+        totals = tuple(stats.costs.totals[event] for event in stats.costs.events)
+        costs = Costs(stats.costs.events, {Symbol("", "total"): FunctionCost(totals, totals, 0)})
+        memory = stats.memory and replace(stats.memory, functions=())
+        return replace(
+            stats,
+            costs=costs,
+            baseline=Costs(),
+            source_text={},
+            call_tree=None,
+            facts={},
+            memory=memory,
+        )
+
+    return artifact.replace({name: reduced(stats) for name, stats in artifact.items()})

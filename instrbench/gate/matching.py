@@ -15,12 +15,14 @@ _TOP_FUNCTIONS = 3
 
 @dataclass(frozen=True)
 class Pair:
+    """One benchmark in the base and in the head. A side that lacks it is None."""
+
     name: str
     base_name: str | None
     base: CallgrindStats | None
     head: CallgrindStats | None
     renamed: bool = False  # by the user; a part whose name only shifted is not
-    decided_by: str | None = None  # the whole, where its parts came or went
+    decided_by: str | None = None  # the graph or model that is gated in place of this part
 
 
 def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[Pair]:
@@ -31,7 +33,7 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
         return [Pair(name, old, base[old], head[new])]
 
     def current(name: str) -> str:
-        # A declaration stays in the settings after the baseline has taken the new name.
+        # A rename may still be in the settings after the baseline has taken the new name.
         new = _renamed(name, renames)
         return name if name in head or new in base else new
 
@@ -58,7 +60,7 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
     def decider(whole: str | None, is_matched: bool) -> str | None:
         """The outermost whole whose parts came or went: a model before its graph."""
         above = outer.get(whole or "")
-        # A whole that one side lacks is held against nothing, so it cannot decide for a match.
+        # A whole that only one side has cannot be compared, so it cannot replace a matched part.
         if above in reshaped and above in origins:
             return above
         return whole if whole in reshaped and (whole in origins or not is_matched) else None
@@ -69,9 +71,8 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
         before = None if origin is None else base[origin]
         renamed = origin not in (None, name) and name not in by_key
         whole_name = stats.part.whole if stats.part else None
-        pairs.append(
-            Pair(name, origin, before, stats, renamed, decider(whole_name, origin is not None))
-        )
+        decided_by = decider(whole_name, is_matched=origin is not None)
+        pairs.append(Pair(name, origin, before, stats, renamed, decided_by))
     used = set(head)
     for old, stats in base.items():
         if old not in taken:
@@ -80,16 +81,13 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
                 name += " (removed)"
             used.add(name)
             whole_name = current(stats.part.whole) if stats.part else None
-            pairs.append(
-                Pair(
-                    name, old, stats, None, name == current(old) != old, decider(whole_name, False)
-                )
-            )
+            decided_by = decider(whole_name, is_matched=False)
+            pairs.append(Pair(name, old, stats, None, name == current(old) != old, decided_by))
     return pairs
 
 
 def likely_renames(pairs: Sequence[Pair]) -> dict[str, str]:
-    """For missing benchmarks, the one new benchmark that looks like the same work."""
+    """Guess the new name of each missing benchmark: a new one that looks like the same work."""
     gone = {p.name: p.base for p in pairs if p.base and not p.head and not p.decided_by}
     new = {p.name: p.head for p in pairs if p.head and not p.base and not p.decided_by}
     stats = {name: s for name, s in (gone | new).items() if s.error is None}
@@ -118,7 +116,7 @@ def likely_renames(pairs: Sequence[Pair]) -> dict[str, str]:
 def match_unique(
     old: Iterable[T], new: Iterable[T], keys: Iterable[Callable[[T], Hashable]]
 ) -> dict[T, T]:
-    """Old to new, where a key picks out exactly one of each. Each key gets what the last left."""
+    """Pair an old item with a new one where only these two share a key. Try each key in turn."""
     found: dict[T, T] = {}
     sides = set(old), set(new)
     for key in keys:
@@ -157,7 +155,7 @@ def _parts(artifact: Artifact, current: Callable[[str], str]) -> dict[str, list[
 def _match_parts(
     base: Artifact, old: Sequence[str], head: Artifact, new: Sequence[str]
 ) -> dict[str, str]:
-    """New name to old. Among parts that share a key, equal names pair first, then order."""
+    """Map new parts to old ones by their keys. Ties go to an equal name, then by order."""
     old_keys = {name: part.keys for name in old if (part := base[name].part)}
     new_keys = {name: part.keys for name in new if (part := head[name].part)}
     origins: dict[str, str] = {}

@@ -34,7 +34,7 @@ class Artifact(Mapping[str, CallgrindStats]):
     shard: Shard | None
     created: str | None  # in UTC, as ISO 8601
     path: Path | None  # where it was loaded from
-    is_profile: bool  # it was loaded from a profile, so its one name is only a file's
+    is_profile: bool  # It was loaded from a profile, and its one benchmark is named after the file.
 
     _results: dict[str, CallgrindStats]
 
@@ -69,17 +69,15 @@ class Artifact(Mapping[str, CallgrindStats]):
         Several paths, or a folder, are the per-thread and per-dump profiles of one run.
         """
         with paused_collector():
-            found = load([Path(each) for each in (path, *more)])
-        self = cls(found.results, partial=found.partial, shard=found.shard, created=found.created)
-        vars(self).update(path=Path(path), is_profile=found.is_profile)
+            results, attributes = load([Path(each) for each in (path, *more)])
+        self = cls(results)
+        vars(self).update(attributes, path=Path(path))
         return self
 
-    def replace(self, results: Mapping[str, CallgrindStats], **marks: object) -> Artifact:
-        """A copy with other results, and with these `marks` changed: `partial`, `path`
-        and so on.
-        """
+    def replace(self, results: Mapping[str, CallgrindStats], **attributes: object) -> Artifact:
+        """Copy it with other results, and with `attributes` such as `partial` changed."""
         other = Artifact(results)
-        vars(other).update(vars(self) | {"_results": other._results} | marks)
+        vars(other).update(vars(self) | {"_results": other._results} | attributes)
         return other
 
     def save(self, path: StrPath) -> None:
@@ -107,10 +105,8 @@ class Artifact(Mapping[str, CallgrindStats]):
         if name in self._results:
             return self._results[name]
         near = difflib.get_close_matches(str(name), self._results)
-        if near:
-            hint = f"Did you mean {' or '.join(map(repr, near))}?"
-        else:
-            hint = f"It has {self._some_names()}."
+        guesses = " or ".join(map(repr, near))
+        hint = f"Did you mean {guesses}?" if near else f"It has {self._some_names()}."
         raise NotFoundError(f"{self.path or 'This artifact'} has no benchmark {name!r}. {hint}")
 
     # Mapping's own versions of these two would search for near names at every miss.
@@ -127,7 +123,7 @@ class Artifact(Mapping[str, CallgrindStats]):
         return len(self._results)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Artifact) and self._marks != other._marks:
+        if isinstance(other, Artifact) and self._run != other._run:
             return False
         return super().__eq__(other)
 
@@ -138,7 +134,7 @@ class Artifact(Mapping[str, CallgrindStats]):
         return f"<Artifact with {self._some_names()}>"
 
     @property
-    def _marks(self) -> tuple[object, ...]:
+    def _run(self) -> tuple[object, ...]:
         return self.partial, self.shard, self.created
 
     def _some_names(self) -> str:
@@ -146,7 +142,7 @@ class Artifact(Mapping[str, CallgrindStats]):
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """Sorts `n=32` before `n=128`."""
+    """A sort key that puts `n=32` before `n=128`."""
     runs = re.split(r"([0-9]{1,30})", name)
     return [int(run) if index % 2 else run for index, run in enumerate(runs)], name
 
@@ -169,5 +165,5 @@ def now() -> str:
 
 
 def partial_path(path: Path) -> Path:
-    """Where an interrupted run goes: it does not replace a whole one."""
+    """The path for an interrupted run: `path`, unless that would overwrite a file."""
     return path.with_name(f"{path.stem}.partial{path.suffix}") if path.is_file() else path

@@ -64,7 +64,7 @@ class Baselines:
         return True
 
     def stored(self) -> Iterator[tuple[str, Path]]:
-        """Every baseline's name and file. Files that are not `write`'s are left out."""
+        """List each baseline's name and file. Files that `write` did not make are left out."""
         for path in sorted((self.root / FOLDER).glob("*/**/*.json")):
             with suppress(ReadError):
                 _, *below = path.relative_to(self.root / FOLDER).parts
@@ -86,12 +86,15 @@ class Baselines:
 
 
 def environment_name(environment: Environment) -> str:
-    """Name a baselines' folder, alike for comparable environments: `x86_64-cpython3.11-...`."""
+    """Name the folder for an environment's baselines: `x86_64-cpython3.11-...`.
+
+    Comparable environments get the same name.
+    """
     words = asdict(environment) | {
         "architecture": environment.architecture or "-",
         "valgrind": f"valgrind{environment.valgrind}",
         "cpu_features": "cpu" + _digest(" ".join(environment.cpu_features or ()))[:6],
-        "heap": None,  # The test chooses it, so a change must find the old baseline and fail.
+        "heap": None,  # A test that changes its heap must still find its baseline, and fail.
     }
     known = (str(words[name]) for name, factor in FACTORS.items() if factor.blocks and words[name])
     # "CPython 3.11.7" becomes "cpython3.11".
@@ -100,7 +103,7 @@ def environment_name(environment: Environment) -> str:
 
 
 def reviewable(stats: CallgrindStats) -> CallgrindStats:
-    """What a baseline keeps of a result: nothing that differs between checkouts or commits."""
+    """Reduce a result to what a baseline keeps: nothing that differs between checkouts."""
     stats = without_time(stats.as_standardized())
     costs = stats.costs.renamed(lambda name: name._replace(file=_short(name.file)), _short)
     tree = stats.call_tree

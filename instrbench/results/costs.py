@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import add
@@ -99,83 +99,69 @@ class Costs:
     ) -> Costs:
         """Rename functions and the files of lines, adding up what comes to share a name."""
         names = {old: symbol(old) for old in self.functions}
-        total = _Sum(self.events)
-        total.add(self, names.__getitem__, file)
+        total = _sum([self], names.__getitem__, file)
+        functions, calls = dict(total.functions), dict(total.calls)
         # A call from `f` to `f.part.0` is now inside one function, and must not count twice.
         main = self.events.index(self.main_event)
         for (caller, callee), call in self.calls.items():
             name = names[caller]
             if caller != callee and name == names[callee]:
-                merged, inner = total.functions[name], self.functions[callee].inclusive
+                merged, inner = functions[name], self.functions[callee].inclusive
                 share = min(call.inclusive, inner[main]), inner[main] or 1
                 inclusive = tuple(
                     max(own, both - nested * share[0] // share[1])
                     for own, both, nested in zip(merged.self, merged.inclusive, inner, strict=True)
                 )
-                calls = max(merged.calls - call.calls, 0)
-                total.functions[name] = FunctionCost(merged.self, inclusive, calls)
-                total.calls.pop((name, name), None)
-        return total.result()
+                entered = max(merged.calls - call.calls, 0)
+                functions[name] = FunctionCost(merged.self, inclusive, entered)
+                calls.pop((name, name), None)
+        return Costs(self.events, functions, calls, total.lines)
 
     @classmethod
     def sum(cls, summands: Iterable[Costs]) -> Costs:
         """Add up costs of the same events: several processes of one run, say."""
-        total = None
-        for costs in summands:
-            total = total or _Sum(costs.events)
-            if costs.events != total.events:
-                raise UsageError(
-                    f"Costs of the events {' '.join(costs.events)} cannot be added to those of "
-                    f"{' '.join(total.events)}. Count both with the same options."
-                )
-            total.add(costs, lambda name: name, str)
-        return total.result() if total else cls()
+        listed = list(summands)
+        return _sum(listed, lambda name: name, str) if listed else cls()
 
 
-def add_vectors(first: Vector, second: Vector) -> Vector:
+def _add(first: Vector, second: Vector) -> Vector:
     return tuple(map(add, first, second))
 
 
-class _Sum:
-    def __init__(self, events: tuple[str, ...]) -> None:
-        self.events = events
-        self.functions: dict[Symbol, FunctionCost] = {}
-        self.calls: dict[tuple[Symbol, Symbol], CallCost] = {}
-        self.lines: dict[Symbol, dict[Line, Vector]] = {}
-
-    def add(
-        self, costs: Costs, rename: Callable[[Symbol], Symbol], file: Callable[[str], str]
-    ) -> None:
+def _sum(
+    summands: Sequence[Costs], rename: Callable[[Symbol], Symbol], file: Callable[[str], str]
+) -> Costs:
+    events = summands[0].events
+    functions: dict[Symbol, FunctionCost] = {}
+    calls: dict[tuple[Symbol, Symbol], CallCost] = {}
+    lines: dict[Symbol, dict[Line, Vector]] = {}
+    for costs in summands:
+        if costs.events != events:
+            raise UsageError(
+                f"Costs of the events {' '.join(costs.events)} cannot be added to those of "
+                f"{' '.join(events)}. Count both with the same options."
+            )
         for old, cost in costs.functions.items():
-            name = rename(old)
-            if seen := self.functions.get(name):
-                cost = FunctionCost(
-                    add_vectors(seen.self, cost.self),
-                    add_vectors(seen.inclusive, cost.inclusive),
-                    seen.calls + cost.calls,
-                )
-            self.functions[name] = cost
+            if seen := functions.get(name := rename(old)):
+                own, inclusive = _add(seen.self, cost.self), _add(seen.inclusive, cost.inclusive)
+                cost = FunctionCost(own, inclusive, seen.calls + cost.calls)
+            functions[name] = cost
         for (caller, callee), call in costs.calls.items():
             pair = rename(caller), rename(callee)
-            before = self.calls.get(pair, CallCost(0, 0))
-            self.calls[pair] = CallCost(
-                before.calls + call.calls, before.inclusive + call.inclusive
-            )
-        for old, lines in costs.lines.items():
-            merged = self.lines.setdefault(rename(old), {})
-            if not merged and all(file(each) == each for each in {line.file for line in lines}):
-                merged.update(lines)  # Most are like this, and lines far outnumber all else.
+            calls[pair] = CallCost(*_add(calls[pair], call)) if pair in calls else call
+        for old, added in costs.lines.items():
+            merged = lines.setdefault(rename(old), {})
+            if not merged and all(file(each) == each for each in {line.file for line in added}):
+                merged.update(added)  # This is the usual case, and lines far outnumber all else.
                 continue
-            for line, vector in lines.items():
+            for line, vector in added.items():
                 line = Line(file(line.file), line.number)
-                merged[line] = add_vectors(merged[line], vector) if line in merged else vector
-
-    def result(self) -> Costs:
-        for name, lines in self.lines.items():
-            # A function can be merged from one symbol that has lines and one that has none.
-            placed = map(sum, zip(*lines.values(), strict=True))
-            rest = tuple(a - b for a, b in zip(self.functions[name].self, placed, strict=False))
-            if any(rest):
-                unknown = Line(name.file, 0)
-                lines[unknown] = add_vectors(lines[unknown], rest) if unknown in lines else rest
-        return Costs(self.events, self.functions, self.calls, self.lines)
+                merged[line] = _add(merged[line], vector) if line in merged else vector
+    for name, merged in lines.items():
+        # A function can be merged from one symbol that has lines and one that has none.
+        placed = map(sum, zip(*merged.values(), strict=True))
+        rest = tuple(a - b for a, b in zip(functions[name].self, placed, strict=False))
+        if any(rest):
+            unknown = Line(name.file, 0)
+            merged[unknown] = _add(merged[unknown], rest) if unknown in merged else rest
+    return Costs(events, functions, calls, lines)

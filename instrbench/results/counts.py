@@ -1,4 +1,4 @@
-"""FunctionCounts: instructions per function, with PyTorch's interface."""
+"""FunctionCounts, the table of instructions per function, and the call tree of Python functions."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from instrbench.results.symbols import is_noisy
 
 if TYPE_CHECKING:
     import pandas as pd
-    from pandas import DataFrame
 
 _LINE_WIDTH = 80
 _ROWS_AT_EACH_END = 9
@@ -150,13 +149,13 @@ class Context(NamedTuple):
 
 @dataclass(frozen=True)
 class CallTree:
-    """The result of the second, hooked run. Recursion is folded into its outermost call."""
+    """Python's calls, measured in a second run. Recursion is folded into its outermost call."""
 
     contexts: tuple[Context, ...]
     total: int  # of the hooked run, with what no context accounts for
 
     def inclusive(self) -> list[int]:
-        """Each context's cost with that of all the contexts below it."""
+        """Each context's cost, including all that it calls."""
         costs = [context.self for context in self.contexts]
         for index in reversed(range(len(costs))):
             if (parent := self.contexts[index].parent) >= 0:
@@ -187,10 +186,10 @@ class CallTree:
         return parent >= 0
 
 
-def dataframe(records: Sequence[Mapping[str, Any]], types: Mapping[str, str | None]) -> DataFrame:
-    """A column for each of `types`. Counts are "Int64": one gap would make plain ones floats."""
+def dataframe(rows: Sequence[Mapping[str, Any]], types: Mapping[str, str | None]) -> pd.DataFrame:
+    """Make a frame with a column for each of `types`. "Int64" keeps counts whole beside a gap."""
     import pandas as pd
 
     return pd.DataFrame(
-        {key: pd.Series([row.get(key) for row in records], dtype=types[key]) for key in types}
+        {key: pd.Series([row.get(key) for row in rows], dtype=types[key]) for key in types}
     )

@@ -21,7 +21,7 @@ class Environment:
     commit: str | None = None  # the full hash
     dirty: bool | None = None  # whether tracked files differed from that commit
     instrbench: str | None = None  # the version that counted
-    # It built the loop and the heap that Python runs on, whose instructions are in the count.
+    # The compiler of our C extension, whose loop and heap are part of each Python count.
     extension_compiler: str | None = None
     cpus: str | None = None  # "2 of 8" could be used. Only where a program saw the real ones.
 
@@ -31,7 +31,7 @@ class Factor(NamedTuple):
 
     label: str
     blocks: bool = True  # A change makes counts incomparable. Otherwise it is only noted.
-    of_machine: bool = True  # Every benchmark of a run has the same. Otherwise each chooses.
+    of_machine: bool = True  # It is the same for all the benchmarks of a run.
 
 
 # The gate, `merge`, the baselines' folders and the reports all go by this table.
@@ -58,7 +58,7 @@ class Difference(NamedTuple):
 
 
 def differences(base: Environment | None, head: Environment | None) -> Iterator[Difference]:
-    """What changed between two environments. Nothing is known of one that is None."""
+    """List what changed between two environments. An unknown one (None) gives nothing."""
     if base is None or head is None:
         return
     for name, factor in FACTORS.items():

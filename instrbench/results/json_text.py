@@ -33,7 +33,7 @@ def is_too_deep(data: bytes | bytearray) -> bool:
 
 
 def decode(data: bytes | bytearray, kind: type[T]) -> T:
-    """`data` as a `kind`. Raises a ValueError: msgspec's ValidationError if it is at least JSON."""
+    """Parse `data` as a `kind`. Raises ValueError, or ValidationError for the wrong shape."""
     try:
         return msgspec.json.decode(data, type=kind)
     except msgspec.ValidationError:
@@ -53,6 +53,7 @@ class Spread:
 
 
 def lay_out(value: Any, indent: bytes = b"") -> Iterator[bytes]:
+    """Write `value` as JSON, with a line for each item of every `Spread` in it."""
     if not isinstance(value, Spread):
         yield _one_line(value)
         return

@@ -1,10 +1,9 @@
-"""Tells artifacts, PyTorch's JSON and profiles apart by their content."""
+"""Loading a file, whose content tells whether it is an artifact, PyTorch's JSON or a profile."""
 
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -17,8 +16,8 @@ from instrbench.results.definition import TaskSpec
 from instrbench.results.document import RESTORE, read_document
 from instrbench.results.json_text import MAX_DEPTH, decode, is_too_deep
 from instrbench.results.profiles import files_in, read_run, threads_of
-from instrbench.results.reader.source import MAX_LINE, Lines
-from instrbench.results.schema import FORMAT, Shard
+from instrbench.results.reader.parser import MAX_LINE, Lines
+from instrbench.results.schema import FORMAT
 from instrbench.results.stats import CallgrindStats
 
 _NOT_OURS = "is not an instrbench artifact, PyTorch's counts or a Callgrind profile"
@@ -32,13 +31,8 @@ _BASELINE = "baseline"
 _ROW = re.compile(r"\s*(-?[0-9]{1,30}) +(.+)", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Loaded:
-    results: dict[str, CallgrindStats]
-    created: str | None = None
-    partial: bool = False
-    shard: Shard | None = None
-    is_profile: bool = False
+# The results in a file, and the attributes of their Artifact.
+Loaded = tuple[dict[str, CallgrindStats], dict[str, object]]
 
 
 class _Signature(msgspec.Struct):
@@ -50,31 +44,25 @@ def load(paths: Sequence[Path]) -> Loaded:
     files = [file for path in paths for file in (files_in(path) if os.path.isdir(path) else [path])]
     if len(files) == 1:
         files = threads_of(files[0]) or files
-    if len(files) > 1:
-        _refuse_repeats(files)
-        return Loaded(read_run(files, map(_open_profile, files)), is_profile=True)
-    name = str(files[0])
-    start, chunks = _peek(files[0])
-    if start.startswith(_JSON_STARTS):
-        return _read_json(name, read_whole(name, chunks))
-    return Loaded(read_run(files, [_profile_lines(name, start, chunks)]), is_profile=True)
-
-
-def is_profile_file(path: Path) -> bool:
-    """Whether this is a file that holds no JSON. A pipe is left unread, and is not."""
-    return os.path.isfile(path) and not _peek(path)[0].startswith(_JSON_STARTS)
-
-
-def _refuse_repeats(files: list[Path]) -> None:
     seen = set()
     for file in files:
         if (real := os.path.realpath(file)) in seen:
             raise UsageError(f"{file} is given twice, and would count twice. Give it once.")
         seen.add(real)
+    first = _peek(files[0])
+    if len(files) == 1 and first[0].startswith(_JSON_STARTS):
+        return _read_json(str(files[0]), read_whole(files[0], first[1]))
+    opened = map(_profile_lines, files, chain([first], map(_peek, files[1:])))
+    return read_run(files, opened), {"is_profile": True}
+
+
+def is_profile_file(path: Path) -> bool:
+    """Whether this is a regular file that is not JSON. A pipe is not read, and gives False."""
+    return os.path.isfile(path) and not _peek(path)[0].startswith(_JSON_STARTS)
 
 
 def _peek(path: Path) -> tuple[bytes, Iterator[bytes]]:
-    """How the file begins after any blank space, and all of its content."""
+    """Return a file's first bytes after any blank space, and all of its content in chunks."""
     chunks = read_chunks(path)
     seen, size = [], 0
     for chunk in chunks:
@@ -90,22 +78,18 @@ def _peek(path: Path) -> tuple[bytes, Iterator[bytes]]:
     return b"".join(seen).lstrip()[:100], chain(seen, chunks)
 
 
-def _open_profile(path: Path) -> Lines:
-    start, chunks = _peek(path)
+def _profile_lines(path: Path, peeked: tuple[bytes, Iterator[bytes]]) -> Lines:
+    start, chunks = peeked
     if start.startswith(_JSON_STARTS):
         raise ReadError(
             f"{path} is JSON, but only the profiles of one run can be read together. "
             "Name one artifact, or join several with `instrbench merge`."
         )
-    return _profile_lines(str(path), start, chunks)
-
-
-def _profile_lines(name: str, start: bytes, chunks: Iterator[bytes]) -> Lines:
     if start.startswith(b"version https://git-lfs"):
-        raise ReadError(f"{name} is only a Git LFS pointer. Fetch the file with `git lfs pull`.")
+        raise ReadError(f"{path} is only a Git LFS pointer. Fetch the file with `git lfs pull`.")
     if start and not _PROFILE_START.match(start):
-        raise ReadError(f"{name} {_NOT_OURS}. {_MAKE_ONE}")
-    return Lines(name, chunks)
+        raise ReadError(f"{path} {_NOT_OURS}. {_MAKE_ONE}")
+    return Lines(str(path), chunks)
 
 
 def _read_json(name: str, data: bytes | bytearray) -> Loaded:
@@ -117,9 +101,10 @@ def _read_json(name: str, data: bytes | bytearray) -> Loaded:
         signature = decode(data, _Signature)
         if signature.format == FORMAT:
             document, results = read_document(name, data, signature.version)
-            return Loaded(results, document.created, document.partial, document.shard)
-        if is_pytorch(stored := decode(data, dict[str, object])):
-            return Loaded(read_pytorch(name, stored))
+            return results, {key: getattr(document, key) for key in ("created", "partial", "shard")}
+        stored = decode(data, dict[str, object])
+        if any(key.endswith(_KINDS) for key in stored):
+            return _read_pytorch(name, stored), {}
     except msgspec.ValidationError:
         pass
     except (msgspec.DecodeError, ValueError) as error:
@@ -145,12 +130,8 @@ def _why_not_json(name: str, data: bytes | bytearray, error: Exception) -> str:
     return f"{name} is damaged: {error}. {RESTORE}"
 
 
-def is_pytorch(keys: Iterable[str]) -> bool:
-    return any(key.endswith(_KINDS) for key in keys)
-
-
-def read_pytorch(name: str, stored: Mapping[str, object]) -> dict[str, CallgrindStats]:
-    """Every pair of tables as a benchmark, but for the pair that is the baseline of them all."""
+def _read_pytorch(name: str, stored: Mapping[str, object]) -> dict[str, CallgrindStats]:
+    """Make a benchmark of each pair of tables. The pair named `baseline` is their empty loop."""
 
     def damaged(problem: str) -> ReadError:
         return ReadError(f"{name} looks like PyTorch's counts, but {problem}. Export them again.")

@@ -34,7 +34,7 @@ _UNITS = (
 
 
 def unit_for(seconds: float) -> Unit:
-    """The largest unit of which this is one or more."""
+    """The largest unit in which this time is at least 1."""
     return next((unit for unit in _UNITS if seconds >= unit.seconds), _UNITS[-1])
 
 

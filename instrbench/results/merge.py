@@ -24,7 +24,7 @@ def merge_files(paths: Sequence[Path], *, mixed_compilers: bool = False) -> Arti
 
 
 def merge(artifacts: Sequence[Artifact], *, mixed_compilers: bool = False) -> Artifact:
-    """One artifact with the benchmarks of all. Refuses whatever a whole run could not hold."""
+    """Join the benchmarks of artifacts. Refuse those that cannot be parts of one run."""
     for artifact in artifacts:
         if artifact.partial:
             raise MergeError(
@@ -111,7 +111,7 @@ def _check_environments(artifacts: Sequence[Artifact], mixed_compilers: bool) ->
 
 
 def _tools(stats: CallgrindStats) -> Iterator[tuple[str, str]]:
-    """What every benchmark of a run has in common, and which version of it this one used."""
+    """List what all the benchmarks of a run must share, with this benchmark's value of each."""
     if (environment := stats.environment) is None:
         return
     for field, factor in FACTORS.items():

@@ -20,7 +20,7 @@ _LAST_PIECE = re.compile(r"(.*)(?:/|::|#).*", re.S)
 
 
 def parse_keywords(expression: str) -> Selection:
-    """Parts of names, in any case, joined by `and`, `or`, `not` and brackets, as in pytest."""
+    """Parse `-k`: parts of names, in any case, joined by `and`, `or`, `not` and brackets."""
     # `sort and not (n=10 or n=20)`
     tokens = re.findall(r"[()]|[^\s()]+", expression)
     if not any(word in tokens for word in _WORDS):
@@ -65,7 +65,7 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def take_shard(names: Iterable[str], index: int, count: int) -> tuple[Shard, Selection]:
-    """Deal the names out in turn. A name that is gone is the first shard's."""
+    """Deal the names out to the shards in turn. An unknown name belongs to the first shard."""
     ordered = sorted(names)
     digest = hashlib.sha256(repr(ordered).encode(errors="backslashreplace")).hexdigest()[:16]
     turns = {name: turn % count + 1 for turn, name in enumerate(ordered)}
@@ -74,7 +74,7 @@ def take_shard(names: Iterable[str], index: int, count: int) -> tuple[Shard, Sel
 
 
 def owner_of(result: str, benchmarks: Container[str]) -> str | None:
-    """The benchmark that gives the result of this name: `name` gives `name/region` too."""
+    """Find the benchmark that gives this result, as `name` gives `name/region`."""
     while result and result not in benchmarks:
         piece = _LAST_PIECE.fullmatch(result)
         result = piece[1] if piece else ""
@@ -82,7 +82,7 @@ def owner_of(result: str, benchmarks: Container[str]) -> str | None:
 
 
 def covered(selected: Selection, benchmarks: Container[str], head: Artifact) -> Selection:
-    """The selected names that `head` has to hold, where a run had these `benchmarks`.
+    """Select the results that `head` must hold, after a run that knew these `benchmarks`.
 
     The regions of a program that was not counted, or that failed, are not missing.
     """

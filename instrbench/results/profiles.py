@@ -10,8 +10,8 @@ from instrbench.host.reading import read_chunks
 from instrbench.host.words import some
 from instrbench.results.definition import TaskSpec
 from instrbench.results.reader import read_parts
+from instrbench.results.reader.parser import Header, Lines
 from instrbench.results.reader.parts import END
-from instrbench.results.reader.source import Header, Lines
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded
 
@@ -23,7 +23,7 @@ _RUN = re.compile(rb"^pid: *(\d+)\s*\ncmd: *(.*?)\s*$", re.MULTILINE)
 
 
 def read_run(paths: Sequence[Path], files: Iterable[Lines]) -> dict[str, CallgrindStats]:
-    """One benchmark that is the sum of `files`, which were opened from `paths`."""
+    """Sum `files`, which were opened from `paths`, into one benchmark."""
     commands: dict[str, None] = {}
     processes: dict[str, None] = {}
     is_whole = False
@@ -53,14 +53,8 @@ def read_run(paths: Sequence[Path], files: Iterable[Lines]) -> dict[str, Callgri
         )
     name = _name(paths)
     task = TaskSpec("; ".join(filter(None, commands)), "", label=name)
-    return {
-        name: CallgrindStats(
-            task,
-            None,
-            costs=costs,
-            warnings=tuple(Coded("incomplete-profile", w) for w in warnings),
-        )
-    }
+    coded = tuple(Coded("incomplete-profile", text) for text in warnings)
+    return {name: CallgrindStats(task, None, costs=costs, warnings=coded)}
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -75,7 +69,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def threads_of(path: Path) -> list[Path]:
-    """The files that hold the run, if `path` is the empty one that --separate-threads leaves."""
+    """Find the per-thread files, if `path` is the empty file that --separate-threads leaves."""
     if not os.path.isfile(path) or os.path.getsize(path):
         return []
     files = _beside(path, re.escape(path.name))
@@ -90,7 +84,7 @@ def threads_of(path: Path) -> list[Path]:
 
 
 def _other_files(paths: Sequence[Path]) -> list[Path]:
-    """The files beside these that the same processes wrote."""
+    """Find the files that the same processes wrote beside `paths`, and that were not given."""
     given = set(paths)
     stems = {(path.parent, _stem(path.name)): path for path in paths}
     # The name alone cannot tell, since the number in callgrind.out.1234 may be a process's id.
@@ -134,7 +128,7 @@ def _run_of(path: Path) -> tuple[bytes, ...] | None:
 
 
 def _name(paths: Sequence[Path]) -> str:
-    """The file's name, or the one that Callgrind was given for several."""
+    """Name the benchmark after its file, or after the stem that several files share."""
     names = [path.name.removesuffix(".gz") or path.name for path in paths]
     shortest = min(names, key=len)
     if all(name.startswith(shortest) for name in names):

@@ -53,7 +53,7 @@ class Symbol(NamedTuple):
 
 
 def standard_file(file: str, roots: tuple[str, ...]) -> str:
-    """`file` without the folder that it was checked out or built in."""
+    """Remove from `file` the folder that it was checked out or built in."""
     for root in sorted(roots, key=len, reverse=True):
         if file.startswith(prefix := root.rstrip("/") + "/") and prefix != "/":
             return file.removeprefix(prefix)
@@ -62,7 +62,7 @@ def standard_file(file: str, roots: tuple[str, ...]) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def standardize(symbol: Symbol, roots: tuple[str, ...] = ()) -> Symbol:
-    """`symbol` without its object, build folders, compiler suffixes and Rust hashes."""
+    """Remove a symbol's object, build folders, compiler suffixes and Rust hashes."""
     function = _RUST_CRATE_HASH.sub("", _COMPILER_SUFFIXES.sub("", symbol.function))
     return Symbol(standard_file(symbol.file, roots), function or symbol.function)
 

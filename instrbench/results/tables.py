@@ -15,7 +15,7 @@ class Inconsistent(Exception):
 
 
 def write_table(costs: Costs) -> Spread:
-    """Each path stands once, and a call names its callee, so an edit moves no other line."""
+    """Write costs so that an edit changes few lines: calls refer to names, not to indices."""
     namesakes = Counter(symbol.function for symbol in costs.functions)
     callees = defaultdict(list)
     for (caller, callee), call in sorted(costs.calls.items()):
@@ -51,7 +51,7 @@ def write_table(costs: Costs) -> Spread:
 
 
 def read_table(table: Table, symbols: dict[tuple[str, str, str], Symbol]) -> Costs:
-    """The costs in `table`. An artifact's tables share their `symbols`, which saves memory."""
+    """Read and check a table. All the tables of an artifact share `symbols`, to save memory."""
     functions: dict[Symbol, FunctionCost] = {}
     lines: dict[Symbol, Mapping[str, Mapping[int, Counts]]] = {}
     callers: list[tuple[Symbol, tuple[Callee, ...]]] = []

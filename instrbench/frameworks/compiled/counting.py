@@ -34,9 +34,7 @@ from instrbench.measure.program.invocation import prepare
 from instrbench.measure.program.run import Starter, log_pipe
 from instrbench.results.costs import Costs
 from instrbench.results.definition import TaskSpec
-from instrbench.results.reader.parser import Parser
-from instrbench.results.reader.source import Header, Lines
-from instrbench.results.reader.tally import Tally
+from instrbench.results.reader.parser import Lines, Parser
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded
 
@@ -158,18 +156,12 @@ class _Reader:
     """Reads many small profiles of one program, which have most of their lines in common."""
 
     def __init__(self) -> None:
-        self._tally: Tally | None = None
-        self._parser = Parser(self._choose)
-
-    def _choose(self, header: Header) -> Tally:
-        self._tally = self._tally or Tally(header.events)
-        return self._tally
+        self._parser = Parser[str]()
 
     def costs(self, profile: bytes) -> Costs:
-        self._tally = None
-        self._parser.parse(Lines("its profile", [profile]))
-        assert self._tally is not None
-        return without_callers(self._tally.costs()).renamed(plain_symbol, plain_file)
+        self._parser.parse(Lines("its profile", [profile]), lambda _: "")
+        tally = self._parser.tallies.pop("")
+        return without_callers(tally.costs()).renamed(plain_symbol, plain_file)
 
 
 def _result(

@@ -51,7 +51,7 @@ _KINDS = {
 
 
 def allocator_calls(base: Costs, head: Costs) -> dict[str, tuple[int, int]]:
-    """Calls in base and head to each way of asking for memory, where they are known and differ."""
+    """Count the calls of `malloc` and its like on both sides. Equal numbers are left out."""
     if not all(any(cost.calls for cost in side.functions.values()) for side in (base, head)):
         return {}
     old, new = _requests(base), _requests(head)
@@ -71,7 +71,7 @@ def _requests(costs: Costs) -> Counter[str]:
 
 
 def hints(rows: Sequence[FunctionDelta], calls_changed: bool) -> tuple[str, ...]:
-    """A sentence for each of the two kinds of function that holds a quarter of the delta."""
+    """Say so if a quarter of the delta or more lies in the allocator, or in hash lookups."""
     delta = sum(row.delta for row in rows)
     found = []
     if amount := _share(sum(row.delta for row in rows if _in_allocator(row.function)), delta):
@@ -94,6 +94,7 @@ def rep_hint(base: CallgrindStats, head: CallgrindStats) -> tuple[str, ...]:
 
 
 def _share(part: int, delta: int) -> str | None:
+    """Write `part` as a share of `delta`; None if it is under a quarter, or has the other sign."""
     if part * delta <= 0 or 4 * abs(part) < abs(delta):
         return None
     return "All" if abs(part) >= abs(delta) else f"{100 * part // delta}%"
@@ -140,19 +141,20 @@ def _direction(delta: int) -> str:
     return "rose" if delta > 0 else "fell"
 
 
-# Finds the graph breaks that came or went between two runs of torch.compile.
-# One break moves work among graphs and changes most of their facts. A diff names the break, and
-# leaves those consequences out.
 def graph_breaks(pairs: Sequence[Pair]) -> dict[str, str]:
-    """A sentence for each graph whose breaks changed, or for the model that decides for it."""
-    found = [(pair, sentence) for pair in pairs if (sentence := _change(pair))]
+    """Describe the graph breaks that came or went between two runs of torch.compile, by name.
+
+    One break moves work among graphs and changes most of their facts. A diff names the break, and
+    leaves those consequences out.
+    """
+    found = [(pair, sentence) for pair in pairs if (sentence := _break_sentence(pair))]
     # A model's own reasons say more than its graphs' do.
     return {pair.decided_by: text for pair, text in found if pair.decided_by} | {
         pair.name: text for pair, text in found if not pair.decided_by
     }
 
 
-def _change(pair: Pair) -> str | None:
+def _break_sentence(pair: Pair) -> str | None:
     old, new = _reasons(pair.base), _reasons(pair.head)
     if added := [reason for reason in new if reason not in old]:
         return f"A graph break appeared, which moves work among the graphs: {some(added, 3)}."

@@ -45,10 +45,10 @@ def edited_function(base: CallgrindStats, head: CallgrindStats, event: str) -> C
 def python_caller(
     base: CallgrindStats, head: CallgrindStats, first: FunctionDelta
 ) -> Culprit | None:
-    """The Python function that makes the calls, if `first`, the largest row, moved by its calls.
+    """Find the Python function behind the delta, if `first`, the largest row, is only a callee.
 
-    No Python source is stored. But what an edit calls is new or called more often, and the edited
-    function is not.
+    No Python source is stored, so an edit cannot be seen. But the edited function is called as
+    often as before, while what it calls is new or called more often.
     """
     if base.call_tree is None or head.call_tree is None:
         return None
@@ -77,7 +77,7 @@ def python_caller(
 
 
 def _by_cost_per_call(found: Culprit) -> int:
-    """The part of its delta that the number of its calls does not explain."""
+    """The part of a function's delta that the number of its calls does not explain."""
     return found.head - found.base * found.own.head_calls // found.own.base_calls
 
 

@@ -33,9 +33,9 @@ class FunctionDelta(NamedTuple):
 
     @property
     def effects(self) -> tuple[float, float]:
-        """The delta that is due to the number of calls, and to the cost of each.
+        """Split the delta into the part due to the number of calls and that due to their cost.
 
-        One that is unknown, or under a tenth of the other, is 0.
+        A part that is unknown, or under a tenth of the other, is 0.
         """
         if not self.base_calls or not self.head_calls:
             return 0, 0
@@ -46,7 +46,7 @@ class FunctionDelta(NamedTuple):
 
     @property
     def cause(self) -> str | None:
-        """`describe` in the words of the JSON report, which programs depend on."""
+        """Why the cost changed, in the fixed words of the JSON report."""
         return self.describe(more_expensive="dearer") or None
 
     def describe(self, more_expensive: str = "more expensive") -> str:
@@ -99,7 +99,7 @@ def inclusive_costs(
 
 
 def python_deltas(base: CallgrindStats, head: CallgrindStats) -> tuple[FunctionDelta, ...]:
-    """`native_deltas` for Python functions. Empty unless both sides have a call tree."""
+    """The Python functions whose own cost changed. Empty unless both sides have a call tree."""
     return _changed(_match_python(base, head))
 
 
@@ -180,7 +180,7 @@ class MemoryDelta(NamedTuple):
 
 
 def memory_deltas(base: Memory, head: Memory, figure: str, sign: int) -> tuple[MemoryDelta, ...]:
-    """The functions that changed. Those that moved `figure` most in this direction come first."""
+    """The functions whose memory figures changed, by how far `figure` moved towards `sign`."""
     deltas: dict[tuple[str, str], list[int]] = {}
     for factor, side in ((-1, base), (1, head)):
         for each in side.functions:

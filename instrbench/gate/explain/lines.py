@@ -97,7 +97,7 @@ def _changes_code(row: LineDelta, old: Mapping[str, FileCosts]) -> bool:
 def costs_by_file(
     stats: CallgrindStats, symbols: Sequence[Symbol], event: str
 ) -> dict[str, FileCosts]:
-    """The lines of these symbols, by standard file name. Empty unless all of them have lines."""
+    """Sum these symbols' lines, by standard file name. Empty unless each symbol has lines."""
     select = stats.costs.selector(event)
     files: dict[str, FileCosts] = defaultdict(FileCosts)
     for symbol in symbols:
@@ -160,7 +160,7 @@ def _align(old: Mapping[int, str], new: Mapping[int, str]) -> Iterator[_Aligned]
 def _pair_similar(
     gone: list[int], came: list[int], old: Mapping[int, str], new: Mapping[int, str]
 ) -> Iterator[tuple[int | None, int | None]]:
-    """Within a rewritten block: the most alike lines first, or in order if the sizes agree."""
+    """Pair the lines of a rewritten block: in order if it kept its size, else by similarity."""
     if len(gone) == len(came):
         yield from zip(gone, came, strict=True)
         return

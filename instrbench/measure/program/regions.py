@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 
 from instrbench.measure.program.log import MARK, Log
 from instrbench.results.costs import Costs
-from instrbench.results.reader.parser import Parser
+from instrbench.results.reader.parser import Lines, Parser
 from instrbench.results.reader.parts import END, Dump, join_dumps, split_dumps
-from instrbench.results.reader.source import Lines
-from instrbench.results.reader.tally import Tally
 
 LONGEST_NAME = 200  # bytes
 
@@ -64,25 +62,22 @@ class RegionTotals:
         self._live: dict[int, _Process] = {}
         self._copies: list[_Process] = []
         self._forks: dict[int, list[tuple[int, _Place]]] = defaultdict(list)
-        self._tallies: dict[_Place, Tally] = {}
+        self._parser = Parser[_Place]()
+        self._tallies = self._parser.tallies
         self._dumps: list[tuple[_Place, Dump]] = []
         self._entries: Counter[str] = Counter()
         self._threads: dict[int, set[str]] = defaultdict(set)
         self._entered_by: dict[str, set[int]] = defaultdict(set)
         self._rep_turns: Counter[_Place] = Counter()
         self._preamble = b""
-        self._places = iter(list[_Place]())
-        self._parser = Parser(
-            lambda header: self._tallies.setdefault(next(self._places), Tally(header.events))
-        )
 
     def add(self, pid: int, profile: bytes) -> None:
         preamble, dumps = split_dumps(profile)
         if not dumps:
             return
         places = [self._advance(pid, dump) for dump in dumps]
-        self._places = iter(places)
-        self._parser.parse(Lines("its profile", [join_dumps(preamble, dumps)]))
+        remaining, text = iter(places), join_dumps(preamble, dumps)
+        self._parser.parse(Lines("its profile", [text]), lambda _: next(remaining))
         self._preamble = self._preamble or preamble
         for place, dump in zip(places, dumps, strict=True):
             self._rep_turns[place] += dump.rep_turns()

@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from instrbench.errors import ReadError, UsageError
 from instrbench.host.reading import StrPath, read_chunks
 from instrbench.results.costs import CallCost, Costs
-from instrbench.results.reader.parser import Parser
-from instrbench.results.reader.source import Header, Lines
-from instrbench.results.reader.tally import Tally
+from instrbench.results.reader.parser import Header, Lines, Parser
 from instrbench.results.reader.tokens import unpack
 from instrbench.results.symbols import Symbol
 
@@ -30,30 +28,14 @@ def read_dumps(*paths: StrPath, group: Callable[[str], str | None]) -> dict[str,
 
 
 def read_parts(files: Iterable[Lines], group: Callable[[Header], str | None]) -> dict[str, Costs]:
-    """`read_dumps` for files that are already open, and by the whole header."""
-    tallies: dict[str, Tally] = {}
-    names: list[str] = []
-
-    def choose(header: Header) -> Tally:
-        key = group(header)
-        if key is None:
-            return Tally(header.events)
-        if key not in tallies:
-            tallies[key] = Tally(header.events)
-        if tallies[key].events != header.events:
-            raise ReadError(
-                f"{names[-1]} has a part with the events {' '.join(header.events)!r}, which cannot "
-                f"be added to earlier ones with {' '.join(tallies[key].events)!r}. "
-                "Give only the files of one run."
-            )
-        return tallies[key]
-
-    parser = Parser(choose)
+    """Like `read_dumps`, for files that are already open. `group` gets the whole header."""
+    parser, names = Parser[str](), []
     parts = 0
     with paused_collector():
         for lines in files:
             names.append(lines.name)
-            parts += parser.parse(lines)
+            parts += parser.parse(lines, group)
+        tallies = parser.tallies
         del parser  # its remembered lines make room for the results
         if not names:
             raise UsageError("No profile was given. Name at least one file.")
@@ -68,7 +50,7 @@ def read_parts(files: Iterable[Lines], group: Callable[[Header], str | None]) ->
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """Python's cycle collector would walk a growing result over and over, and free nothing."""
+    """Turn off Python's cycle collector, which would scan a growing result and free nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -81,24 +63,19 @@ def paused_collector() -> Iterator[None]:
 def read_call_sums(
     path: StrPath, wanted: Callable[[str], bool]
 ) -> tuple[int, dict[Symbol, CallCost]]:
-    """The first event's total in the parts whose trigger is wanted, and the sums by callee.
+    """Sum the parts whose trigger is wanted: the first event's total, and calls by callee.
 
     Unlike an inclusive cost, such a sum counts a recursive call once for each level around it.
     """
-    tallies: dict[tuple[str, ...], Tally] = {}
-
-    def choose(header: Header) -> Tally:
-        fresh = Tally(header.events)
-        return tallies.setdefault(header.events, fresh) if wanted(header.trigger) else fresh
-
-    Parser(choose).parse(Lines(str(path), read_chunks(path)))
+    parser = Parser[str]()
+    parser.parse(Lines(str(path), read_chunks(path)), lambda h: "" if wanted(h.trigger) else None)
     total = 0
     sums: dict[Symbol, CallCost] = {}
-    for events, tally in tallies.items():
+    for tally in parser.tallies.values():
         for node in tally.nodes.values():
-            total += unpack(len(events), node.own)[0]
+            total += unpack(len(tally.events), node.own)[0]
             for callee, (count, packed) in node.callees.items():
                 before = sums.get(callee.symbol, CallCost(0, 0))
-                cost = unpack(len(events), packed)[0]
+                cost = unpack(len(tally.events), packed)[0]
                 sums[callee.symbol] = CallCost(before.calls + count, before.inclusive + cost)
     return total, sums

@@ -1,12 +1,14 @@
-"""One pass over one profile, adding each of its parts to a Tally."""
+"""Parsing a profile in one pass. A profile has parts, and each part has a header and a body."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from operator import length_hint
+from typing import Any, Generic, TypeVar
 
 from instrbench.errors import ReadError
-from instrbench.results.reader.source import Header, Lines
+from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.reader.tally import Node, Tally
 from instrbench.results.reader.tokens import (
     CALLEE,
@@ -36,43 +38,146 @@ from instrbench.results.reader.tokens import (
 )
 from instrbench.results.symbols import UNKNOWN
 
+MAX_LINE = 16 << 20
+MAX_EVENTS = 100
+
+Key = TypeVar("Key", bound=Hashable)
+
+_POSITIONS = {"instr", "bb", "line"}
+_OPENING_KEYS = {"format", "version", "creator", "pid", "cmd", "part", "thread"}
+_LAYOUT_KEYS = {"positions", "events"}
 _CUT_SHORT = "Copy the file again, or profile again and let the program finish."
 _DAMAGED = "Check that this is the right file, then copy it again or profile again."
 
 
-class Parser:
-    """Adds files' parts to the tallies that `choose` gives for their headers."""
+class Lines:
+    """The lines of a stream. It knows the current line's number without counting each one."""
 
-    def __init__(self, choose: Callable[[Header], Tally]) -> None:
-        self._choose = choose
-        self._tokenizer = lru_cache(maxsize=4)(Tokenizer)
+    def __init__(self, name: str, chunks: Iterable[bytes]) -> None:
+        self.name = name
+        self._through_block = 0
+        self._block: Iterator[bytes] = iter(())
+        self._lines = chain.from_iterable(self._blocks(chunks))
 
-    def parse(self, lines: Lines) -> int:
-        """Read one file, and return the number of its parts: none if it is blank."""
-        try:
-            return _File(lines, self._choose, self._tokenizer).parse()
-        except Damaged as damage:
-            raise ReadError(f"{lines.name}:{lines.number}: {damage}. {_DAMAGED}") from None
+    def __iter__(self) -> Iterator[bytes]:
+        return self._lines
+
+    @property
+    def number(self) -> int:
+        """The number of the line that was read last."""
+        return self._through_block - length_hint(self._block)
+
+    def _blocks(self, chunks: Iterable[bytes]) -> Iterator[Iterator[bytes]]:
+        unfinished = bytearray()
+        for chunk in chunks:
+            block = chunk.split(b"\n")
+            unfinished += block[0]
+            if len(unfinished) > MAX_LINE:
+                raise ReadError(
+                    f"{self.name}:{self.number + 1}: this line is longer than the limit of "
+                    f"{MAX_LINE >> 20} MiB. Check that the file is a Callgrind profile."
+                )
+            if len(block) > 1:
+                block[0] = bytes(unfinished)
+                unfinished = bytearray(block.pop())
+                yield self._start(block)
+        if unfinished:
+            yield self._start([bytes(unfinished)])
+
+    def _start(self, block: list[bytes]) -> Iterator[bytes]:
+        self._through_block += len(block)
+        self._block = iter(block)
+        return self._block
 
 
-class _File:
-    def __init__(
-        self,
-        lines: Lines,
-        choose: Callable[[Header], Tally],
-        tokenizer: Callable[[tuple[str, ...], int], Tokenizer],
-    ) -> None:
+@dataclass
+class Header:
+    """The `key: value` lines of one part."""
+
+    creator: str = ""
+    positions: tuple[str, ...] = ("line",)
+    events: tuple[str, ...] = ()
+    command: str = ""
+    pid: str = ""
+    trigger: str = ""
+    keys: set[str] = field(default_factory=set)
+    sums: dict[str, tuple[int, str]] = field(default_factory=dict)  # a line's number and counts
+    has_body: bool = False
+    from_cachegrind: bool = False
+
+    def following(self) -> "Header":
+        """Start the next part's header, with the values that carry over from this one."""
+        return Header(self.creator, self.positions, self.events, self.command, self.pid)
+
+    def is_ended_by(self, key: str) -> bool:
+        """Whether a header line with this key belongs to the next part."""
+        if self.has_body and key in _OPENING_KEYS | _LAYOUT_KEYS:
+            return True
+        return "totals" in self.sums and (
+            key in _OPENING_KEYS or key in self.keys or (self.has_body and key != "summary")
+        )
+
+    def add(self, key: str, value: str, line_number: int) -> None:
+        self.keys.add(key)
+        if key == "creator":
+            self.creator = value
+        elif key == "pid":
+            self.pid = value
+        elif key == "cmd":
+            self.command = value
+        elif key == "desc" and value.startswith("Trigger:"):
+            self.trigger = value.removeprefix("Trigger:").strip()
+        elif key in ("summary", "totals"):
+            self.sums[key] = line_number, value
+        elif key == "events":
+            self.events = tuple(value.split(None, MAX_EVENTS))
+            if not 0 < len(set(self.events)) == len(self.events) <= MAX_EVENTS:
+                raise Damaged(f"`events:` must name from 1 to {MAX_EVENTS} different events")
+        elif key == "positions":
+            self.positions = tuple(value.split(None, len(_POSITIONS)))
+            if not 0 < len(_POSITIONS & set(self.positions)) == len(self.positions):
+                raise Damaged("`positions:` must name some of instr, bb and line")
+
+    def begin_body(self) -> None:
+        self.has_body = True
+        # Cachegrind does not sign its files, but nothing else writes so short a header.
+        self.from_cachegrind = self.keys - {"desc"} == {"cmd", "events"} and not self.creator
+
+    @property
+    def from_callgrind(self) -> bool:
+        return self.creator.startswith("callgrind")
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether an apostrophe in a function's name starts its recursion level, as in `f'2`."""
+        return self.from_callgrind or (not self.creator and INSTRUCTIONS in self.events)
+
+
+class Parser(Generic[Key]):
+    """Sums the parts of profiles into `tallies`. Reusing a parser for similar files is faster."""
+
+    def __init__(self) -> None:
+        self.tallies: dict[Key, Tally] = {}
+        self.tokenizer = lru_cache(maxsize=4)(Tokenizer)
+
+    def parse(self, lines: Lines, group: Callable[[Header], Key | None]) -> int:
+        """Read one file, and return the number of its parts, which is 0 if it is blank.
+
+        `group` gives the key to sum each part under, or None to drop the part.
+        """
         self.lines = lines
-        self.choose = choose
-        self.tokenizer = tokenizer
-        # Ids, the object and the file hold from one part to the next.
+        # Ids, the object and the file hold from one part of a file to the next.
         self.functions: dict[int, Level] = {}
         self.files: dict[int, str] = {}
         self.objects: dict[int, str] = {}
         self.object = ""
         self.own_file: str | None = None
+        try:
+            return self._parts(group)
+        except Damaged as damage:
+            raise ReadError(f"{lines.name}:{lines.number}: {damage}. {_DAMAGED}") from None
 
-    def parse(self) -> int:
+    def _parts(self, group: Callable[[Header], Key | None]) -> int:
         parts = 0
         header = Header()
         for line in self.lines:
@@ -82,32 +187,42 @@ class _File:
             if kind == HEADER and not header.is_ended_by(key):
                 header.add(key, value, self.lines.number)
                 continue
-            kind, key, value = self.part(header, line)
+            kind, key, value = self._part(header, line, group)
             parts += 1
             if kind == NOTHING:
                 return parts
             header = header.following()
             header.add(key, value, self.lines.number)
         if header.keys and (not parts or header.from_callgrind or "events" in header.keys):
-            self.part(header, b"")
+            self._part(header, b"", group)
             parts += 1
         return parts
 
-    def part(self, header: Header, first_line: bytes) -> Token:
-        """Read from the end of a header to the first line of the next one, which is returned."""
+    def _part(
+        self, header: Header, first_line: bytes, group: Callable[[Header], Key | None]
+    ) -> Token:
+        """Read one part's body. Return the token of the next header's first line."""
         if not header.events:
             raise Damaged(
                 "no `events:` line has come so far, so the file is cut short or not a profile"
             )
         if first_line and (is_cost(first_line) or read_keyword(first_line)[0] != HEADER):
             header.begin_body()
-        tally = self.choose(header)
-        total, following = self.body(header, tally, first_line)
-        self.check(header, total)
+        tally = Tally(header.events)
+        if (key := group(header)) is not None:
+            tally = self.tallies.setdefault(key, tally)
+        if tally.events != header.events:
+            raise ReadError(
+                f"{self.lines.name} has a part with the events {' '.join(header.events)!r}, which "
+                f"cannot be added to earlier ones with {' '.join(tally.events)!r}. "
+                "Give only the files of one run."
+            )
+        total, following = self._body(header, tally, first_line)
+        self._check(header, total)
         tally.splits_inlined_code |= header.from_cachegrind
         return following
 
-    def body(self, header: Header, tally: Tally, first_line: bytes) -> tuple[int, Token]:
+    def _body(self, header: Header, tally: Tally, first_line: bytes) -> tuple[int, Token]:
         """Add up a part's lines. This loop is the reader's whole cost, so its state is local."""
         tokenizer = self.tokenizer(header.positions, len(header.events))
         known, read = tokenizer.known.get, tokenizer.read
@@ -215,8 +330,8 @@ class _File:
         header.from_cachegrind &= callee is None
         return total, following
 
-    def check(self, header: Header, total: int) -> None:
-        """Hold a part's lines against the sum that it states. Only Cachegrind's summary is one."""
+    def _check(self, header: Header, total: int) -> None:
+        """Check that a part's lines add up to its `totals:`, or to Cachegrind's `summary:`."""
         key = "summary" if header.from_cachegrind and "totals" not in header.sums else "totals"
         if key not in header.sums:
             if header.from_callgrind or header.from_cachegrind:

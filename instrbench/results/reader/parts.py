@@ -1,6 +1,6 @@
-"""Cutting a profile that Callgrind has just written into the text of its dumps, and joining some.
+"""Splitting a profile that Callgrind has just written into its dumps, and joining some again.
 
-Parts refer to names that earlier parts define, so a reader may lack names of parts left out.
+A dump uses names that earlier dumps define, so leaving a dump out may lose some names.
 """
 
 import os
@@ -44,7 +44,7 @@ class Dump(NamedTuple):
 
 
 def split_dumps(profile: bytes) -> tuple[bytes, list[Dump]]:
-    """The preamble, and each whole dump. A process that was killed may have left half of one."""
+    """Split a profile into its preamble and dumps. A killed process's half dump is dropped."""
     preamble, *texts = profile.split(_START)
     if texts and not _LAST_LINE.search(texts[-1][-1000:]):
         texts.pop()
@@ -53,7 +53,7 @@ def split_dumps(profile: bytes) -> tuple[bytes, list[Dump]]:
 
 
 def join_dumps(preamble: bytes, dumps: Sequence[Dump]) -> bytes:
-    """A profile of these dumps alone."""
+    """Make a profile of these dumps alone."""
     texts = [dump.text for dump in dumps]
     if texts:  # Readers take a profile without this trigger for an unfinished one.
         texts[-1] = re.sub(rb"(\ndesc: Trigger: ).*", rb"\1" + END.encode(), texts[-1])

@@ -20,7 +20,7 @@ Stored = TypeVar("Stored")
 
 
 class Node:
-    """A function's outermost level, or all of its deeper ones. Costs are packed."""
+    """A function's outermost level of recursion, or all its deeper levels. Costs are packed."""
 
     __slots__ = ("callees", "is_deeper", "lines", "own", "symbol")
 
@@ -33,6 +33,8 @@ class Node:
 
 
 class Tally:
+    """The sums of some parts' lines and calls, while they are being parsed."""
+
     def __init__(self, events: tuple[str, ...]) -> None:
         self.events = events
         self.nodes: dict[Key, Node] = {}
@@ -140,7 +142,7 @@ def _with_calls_out_of(nodes: set[Node]) -> int:
 
 
 def _join_inlined_code(costs: Costs) -> Costs:
-    """Cachegrind lists a function once for each file inlined into it, and none as its own."""
+    """Join Cachegrind's entries of one function, which it lists once for each inlined file."""
 
     def likelihood(symbol: Symbol) -> tuple[bool, int, str]:
         lines = len(costs.lines.get(symbol, ()))
@@ -152,9 +154,9 @@ def _join_inlined_code(costs: Costs) -> Costs:
 
 
 def cycles(nodes: Iterable[T], successors: Callable[[T], Iterable[T]]) -> Iterator[set[T]]:
-    """The strongly connected components of several nodes, by Tarjan's method.
+    """Find the strongly connected components of more than one node, by Tarjan's algorithm.
 
-    It keeps a stack of its own, since call chains can be deeper than Python's.
+    This keeps its own stack, since call chains can be deeper than Python's recursion limit.
     """
     done = float("inf")
     lowest: dict[T, float] = {}

@@ -1,4 +1,4 @@
-"""What one line of a profile says, apart from the lines around it."""
+"""The meaning of a single line of a profile, and the packing of its counts into one integer."""
 
 import re
 import sys
@@ -139,7 +139,7 @@ def is_cost(line: bytes) -> bool:
 
 
 def read_keyword(line: bytes) -> Token:
-    """The token of any line but a cost line."""
+    """Read any line that is not a cost line."""
     key, equals, value = line.partition(b"=")
     kind = _KEYS.get(key) if equals else None
     if kind is None:
@@ -191,6 +191,7 @@ def quoted(line: bytes) -> str:
 
 
 def pack(counts: Iterable[int]) -> int:
+    """Put counts side by side in one integer, so that one addition adds all the events."""
     packed = shift = 0
     for count in counts:
         if count:
@@ -211,7 +212,7 @@ def unpack(width: int, packed: int) -> Vector:
 
 
 def split_level(text: str, defined: Mapping[int, Level]) -> Level:
-    """The function that `text` names. With --compress-mangled, it refers to a `defined` id."""
+    """Split `f'2` into a name and whether it is a deeper level. `(12)'2` uses a `defined` id."""
     if (nested := _NESTED_ID.match(text)) and int(nested[1]) in defined:
         name, end = defined[int(nested[1])][0], nested.end()
     elif "'" in text and (suffix := _SUFFIX.search(text, 1)):
