@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import UsageError
-from instrbench.host.reading import read_whole
+from instrbench.host.files import read_whole
 from instrbench.results.limit import Limits, parse_limits
 from instrbench.results.warnings import CODES
 

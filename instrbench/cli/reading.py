@@ -29,8 +29,7 @@ from instrbench.cli.reporting import conclude
 from instrbench.errors import ToolError, UsageError
 from instrbench.gate.diff import require_event
 from instrbench.gate.history import ORDERS, history
-from instrbench.host.files import check_not_an_input
-from instrbench.host.reading import read_source
+from instrbench.host.files import check_not_an_input, read_source
 from instrbench.host.words import plural
 from instrbench.report import cells
 from instrbench.report.formats import FORMATS

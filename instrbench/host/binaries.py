@@ -1,4 +1,4 @@
-"""What programs and libraries hold, mostly through binutils."""
+"""Reading the symbols and debug information of programs and libraries, mostly with binutils."""
 
 import mmap
 import os
@@ -32,6 +32,8 @@ _ROW = re.compile(rf"^ +(\d+)\t(?:(\d+)[^\t\n]*\t(?:[^\t\n]*\t)*)?{_TEXT}", re.M
 
 
 class Defined(NamedTuple):
+    """A function in the symbol table of the file `object`."""
+
     name: str
     object: str
     address: int
@@ -44,7 +46,7 @@ def functions(path: str) -> set[Defined]:
     return {
         Defined(found[4], path, int(found[1], 16), found[3] == "i", int(found[2] or "0", 16))
         for table in ([], ["-D"])
-        for line in _lines("nm", "-CS", "--defined-only", *table, path)
+        for line in run_tool("nm", "-CS", "--defined-only", *table, path).output.splitlines()
         if (found := _SYMBOL.fullmatch(line))
     }
 
@@ -59,11 +61,11 @@ def is_program_with(path: Path, *texts: bytes) -> bool:
 
 
 def has_section(path: str, name: str) -> bool:
-    return any(f" {name} " in line for line in _lines("readelf", "-SW", path))
+    return f" {name} " in run_tool("readelf", "-SW", path).output
 
 
 def inlined_into(path: str, name: str) -> list[str]:
-    """The other functions that hold a copy of `name`, by the file's debug information."""
+    """Find the functions into which `name` was inlined, by the file's debug information."""
     if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_SEARCHED:
         return []
     if not has_section(path, ".debug_info"):
@@ -74,7 +76,7 @@ def inlined_into(path: str, name: str) -> list[str]:
     copies: list[tuple[str, str]] = []
     around: list[tuple[str, str]] = []
     entry = None
-    for line in _lines("readelf", "--debug-dump=info", path):
+    for line in _dump(path, "info").splitlines():
         if found := _ENTRY.match(line):
             depth, tag = int(found[1]), found[3] or ""
             del around[depth:]
@@ -97,12 +99,8 @@ def inlined_into(path: str, name: str) -> list[str]:
     return sorted(hosts - {name})
 
 
-def _lines(*command: str) -> list[str]:
-    return run_tool(*command).output.splitlines()
-
-
 def sources_of(binary: Path) -> set[Path]:
-    """Those that are on this machine. There are none without debug information, or readelf."""
+    """Find a binary's source files on this machine. This needs debug information and readelf."""
     found, folders = set(), set()
     for unit in _dump(binary, "info", "--dwarf-depth=1").split("DW_TAG_compile_unit")[1:]:
         said = dict(_UNIT_ATTRIBUTE.findall(unit))
@@ -126,5 +124,5 @@ def _line_table_files(binary: Path) -> Iterator[str]:
                 yield os.path.join(folders.get(folder, ""), name)
 
 
-def _dump(binary: Path, section: str, *options: str) -> str:
+def _dump(binary: Path | str, section: str, *options: str) -> str:
     return run_tool("readelf", f"--debug-dump={section}", *options, binary).output

@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import subprocess
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -11,15 +10,14 @@ from pathlib import Path
 
 from instrbench.errors import MeasurementError
 from instrbench.host.build_cache import cached_build
-from instrbench.host.compilers import Compiler
-from instrbench.host.flags import (
-    HEADER_VARIABLES,
-    LIBRARY_VARIABLES,
+from instrbench.host.compilers import (
+    SEARCH_VARIABLES,
+    Compiler,
     all_words,
     header_folders,
     library_folders,
 )
-from instrbench.host.processes import Guarded, run_tool
+from instrbench.host.processes import run_tool
 
 WORKER = Path(__file__).resolve().parent.parent / "worker"
 HARNESS = WORKER / "harness"
@@ -40,11 +38,10 @@ _HARNESS_MESSAGE = re.compile(
 _NOISE = re.compile(
     r"(?:In file included| +) from |.*: In (?:lambda function|function .instrbench_)"
 )
-_LOG_LINES = 20
 
 
 class DoesNotBuild(MeasurementError):
-    """The compiler or the linker refused."""
+    """The compiler or the linker failed."""
 
 
 def compile_object(
@@ -105,7 +102,7 @@ def link(compiler: Compiler, inputs: Sequence[Path], flags: Sequence[str], home:
 def run_compiler(
     command: Sequence[str], home: Path, work: Path, tidy: Callable[[str], str] | None = None
 ) -> str:
-    """Run a compiler and return its output, or raise its messages without the harness's part."""
+    """Run a compiler and return its output. If it fails, raise its messages, tidied."""
     status, output, errors = run_tool(*command, cwd=home, env={**os.environ, "PWD": str(home)})
     if status == 0:
         return output
@@ -127,7 +124,7 @@ def read_dependencies(path: Path) -> list[str]:
 
 
 def _without_harness(generated: Mapping[str, str], said: str) -> str:
-    """An open bracket in the user's code makes errors in the harness that includes it."""
+    """Drop the errors in our harness, which an unclosed bracket in the user's code causes."""
     if not generated:
         return said
     theirs = _HARNESS_MESSAGE.sub("", said)
@@ -146,29 +143,7 @@ def _response_files(flags: Sequence[str]) -> list[str]:
 
 
 def _context(compiler: Compiler, flags: Sequence[str], home: Path) -> list[object]:
+    """What a build depends on beside its files, for the cache's key."""
     words = all_words([*flags, *compiler.added], home)
     host = platform.node() if any(word.endswith("=native") for word in words) else None
-    variables = [os.getenv(name) for name in (*HEADER_VARIABLES, *LIBRARY_VARIABLES)]
-    return [compiler.identity, flags, words, home, host, variables]
-
-
-class BuildFailed(MeasurementError):
-    """The command exited with `status`, after it had printed `last_lines`."""
-
-    def __init__(self, command: str, status: int, last_lines: list[str]) -> None:
-        headline = f"The build failed: `{command}` exited with status {status}. Fix it first."
-        super().__init__("\n  ".join([headline, *last_lines]))
-        self.status, self.last_lines = status, last_lines
-
-
-def run_build(command: str, folder: Path, env: Mapping[str, str]) -> None:
-    with Guarded(
-        ["/bin/sh", "-c", command],
-        env={**env, "PWD": str(folder)},
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    ) as build:
-        status, printed = build.wait()
-    if status:
-        raise BuildFailed(command, status, printed.splitlines()[-_LOG_LINES:])
+    return [compiler.identity, flags, words, home, host, list(map(os.getenv, SEARCH_VARIABLES))]

@@ -29,11 +29,11 @@ def cached_build(
     produce: Callable[[Path], Iterable[Path]],
     on_read: Callable[[Iterable[Path]], object] | None = None,
 ) -> Path:
-    """The product that `produce(output)` writes, from the cache if that is still right.
+    """Return the file that `produce(output)` writes, from the cache if that is still valid.
 
     `key` holds the command and all else that is known beforehand, as JSON values. `produce` returns
     the files that it read, and may use `output`'s folder. `searched` are the folders in which a new
-    file could take the place of one of those. `on_read` is told those files, from the cache too.
+    file could replace one of those. `on_read` is called with the files, even on a cache hit.
     """
     folder = cache_folder("builds", for_programs=True)
     name = hashlib.sha256(json.dumps(key, default=str).encode()).hexdigest()[:32]
@@ -90,6 +90,7 @@ def _mentioned(files: Iterable[Path]) -> list[str]:
 def _state(
     inputs: Sequence[Path], searched: Sequence[Path], mentioned: Sequence[str]
 ) -> dict[str, object]:
+    """What must not change for a cached product to stay valid."""
     found = (folder / name for folder in searched for name in mentioned)
     names = {_family(part) for path in inputs for part in path.parts}
     return {
@@ -101,7 +102,7 @@ def _state(
 
 
 def _family(name: str) -> str:
-    """libz.a and libz.so compete for `-lz`."""
+    """The name by which a search finds a file: `-lz` finds both libz.a and libz.so."""
     return name.partition(".")[0] if name.startswith("lib") else name
 
 

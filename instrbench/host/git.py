@@ -35,7 +35,7 @@ def neutral_environment() -> dict[str, str]:
 
 
 def git(folder: Path, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
-    """What git prints when it is run in `folder`, without the last line's end."""
+    """Run git in `folder`, and return its output without the last newline."""
     env = neutral_environment() | dict(variables or {})
     status, output, errors = run_tool("git", *_READ_ONLY, *arguments, cwd=folder, env=env)
     if status == NOT_STARTED:
@@ -81,12 +81,12 @@ def is_ignored(file: Path) -> bool:
 
 
 def listed(folder: Path, command: str, *arguments: str) -> list[str]:
-    """The entries that a command of git lists, whatever characters they hold."""
+    """Run a git command with -z, and return the entries that it lists."""
     return git(folder, command, "-z", *arguments).split("\0")[:-1]
 
 
 def _owned_by_another(top: Path) -> str:
-    """git's own advice names one folder, but each submodule has to be trusted too."""
+    """Say how to trust a checkout. git's own advice leaves out the submodules."""
     folders = sorted(shlex.quote(str(mark.parent)) for mark in top.rglob(".git"))
     trust = " && ".join(f"git config --global --add safe.directory {each}" for each in folders)
     return (
@@ -125,7 +125,7 @@ class Repository:
             ) from None
 
     def resolve(self, ref: str) -> Revision:
-        """A branch that only the remote has, as in CI, is found by its plain name too."""
+        """Find the commit of `ref`. A branch that only the remote has, as in CI, is found too."""
         for name in (ref, f"refs/remotes/origin/{ref}"):
             if commit := self.find(name):
                 shown = commit[:7] if name == commit else name.removeprefix("refs/remotes/")
@@ -171,8 +171,10 @@ class Repository:
             return None
 
     def line(self, old: str, new: str) -> list[str]:
-        """The commits from `old` to `new`, each a parent of the next, by first parents where those
-        lead there. Empty unless `old` is an ancestor of `new`."""
+        """List a chain of commits from `old` to `new`, through first parents where possible.
+
+        The list is empty unless `old` is an ancestor of `new`.
+        """
         rows = git(self.top, "rev-list", "--parents", "--ancestry-path", new, f"^{old}", "--")
         parents = {commit: rest for commit, *rest in map(str.split, rows.splitlines())}
         line = [new]

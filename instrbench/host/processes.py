@@ -57,7 +57,7 @@ class Deadline:
 
 
 class Tail:
-    """The end of what a process writes to a pipe. It is read so that the writer never blocks."""
+    """Keeps the end of what a process writes to a pipe, reading so that it never blocks."""
 
     def __init__(self, fd: int) -> None:
         self.fd = fd
@@ -124,7 +124,7 @@ class Guarded:
         return self.process.poll() is not None
 
     def wait(self, deadline: Deadline | None = None) -> tuple[int, str]:
-        """Its exit status, and the end of what it wrote to its pipe: stderr, or else stdout."""
+        """Wait for the exit status, and the end of what was written to stderr, or else stdout."""
         pipe = self.process.stderr or self.process.stdout
         assert pipe is not None
         printed = Tail(pipe.fileno())
@@ -148,7 +148,7 @@ class Guarded:
 
 
 def start_watchdog(script: str, *arguments: str) -> subprocess.Popen[bytes]:
-    """A shell in a new process group that runs `script` when this process dies, even by SIGKILL."""
+    """Start a shell in a new process group, to run `script` when this process dies."""
     return subprocess.Popen(
         ["/bin/sh", "-c", f"read _; {script}", "instrbench", *arguments],
         stdin=subprocess.PIPE,
@@ -186,7 +186,7 @@ def is_valgrind_of(folder: Path, pid: int) -> bool:
 
 
 def valgrinds_of(folder: Path) -> set[int]:
-    """The Callgrinds that write to `folder`. A daemon among them is in no tree or group of ours."""
+    """Find the Callgrinds that write to `folder`, even daemons that left our process group."""
     return {pid for pid in psutil.pids() if is_valgrind_of(folder, pid)}
 
 
@@ -242,7 +242,7 @@ class Answer(NamedTuple):
 def run_tool(
     *command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Answer:
-    """Run it to its end. `env` replaces this process's variables."""
+    """Run a short command to its end. `env` replaces this process's variables."""
     try:
         done = subprocess.run(
             command,

@@ -1,4 +1,7 @@
-"""Temporary folders, which are removed when this process ends, however it ends."""
+"""Our own files on this machine: temporary folders, the cache, and libraries to preload.
+
+Temporary folders are removed when this process ends, however it ends.
+"""
 
 import atexit
 import os
@@ -65,7 +68,7 @@ def full_disk_hint(folder: Path) -> str:
 
 
 def cache_folder(name: str, *, for_programs: bool = False) -> Path:
-    """A folder of the cache. Where the home folder cannot hold it, it is a temporary one."""
+    """Return a folder of the cache. If the home folder cannot hold it, it is temporary."""
     if chosen := os.environ.get("INSTRBENCH_CACHE_DIR"):
         roots = [Path(chosen).absolute() / _OWN_FOLDER]
     else:
@@ -109,7 +112,7 @@ def _prune(root: Path) -> None:
 
 
 def built_library(name: str) -> str | None:
-    """A library that setup.py lists. It is None if there was no compiler at installation."""
+    """Find a library that setup.py builds; None if there was no compiler at installation."""
     spec = find_spec(f"instrbench.worker._{name}")
     return spec.origin if spec else None
 
@@ -117,10 +120,10 @@ def built_library(name: str) -> str | None:
 def preloading(
     library: Path | str, link: Path, environ: Mapping[str, str], *, last: bool = False
 ) -> dict[str, str]:
-    """LD_PRELOAD with `library` before what `environ` preloads, or `last`.
+    """Make an LD_PRELOAD that has `library` before what `environ` preloads, or `last`.
 
-    It is named by a `link` in a scratch folder. LD_PRELOAD cannot hold a space, and the length of
-    a path would move counts.
+    The library is named by a `link` in a scratch folder, because LD_PRELOAD cannot hold a space,
+    and the length of a path would move counts.
     """
     with suppress(FileExistsError):
         link.symlink_to(library)

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from itertools import pairwise
 
 from instrbench.host.build import GENERATED
-from instrbench.host.reading import read_source
+from instrbench.host.files import read_source
 from instrbench.results.costs import Costs, Line
 from instrbench.results.symbols import Symbol, standardize
 

@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instrbench.errors import NotFoundError, UsageError
-from instrbench.host.files import write_atomically
-from instrbench.host.reading import StrPath
+from instrbench.host.files import StrPath, write_atomically
 from instrbench.host.words import some
 from instrbench.results.counts import dataframe
 from instrbench.results.document import write_document

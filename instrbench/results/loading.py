@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from instrbench.errors import ReadError, UsageError
-from instrbench.host.reading import read_chunks, read_whole
+from instrbench.host.files import read_chunks, read_whole
 from instrbench.results.counts import FunctionCounts
 from instrbench.results.definition import TaskSpec
 from instrbench.results.document import RESTORE, read_document

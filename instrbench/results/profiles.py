@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from instrbench.errors import InstrbenchError, ReadError
-from instrbench.host.reading import read_chunks
+from instrbench.host.files import read_chunks
 from instrbench.host.words import some
 from instrbench.results.definition import TaskSpec
 from instrbench.results.reader import read_parts

@@ -11,8 +11,8 @@ from typing import Any
 from instrbench.errors import SuiteError, UsageError, WriteError
 from instrbench.frameworks.find import find_benchmarks
 from instrbench.frameworks.search import Search
-from instrbench.host.build import run_build
 from instrbench.host.files import write_atomically
+from instrbench.host.project import run_build
 from instrbench.host.words import some
 from instrbench.measure import timing
 from instrbench.measure.benchmark import Benchmark, RunOptions, narrowed

@@ -12,9 +12,8 @@ from support import needs_rustc, run_here
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, UsageError
-from instrbench.host.flags import read_entries
 from instrbench.measure.advice import stale_warnings
-from instrbench.measure.compiled.code import CompiledCode
+from instrbench.measure.compiled.code import CompiledCode, read_entries
 from instrbench.measure.program.names import Wanted
 from instrbench.measure.python import search_path
 from instrbench.measure.variables import FIXED_ENVIRONMENT

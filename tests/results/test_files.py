@@ -8,8 +8,7 @@ import pytest
 
 from instrbench import Artifact
 from instrbench.errors import ReadError, WriteError
-from instrbench.host.files import check_writable, write_atomically
-from instrbench.host.reading import MAX_SIZE, read_whole
+from instrbench.host.files import MAX_SIZE, check_writable, read_whole, write_atomically
 from instrbench.results.artifact import new_run_path
 
 

@@ -169,7 +169,7 @@ def test_damage_is_explained(read, content, message):
 def test_the_limits(read, monkeypatch):
     with pytest.raises(ReadError, match=":2: this line is longer than the limit of 16 MiB"):
         read(b"events: Ir\nfn=" + b"f" * parser.MAX_LINE)
-    monkeypatch.setattr("instrbench.host.reading.MAX_UNPACKED", 1 << 20)
+    monkeypatch.setattr("instrbench.host.files.MAX_UNPACKED", 1 << 20)
     with pytest.raises(ReadError, match="unpacks to more than the limit of 1 MiB"):
         read(gzip.compress(b"events: Ir\n" + b"\n" * (1 << 20)))
 

@@ -16,8 +16,8 @@ from instrbench.frameworks.search import (
     Search,
     SuiteImportError,
 )
+from instrbench.host.files import read_whole
 from instrbench.host.project import project_root, python_files
-from instrbench.host.reading import read_whole
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
 from instrbench.measure.choices import from_description

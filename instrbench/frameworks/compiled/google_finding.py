@@ -19,8 +19,8 @@ from instrbench.frameworks.compiled.binary import (
 from instrbench.frameworks.compiled.google_benchmark import GoogleBenchmark
 from instrbench.frameworks.search import Framework, Search
 from instrbench.host.binaries import is_program_with
+from instrbench.host.files import is_elf
 from instrbench.host.processes import run_tool
-from instrbench.host.reading import is_elf
 from instrbench.measure.benchmark import Benchmark
 
 # A static binary holds the library's flags, and another names a function of the shared library.

@@ -19,11 +19,11 @@ from instrbench.host import binaries
 from instrbench.host.processes import DISCARD
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
-from instrbench.measure.memory.record import NativeFrame, Reading, Record
+from instrbench.measure.memory.record import ClockReading, NativeFrame, Record
 from instrbench.measure.memory.tracker import Tracked, Unseen
-from instrbench.measure.program.memory import track_run
+from instrbench.measure.program.native import track_run
 
-_CHANGE = struct.Struct("3q")  # worker/memory/readings.c's: a reading, a scope and a phase
+_CHANGE = struct.Struct("3q")  # worker/memory/start.c's: a reading, a scope and a phase
 # benchmark::State::PauseTiming()
 _TIMER_FUNCTION = re.compile(r"benchmark::State::(Start|Finish|Resume|Pause)(?:KeepRunning|Timing)")
 _NOT_FOUND = (
@@ -77,18 +77,18 @@ def _run(
         return track_run(program, options, variables, stdout), output.read_bytes()
 
 
-def _readings(records: Sequence[Record]) -> Sequence[Reading]:
+def _readings(records: Sequence[Record]) -> Sequence[ClockReading]:
     """The binary's own. A forked child begins with a copy of those made before it."""
     return max((record.readings for record in records), key=len)
 
 
-def _clock_cuts(readings: Sequence[Reading]) -> Iterator[Cut]:
+def _clock_cuts(readings: Sequence[ClockReading]) -> Iterator[Cut]:
     for number, reading in enumerate(readings):
         for trigger in (rust.READING, rust.READ):
             yield Cut(number, trigger, 0, reading.printed)
 
 
-def _timer_cuts(readings: Sequence[Reading]) -> Iterator[Cut]:
+def _timer_cuts(readings: Sequence[ClockReading]) -> Iterator[Cut]:
     """A cut wherever a thread's timer starts or stops. Each of those reads two clocks.
 
     StartKeepRunning ends by jumping to ResumeTiming, so only the loop's state tells them apart.

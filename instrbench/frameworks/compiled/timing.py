@@ -59,7 +59,7 @@ def _time_loops(
         arguments = harness.timing_arguments(names, folder / "report")
         program = with_arguments(as_program(benchmark), *arguments)
         if threads_of(names[0]) > 1:
-            native.run(program, options, folder)
+            native.run_native(program, options, folder)
         elif not native.run_preloaded(program, options, folder, library):
             yield from ((name, _STATIC) for name in names)
             return

@@ -8,7 +8,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from instrbench.errors import ReadError
-from instrbench.host.reading import read_chunks
+from instrbench.host.files import read_chunks
 from instrbench.inductor.read.graphs import Frame, Graph, name_graphs, read_label
 from instrbench.inductor.read.text_log import read_text_log
 from instrbench.inductor.read.trace import HEADER, read_trace

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError
+from instrbench.host.files import read_source
 from instrbench.host.processes import Deadline, Guarded, Tail, available_cores, wait
-from instrbench.host.reading import read_source
 from instrbench.host.scratch import full_disk_hint, temporary_folder
 from instrbench.inductor.read.library import LibraryCall
 from instrbench.inductor.read.module import Buffer, Call

@@ -15,8 +15,7 @@ from pathlib import Path
 
 from instrbench.errors import MeasurementError
 from instrbench.host.build import HARNESS, compile_object, link
-from instrbench.host.compilers import Compiler, find_compiler, with_torch
-from instrbench.host.flags import folders
+from instrbench.host.compilers import Compiler, find_compiler, folders, with_torch
 from instrbench.host.processes import available_cores, run_tool
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.compiled.code import (
@@ -43,6 +42,7 @@ from instrbench.measure.valgrind import machine_environment
 from instrbench.results.costs import Costs
 from instrbench.results.symbols import Symbol
 
+_AS_LIBRARY = ("-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,-z,text")
 _LINK_ONLY = re.compile(r"-(?:l|L|Wl,|Xlinker|rdynamic|fuse-ld)")
 # -O3  -DNDEBUG  -std=c++20  -fno-math-errno: these mean the same for a library as for a program
 _ONLY_COMPILES = re.compile(
@@ -89,7 +89,7 @@ def track(
 
 
 def _build(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
-    """Compile and link it, and return a function that runs it as a job."""
+    """Compile and link the statement, and return a function that runs it as a job."""
     compiler, language, task = _compiler(benchmark), benchmark.definition.language, benchmark.task
     compiler = replace(compiler, on_read=partial(options.record, benchmark))
     prelude = None
@@ -109,9 +109,18 @@ def _build(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
         loader = threads.submit(build_loader, compiler, is_cpp)
         objects = [future.result() for future in compiled]
     flags = (*DEFAULT_FLAGS, *benchmark.code.flags, *libraries, "-lm", "-Wl,-z,now")
-    if library := _link_library(benchmark, compiler, objects, sources, flags):
+    prebuilt = [source for source in sources if PREBUILT.fullmatch(source.name)]
+    library = None
+    if not prebuilt and all(map(_ONLY_COMPILES.match, benchmark.code.flags)):
+        with suppress(MeasurementError):  # Some code can be linked only as a program.
+            library = link(compiler, objects, [*flags, *_AS_LIBRARY], benchmark.home)
+    if library and not _may_replace_allocator(library):
         return partial(run_library, options=options, loader=loader.result(), library=library)
-    program = _link_program(benchmark, compiler, objects, sources, flags)
+    shared = [source.parent for source in prebuilt if ".so" in source.suffixes]
+    searched = dict.fromkeys([*shared, *folders(benchmark.code.flags, benchmark.home, "-L")])
+    run_paths = [word for folder in searched for word in ("-Xlinker", f"-rpath={folder}")]
+    inputs = [*objects, compile_harness(compiler), *prebuilt]
+    program = link(compiler, inputs, [*flags, *run_paths], benchmark.home)
     return partial(run_program, options=options, program=program)
 
 
@@ -129,6 +138,7 @@ def _compile_steps(
     roots: Sequence[Path],
     prelude: str | None,
 ) -> Iterator[Callable[[], Path]]:
+    """Give a function for each file to compile, so that they can run side by side."""
     home, language = benchmark.home, benchmark.definition.language
     # A longer __FILE__ would move the data after it, and so change what string routines cost.
     relative = [(root, os.path.relpath(root, home)) for root in roots[:1] if root != root.parent]
@@ -182,45 +192,11 @@ def _terminated(code: str) -> str:
     return f"{code}\n;\n" if complete else f"{code};\n"
 
 
-def _link_library(
-    benchmark: Benchmark[CompiledCode],
-    compiler: Compiler,
-    objects: Sequence[Path],
-    sources: Sequence[Path],
-    flags: Sequence[str],
-) -> Path | None:
-    """The benchmark as a library, unless it has to be a program."""
-    if any(PREBUILT.fullmatch(source.name) for source in sources):
-        return None
-    if not all(map(_ONLY_COMPILES.match, benchmark.code.flags)):
-        return None
-    with suppress(MeasurementError):  # Some code that is fit for a program is not for a library.
-        shared = ["-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,-z,text"]
-        library = link(compiler, objects, [*flags, *shared], benchmark.home)
-        return None if _may_replace_allocator(library) else library
-    return None
-
-
 @cache
 def _may_replace_allocator(library: Path) -> bool:
     """Whether it defines malloc or operator new, which replace libc's only in a program."""
     status, symbols, _ = run_tool("nm", "--defined-only", library)
     return bool(status or _ALLOCATOR.search(symbols))
-
-
-def _link_program(
-    benchmark: Benchmark[CompiledCode],
-    compiler: Compiler,
-    objects: Sequence[Path],
-    sources: Sequence[Path],
-    flags: Sequence[str],
-) -> Path:
-    prebuilt = [source for source in sources if PREBUILT.fullmatch(source.name)]
-    shared = [source.parent for source in prebuilt if ".so" in source.suffixes]
-    searched = dict.fromkeys([*shared, *folders(benchmark.code.flags, benchmark.home, "-L")])
-    run_paths = [word for folder in searched for word in ("-Xlinker", f"-rpath={folder}")]
-    inputs = [*objects, compile_harness(compiler), *prebuilt]
-    return link(compiler, inputs, [*flags, *run_paths], benchmark.home)
 
 
 def _with_plain_names(is_inlined: bool, costs: Costs) -> Costs:
@@ -234,15 +210,16 @@ def _with_plain_names(is_inlined: bool, costs: Costs) -> Costs:
     return costs.renamed(rename)
 
 
-# The variables that a C set-up declares.
-# Clang's C has no nested functions, so it must be stopped from folding these into the statement.
 def declared_names(setup: str) -> list[str]:
-    """The variables that a C set-up plainly declares at its outermost level. It may miss some."""
+    """Find the variables that a C set-up declares at its outermost level. Some may be missed.
+
+    Clang's C has no nested functions, so it must be stopped from folding these into the statement.
+    """
     code = _NOT_CODE.sub(lambda found: " " if found[0][0] == "/" else " @ ", setup)
     if re.search(r"(?m)^\s*#\s*if", code):
         return []
     code = re.sub(r"(?m)^\s*#.*", "", code)
-    while (flatter := _BRACKETS.sub(_without, code)) != code:
+    while (flatter := _BRACKETS.sub(_flattened, code)) != code:
         code = flatter
     names: list[str] = []
     for statement in code.split(";"):
@@ -252,9 +229,12 @@ def declared_names(setup: str) -> list[str]:
     return names
 
 
-def _without(brackets: re.Match[str]) -> str:
-    """An array's size goes. A block ends a statement, and a call spoils one, unless they are in an
-    initial value."""
+def _flattened(brackets: re.Match[str]) -> str:
+    """Replace an innermost pair of brackets, so that only plain declarations stay recognisable.
+
+    An array's size is dropped. A call becomes `@`, and so does a block, which also ends its
+    statement unless it is an initial value.
+    """
     if brackets[0][0] == "[":
         return ""
     in_value = "=" in brackets.string[: brackets.start()].rpartition(";")[2]

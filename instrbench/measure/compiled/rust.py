@@ -18,17 +18,11 @@ from instrbench.host.build import (
     run_compiler,
 )
 from instrbench.host.build_cache import cached_build, digest
-from instrbench.host.compilers import Compiler, find_compiler
-from instrbench.host.flags import expanded, folders, named_libraries
+from instrbench.host.compilers import Compiler, expanded, find_compiler, folders, named_libraries
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.compiled.code import CompiledCode
-from instrbench.measure.compiled.harness import (
-    DEFAULT_FLAGS,
-    PREBUILT,
-    build_loader,
-    run_library,
-)
+from instrbench.measure.compiled.harness import DEFAULT_FLAGS, PREBUILT, build_loader, run_library
 from instrbench.measure.detail import STATEMENT, plain_symbol
 from instrbench.measure.forkserver.native import job_stopwatch, tracked_processes, with_tracker
 from instrbench.measure.forkserver.results import job_result
@@ -79,36 +73,33 @@ def check(benchmark: Benchmark[CompiledCode]) -> None:
 
 
 def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
-    run, roots = build_job(benchmark, options), benchmark.code.roots(benchmark.home)
+    run, roots = _build_job(benchmark, options), benchmark.code.roots(benchmark.home)
     environment = replace(machine_environment(), compiler=_compiler(benchmark).name)
     real = partial(_with_real_paths, roots)
-
-    def tidy(costs: Costs) -> Costs:
-        return costs.renamed(renamer(benchmark), real)
-
+    tidy = partial(Costs.renamed, symbol=_renamer(benchmark), file=real)
     try:
         with run(benchmark) as outcome:
             result = job_result(
                 benchmark, options, outcome, environment, roots, tidy=tidy, run_again=run
             )
     except MeasurementError as error:
-        raise type(error)(explain_panic(benchmark.task, real(error.args[0]))) from None
+        raise type(error)(_explain_panic(benchmark.task, real(error.args[0]))) from None
     return {benchmark.name: result}
 
 
 def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
-    return job_stopwatch(benchmark, build_job(benchmark, options))
+    return job_stopwatch(benchmark, _build_job(benchmark, options))
 
 
-def build_job(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
+def _build_job(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
     compiler = replace(_compiler(benchmark), on_read=partial(options.record, benchmark))
     library = _build(benchmark, compiler)
     loader = build_loader(find_compiler("c"))
     return partial(run_library, options=options, loader=loader, library=library)
 
 
-def renamer(benchmark: Benchmark[CompiledCode]) -> Callable[[Symbol], Symbol]:
-    """From the names in the built library to those of the user's source."""
+def _renamer(benchmark: Benchmark[CompiledCode]) -> Callable[[Symbol], Symbol]:
+    """Make a function that turns the built library's names into those of the user's source."""
     code, home = benchmark.code, benchmark.home
     sources, real = code.find_sources(home), partial(_with_real_paths, code.roots(home))
     return lambda symbol: _rename(sources, plain_symbol(symbol._replace(file=real(symbol.file))))
@@ -117,10 +108,10 @@ def renamer(benchmark: Benchmark[CompiledCode]) -> Callable[[Symbol], Symbol]:
 def track(
     benchmark: Benchmark[CompiledCode], options: RunOptions, counted: Results
 ) -> dict[str, Tracked]:
-    run = build_job(benchmark, options)
+    run = _build_job(benchmark, options)
     with run(with_tracker(benchmark, counted[benchmark.name])) as outcome:
         records, library = tracked_processes(outcome), str((outcome.folder / "library").resolve())
-    return {benchmark.name: Tracked(records, rename=renamer(benchmark), library=library)}
+    return {benchmark.name: Tracked(records, rename=_renamer(benchmark), library=library)}
 
 
 TARGET = Target(count, check, stopwatch, track)
@@ -163,7 +154,7 @@ def _build(benchmark: Benchmark[CompiledCode], compiler: Compiler) -> Path:
             f"--emit=link={output},dep-info={work}/inputs",
             *("--out-dir", str(work), str(work / "<global_setup>.rs")),
         ]
-        run_compiler(command, home, work, lambda said: tidy_errors(_with_real_paths(roots, said)))
+        run_compiler(command, home, work, lambda said: _tidy_errors(_with_real_paths(roots, said)))
         inputs = [home / name for name in read_dependencies(work / "inputs")]
         if b"\n# env-dep:" in (work / "inputs").read_bytes():
             # env!() may read another value next time. An input that is new prevents caching.
@@ -269,7 +260,9 @@ def _shift_columns(text: str) -> str:
     return _PLACE.sub(shifted, text)
 
 
-def tidy_errors(said: str) -> str:
+def _tidy_errors(said: str) -> str:
+    """Remove the harness's traces from rustc's errors, and add advice for two common ones."""
+
     def without_brace(found: re.Match[str]) -> str:
         return found[1] + found[2] + re.sub(r"(?m)^( +\| ) ", r"\1", found[3])
 
@@ -282,8 +275,8 @@ def tidy_errors(said: str) -> str:
     return said
 
 
-def explain_panic(task: TaskSpec, error: str) -> str:
-    """A panic's message with the user's line, in place of the exit status that followed it."""
+def _explain_panic(task: TaskSpec, error: str) -> str:
+    """Rewrite the error of a panic: its message and the user's line, without the exit status."""
     _, panicked, message = error.partition(" panicked at ")
     if not panicked:
         return error

@@ -1,4 +1,4 @@
-"""Which function of the user's is behind a stack: the innermost that is no library's.
+"""Finding the user's function behind an allocation: the innermost that is not a library's.
 
 Nobody edits `malloc` or `std::vector`, so what they allocate belongs to the code that called them.
 """
@@ -43,7 +43,7 @@ _Located = dict[tuple[str, int], list[Symbol]]
 
 
 def name_stacks(stacks: Iterable[Stack], rename: Rename) -> dict[Stack, Symbol]:
-    """`rename` gives the names and paths that the instruction count has."""
+    """Find each stack's function. `rename` turns names into those of the instruction count."""
     distinct = set(stacks)
     frames = {frame for stack in distinct for frame in stack}
     located = _locate(frame for frame in frames if isinstance(frame, NativeFrame))
@@ -79,7 +79,7 @@ def _is_the_users(symbol: Symbol) -> bool:
 
 
 def _nameless(stack: Stack) -> Symbol:
-    """The program that has no symbols, or else the library in which it all began."""
+    """Name a stack without a function of the user's after its stripped program, or library."""
     objects = [frame.object for frame in stack if not isinstance(frame, PythonFrame)]
     own = (name for name in objects if not _INSTALLED_OBJECT.match(name))
     beyond_libc = (name for name in objects if not PurePath(name).name.startswith(("libc.", "ld-")))
@@ -101,7 +101,7 @@ def _locate(frames: Iterable[NativeFrame]) -> _Located:
 
 
 def _ask(path: str, addresses: list[int]) -> _Located:
-    """For each, addr2line prints the address, and then a function and its line, in turns."""
+    """Ask addr2line, which prints each address, and then pairs of a function and its line."""
     command = "addr2line", "-afiC", "-e", path, *map(hex, addresses)
     lines = iter(run_tool(*command).output.splitlines())
     located: _Located = {}

@@ -1,4 +1,4 @@
-"""Reading the record that the tracker leaves for each process. worker/memory/ writes it."""
+"""ClockReading the record that the tracker leaves for each process. worker/memory/ writes it."""
 
 import os
 import struct
@@ -51,6 +51,8 @@ Stack = tuple[NativeFrame | PythonFrame, ...]
 
 
 class Tally(NamedTuple):
+    """What one stack allocated in one scope."""
+
     stack: Stack
     allocations: int
     allocated_bytes: int
@@ -59,13 +61,15 @@ class Tally(NamedTuple):
 
 
 class Scope(NamedTuple):
+    """What gets figures of its own: a program, a region or a statement's runs."""
+
     entries: int
     mapped_bytes: int  # that the program took from the kernel itself
     peak_bytes: int
     tallies: list[Tally]
 
 
-class Reading(NamedTuple):
+class ClockReading(NamedTuple):
     """A reading of the clock, in a benchmark binary."""
 
     printed: int  # how many bytes the binary had printed
@@ -79,11 +83,11 @@ class Record:
     program: str
     flags: Flag
     scopes: dict[str, Scope]
-    readings: list[Reading]
+    readings: list[ClockReading]
 
 
 def read_records(folder: Path) -> list[Record]:
-    """Those of all the processes of one run."""
+    """Read the records of all the processes of one run."""
     return [record for path in sorted(folder.glob("memory.*")) if (record := _read(path))]
 
 
@@ -110,7 +114,9 @@ def _read(path: Path) -> Record | None:
     }
     program = b"".join(key for _, key in entries[_Kind.PROGRAM].values())
     read = (_READING.unpack(value) for value, _ in entries[_Kind.READING].values())
-    readings = [Reading(printed, thread, stacks.get(stack, ())) for printed, thread, stack in read]
+    readings = [
+        ClockReading(printed, thread, stacks.get(stack, ())) for printed, thread, stack in read
+    ]
     return Record(pid, os.fsdecode(program), Flag(flags), scopes, readings)
 
 

@@ -1,4 +1,4 @@
-"""Loading the tracker, and what each kind of benchmark brings back from a run with it."""
+"""Loading the tracker into a native run, and adding up what it recorded."""
 
 import ctypes
 from collections import defaultdict
@@ -10,7 +10,7 @@ from pathlib import PurePath
 from instrbench.errors import MeasurementError
 from instrbench.host.scratch import built_library, preloading, scratch_folder
 from instrbench.measure.memory.functions import Rename
-from instrbench.measure.memory.record import WHOLE, Record, Scope, Stack
+from instrbench.measure.memory.record import WHOLE, Record, Scope, Stack, Tally
 from instrbench.results.figures import Memory, MemoryFunction
 from instrbench.results.symbols import UNKNOWN, Symbol, standardize
 
@@ -31,11 +31,14 @@ class Tracked:
     library: str | None = None  # the one that holds the statement
 
     def records(self) -> list[Record]:
-        """Of the processes that had a part in it."""
+        """The records of the processes that ran inside this result's scope."""
         return [record for record in self.processes if self._scopes_of(record)]
 
     def scopes(self) -> list[Scope]:
         return [scope for record in self.processes for scope in self._scopes_of(record)]
+
+    def tallies(self) -> list[Tally]:
+        return [tally for scope in self.scopes() for tally in scope.tallies]
 
     def _scopes_of(self, record: Record) -> list[Scope]:
         # A region's name may have spaces around it, which a result's lacks.
@@ -47,9 +50,9 @@ Tracking = Tracked | Unseen
 
 @contextmanager
 def fixed_addresses() -> Iterator[None]:
-    """What this thread starts meanwhile lies at the same addresses every time, as under Valgrind.
+    """Turn off address randomisation, as Valgrind does, for what this thread starts meanwhile.
 
-    A table that is keyed by addresses then grows alike. Some containers do not allow it.
+    A table that is keyed by addresses then always grows alike. Some containers do not allow this.
     """
     personality = ctypes.CDLL(None).personality
     before = personality(_ASK)
@@ -73,7 +76,7 @@ def tracker_variable(environ: Mapping[str, str]) -> dict[str, str]:
 def add_up(
     scopes: Sequence[Scope], names: Mapping[Stack, Symbol], roots: tuple[str, ...]
 ) -> Memory:
-    """Processes and runs add up, but for the peak, which is the highest of any one."""
+    """Add up the figures of processes and runs. The peak is the highest of any one."""
     rows: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
     # Of equal peaks the same one must win, whichever process came first.
     highest = max(scopes, key=lambda it: (it.peak_bytes, sorted(t[1:] for t in it.tallies)))

@@ -28,7 +28,7 @@ _REMEDY = "Count a build that uses the system's malloc."
 
 
 def why_unseen(tracked: Tracked, counted: Costs) -> str | None:
-    """Why its figures would be wrong, as the end of a sentence. None if they hold."""
+    """Say why the figures would be wrong, to end "Memory is not counted: ...". None if right."""
     records, scopes = tracked.records(), tracked.scopes()
     if not scopes:
         return "without Valgrind the counted part did not run."
@@ -43,7 +43,7 @@ def why_unseen(tracked: Tracked, counted: Costs) -> str | None:
             f"part of it runs in {min(missed)}, which the tracker did not follow. It follows a "
             "dynamic program that gets the whole environment, and not from inside a region."
         )
-    seen = sum(tally.allocations for scope in scopes for tally in scope.tallies)
+    seen = sum(tally.allocations for tally in tracked.tallies())
     for name, cost in counted.functions.items():
         # Each call of one that hands on to malloc is seen, though two runs may differ a little.
         if cost.calls > 2 * seen and _ENTRY_POINT.fullmatch(name.function):
@@ -64,9 +64,9 @@ def calls_of_malloc(counted: Costs) -> int:
 
 
 def warnings(tracked: Tracked) -> list[str]:
-    """For figures that are right as far as they go."""
+    """Warn of figures that are incomplete, or that may vary."""
     found, records, scopes = [], tracked.records(), tracked.scopes()
-    allocated = sum(tally.allocated_bytes for scope in scopes for tally in scope.tallies)
+    allocated = sum(tally.allocated_bytes for tally in tracked.tallies())
     if 10 * sum(scope.mapped_bytes for scope in scopes) > allocated:
         found.append(
             "The memory figures leave out what it takes with mmap, as an allocator of its own "
@@ -90,7 +90,7 @@ def _callers(tracked: Tracked) -> set[str]:
 
 
 def _has_global_allocator(path: str) -> bool:
-    """Rust may inline one, so that no function shows. Then only the default one is not linked."""
+    """Whether a Rust binary has its own allocator. It may be inlined, so look for the default."""
     if not is_program_with(Path(path), b"__rust_alloc"):
         return False
     names = {each.name.rpartition("::")[2] for each in functions(path)}

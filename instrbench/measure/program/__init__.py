@@ -1,1 +1,1 @@
-"""Counting an existing program, and timing it. count.py is the way in."""
+"""Counting an existing program, and running it natively. Start reading at count.py."""

@@ -3,33 +3,37 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import source_from_cache
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
+from instrbench.host.files import is_elf
 from instrbench.host.processes import available_cores, leaving_no_valgrinds
 from instrbench.host.project import project_root, project_roots
-from instrbench.host.reading import is_elf
 from instrbench.host.scratch import built_library, temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target, make_result
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.program.function import count_inside
 from instrbench.measure.program.invocation import Command, Regions, prepare, region_prefix
 from instrbench.measure.program.log import Log
-from instrbench.measure.program.memory import track_command
-from instrbench.measure.program.native import stopwatch
-from instrbench.measure.program.regions import RegionCost
-from instrbench.measure.program.run import Run, Starter
+from instrbench.measure.program.native import stopwatch, track_command
+from instrbench.measure.program.regions import RegionCost, RegionTotals
+from instrbench.measure.program.run import Starter
 from instrbench.measure.valgrind import find_valgrind, machine_environment
 from instrbench.results.costs import Costs
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded
 
-_SUFFIXES = (
+_SHARED_REGION = Coded(
+    "shared-region",
+    "Several threads enter regions. A region counts all the threads of its process, so it may hold "
+    "work that another did meanwhile. --function counts each thread by itself.",
+)
+_SCRIPT_SUFFIXES = (
     *(".py", ".pyc", ".sh", ".bash", ".pl", ".pm", ".rb", ".lua", ".php", ".jar", ".class"),
     *(".js", ".mjs", ".cjs", ".wasm", ".awk", ".tcl", ".R", ".jl"),
 )
@@ -42,15 +46,15 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
         deadline = options.deadline(benchmark.settings.timeout, "The program")
         starter = Starter(benchmark, options, prepare(benchmark, folder), deadline)
         runs = _make_runs(starter)
-        record_scripts(starter)
+        _record_scripts(starter)
     warnings = [warning for run in runs for warning in run.warnings]
-    environment = program_environment([run.totals.log for run in runs])
+    environment = program_environment([run.log for run in runs])
     is_beside = benchmark.code.regions is Regions.BESIDE_WHOLE
     costs = defaultdict(list)
     for run in runs:
-        for name, cost in run.totals.regions().items():
+        for name, cost in run.regions().items():
             costs[region_prefix(benchmark) + name].append(cost)
-    if problem := next((run.totals.problem for run in runs if run.totals.problem), None):
+    if problem := next((run.problem for run in runs if run.problem), None):
         if not is_beside:
             raise MeasurementError(problem)
         costs.clear()
@@ -58,7 +62,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
             Coded("unbalanced-regions", f"Only the whole program is counted. {problem}")
         )
     if is_beside or not costs:
-        costs[benchmark.name] = [run.totals.whole() for run in runs]
+        costs[benchmark.name] = [run.whole() for run in runs]
     return {name: _result(starter, each, environment, warnings) for name, each in costs.items()}
 
 
@@ -66,7 +70,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
 TARGET = Target(count, time=stopwatch, memory=track_command)
 
 
-def _make_runs(starter: Starter) -> list[Run]:
+def _make_runs(starter: Starter) -> list[RegionTotals]:
     benchmark = starter.benchmark
     for _ in range(benchmark.definition.warmup):
         starter.run()
@@ -90,33 +94,27 @@ def _result(
     benchmark, invocation = starter.benchmark, starter.invocation
     costs = without_callers(Costs.sum(run.costs for run in runs))
     entries = sum(run.entries for run in runs)
+    if any(run.threads > 1 for run in runs):
+        warnings = [*warnings, _SHARED_REGION]
     return make_result(
         benchmark,
         starter.options,
         costs.renamed(plain_symbol, plain_file),
         environment,
         roots=project_roots(benchmark.home, invocation.program.resolve().parent),
-        warnings=[*warnings, *(Coded("shared-region", w) for w in _shared_region_warning(runs))],
+        warnings=warnings,
         profile=b"".join(run.profile for run in runs),
         repeated=sum(run.rep_turns for run in runs) or None,
         facts=invocation.facts | ({"entries": entries} if entries else {}),
     )
 
 
-def _shared_region_warning(runs: Sequence[RegionCost]) -> list[str]:
-    if all(run.threads < 2 for run in runs):
-        return []
-    return [
-        "Several threads enter regions. A region counts all the threads of its process, so it "
-        "may hold work that another did meanwhile. --function counts each thread by itself."
-    ]
+def _record_scripts(starter: Starter) -> None:
+    """Record the scripts that the program reads, for `compare`. Skip the project's own binaries.
 
-
-# Finding the scripts and modules that a program reads, which no profile names.
-# A profile of `python -m tool` shows only the interpreter. `compare` has to know whose `tool` that
-# was, so the program runs once more, uncounted, while Valgrind lists its system calls.
-def record_scripts(starter: Starter) -> None:
-    """Record the scripts that the program reads, for `compare`. Skip the project's own binaries."""
+    A profile of `python -m tool` shows only the interpreter, but `compare` must know whose `tool`
+    ran. So the program runs once more, uncounted, while Valgrind lists its system calls.
+    """
     benchmark, program = starter.benchmark, starter.invocation.program.resolve()
     is_own = program.is_relative_to(project_root(benchmark.home))
     if starter.options.record_files and not (is_own and is_elf(program)):
@@ -130,14 +128,12 @@ def _scripts_read(starter: Starter) -> set[Path]:
         with invocation.start([*find_valgrind().command(folder), *tracing]) as program:
             program.wait(starter.deadline)
         # A script that ends in `exec` is only known from the arguments: the log starts afresh.
-        names = {*invocation.argv, *(name for log in folder.glob("log.*") for name in _opened(log))}
-    files = (invocation.cwd / _source(name) for name in names if name.endswith(_SUFFIXES))
+        names = set(invocation.argv)
+        for log in folder.glob("log.*"):
+            with log.open("rb") as lines:
+                names.update(os.fsdecode(found[1]) for found in map(_OPENED.search, lines) if found)
+    files = (invocation.cwd / _source(name) for name in names if name.endswith(_SCRIPT_SUFFIXES))
     return {file for file in files if os.path.isfile(file)}
-
-
-def _opened(log: Path) -> Iterator[str]:
-    with log.open("rb") as lines:
-        yield from (os.fsdecode(found[1]) for line in lines if (found := _OPENED.search(line)))
 
 
 def _source(name: str) -> str:

@@ -27,7 +27,7 @@ _FOLDER_LENGTH = 256
 
 
 class Regions(Enum):
-    """What a program's regions give."""
+    """Which results a program with regions gives."""
 
     BESIDE_WHOLE = auto()  # `name`, and `name/region` for each: in a suite
     IN_PLACE_OF_WHOLE = auto()  # `region` for each: under `exec`
@@ -58,6 +58,8 @@ def region_prefix(benchmark: Benchmark[Command]) -> str:
 
 @dataclass(frozen=True)
 class Invocation:
+    """A command that is resolved and ready to start."""
+
     program: Path
     argv: tuple[str, ...]
     cwd: Path
@@ -84,7 +86,7 @@ class Invocation:
             )
 
     def explain(self, status: int, printed: str = "", log: str = "") -> str:
-        """Why it ended with this status, with the last that it `printed`."""
+        """Say why the program ended with this status, with the end of what it `printed`."""
         return explain(status, log, self.storable(printed), f"The program {self.program.name}")
 
     def storable(self, printed: str) -> str:
@@ -177,13 +179,10 @@ def _input(command: Command, home: Path, folder: Path) -> Path:
         return folder / "stdin"
     if command.stdin is None:
         return Path(os.devnull)
-    if not any(is_kind(home / command.stdin) for is_kind in (os.path.isfile, _is_device)):
+    path = home / command.stdin
+    if not (os.path.exists(path) and (path.is_file() or path.is_char_device())):
         raise MeasurementError(
             f"The standard input {command.stdin[:200]!r} is not a file. Relative paths start at "
             f"{home}. In Python, give the input itself as bytes."
         )
-    return home / command.stdin
-
-
-def _is_device(path: Path) -> bool:
-    return os.path.exists(path) and path.is_char_device()
+    return path

@@ -60,12 +60,13 @@ class Log:
         for line in map(os.fsdecode, lines):
             if not (signed := _LINE.match(line)):
                 self.unsigned.append(line)
-                self.faults += [line] if _FAULT.match(line) else []
+                if _FAULT.match(line):
+                    self.faults.append(line)
             elif not _ROUTINE.match(signed[3]):
                 self._read(int(signed[2]), signed[3], line)
 
     def text(self, pid: int) -> str:
-        """The last lines of one process, and those that name none."""
+        """The last lines of one process, after the lines that carry no process id."""
         own = self.processes[pid].lines if pid in self.processes else ()
         return "\n".join(
             [*(f for f in self.faults if f not in self.unsigned), *self.unsigned, *own]

@@ -1,4 +1,4 @@
-"""Running a program without Valgrind, on a clock, perhaps with a library that times its parts."""
+"""Running a program without Valgrind: on a clock, or with the heap tracker."""
 
 import os
 import platform
@@ -6,18 +6,24 @@ import struct
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
 
 from instrbench.errors import InstrbenchError, MeasurementError
+from instrbench.host import binaries
 from instrbench.host.build import WORKER, compile_object, link
 from instrbench.host.compilers import find_compiler
 from instrbench.host.processes import DISCARD
 from instrbench.host.scratch import preloading, temporary_folder
 from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
-from instrbench.measure.program.invocation import Command, Invocation, prepare, region_prefix
+from instrbench.measure.memory.record import Record, read_records
+from instrbench.measure.memory.tracker import Tracked, Tracking, Unseen, tracker_variable
+from instrbench.measure.memory.unseen import calls_of_malloc
+from instrbench.measure.program.invocation import Command, prepare, region_prefix
+from instrbench.measure.program.names import Wanted
+from instrbench.results.stats import CallgrindStats
 
 _RECORD = struct.Struct("2q208s")  # worker/preload/region_clock.c's: CPU time, wall time and name
 _UNSEEN = (
@@ -26,12 +32,39 @@ _UNSEEN = (
 )
 
 
-def run(
-    benchmark: Benchmark[Command], options: RunOptions, folder: Path, number: int = 1
+def run_native(
+    benchmark: Benchmark[Command],
+    options: RunOptions,
+    folder: Path,
+    preload: Callable[[dict[str, str]], dict[str, str]] = dict,
+    number: int = 1,
+    output: Path | str = DISCARD,
+    on_a_clock: bool = True,
 ) -> Reading:
-    """Run it so many times, or raise why it failed. `folder` is for its files."""
-    how = prepare(benchmark, folder)
-    return total(_run_once(how, benchmark, options, DISCARD) for _ in range(number))
+    """Run the program `number` times and return the time, or raise why it failed.
+
+    `folder` is for its files, and `preload` changes its variables. On a clock its stderr is
+    dropped, since a pipe would slow it down.
+    """
+    how, readings = prepare(benchmark, folder), []
+    how = replace(how, environment=preload(how.environment))
+    for _ in range(number):
+        deadline, printed = options.deadline(benchmark.settings.timeout, "The program"), ""
+        with (
+            open(DISCARD, "wb") as discard,
+            futures.ThreadPoolExecutor(1) as thread,
+            how.start(output=output, stderr=discard if on_a_clock else subprocess.PIPE) as guarded,
+        ):
+            if on_a_clock:
+                ending = thread.submit(_reap, guarded.process, guarded.started)
+                while not futures.wait([ending], timeout=0.05).done:
+                    deadline.check()
+                readings.append(ending.result())
+            else:
+                _, printed = guarded.wait(deadline)
+        if status := guarded.process.returncode:
+            raise MeasurementError(how.explain(status, printed))
+    return total(readings)
 
 
 def run_preloaded(
@@ -42,18 +75,19 @@ def run_preloaded(
     number: int = 1,
     output: Path | str = DISCARD,
 ) -> bytes:
-    """Run it with a library from `build_preload`, and return the records which that wrote."""
+    """Run the program with a library from `build_preload`, and return the library's records."""
+
+    def preload(environ: dict[str, str]) -> dict[str, str]:
+        environ = environ | preloading(library, folder / "clock.so", environ)
+        return environ | {"INSTRBENCH_TIMES": str(records)}
+
     (records := folder / "times").touch()
-    how = prepare(benchmark, folder)
-    preload = preloading(library, folder / "clock.so", how.environment)
-    how = replace(how, environment=how.environment | preload | {"INSTRBENCH_TIMES": str(records)})
-    for _ in range(number):
-        _run_once(how, benchmark, options, output)
+    run_native(benchmark, options, folder, preload, number, output)
     return records.read_bytes()
 
 
 def build_preload(source: str, *flags: str) -> Path:
-    """The library of a file in worker/preload."""
+    """Build a file of worker/preload as a library."""
     try:
         compiler = find_compiler("c")
         built = compile_object(
@@ -69,23 +103,6 @@ def total(readings: Iterable[Reading]) -> Reading:
     return Reading(sum(each.cpu for each in listed), sum(each.wall for each in listed))
 
 
-def _run_once(
-    how: Invocation, benchmark: Benchmark[Command], options: RunOptions, output: Path | str
-) -> Reading:
-    deadline = options.deadline(benchmark.settings.timeout, "The program")
-    with (
-        open(DISCARD, "wb") as stderr,
-        futures.ThreadPoolExecutor(1) as thread,
-        how.start(output=output, stderr=stderr) as guarded,
-    ):
-        ending = thread.submit(_reap, guarded.process, guarded.started)
-        while not futures.wait([ending], timeout=0.05).done:
-            deadline.check()
-    if status := guarded.process.returncode:
-        raise MeasurementError(how.explain(status))
-    return ending.result()
-
-
 def _reap(process: subprocess.Popen[bytes], started: float) -> Reading:
     """Wait for the process, and keep the CPU time that Popen's own wait would drop."""
     _, status, usage = os.wait4(process.pid, 0)
@@ -94,13 +111,13 @@ def _reap(process: subprocess.Popen[bytes], started: float) -> Reading:
 
 
 def stopwatch(benchmark: Benchmark[Command], options: RunOptions, counted: Results) -> Stopwatch:
+    """Time the whole program, and each of its regions."""
     if function := benchmark.definition.function:
         raise MeasurementError(
             f"Only Valgrind can tell when the program is inside {function}: put a region there."
         )
-    entries = {name: s.facts["entries"] for name, s in counted.items() if "entries" in s.facts}
+    entries, prefix = _entries(counted), region_prefix(benchmark)
     wants_whole = not counted or len(entries) < len(counted)
-    prefix = region_prefix(benchmark)
     library, reason = None, _UNSEEN
     try:
         library = _region_library() if entries else None
@@ -112,7 +129,7 @@ def stopwatch(benchmark: Benchmark[Command], options: RunOptions, counted: Resul
         with temporary_folder() as folder:
             # The library slows the program's start, so the whole is timed in runs without it.
             if wants_whole:
-                found[benchmark.name] = run(benchmark, options, folder, number)
+                found[benchmark.name] = run_native(benchmark, options, folder, number=number)
             if library:
                 records = run_preloaded(benchmark, options, folder, library, number)
                 for region, readings in _by_region(records).items():
@@ -135,3 +152,82 @@ def _by_region(records: bytes) -> dict[str, list[Reading]]:
     for cpu, wall, name in _RECORD.iter_unpack(records[:whole]):
         entries[os.fsdecode(name.rstrip(b"\0")).strip()].append(Reading(cpu / 1e9, wall / 1e9))
     return entries
+
+
+def track_command(
+    benchmark: Benchmark[Command], options: RunOptions, counted: Results
+) -> dict[str, Tracking]:
+    """Track the heap of the whole program, of one function, or of each region."""
+    if function := benchmark.definition.function:
+        return {name: _track_inside(benchmark, options, function, s) for name, s in counted.items()}
+    entries = _entries(counted)
+    variables = {"INSTRBENCH_MEMORY_REGIONS": "1"} if entries else {}
+    records = track_run(benchmark, options, variables, number=benchmark.number)
+    found: dict[str, Tracking] = dict.fromkeys(counted, Tracked(records))
+    for name in entries:
+        found[name] = region = Tracked(records, name.removeprefix(region_prefix(benchmark)))
+        if platform.machine() != "x86_64":
+            found[name] = Unseen(
+                "the tracker finds regions only on x86-64. Count the whole program."
+            )
+        elif sum(scope.entries for scope in region.scopes()) != entries[name]:
+            found[name] = Unseen(
+                "without Valgrind the region's entries were not all seen, as happens in a library "
+                "that is loaded later. Link that library to the program, or count the whole "
+                "program."
+            )
+    return found
+
+
+def _track_inside(
+    benchmark: Benchmark[Command], options: RunOptions, function: str, counted: CallgrindStats
+) -> Tracking:
+    """Track the blocks that are allocated while `function` is on the stack."""
+    wanted, ran = Wanted(function), counted.costs.functions
+    objects = {os.path.realpath(name.object) for name in ran if wanted.means(name.function)}
+    symbols = "".join(
+        f"{each.address:x} {each.address + each.size:x} {path}\n"
+        for path in objects
+        for each in binaries.functions(path)
+        if wanted.means(each.name.replace(".cold", ""))
+    )
+    variables = {"INSTRBENCH_MEMORY_INSIDE": symbols}
+    tracked = Tracked(track_run(benchmark, options, variables, number=benchmark.number))
+    if sum(tally.allocations for tally in tracked.tallies()) < calls_of_malloc(counted.costs):
+        return Unseen(
+            f"not all of its allocations were seen to lie inside {function}, which may end in a "
+            "jump or call very deeply. Put a region around its call."
+        )
+    return tracked
+
+
+def track_run(
+    benchmark: Benchmark[Command],
+    options: RunOptions,
+    variables: Mapping[str, str],
+    output: Path | str = DISCARD,
+    number: int = 1,
+) -> list[Record]:
+    """Run the program with the heap tracker and these variables for it, and read its records.
+
+    The warm-up is not repeated: its effects lie outside the process.
+    """
+
+    def preload(environ: dict[str, str]) -> dict[str, str]:
+        # Python's own allocator would hide its objects, if the program is Python.
+        environ = {"PYTHONMALLOC": "malloc", **environ, **tracker_variable(environ), **variables}
+        return environ | {"INSTRBENCH_MEMORY": str(folder)}
+
+    with temporary_folder() as folder:
+        run_native(benchmark, options, folder, preload, number, output, on_a_clock=False)
+        if records := read_records(folder):
+            return records
+    raise Unseen(
+        "the tracker could not be loaded into the program, as happens in a static one. "
+        "Link it dynamically."
+    )
+
+
+def _entries(counted: Results) -> dict[str, int]:
+    """How often each region was entered under Valgrind, by the name of its result."""
+    return {name: s.facts["entries"] for name, s in counted.items() if "entries" in s.facts}

@@ -51,11 +51,12 @@ class RegionCost:
 
 
 class RegionTotals:
-    """Takes each process's profiles in the order of their writing, and `log` a little ahead."""
+    """The costs of one run, as a whole and by region. It receives the run's profiles."""
 
     def __init__(self, log: Log, by_region: bool, keep_profile: bool) -> None:
         self.log = log
         self.problem: str | None = None  # the first reason why the regions cannot be counted
+        self.warnings: list[str] = []
         self.has_cloned = False
         self._by_region = by_region
         self._keep_profile = keep_profile
@@ -117,14 +118,15 @@ class RegionTotals:
         )
 
     def _advance(self, pid: int, dump: Dump) -> _Place:
-        """Where a dump's costs belong. Its trigger then takes effect."""
+        """Return the place of a dump's costs. Then apply its trigger, such as a BEGIN or a fork."""
         trigger, start, end, _ = dump
         if (process := self._live.get(pid)) is None:
             is_child = pid != next(iter(self.log.processes), pid)
             logged = self.log.processes.get(pid)
             is_copy = is_child and logged is not None and logged.dumped_as_copy
             process = self._live[pid] = _Process(pid, start if is_copy else None)
-            self._copies += [process] * is_copy
+            if is_copy:
+                self._copies.append(process)
         place = _Place()
         if self._by_region and self.log.marks:
             place = _Place(process, process.closed, tuple(name for name, _ in process.opened))
@@ -163,6 +165,7 @@ class RegionTotals:
             self._refuse(f"Unbalanced regions: {name!r} was begun and never ended. {_UNBALANCED}")
 
     def _open_at(self, place: _Place) -> tuple[str, ...]:
+        """The regions that are open at a place, with those that a forked child inherited."""
         process, inherited = place.process, tuple[str, ...]()
         if process and process.born is not None:
             parent = self.log.processes[process.pid].parent

@@ -36,7 +36,7 @@ from instrbench.results.warnings import Coded
 # A forked child starts with a copy of its parent's counts, and exec discards them. A dump just
 # before either leaves nothing to copy or to lose.
 _DUMP_BEFORE = ("_Fork", "fork", "vfork", "clone", "execve", "execveat", "fexecve")
-_FILLER = f"--log-file={'_' * 400}"  # The last one holds.
+_FILLER = f"--log-file={'_' * 400}"  # It only pads the log: see _Collector.
 _OF_FILLER = b"_" * 8
 _MOVING_SECONDS = 0.2
 _MANY_ENTRIES = 5000
@@ -49,7 +49,7 @@ _ONLY_UNDER_VALGRIND = (
 
 
 class Receiver(Protocol):
-    """Takes each process's profiles in the order of their writing, and `log` a little ahead."""
+    """Takes each process's profiles in the order of their writing. `log` is filled before them."""
 
     @property
     def log(self) -> Log: ...
@@ -57,12 +57,6 @@ class Receiver(Protocol):
     def add(self, pid: int, profile: bytes) -> None: ...
 
     def unnoticed_forks(self) -> int: ...
-
-
-@dataclass(frozen=True)
-class Run:
-    totals: RegionTotals
-    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -76,15 +70,16 @@ class Starter:
 
     def run(
         self, inside: Sequence[str] = (), by_region: bool = False, options: Sequence[str] = ()
-    ) -> Run:
-        """Run to the end, or raise why the program failed.
+    ) -> RegionTotals:
+        """Run the program to its end, or raise why it failed.
 
-        `inside` holds functions' patterns, and `options` more of Callgrind's.
+        `inside` holds the patterns of the functions to count, and `options` more of Callgrind's.
         """
         totals = RegionTotals(Log(), by_region, self.options.keep_profile)
         toggles = [f"--toggle-collect={pattern}" for pattern in inside]
         with temporary_folder() as folder:
-            return Run(totals, self.record(folder, totals, [*options, *toggles]))
+            totals.warnings += self.record(folder, totals, [*options, *toggles])
+        return totals
 
     def record(
         self, folder: Path, totals: Receiver, options: Sequence[str], output: Path | str = DISCARD
@@ -125,7 +120,7 @@ class Starter:
     def _follow(
         self, process: subprocess.Popen[bytes], collector: "_Collector"
     ) -> tuple[str, set[int]]:
-        """Wait for the end. Returns the last of stderr, and the children that had to be stopped."""
+        """Wait for the end. Return the end of stderr, and the children that had to be stopped."""
         assert process.stderr is not None
         printed, log = Tail(process.stderr.fileno()), collector.totals.log
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from instrbench.errors import ReadError, UsageError
-from instrbench.host.reading import StrPath, read_chunks
+from instrbench.host.files import StrPath, read_chunks
 from instrbench.results.costs import CallCost, Costs
 from instrbench.results.reader.parser import Header, Lines, Parser
 from instrbench.results.reader.tokens import unpack

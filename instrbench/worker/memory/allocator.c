@@ -15,7 +15,7 @@
 /* Runtimes map smaller pieces for their own needs, as Python does for its frames. */
 enum { SMALLEST_MAPPING = 64 << 10 };
 
-static void *noted(int entered, void *block, size_t size)
+EXPORTED void *instrbench_noted(int entered, void *block, size_t size)
 {
     if (entered) {
         int saved_errno = errno;
@@ -26,12 +26,20 @@ static void *noted(int entered, void *block, size_t size)
     return block;
 }
 
-EXPORTED void *malloc(size_t size)
-{
-    __auto_type next = NEXT(malloc);
-    int entered = instrbench_enter();
-    return noted(entered, next(size), size);
-}
+/* Defines a function that calls libc's function of its name, and counts a block of `size`. */
+#define COUNTED(name, parameters, ...)                                                            \
+    EXPORTED void *name parameters                                                                \
+    {                                                                                             \
+        __auto_type next = NEXT(name);                                                            \
+        int entered = instrbench_enter();                                                         \
+        return instrbench_noted(entered, next(__VA_ARGS__), size);                                \
+    }
+
+COUNTED(malloc, (size_t size), size)
+COUNTED(valloc, (size_t size), size)
+COUNTED(pvalloc, (size_t size), size)
+COUNTED(memalign, (size_t alignment, size_t size), alignment, size)
+COUNTED(aligned_alloc, (size_t alignment, size_t size), alignment, size)
 
 EXPORTED void *calloc(size_t count, size_t each)
 {
@@ -45,7 +53,7 @@ EXPORTED void *calloc(size_t count, size_t each)
     if (!next)
         return NULL;
     int entered = instrbench_enter();
-    return noted(entered, next(count, each), count * each);
+    return instrbench_noted(entered, next(count, each), count * each);
 }
 
 EXPORTED void *realloc(void *old, size_t size)
@@ -55,7 +63,7 @@ EXPORTED void *realloc(void *old, size_t size)
     void *block = next(old, size);
     if (entered && (block || size == 0))
         instrbench_freed(old);
-    return noted(entered, block, size);
+    return instrbench_noted(entered, block, size);
 }
 
 EXPORTED void free(void *block)
@@ -75,36 +83,8 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
 {
     __auto_type next = NEXT(posix_memalign);
     int entered = instrbench_enter(), error = next(block, alignment, size);
-    noted(entered, error ? NULL : *block, size);
+    instrbench_noted(entered, error ? NULL : *block, size);
     return error;
-}
-
-EXPORTED void *aligned_alloc(size_t alignment, size_t size)
-{
-    __auto_type next = NEXT(aligned_alloc);
-    int entered = instrbench_enter();
-    return noted(entered, next(alignment, size), size);
-}
-
-EXPORTED void *memalign(size_t alignment, size_t size)
-{
-    __auto_type next = NEXT(memalign);
-    int entered = instrbench_enter();
-    return noted(entered, next(alignment, size), size);
-}
-
-EXPORTED void *valloc(size_t size)
-{
-    __auto_type next = NEXT(valloc);
-    int entered = instrbench_enter();
-    return noted(entered, next(size), size);
-}
-
-EXPORTED void *pvalloc(size_t size)
-{
-    __auto_type next = NEXT(pvalloc);
-    int entered = instrbench_enter();
-    return noted(entered, next(size), size);
 }
 
 /* Memory that the program maps for itself is no allocation, but the sign of an unseen allocator. */

@@ -30,27 +30,18 @@ static PyMemAllocatorEx old_memory, old_objects;
 static PyObject *installed; /* The folders whose code is not the user's. */
 static PyObject *collect;
 
-static void *noted(int entered, void *block, size_t size)
-{
-    if (entered) {
-        instrbench_allocated(block, size);
-        instrbench_leave();
-    }
-    return block;
-}
-
 static void *tracked_malloc(void *context, size_t size)
 {
     PyMemAllocatorEx *old = context;
     int entered = instrbench_enter();
-    return noted(entered, old->malloc(old->ctx, size), size);
+    return instrbench_noted(entered, old->malloc(old->ctx, size), size);
 }
 
 static void *tracked_calloc(void *context, size_t count, size_t each)
 {
     PyMemAllocatorEx *old = context;
     int entered = instrbench_enter();
-    return noted(entered, old->calloc(old->ctx, count, each), count * each);
+    return instrbench_noted(entered, old->calloc(old->ctx, count, each), count * each);
 }
 
 static void *tracked_realloc(void *context, void *block, size_t size)
@@ -60,7 +51,7 @@ static void *tracked_realloc(void *context, void *block, size_t size)
     void *moved = old->realloc(old->ctx, block, size);
     if (entered && moved)
         instrbench_freed(block);
-    return noted(entered, moved, size);
+    return instrbench_noted(entered, moved, size);
 }
 
 static void tracked_free(void *context, void *block)

@@ -129,7 +129,7 @@ void instrbench_allocated(void *address, size_t size)
         block.stack = current_stack();
         block.place = opened[open_count - 1].place;
     }
-    if (wants_one_function() && !has_wanted_frame(block.stack))
+    if (wanted_symbols && !has_wanted_frame(block.stack))
         return;
     if (!add_block(block))
         record->flags |= FULL;

@@ -41,6 +41,22 @@ struct walk {
     int count;
 };
 
+/* Where a program is counted only inside one function, this has a line for each of that function's
+ * symbols: "1140 11a2 /path/of/the/object". */
+const char *wanted_symbols;
+
+static int is_in_wanted_function(entry_id object, uint64_t address)
+{
+    for (const char *line = wanted_symbols, *next; line && (next = strchr(line, '\n')); line = next + 1) {
+        char *rest;
+        uint64_t start = strtoull(line, &rest, 16), end = strtoull(rest, &rest, 16);
+        if (start <= address && address < end &&
+            instrbench_intern(OBJECT, 0, rest + 1, next - rest - 1) == object)
+            return 1;
+    }
+    return 0;
+}
+
 static const ElfW(Phdr) *segment_at(const struct dl_phdr_info *object, uintptr_t address)
 {
     for (int i = 0; i < object->dlpi_phnum; i++) {
@@ -194,7 +210,7 @@ static entry_id stack_of(const entry_id *frames, int count)
     memcpy(last, frames, count * sizeof *frames);
     last_count = count;
     stack = instrbench_intern(STACK, sizeof(uint64_t), frames, count * sizeof *frames);
-    for (int i = 0; wants_one_function() && i < count; i++)
+    for (int i = 0; wanted_symbols && i < count; i++)
         *VALUE(uint64_t, stack) |= VALUE(struct frame, frames[i])->is_wanted;
     return stack;
 }

@@ -57,6 +57,7 @@ int remove_block(uintptr_t address, struct block *removed);
 
 /* stacks.c */
 entry_id current_stack(void);
+extern const char *wanted_symbols; /* NULL unless only one function is counted */
 int has_wanted_frame(entry_id stack);
 struct instrbench_python {
     void *evaluate; /* The interpreter's loop, where native stacks end. */
@@ -79,7 +80,7 @@ int in_scope(void);
 int is_counting(void);
 void restart_scopes(void);
 void note_mapping(size_t size);
-EXPORTED void instrbench_allocated(void *address, size_t size);
+void instrbench_allocated(void *address, size_t size);
 EXPORTED void instrbench_freed(void *address);
 
 /* turns.c */
@@ -95,15 +96,7 @@ void forget_threads(void);
 EXPORTED int instrbench_enter(void);
 EXPORTED void instrbench_leave(void);
 
-/* inside.c */
-void read_wanted_function(void);
-int wants_one_function(void);
-int is_in_wanted_function(entry_id object, uint64_t address);
-
-/* regions.c */
-void follow_regions(void);
-
-/* readings.c. It returns whether that was asked for. */
-int follow_readings(void);
+/* allocator.c. If the thread has entered, this counts the block and leaves. It returns the block. */
+EXPORTED void *instrbench_noted(int entered, void *block, size_t size);
 
 #endif

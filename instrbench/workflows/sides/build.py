@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
-from instrbench.host.build import BuildFailed, run_build
 from instrbench.host.git import neutral_environment
+from instrbench.host.project import BuildFailed, run_build
 from instrbench.host.scratch import new_folder
 from instrbench.workflows.sides.checkout import Checkout
 

@@ -13,7 +13,7 @@ from instrbench import Artifact, Timer
 from instrbench.host.build import INCLUDE
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
-from instrbench.measure.program.memory import track_run
+from instrbench.measure.program.native import track_run
 
 HERE = Path(__file__).parent
 MEGABYTE = 1 << 20
