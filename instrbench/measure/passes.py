@@ -11,10 +11,17 @@ from typing import Any
 from instrbench.errors import InstrbenchError
 from instrbench.measure.advice import with_advice
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
-from instrbench.measure.memory import unseen
 from instrbench.measure.memory.functions import name_stacks
 from instrbench.measure.memory.record import Stack
-from instrbench.measure.memory.tracker import Tracked, Tracking, Unseen, add_up, fixed_addresses
+from instrbench.measure.memory.tracker import (
+    Tracked,
+    Tracking,
+    Unseen,
+    add_up,
+    fixed_addresses,
+    memory_warnings,
+    why_unseen,
+)
 from instrbench.measure.variables import passed_variables, without_values
 from instrbench.results import warnings
 from instrbench.results.stats import CallgrindStats
@@ -70,12 +77,12 @@ def _with_memory(
 ) -> CallgrindStats:
     if isinstance(tracked, Unseen):
         return _without_memory(stats, str(tracked))
-    if reason := unseen.why_unseen(tracked, stats.costs):
+    if reason := why_unseen(tracked, stats.costs):
         return _without_memory(stats, reason)
     return replace(
         stats,
         memory=add_up(tracked.scopes(), names, stats.roots),
-        warnings=(*stats.warnings, *(Coded("memory-in-part", w) for w in unseen.warnings(tracked))),
+        warnings=(*stats.warnings, *(Coded("memory-in-part", w) for w in memory_warnings(tracked))),
     )
 
 

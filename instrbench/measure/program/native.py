@@ -19,8 +19,13 @@ from instrbench.host.processes import DISCARD
 from instrbench.host.scratch import preloading, temporary_folder
 from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
 from instrbench.measure.memory.record import Record, read_records
-from instrbench.measure.memory.tracker import Tracked, Tracking, Unseen, tracker_variable
-from instrbench.measure.memory.unseen import calls_of_malloc
+from instrbench.measure.memory.tracker import (
+    Tracked,
+    Tracking,
+    Unseen,
+    calls_of_malloc,
+    tracker_variable,
+)
 from instrbench.measure.program.invocation import Command, prepare, region_prefix
 from instrbench.measure.program.names import Wanted
 from instrbench.results.stats import CallgrindStats

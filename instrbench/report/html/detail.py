@@ -8,7 +8,7 @@ from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.report import cells, listing, memory, names, overview, remarks
 from instrbench.report.explanation import allocator_calls
-from instrbench.report.html.page import Data, paragraph
+from instrbench.report.html import Data, paragraph
 from instrbench.report.html.profile import Profiles
 from instrbench.results.environment import differences
 from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction

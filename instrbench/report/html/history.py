@@ -8,7 +8,7 @@ from instrbench.gate.figures import Change
 from instrbench.gate.history import History, Mark, Point
 from instrbench.report import cells, overview
 from instrbench.report import history as shared
-from instrbench.report.html.page import Cell, Row, paragraph, render
+from instrbench.report.html import Cell, Row, paragraph, render
 from instrbench.report.listing import View
 
 _COLUMNS = ("benchmark", "first", "last", "change", "marks", "trend")

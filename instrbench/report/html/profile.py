@@ -1,16 +1,17 @@
 """A benchmark's functions, frames, calls and source lines, as the data that the page explores."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from instrbench.gate.explain.functions import FunctionDelta, python_deltas
+from instrbench.gate.explain.lines import FileCosts, LineDelta, costs_by_file
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.report import cells, listing, names, stacks
 from instrbench.report.explanation import cause, second_run
-from instrbench.report.html import source
-from instrbench.report.html.page import Data, Numbered, packed
+from instrbench.report.html import Data, Numbered, packed
 from instrbench.report.listing import FunctionRow
 from instrbench.report.stacks import OTHER_CALLERS
 from instrbench.results.stats import CallgrindStats
@@ -21,6 +22,7 @@ _ESTIMATE = (
     "Estimated stacks, rebuilt from caller edges. The total and each function's own cost are exact."
 )
 _LONGEST_NAME = 48
+_LONGEST_GAP = 25  # lines; a longer one lies between a function and another that was inlined
 
 # A function's label, which is its identity on both sides of a diff, and its standard name.
 Labelled = tuple[str, Symbol]
@@ -32,6 +34,16 @@ class Call(NamedTuple):
     callee: Labelled
     calls: int
     cost: int  # inclusive, in the main event
+
+
+class _SourceBlock(NamedTuple):
+    """The annotated source of one function in one file."""
+
+    function: Symbol | FunctionDelta
+    file: str
+    has_text: bool
+    size: int
+    lines: str  # packed rows of number, text and cost; in a diff: number, text, edit, base, head
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,7 @@ class Profiles:
             shown, rest = listing.split(rows, self.most)
             return _table(map(values, shown), [row.self for row in rest])
 
-        return self._profile([stats], event, table, source.of_result(stats, event, self.texts))
+        return self._profile([stats], event, table, _result_blocks(stats, event, self.texts))
 
     def of_change(self, row: BenchmarkDiff, changed: Sequence[FunctionDelta], event: str) -> Data:
         assert row.base_stats is not None and row.head_stats is not None
@@ -86,7 +98,7 @@ class Profiles:
         sides = row.base_stats, row.head_stats
         culprit = row.culprit if event == row.deciding.event else None
         first = [culprit.own] if culprit and not culprit.python else []
-        blocks = source.of_change(row, list(dict.fromkeys([*first, *changed])), event, self.texts)
+        blocks = _change_blocks(row, list(dict.fromkeys([*first, *changed])), event, self.texts)
         return {"diff": True, **self._profile(sides, event, table, blocks)}
 
     def _profile(
@@ -94,7 +106,7 @@ class Profiles:
         sides: Sequence[CallgrindStats],
         event: str,
         table: Callable[[bool, _Labeller], Data],
-        blocks: Iterator[source.Block],
+        blocks: Iterator[_SourceBlock],
     ) -> Data:
         labels = stacks.labels(sides)
 
@@ -188,7 +200,7 @@ class Profiles:
         )
         return {"frames": packed(rows), "framesLeftOut": len(visible) - len(kept)}
 
-    def _sources(self, blocks: Iterator[source.Block], label: _Labeller) -> Data:
+    def _sources(self, blocks: Iterator[_SourceBlock], label: _Labeller) -> Data:
         kept: list[tuple[int, str, bool, str]] = []
         lines = 0
         for function, file, has_text, size, rows in blocks:
@@ -237,3 +249,81 @@ def _python_calls(stats: CallgrindStats) -> Iterator[Call]:
 def _python_label(symbol: Symbol, stats: CallgrindStats) -> Labelled:
     name = standardize(symbol, stats.roots)
     return name.row, name
+
+
+def _numbers(file: FileCosts) -> set[int]:
+    """The numbers of the lines that have a cost, and of the stored lines between them."""
+    gaps = (range(a, b) for a, b in pairwise(sorted(file.costs)) if a and b - a < _LONGEST_GAP)
+    return {*file.costs, *(number for gap in gaps for number in gap if number in file.text)}
+
+
+def _result_blocks(
+    stats: CallgrindStats, event: str, texts: Numbered[str]
+) -> Iterator[_SourceBlock]:
+    select, functions = stats.costs.selector(event), stats.costs.functions
+
+    def order(symbol: Symbol) -> tuple[bool, int]:
+        return symbol.file not in stats.source_text, -select(functions[symbol].self)
+
+    for symbol in sorted(stats.costs.lines, key=order):
+        files = costs_by_file(stats, [symbol], event)
+        for name, file in sorted(files.items(), key=lambda item: -item[1].costs.total()):
+            if any(file.costs.keys()) and file.costs.total():
+                rows = [
+                    (number, texts[_code(file.text.get(number))], file.costs[number])
+                    for number in sorted(_numbers(file))
+                ]
+                yield _block(symbol, name, bool(file.text), rows)
+
+
+def _change_blocks(
+    row: BenchmarkDiff, functions: Sequence[FunctionDelta], event: str, texts: Numbered[str]
+) -> Iterator[_SourceBlock]:
+    """Blocks of the changed lines, shown among the head's lines whose cost did not change."""
+    assert row.base_stats is not None and row.head_stats is not None
+    with_lines = {*row.base_stats.costs.lines, *row.head_stats.costs.lines}
+    for function in functions:
+        if with_lines.isdisjoint(function.base_symbols + function.head_symbols):
+            continue
+        changes: dict[str, list[LineDelta]] = defaultdict(list)
+        for line in row.lines(function, event):
+            changes[line.file].append(line)
+        files = costs_by_file(row.head_stats, function.head_symbols, event)
+        for name, changed in changes.items():
+            if any(line.line for line in changed):
+                rows = [
+                    (n.line, texts[_code(n.text)], texts[n.edit or ""], n.base, n.head)
+                    for n in _in_context(changed, files.get(name, FileCosts()))
+                ]
+                yield _block(function, name, any(n.text for n in changed), rows)
+
+
+def _in_context(changed: Sequence[LineDelta], head: FileCosts) -> list[LineDelta]:
+    steady = [
+        LineDelta("", None, n, head.costs[n], head.costs[n], head.text.get(n), None)
+        for n in _numbers(head) - {line.head_line for line in changed}
+    ]
+    shifts = {
+        n.base_line: n.head_line - n.base_line for n in changed if n.base_line and n.head_line
+    }
+    gone = sorted(line.line for line in changed if line.head_line is None)
+
+    def position(line: LineDelta) -> tuple[float, int]:
+        if line.head_line is not None:
+            return line.head_line, 0
+        # A line that is gone goes where it was, going by the nearest line that both sides have.
+        near = min(shifts, key=lambda number: abs(number - line.line), default=0)
+        between = sum(near < n < line.line for n in gone) - sum(line.line <= n < near for n in gone)
+        return line.line + shifts.get(near, 0) - between - 0.5, line.line
+
+    return sorted([*changed, *steady], key=position)
+
+
+def _block(
+    function: Symbol | FunctionDelta, file: str, has_text: bool, rows: Sequence[Sequence[int]]
+) -> _SourceBlock:
+    return _SourceBlock(function, cells.printable(file), has_text, len(rows), packed(rows))
+
+
+def _code(text: str | None) -> str:
+    return (text or "").expandtabs(4).rstrip()

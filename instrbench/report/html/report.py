@@ -8,8 +8,7 @@ from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.words import plural
 from instrbench.report import cells, listing, overview, remarks
 from instrbench.report.explanation import explain
-from instrbench.report.html import detail, growth
-from instrbench.report.html.page import Cell, Row, render
+from instrbench.report.html import Cell, Row, detail, growth, render
 from instrbench.report.html.profile import Profiles
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact

@@ -45,16 +45,6 @@ EXPORTED void *instrbench_value(entry_id);
 int record_is_crowded(void);
 void clear_values(enum kind);
 
-/* blocks.c: the blocks that are live. */
-struct block {
-    uintptr_t address;
-    size_t size;
-    int64_t number;        /* Blocks are numbered as they are allocated. */
-    entry_id stack, place; /* Who allocated it, and which scopes were open. */
-};
-int add_block(struct block);
-int remove_block(uintptr_t address, struct block *removed);
-
 /* stacks.c */
 entry_id current_stack(void);
 extern const char *wanted_symbols; /* NULL unless only one function is counted */
