@@ -198,11 +198,11 @@ static int without_repeats(entry_id *frames, int count)
     return kept;
 }
 
-static entry_id stack_of(const entry_id *frames, int count)
+static entry_id stack_of(const entry_id *frames, unsigned count)
 {
     static entry_id stack, last[DEEPEST + 1]; /* Most allocations repeat the one before. */
-    static int last_count = -1;
-    int same = 0;
+    static unsigned last_count = -1;
+    unsigned same = 0;
     while (same < count && frames[same] == last[same])
         same++;
     if (same == count && count == last_count)
@@ -210,7 +210,7 @@ static entry_id stack_of(const entry_id *frames, int count)
     memcpy(last, frames, count * sizeof *frames);
     last_count = count;
     stack = instrbench_intern(STACK, sizeof(uint64_t), frames, count * sizeof *frames);
-    for (int i = 0; wanted_symbols && i < count; i++)
+    for (unsigned i = 0; wanted_symbols && i < count; i++)
         *VALUE(uint64_t, stack) |= VALUE(struct frame, frames[i])->is_wanted;
     return stack;
 }
