@@ -10,7 +10,7 @@ from instrbench.frameworks import suites
 from instrbench.frameworks.asv import loading as asv
 from instrbench.frameworks.compiled import cargo, google_finding
 from instrbench.frameworks.pytest import collection
-from instrbench.frameworks.pytest.collection import split_node_id
+from instrbench.frameworks.pytest.files import split_node_id
 from instrbench.frameworks.search import Framework, NoBenchmarkError, Search
 from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark

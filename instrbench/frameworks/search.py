@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from instrbench.errors import SuiteError
+from instrbench.errors import MeasurementError, SuiteError
 from instrbench.host.processes import Deadline, TimedOut
 from instrbench.host.project import project_root
-from instrbench.measure.benchmark import Benchmark, say_nothing
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, say_nothing
 from instrbench.measure.python import search_path
 from instrbench.measure.python.launch import Launch, dry_run_imports
 from instrbench.measure.valgrind import fixed_environment
@@ -101,3 +101,12 @@ class Framework:
     # The files that define its benchmarks under a path, found without building or importing.
     files: Callable[[Path], Sequence[Path]]
     load: Callable[[Sequence[Path], Search], list[Benchmark[Any]]]
+
+
+def failing(benchmark: Benchmark[Any], error: MeasurementError) -> Benchmark[Any]:
+    """The benchmark with a failure that is already known, and that costs no other its result."""
+
+    def count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
+        raise error
+
+    return replace(benchmark, target=replace(benchmark.target, count=count))

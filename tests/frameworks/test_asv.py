@@ -15,10 +15,12 @@ FILES = {
     "asv_bench/suite/__init__.py": "",
     "asv_bench/suite/deep/__init__.py": "",
     "asv_bench/suite/deep/lists.py": """
-        import abc, pathlib, shop
+        import abc, os, pathlib, shop
 
         TOP = pathlib.Path(shop.__file__).parent
         ORDER = []
+        assert pathlib.Path(os.environ["ASV_CONF_DIR"], "asv.conf.json").exists()
+        assert TOP.samefile(os.environ["ASV_BUILD_DIR"])
 
         def setup(*args):
             ORDER.append("module")
@@ -63,6 +65,18 @@ FILES = {
 
             time_it.skip_params = [(3,)]
 
+        class _Rows:
+            def setup_cache(self):
+                return self.size
+
+            def time_sum(self, size):
+                assert size == self.size
+
+        def _sized(size):
+            return type("Rows", (_Rows,), {"size": size})
+
+        Few, Many = _sized(10), _sized(1000)
+
         def TimeRenamed():
             raise SkipNotImplemented("later")
 
@@ -75,7 +89,7 @@ FILES = {
             return "import shop"
 
         def timeraw_imported():
-            return "import shop", "import shop"
+            return "import shop", "import os, shop; os.stat(os.environ['ASV_CONF_DIR'])"
 
         def _time_private(): pass
         def track_size(): return 1
@@ -99,6 +113,8 @@ def test_names(run):
         "Ranges.time_sum[size=1000,param2='list']",
         "Cached.time_it[param1=1]",
         "Cached.time_it[param1=2]",
+        "Few.time_sum",
+        "Rows.time_sum",
         "time_broken",
         "timeraw_import",
         "timeraw_imported",

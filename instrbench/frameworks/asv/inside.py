@@ -94,6 +94,7 @@ class _Benchmark:
 
 def look(options: dict[str, Any], folder: str) -> dict[str, Any]:
     """List the benchmarks; or, for one of them, fill its cache or get its `timeraw_` code."""
+    os.environ.update(options["variables"])
     if "place" not in options:
         return _list(options["package"], options["files"])
     module, holder, attribute = options["place"]
@@ -109,6 +110,7 @@ def look(options: dict[str, Any], folder: str) -> dict[str, Any]:
 
 
 def start(options: dict[str, Any], folder: str, serve: Serve) -> None:
+    os.environ.update(options["variables"])
     import_module(options["module"])
     serve(_run, [])
 
@@ -182,24 +184,40 @@ def _list(package: str, files: Sequence[str]) -> dict[str, Any]:
 
 
 def _described(module: ModuleType) -> Iterator[dict[str, Any]]:
-    for holder, attribute, function in _candidates(module):
+    candidates = list(_candidates(module))
+    # What a factory makes has one __name__ each time. The last keeps it, as under asv.
+    owners = {_own_names(module, *each): vars(module)[each[0] or each[1]] for each in candidates}
+    for holder, attribute, function in candidates:
         own_name = getattr(function, "benchmark_name", None)
         kind = _KIND.match((own_name or attribute).rpartition(".")[2])
         if not kind or getattr(function, "skip_benchmark", False):
             continue
         benchmark = _Benchmark(module, holder, attribute)
-        last = [getattr(module, holder).__name__, attribute] if holder else [function.__name__]
-        cache = benchmark.setting("setup_cache")
-        code = getattr(inspect.unwrap(cache), "__code__", None) if cache else None
+        last = _own_names(module, holder, attribute, function)
+        if owners[last] is not vars(module)[holder or attribute]:
+            last = (holder, attribute) if holder else (attribute,)
         yield {
             "name": own_name or ".".join([*module.__name__.split(".")[1:], *last]),
             "kind": (kind[1] or kind[2]).lower(),
             "file": module.__file__,
             "place": (module.__name__, holder, attribute),
             "labels": _labels(benchmark),
-            # Benchmarks that inherit one `setup_cache` share its result.
-            "cache": cache and repr((code.co_filename, code.co_firstlineno) if code else cache),
+            "cache": _cache_key(benchmark.setting("setup_cache"), module),
         }
+
+
+def _own_names(
+    module: ModuleType, holder: str | None, attribute: str, function: Any
+) -> tuple[str, ...]:
+    return (getattr(module, holder).__name__, attribute) if holder else (function.__name__,)
+
+
+def _cache_key(setup_cache: Any, module: ModuleType) -> str | None:
+    """The same for benchmarks that share a result. An inherited method gives each class its own."""
+    owner = getattr(setup_cache, "__self__", None)
+    function = getattr(setup_cache, "__func__", setup_cache)
+    kind = owner if isinstance(owner, type) else type(owner)
+    return setup_cache and f"{module.__name__} {id(kind)} {id(function)}"
 
 
 def _candidates(module: ModuleType) -> Iterator[tuple[str | None, str, Any]]:

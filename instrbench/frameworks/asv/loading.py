@@ -3,6 +3,7 @@
 frameworks/asv/inside.py is the other end, and knows asv's rules.
 """
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,10 @@ from instrbench.frameworks.search import (
     Framework,
     Search,
     SuiteImportError,
+    failing,
 )
 from instrbench.host.files import read_whole
+from instrbench.host.git import checked_out
 from instrbench.host.project import project_root, python_files
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
@@ -47,32 +50,57 @@ def files(path: Path) -> list[Path]:
 def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
     wanted = {file for path in paths for file in files(search.cwd / path)}
     configs = sorted(file for file in wanted if file.name in _CONFIGS)
-    return [each for config in configs for each in _load(_package(config), wanted, search)]
+    return [each for config in configs for each in _load(config, wanted, search)]
 
 
 def _configs(path: Path) -> list[Path]:
-    """asv's settings files: in the project's folders above `path`, in it, or one level below."""
+    """asv's settings files: in the project's folders above `path`, or anywhere under it."""
     path = search_path.real(path)
     folder = path if path.is_dir() else path.parent
     root = project_root(folder)
     above = [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
     above += folder.parents[:2]  # A project need not have a mark at its top.
-    below = sorted(each for each in path.glob("[!.]*") if each.is_dir())
+    below = (file.parent for file in python_files(path, "asv.conf.json*"))
     candidates = (each / name for each in dict.fromkeys([*above, *below]) for name in _CONFIGS)
     return [file for file in candidates if file.is_file()]
 
 
 def _package(config: Path) -> Path:
+    return search_path.real(
+        config.parent / (_settings(config).get("benchmark_dir") or "benchmarks")
+    )
+
+
+def _settings(config: Path) -> dict[str, Any]:
     import json5
 
     try:
-        folder = json5.loads(read_whole(config).decode("utf-8-sig")).get("benchmark_dir")
-        return search_path.real(config.parent / (folder or "benchmarks"))
+        settings: dict[str, Any] = json5.loads(read_whole(config).decode("utf-8-sig"))
+        Path(settings.get("benchmark_dir") or "")
     except (ValueError, AttributeError, TypeError) as error:
         raise SuiteError(
             f"{config} does not hold asv's settings, a JSON object in which `benchmark_dir` is a "
             f"folder's name. Fix this and run again: {error}"
         ) from None
+    return settings
+
+
+def _variables(config: Path) -> tuple[tuple[str, str | Path], ...]:
+    """What asv tells its benchmarks. The paths lead into the checkout that is being counted."""
+    settings = _settings(config)
+    above = (each for each in config.parents if (each / ".git").exists())
+    top = next(above, project_root(config.parent))
+    variables: dict[str, str | Path] = {
+        "ASV": "true",
+        "ASV_PROJECT": str(settings.get("project", "")),
+        "ASV_CONF_DIR": config.parent,
+        "ASV_BUILD_DIR": top / str(settings.get("repo_subdir") or ""),
+        "ASV_COMMIT": checked_out(config.parent)[0] or "0" * 40,
+        "ASV_ENV_DIR": search_path.real(sys.prefix),
+        "ASV_ENV_NAME": "existing",
+        "ASV_ENV_TYPE": "existing",
+    }
+    return tuple(variables.items())
 
 
 @dataclass
@@ -101,8 +129,9 @@ class _Cache:
         return python.count(benchmark, options)
 
 
-def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmark[Any]]:
-    runner = Runner.of(_RUNNER, package=package.name, files=tuple(sorted(wanted)))
+def _load(config: Path, wanted: set[Path], search: Search) -> Iterator[Benchmark[Any]]:
+    package, common = _package(config), Runner.of(_RUNNER, variables=_variables(config))
+    runner = common.adding(package=package.name, files=tuple(sorted(wanted)))
     launch = search.launch(package, [package.parent], [package], runner=runner)
     found, launch = search.look(launch, "Looking for asv's benchmarks")
     for file, cause, missing in found["errors"]:
@@ -111,7 +140,7 @@ def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmar
     caches = {key: _Cache() for key in {each["cache"] for each in entries.values()} if key}
     skipped, counted = {}, _TIMED + (_MEMORY if search.settings.memory else ())
     for name, entry in entries.items():
-        own = replace(launch, runner=Runner.of(_RUNNER, module=entry["place"][0]))
+        own = replace(launch, runner=common.adding(module=entry["place"][0]))
         for index, label in enumerate(entry["labels"] if entry["kind"] in counted else ()):
             full, cache = f"{name}[{label}]" if label else name, caches.get(entry["cache"])
             made = _timed(full, entry, index, own, cache, search)
@@ -123,7 +152,7 @@ def _load(package: Path, wanted: set[Path], search: Search) -> Iterator[Benchmar
             except Skipped as skip:
                 skipped[full] = str(skip)
             except MeasurementError as error:
-                yield replace(made, target=replace(made.target, count=_raising(error)))
+                yield failing(made, error)
     others = [entry["kind"] for entry in entries.values() if entry["kind"] not in counted]
     for line in (*skip_lines(skipped), *_left_out(others)):
         search.announce(line)
@@ -153,23 +182,25 @@ def _timed(
 def _raw(timed: Benchmark[PythonCode], cache: _Cache | None) -> Benchmark[PythonCode]:
     """The code that a `timeraw_` benchmark returns, run once in a worker that imported nothing."""
     launch, request, options = timed.code.suite, timed.code.request, RunOptions()
-    assert launch is not None and request is not None
+    assert launch is not None and launch.runner is not None and request is not None
     if cache:
         cache.fill(timed, launch, options)
     code = _ask(launch, timed, options, cache=request["cache"], index=request["index"])
     timer = Timer(code["stmt"], code["setup"], warmup=0, environ=code["environ"], first_run=False)
     bare = replace(launch, runner=None)
-    return from_description(
-        timed.name, timer.spec.describe(), timed.home, timed.cwd, timed.settings, bare
-    )
+    # Not in the Timer's `environ`, which is stored, and would then differ between checkouts.
+    variables = launch.runner.for_worker(bare.aliases.to_worker_path)[1]["variables"]
+    description = timer.spec.describe()
+    description["prologue"] = [f"__import__('os').environ.update({variables!r})"]
+    return from_description(timed.name, description, timed.home, timed.cwd, timed.settings, bare)
 
 
 def _ask(
     launch: Launch, benchmark: Benchmark[PythonCode], options: RunOptions, **question: object
 ) -> dict[str, Any]:
     """Have a part of a benchmark run outside Valgrind."""
-    assert benchmark.code.request is not None
-    runner = Runner.of(_RUNNER, place=benchmark.code.request["place"], **question)
+    assert benchmark.code.request is not None and launch.runner is not None
+    runner = launch.runner.adding(place=benchmark.code.request["place"], **question)
     environment, deadline = (
         benchmark.process_environment,
         options.deadline(benchmark.settings.timeout),
@@ -180,13 +211,6 @@ def _ask(
     if "skipped" in report["found"]:
         raise Skipped(report["found"]["skipped"])
     return report["found"]
-
-
-def _raising(error: MeasurementError) -> Any:
-    def count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
-        raise error
-
-    return count
 
 
 FRAMEWORK = Framework(

@@ -1,14 +1,14 @@
 """Finding the benchmarks of pytest-benchmark, pytest-codspeed and the `instructions` fixture.
 
-The files' text says where to look, and pytest's own collection decides which tests are benchmarks.
-pytest also runs inside the worker, so that a test has its real fixtures: see inside/runner.py.
+The files' text says where to look (files.py), and pytest's own collection decides which tests are
+benchmarks. pytest also runs inside the worker, so that a test has its real fixtures: see
+inside/runner.py.
 """
 
-import ast
-import warnings
-from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import suppress
-from dataclasses import replace
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
 from itertools import groupby, pairwise
@@ -18,13 +18,17 @@ from typing import Any
 
 from instrbench.errors import MeasurementError, SuiteError, UsageError
 from instrbench.frameworks.pytest import instructions
+from instrbench.frameworks.pytest.files import benchmark_files, defining_files, split_node_id
+from instrbench.frameworks.pytest.inside.plugins import BENCHMARK_RUN
 from instrbench.frameworks.search import (
     Framework,
     NoBenchmarkError,
     Search,
     SuiteImportError,
+    failing,
 )
-from instrbench.host.project import project_root, python_files
+from instrbench.host.project import project_root
+from instrbench.host.secrets import looks_secret
 from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
 from instrbench.measure.choices import from_description
@@ -36,32 +40,170 @@ from instrbench.measure.python.launch import Launch, PythonCode, Runner, dry_run
 _FILE = itemgetter("file")
 _USAGE_ERROR = 4  # pytest's exit status
 _RUNNER = "instrbench.frameworks.pytest.inside.runner"
-_FIXTURES = frozenset({"benchmark", "codspeed_benchmark", "benchmark_weave", "instructions"})
-_MARKERS = ("benchmark", "codspeed_benchmark")
-_CONFTEST = "conftest.py"
 
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_SELECTING = ("-m", "-k", "--ignore", "--deselect")
+
+# config.getoption("--codspeed")      config.option.benchmark_only
+_READS_FLAG = re.compile(rb"option\W+(codspeed|benchmark.(only|enable))")
+
 Plugin = tuple[str, str, str, str]  # an entry point's name and value, its distribution and version
 
 
 def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
     paths = [real_path(search.cwd / path) for path in paths]
     likely = [file for path in paths for file in benchmark_files(path)]
-    found, listed_by = _collect(paths, likely, search)
-    if not found.get("tests") and not found["errors"] and likely:
-        # Such files are run by naming them: `pytest benchmarks/*.py`.
-        names = tuple(file.name for file in likely)
-        found, listed_by = _collect(paths, likely, search, more_files=names)
-    _check(found, paths, likely, search)
-    root, inifile = Path(found["root"]), found["inifile"] and Path(found["inifile"])
-    launches: dict[str, Launch] = {}
-    for file in dict.fromkeys(test["file"] for test in found["tests"]):
-        args = search.settings.framework_args
-        runner = runner_for_file(Path(file), root, inifile, args, plugins())
-        launches[file] = replace(
-            search.launch(root, last=[root], runner=runner), opened=listed_by.opened
+    found = _Found(paths, likely, search)
+    found.add()
+    if unseen := found.unseen():  # Such files are run by naming them: `pytest benchmarks/*.py`.
+        found.add(more_files=unseen)
+    if found.is_incomplete():  # A conftest may look for the flags of a run of the benchmarks.
+        found.add(BENCHMARK_RUN, more_files=found.unseen())
+    if found.is_incomplete():
+        found.add_those_that_need_variables()
+    found.say_what_is_left_out()
+    return [_benchmark(test, search) for test in _ordered(list(found.tests.values()))]
+
+
+@dataclass
+class _Found:
+    """The benchmarks of one or more of pytest's collections. Each test comes from the first
+    collection that would run it.
+    """
+
+    paths: Sequence[Path]
+    likely: Sequence[Path]  # the files whose text shows a benchmark
+    search: Search
+    tests: dict[str, dict[str, Any]] = field(default_factory=dict)
+    listings: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, flags: tuple[str, ...] = (), **more: object) -> None:
+        """Collect with these flags, and add the tests that no earlier collection would run."""
+        found, listed_by = self._collect(self.search, flags, **more)
+        if flags and "tests" not in found:
+            said = found["printed"].strip().rpartition("\n")[2]
+            self.search.announce(f"Tests that need {flags[0]} are left out: {said}")
+            return
+        self._raise_errors(found)
+        self.listings.append(found)
+        root, inifile = Path(found["root"]), found["inifile"] and Path(found["inifile"])
+        args = (*flags, *self.search.settings.framework_args)
+
+        @cache
+        def launch(file: str) -> Launch:
+            runner = runner_for_file(Path(file), root, inifile, args, plugins())
+            made = self.search.launch(root, last=[root], runner=runner)
+            return replace(made, opened=listed_by.opened)
+
+        for test in found["tests"]:
+            if test["name"] not in self.tests or self._is_gained(test):
+                self.tests[test["name"]] = test | {"launch": launch(test["file"])}
+
+    def add_those_that_need_variables(self) -> None:
+        """Fail the tests that the user's own pytest would run, and that the fixed environment
+        turns off.
+        """
+        asked = {name for found in self.listings for name in found["unset"]}
+        names = sorted(name for name in asked & os.environ.keys() if not looks_secret(name))
+        if not names:
+            return
+        settings = self.search.settings
+        settings = replace(settings, pass_environ=(*settings.pass_environ, *names))
+        search = replace(self.search, settings=settings)
+        found, launch = self._collect(search, (), more_files=self.unseen())
+        error = (
+            f"It is skipped or left out only because it does not get your variables {some(names)}. "
+            "Name those that it needs in the setting `pass-environ`, or unset them."
         )
-    return [_benchmark(test, launches[test["file"]], search) for test in _ordered(found["tests"])]
+        # Variables may also choose parameters, which gives other names to a test that does run.
+        running = {name.partition("[")[0] for name, test in self.tests.items() if not test["skips"]}
+        for test in found.get("tests", ()):
+            is_known = test["name"] in self.tests
+            if self._is_gained(test) and (is_known or test["name"].split("[")[0] not in running):
+                self.tests[test["name"]] = test | {"launch": launch, "fails": error}
+
+    def unseen(self) -> tuple[Path, ...]:
+        """The likely files that pytest has neither collected nor imported for another file."""
+        seen = {file for found in self.listings for file in found["seen"]}
+        return tuple(file for file in self.likely if str(file) not in seen)
+
+    def is_incomplete(self) -> bool:
+        """Whether a test that looks like a benchmark may have been skipped or left out."""
+        with_tests = {test["file"] for test in self.tests.values()}
+        conftests = [Path(f) for f in self.listings[0]["seen"] if f.endswith("/conftest.py")]
+        return (
+            any(str(file) not in with_tests for file in self.likely)
+            or any(test["skips"] for test in self.tests.values())
+            or any(found["deselected"] for found in self.listings)
+            or any(_READS_FLAG.search(file.read_bytes()) for file in (*conftests, *self.likely))
+        )
+
+    def say_what_is_left_out(self) -> None:
+        first, announce = self.listings[0], self.search.announce
+        for file in dict.fromkeys(error[0] for found in self.listings for error in found["errors"]):
+            announce(f"Left out, since pytest cannot collect it: {file}")
+        skipped = {
+            name: why
+            for found in self.listings
+            for name, why in found["skipped"]
+            if _holds(first["root"], name, self._named())
+            and not _holds(first["root"], name, [Path(t["file"]) for t in self.tests.values()])
+        }
+        notes = list(skip_lines(skipped))
+        deselected = {name for found in self.listings for name in found["deselected"]}
+        if (deselected := deselected - self.tests.keys()) and not self._own_selection():
+            notes.append(
+                f"pytest's settings deselect {some(sorted(deselected))}. "
+                """To count those too, add --framework-args "-m '' -k ''"."""
+            )
+        if ignored := [os.path.relpath(file, first["root"]) for file in self.unseen()]:
+            notes.append(f"pytest's settings ignore {some(ignored)}. Name a file to count it.")
+        for note in notes:
+            announce(note)
+
+    def _is_gained(self, test: dict[str, Any]) -> bool:
+        return not test["skips"] and self.tests.get(test["name"], {}).get("skips", True)
+
+    def _named(self) -> list[Path]:
+        return [*self.likely, *(split_node_id(path)[0] for path in self.paths)]
+
+    def _own_selection(self) -> tuple[str, ...]:
+        """The flags with which the user selects tests for this very run."""
+        args = self.search.settings.framework_args
+        return tuple(flag for flag in _SELECTING if any(word.startswith(flag) for word in args))
+
+    def _collect(
+        self, search: Search, flags: tuple[str, ...], **more: object
+    ) -> tuple[dict[str, Any], Launch]:
+        is_told = search.settings.framework is not None
+        runner = Runner.of(
+            _RUNNER,
+            paths=tuple(self.paths),
+            args=(*flags, *search.settings.framework_args),
+            plugins=plugins(),
+            folders=() if is_told else tuple(dict.fromkeys(file.parent for file in self.likely)),
+            own_selection=self._own_selection(),
+            **more,
+        )
+        start = split_node_id(self.paths[0])[0]
+        home = project_root(start if start.is_dir() else start.parent)
+        return search.look(search.launch(home, last=[home], runner=runner), "pytest's collection")
+
+    def _raise_errors(self, found: dict[str, Any]) -> None:
+        """Raise where a file with benchmarks could not be collected, or pytest did not start."""
+        for name, cause, missing in found["errors"]:
+            file = Path(name)
+            has_none = not (self.tests or found.get("tests") or self.likely)
+            if file in self._named() or _is_above(file, self.likely) or has_none:
+                raise SuiteImportError(file, self.search.advised(cause), missing)
+        if "tests" in found:
+            return
+        said = self.search.advised(found["printed"].strip())
+        if found["status"] == _USAGE_ERROR and found.get("began"):
+            raise NoBenchmarkError(f"pytest found no such test. Check the node id.\n{said}")
+        raise SuiteError(
+            "pytest could not start. Run instrbench in the environment where `pytest` works, with "
+            f"the project's plugins installed, and check --framework-args. It said:\n{said}"
+        )
 
 
 @cache
@@ -104,56 +246,6 @@ def real_path(path: Path) -> Path:
     return Path(f"{real}{ending}")
 
 
-def _collect(
-    paths: Sequence[Path], likely: Sequence[Path], search: Search, **more: object
-) -> tuple[dict[str, Any], Launch]:
-    is_told = search.settings.framework is not None
-    runner = Runner.of(
-        _RUNNER,
-        paths=tuple(paths),
-        args=search.settings.framework_args,
-        plugins=plugins(),
-        folders=() if is_told else tuple(dict.fromkeys(file.parent for file in likely)),
-        keeps_selection=any(word.startswith("-m") for word in search.settings.framework_args),
-        **more,
-    )
-    start = split_node_id(paths[0])[0]
-    home = project_root(start if start.is_dir() else start.parent)
-    return search.look(search.launch(home, last=[home], runner=runner), "pytest's collection")
-
-
-def _check(
-    found: dict[str, Any], paths: Sequence[Path], likely: Sequence[Path], search: Search
-) -> None:
-    """Raise where benchmarks could not be collected, and say what else is left out."""
-    named = [*likely, *(split_node_id(path)[0] for path in paths)]
-    notes = []
-    for name, cause, missing in found["errors"]:
-        file = Path(name)
-        if file in named or not found.get("tests") or _is_above(file, likely):
-            raise SuiteImportError(file, search.advised(cause), missing)
-        notes.append(f"Left out, since pytest cannot collect it: {file}")
-    skipped = {name: why for name, why in found["skipped"] if _holds(found["root"], name, named)}
-    for note in (*notes, *skip_lines(skipped)):
-        search.announce(note)
-    said = search.advised(found["printed"].strip())
-    if "tests" not in found:
-        if found["status"] == _USAGE_ERROR and found.get("began"):
-            raise NoBenchmarkError(f"pytest found no such test. Check the node id.\n{said}")
-        raise SuiteError(
-            "pytest could not start. Run instrbench in the environment where `pytest` works, with "
-            f"the project's plugins installed, and check --framework-args. It said:\n{said}"
-        )
-    if found["deselected"] and not search.settings.framework_args:
-        note = (
-            f"pytest's settings deselect {some(found['deselected'])}. "
-            """To count those too, add --framework-args "-m '' -k ''"."""
-        )
-        if not found["tests"]:
-            raise NoBenchmarkError(note)
-        search.announce(note)
-
-
 def _is_above(file: Path, files: Sequence[Path]) -> bool:
     return file.name == "conftest.py" and any(each.is_relative_to(file.parent) for each in files)
 
@@ -162,8 +254,8 @@ def _holds(root: str, node_id: str, files: Sequence[Path]) -> bool:
     return any(file.is_relative_to(Path(root, node_id.partition("::")[0])) for file in files)
 
 
-def _benchmark(test: dict[str, Any], launch: Launch, search: Search) -> Benchmark[Any]:
-    name, home = test["name"], Path(test["file"]).parent
+def _benchmark(test: dict[str, Any], search: Search) -> Benchmark[Any]:
+    name, home, launch = test["name"], Path(test["file"]).parent, test["launch"]
     try:
         if "error" in test:
             raise UsageError(test["error"])
@@ -171,6 +263,8 @@ def _benchmark(test: dict[str, Any], launch: Launch, search: Search) -> Benchmar
         made = from_description(name, description, home, search.cwd, search.settings, launch)
     except UsageError as error:
         raise SuiteError(f"{name}: {error}") from None
+    if "fails" in test:
+        return failing(made, MeasurementError(test["fails"]))
     if test["kind"] == "instructions":
         return instructions.as_benchmark(made, search.settings)
     return replace(made, target=TARGET, code=replace(made.code, request={"test": name}))
@@ -194,92 +288,6 @@ def _with_values(benchmark: Benchmark[PythonCode], options: RunOptions) -> str |
     report = dry_run_imports(launch, benchmark.process_environment, benchmark.cwd, deadline)
     error: str | None = report.get("found", {}).get("outcome", {}).get("error")
     return error
-
-
-def defining_files(path: Path) -> list[Path]:
-    """The test files under `path` that seem to count something, and the conftests above them."""
-    found = benchmark_files(path)
-    return list(dict.fromkeys([*found, *(c for file in found for c in _conftests(file.parent))]))
-
-
-def split_node_id(path: Path) -> tuple[Path, str]:
-    """The file or folder, and what follows it: `::test_join[long]`."""
-    file, colons, rest = (str(path), "", "") if path.exists() else str(path).partition("::")
-    return Path(file), colons + rest
-
-
-def benchmark_files(path: Path) -> list[Path]:
-    path = split_node_id(path)[0]
-    files = python_files(path) if path.is_dir() else [path] * (path.suffix == ".py")
-    signs: dict[Path, tuple[Set[str], bool]] = {}
-    found = []
-    for file in files:
-        if file.parent not in signs:
-            signs[file.parent] = _inherited(file.parent)
-        fixtures, are_all_marked = signs[file.parent]
-        is_marked = are_all_marked and (file.match("test_*.py") or file.match("*_test.py"))
-        if file.name != _CONFTEST and (is_marked or _has_benchmark(file, fixtures)):
-            found.append(file)
-    return found
-
-
-def _conftests(folder: Path) -> list[Path]:
-    """Those of this folder and of the project's folders above it, the outermost first."""
-    root = project_root(folder := folder.absolute())
-    folders = [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
-    return [each / _CONFTEST for each in reversed(folders) if (each / _CONFTEST).is_file()]
-
-
-def _inherited(folder: Path) -> tuple[Set[str], bool]:
-    """The fixtures that lead to a count in this folder, and whether a conftest marks tests."""
-    fixtures, marks = _FIXTURES, False
-    for conftest in _conftests(folder):
-        nodes = _nodes(conftest, fixtures)
-        fixtures = frozenset(_leading_to(fixtures, nodes))
-        marks = marks or any(map(_is_marker, nodes))
-    return fixtures, marks
-
-
-def _has_benchmark(file: Path, fixtures: Set[str]) -> bool:
-    try:
-        nodes = _nodes(file, fixtures, strict=True)
-    except (SyntaxError, ValueError):  # pytest will say what is wrong with it.
-        return "test" in file.name
-    fixtures = _leading_to(fixtures, nodes)
-    tests = (n for n in nodes if isinstance(n, _Function) and _may_be_test(n.name))
-    return any(map(_is_marker, nodes)) or any(fixtures & {*_parameters(test)} for test in tests)
-
-
-def _may_be_test(name: str) -> bool:
-    return name.startswith(("test", "bench")) or name.endswith(("_test", "_bench", "_benchmark"))
-
-
-def _nodes(file: Path, words: Set[str], strict: bool = False) -> list[ast.AST]:
-    """The file's syntax, unless it has none of these words."""
-    with suppress(OSError, *(() if strict else (SyntaxError, ValueError))):
-        text = file.read_bytes()
-        if any(word.encode() in text for word in words):
-            with warnings.catch_warnings(action="ignore"):
-                return list(ast.walk(ast.parse(text)))
-    return []
-
-
-def _leading_to(fixtures: Set[str], nodes: list[ast.AST]) -> Set[str]:
-    """`fixtures`, and the fixtures among `nodes` that ask for one of them, however indirectly."""
-    defined = [n for n in nodes if isinstance(n, _Function) and n.decorator_list]
-    while more := {n.name for n in defined if fixtures & {*_parameters(n)}} - fixtures:
-        fixtures = fixtures | more
-    return fixtures
-
-
-def _parameters(function: _Function) -> Iterator[str]:
-    return (each.arg for each in (*function.args.args, *function.args.kwonlyargs))
-
-
-def _is_marker(node: ast.AST) -> bool:
-    if not isinstance(node, ast.Attribute) or node.attr not in _MARKERS:
-        return False
-    return ast.unparse(node.value).endswith("mark")
 
 
 TARGET = replace(python.TARGET, count=count)

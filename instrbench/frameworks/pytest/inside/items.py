@@ -56,6 +56,9 @@ def kind_of(item: pytest.Item) -> str | None:
         return "instructions"
     if any(name in getattr(item, "fixturenames", ()) for name in MARKERS):
         return "fixture"
+    code = getattr(getattr(item, "function", None), "__code__", None)
+    if code and "getfixturevalue" in code.co_names and any(n in code.co_consts for n in MARKERS):
+        return "fixture"
     return "marker" if any(map(item.get_closest_marker, MARKERS)) else None
 
 

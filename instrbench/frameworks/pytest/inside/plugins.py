@@ -42,6 +42,9 @@ MUTED = {
 # We take the place of these, installed or not. They are not even loaded: one of them runs git.
 REPLACED = {"pytest_benchmark": ("benchmark",), "pytest_codspeed": ("codspeed_benchmark",)}
 
+# What a conftest may look for, to tell a run of the benchmarks from an ordinary one.
+BENCHMARK_RUN = ("--codspeed", "--benchmark-only", "--benchmark-enable")
+
 _PYTESTS_OWN = ("-o", "--override-ini", "-W", "--pythonwarnings", "--log-level")
 _HARMLESS_HOOKS = ("pytest_addoption", "pytest_addhooks")
 _THEIR_PREFIXES = ("--benchmark-", "--codspeed")
@@ -98,6 +101,8 @@ class Plugins:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
+        # For these a conftest may skip its benchmarks, or give them a toy's input.
+        vars(config.option).update(benchmark_skip=False, benchmark_disable=False)
         for markers in (*MUTED.values(), *REPLACED.values()):
             for marker in markers:
                 config.addinivalue_line("markers", marker)

@@ -6,6 +6,7 @@ count never depends on which tests ran before it. frameworks/pytest/ is the othe
 
 from __future__ import annotations
 
+import inspect
 import io
 import os
 import sys
@@ -13,11 +14,13 @@ from collections.abc import Callable, Generator
 from contextlib import redirect_stderr, suppress
 from functools import partial
 from pathlib import Path, PurePath
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 import _pytest.main
 import _pytest.python
 import pytest
+from _pytest.skipping import evaluate_skip_marks
 
 from instrbench.errors import UsageError
 from instrbench.frameworks.pytest.inside.items import (
@@ -28,7 +31,8 @@ from instrbench.frameworks.pytest.inside.items import (
     skip_reason,
 )
 from instrbench.frameworks.pytest.inside.one_test import OneTest
-from instrbench.frameworks.pytest.inside.plugins import Plugins
+from instrbench.frameworks.pytest.inside.plugins import BENCHMARK_RUN, Plugins
+from instrbench.frameworks.pytest.inside.selection import is_named_for_benchmarks, with_benchmarks
 
 if TYPE_CHECKING:
     from instrbench.worker.counting import Counting, Serve
@@ -54,6 +58,7 @@ def look(options: dict[str, Any], folder: str) -> dict[str, Any]:
     def explain(session: pytest.Session) -> None:
         listing.found["outcome"] = tests.run(session, options["explain"], None)
 
+    _note_unset_variables(listing.found["unset"])
     flags, plugins = [_PLAIN], [tests, listing]
     if "explain" in options:
         flags, plugins = ["--assert=rewrite"], [*plugins, _Loop(explain)]
@@ -119,7 +124,7 @@ def _run_pytest(options: dict[str, Any], folder: str, flags: list[str], plugins:
     if options.get("inifile"):
         args += ["-c", options["inifile"]]
     # Projects look here to tell that they are being tested.
-    sys.argv[:] = ["pytest"]
+    sys.argv[:] = ["pytest", *(flag for flag in BENCHMARK_RUN if flag in args)]
     if "file" in options:
         _hide_all_but(options["file"])
     return pytest.main([*args, *paths], [Plugins(options["plugins"]), _Targets(paths), *plugins])
@@ -154,10 +159,12 @@ class Listing:
     """Fills `found`, which frameworks/pytest/collection.py reads."""
 
     def __init__(self, options: dict[str, Any]) -> None:
+        self.paths = [Path(path) for path in options["paths"]]
         self.folders = [Path(folder) for folder in options.get("folders", ())]
-        self.more_files = options.get("more_files", ())
-        self.keeps_selection = options.get("keeps_selection", False)
-        self.found: dict[str, Any] = {"errors": [], "skipped": [], "deselected": []}
+        self.more_files = [Path(file) for file in options.get("more_files", ())]
+        self.own_selection = options.get("own_selection", ())
+        self.collected: list[pytest.Item] = []
+        self.found: dict[str, Any] = {"errors": [], "skipped": [], "seen": [], "unset": []}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_load_initial_conftests(self) -> Generator[None, None, None]:
@@ -168,23 +175,38 @@ class Listing:
             raise
 
     def pytest_configure(self, config: pytest.Config) -> None:
+        from glob import escape
+
         inifile = config.inipath and str(config.inipath)
         self.found.update(root=str(config.rootpath), inifile=inifile)
-        config.getini("python_files").extend(self.more_files)
-        # `-m "not benchmark"` in addopts keeps them out of ordinary runs, which this is not.
-        if not self.keeps_selection and any(name in config.option.markexpr for name in MARKERS):
-            config.option.markexpr = ""
+        config.getini("python_files").extend(escape(str(file)) for file in self.more_files)
+        for flag, name in (("-m", "markexpr"), ("-k", "keyword")):
+            if flag not in self.own_selection:
+                setattr(config.option, name, with_benchmarks(config.getoption(name)))
 
-    def pytest_collectstart(self) -> None:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        """Also look where tests name a plugin's fixture that wraps `benchmark`."""
+        from instrbench.host.project import python_files
+
+        names = _wrappers(session.config.pluginmanager.get_plugins()) if self.folders else []
+        files = (file for path in self.paths for file in python_files(path)) if names else ()
+        self.folders += [f.parent for f in files if any(name in f.read_bytes() for name in names)]
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
         self.found["began"] = True
+        self.found["seen"].append(str(collector.path))
 
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """Import no tests in folders that show no sign of a benchmark."""
-        near = (
-            collection_path.is_relative_to(folder) or folder.is_relative_to(collection_path)
-            for folder in self.folders
-        )
-        return True if self.folders and not any(near) else None
+    @pytest.hookimpl(wrapper=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
+        """Import no tests in folders that show no sign of a benchmark, and do not ignore one
+        that is named for benchmarks.
+        """
+        is_ignored, path = (yield), collection_path
+        if is_named_for_benchmarks(path) and "--ignore" not in self.own_selection:
+            is_ignored = is_ignored and not any(f.is_relative_to(path) for f in self.more_files)
+        near = (path.is_relative_to(each) or each.is_relative_to(path) for each in self.folders)
+        return is_ignored or (bool(self.folders) and not any(near))
 
     def pytest_exception_interact(self, node: Any, call: Any, report: Any) -> None:
         if isinstance(node, pytest.Collector) and not self._note_conftest(call.excinfo.value):
@@ -195,17 +217,25 @@ class Listing:
             said = "\n".join([*first, report.longreprtext])
             self.found["errors"].append((str(node.path), said, _missing_module(error)))
 
+    def pytest_internalerror(self, excrepr: object) -> None:
+        print(excrepr, file=sys.stderr)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.skipped and isinstance(report.longrepr, tuple):
             self.found["skipped"].append((report.nodeid, skip_reason(report)))
 
-    def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        self.found["deselected"] += [node_name(item) for item in items if kind_of(item)]
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self.collected.append(item)  # A conftest may drop tests without reporting them.
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         wanted = {node_name(item): item for item in session.items if kind_of(item)}
         self.found["tests"] = [_describe(name, item) for name, item in wanted.items()]
+        names = (node_name(item) for item in self.collected if kind_of(item))
+        self.found["deselected"] = [name for name in names if name not in wanted]
+        # A file of base classes is there for the files that import it.
+        files = (vars(m).get("__file__") for m in sys.modules.values() if type(m) is type(sys))
+        self.found["seen"] += [file for file in files if isinstance(file, str)]
         return True
 
     def _note_conftest(self, error: Any) -> bool:
@@ -221,12 +251,52 @@ class Listing:
 
 def _describe(name: str, item: pytest.Item) -> dict[str, Any]:
     test: dict[str, Any] = {"name": name, "file": str(item.path), "kind": kind_of(item)}
+    test["skips"] = _is_marked_to_skip(item)
     try:
         # Any callable will do: only the keywords of the test's markers are wanted.
         test["description"] = call_spec(item, _describe).describe()
     except UsageError as error:
         test["error"] = str(error)
     return test
+
+
+def _is_marked_to_skip(item: pytest.Item) -> bool:
+    try:
+        return evaluate_skip_marks(item) is not None
+    except (Exception, pytest.fail.Exception):  # Running the test will report it.
+        return False
+
+
+def _wrappers(plugins: set[object]) -> list[bytes]:
+    """The names of other plugins' fixtures that ask for `benchmark`, however indirectly."""
+    asked = {
+        name: set(inspect.signature(value).parameters)
+        for plugin in filter(inspect.ismodule, plugins)
+        for name, value in vars(plugin).items()
+        # Before pytest 8.4, a fixture is a function.
+        if type(value).__name__ in ("FixtureFunctionDefinition", "function")
+    }
+    names = set(MARKERS)
+    while more := {name for name in asked if names & asked[name]} - names:
+        names |= more
+    return [name.encode() for name in names - set(MARKERS)]
+
+
+def _note_unset_variables(names: list[str]) -> None:
+    """Add to `names` each variable that the project's own code looks for and does not find."""
+    usual = type(os.environ).__getitem__
+
+    def look_up(environ: Any, name: str) -> Any:
+        try:
+            return usual(environ, name)
+        except KeyError:
+            files = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe(1)))
+            caller = next((file for file in files if not file.startswith("<frozen")), "")
+            if not caller.startswith(os.path.dirname(io.__file__)) and "-packages/" not in caller:
+                names.append(name)
+            raise
+
+    type(os.environ).__getitem__ = look_up  # type: ignore[method-assign]
 
 
 def _missing_module(error: BaseException | None) -> str | None:
