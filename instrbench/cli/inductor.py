@@ -19,7 +19,7 @@ from instrbench.cli.options import (
 from instrbench.cli.reporting import conclude
 from instrbench.errors import UsageError
 from instrbench.inductor.counting import graph_benchmarks
-from instrbench.inductor.read.inputs import read_graphs
+from instrbench.inductor.read import read_graphs
 
 
 @subcommand(

@@ -3,10 +3,10 @@
 Nothing outside this package imports torch, and this package only where it has to run a model.
 """
 
-import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 # count_nodes imports this package under Valgrind, where imports are slow: names load on first use.
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from instrbench.inductor.compiling import count_kernels
     from instrbench.inductor.counting import count_files
@@ -25,9 +25,7 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = f"{__name__}.{_HOMES[name]}"
-    __import__(home)
-    return getattr(sys.modules[home], name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

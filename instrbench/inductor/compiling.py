@@ -8,25 +8,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from instrbench.errors import MeasurementError, ReadError, UsageError
 from instrbench.host.processes import Guarded
 from instrbench.host.scratch import cache_folder, temporary_folder
-from instrbench.inductor.counting import graph_benchmarks, run_choices
+from instrbench.inductor.counting import graph_benchmarks, model_benchmark, run_choices
+from instrbench.inductor.read import read_folder
 from instrbench.inductor.read.graphs import Graph, name_graphs
-from instrbench.inductor.read.inputs import read_folder
+from instrbench.inductor.read.logs import digest
 from instrbench.inductor.read.module import Module, read_module
-from instrbench.inductor.read.trace import digest
 from instrbench.inductor.read.values import DTYPES, allocate
-from instrbench.inductor.replay import model
-from instrbench.inductor.replay.toolchain import MARCH, Toolchain
 from instrbench.inductor.sending import require_picklable, require_torch
-from instrbench.inductor.watched import Watched, WatchedGraph
+from instrbench.inductor.toolchain import MARCH, Toolchain
 from instrbench.measure.failures import explain
 from instrbench.measure.python import shipping
 from instrbench.measure.run import count_all
 from instrbench.results.artifact import Artifact
+
+if TYPE_CHECKING:
+    from instrbench.inductor.compile_worker import Watched
 
 _COUNTERS = (
     "generated_kernel_count",
@@ -48,7 +49,7 @@ PINNED_CONFIG = {
     "cpp.simdlen": None,
     "cpp.threads": 1,
     "cpp.dynamic_threads": False,
-    "cpp.vec_isa_ok": True,  # The host is checked already; torch would import itself again to see.
+    "cpp.vec_isa_ok": True,  # We have checked the host. torch's own check is slow.
     "cpp_wrapper": False,
     "compile_threads": 1,
 }
@@ -115,14 +116,14 @@ def count_kernels(
             "torch.compile generated no code, so no CPU kernel. Give a function that computes "
             "with its tensors, and check that Dynamo is not disabled."
         )
-    # A compile that gave no code has no kind in its name, which would then be the total's.
+    # A compile without code has no ".inference" or the like, so its name would be the total's.
     graphs = {f"{n}.uncompiled" if n == name else n: graph for n, graph in graphs.items()}
-    runs = {n: _runs(graph, watched, library_calls) for n, graph in graphs.items()}
-    graphs = {n: _with_counters(graph, watched) for n, graph in graphs.items()}
-    facts = {"graph_breaks": watched.graph_breaks, "library_calls": library_calls}
-    with graph_benchmarks(graphs, settings, library_calls, torch_state.of_libraries(state)) as each:
-        code = model.ModelCode(each, runs, watched.eager, facts)
-        return count_all([model.benchmark_of(name, code)], run_options)
+    runs = {}
+    for each, graph in graphs.items():
+        graphs[each], runs[each] = _add_watched(graph, watched, library_calls)
+    facts = {"graph_breaks": watched["graph_breaks"], "library_calls": library_calls}
+    with graph_benchmarks(graphs, settings, library_calls, torch_state.of_libraries(state)) as made:
+        return count_all([model_benchmark(name, made, runs, watched["eager"], facts)], run_options)
 
 
 def pinned_environment() -> dict[str, str]:
@@ -133,13 +134,13 @@ def pinned_environment() -> dict[str, str]:
         "OMP_NUM_THREADS": "1",
         "MKL_NUM_THREADS": "1",
         "PYTHONHASHSEED": "0",
-        # A cache of our own holds only graphs whose bytes accessed were added up.
+        # Graphs in the user's own cache may lack the counter of bytes accessed.
         "TORCHINDUCTOR_CACHE_DIR": str(cache_folder("inductor")),
     }
 
 
 def _configs() -> dict[str, tuple[bytes, dict[str, Any]]]:
-    """The compiler's settings, and apart those that torch does not save, such as custom passes."""
+    """Return each config module's saved settings, and the rest, such as custom passes."""
     dynamo = sys.modules.get("torch._dynamo.eval_frame")
     if dynamo and (dynamo._stance.stance != "default" or dynamo._stance.backend):
         raise UsageError(
@@ -156,7 +157,7 @@ def _configs() -> dict[str, tuple[bytes, dict[str, Any]]]:
     return configs
 
 
-def _compile(job: Mapping[str, Any], folder: Path) -> Watched:
+def _compile(job: Mapping[str, Any], folder: Path) -> "Watched":
     references = shipping.find_references(job)
     (folder / "job").write_bytes(shipping.pack(job, references, os.fspath))
     environ = os.environ | pinned_environment()
@@ -175,24 +176,18 @@ def _compile(job: Mapping[str, Any], folder: Path) -> Watched:
     return report
 
 
-def _watched_graph(graph: Graph, watched: Watched) -> WatchedGraph:
+def _add_watched(
+    graph: Graph, watched: "Watched", library_calls: bool
+) -> tuple[Graph, Counter[Module]]:
+    """Add Inductor's counters to a graph's facts. Also return what its runs did, and how often."""
     assert isinstance(graph.frame.key, tuple)
     key = graph.frame.key[-1], graph.recompile, digest(graph.code)
-    return watched.graphs[key] if graph.code else WatchedGraph()
-
-
-def _runs(graph: Graph, watched: Watched, library_calls: bool) -> Counter[Module]:
-    """What the graph did on each of the inputs that it was given, and how often."""
-    runs: Counter[Module] = Counter()
-    for given, times in _watched_graph(graph, watched).runs.items():
-        inputs = (allocate(x[0], x[1], DTYPES.get(x[2])) if type(x) is tuple else x for x in given)
-        runs[read_module(graph.code, graph.origin, library_calls, tuple(inputs))] += times
-    return runs
-
-
-def _with_counters(graph: Graph, watched: Watched) -> Graph:
-    known = _watched_graph(graph, watched).counters
+    known, inputs = (watched["counters"][key], watched["runs"][key]) if graph.code else ({}, {})
     facts = {name: known.get(name) for name in _COUNTERS}
     # Inductor leaves this at 0 where it did not add the bytes up.
     facts["num_bytes_accessed"] = facts["num_bytes_accessed"] or None
-    return replace(graph, facts={**graph.facts, **facts})
+    runs: Counter[Module] = Counter()
+    for given, times in inputs.items():
+        values = (allocate(x[0], x[1], DTYPES.get(x[2])) if type(x) is tuple else x for x in given)
+        runs[read_module(graph.code, graph.origin, library_calls, tuple(values))] += times
+    return replace(graph, facts={**graph.facts, **facts}), runs

@@ -1,26 +1,42 @@
-"""Turns graphs into benchmarks for the run loop. Each gives its total, and a result per kernel."""
+"""count_files, and graphs as benchmarks: each gives a total, and a result for each kernel."""
 
+import hashlib
+import itertools
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from instrbench.errors import ReadError, UsageError
+from instrbench.errors import MeasurementError, ReadError, UsageError
+from instrbench.host.processes import available_cores
 from instrbench.host.words import some
+from instrbench.inductor import replay
+from instrbench.inductor.read import read_graphs
 from instrbench.inductor.read.graphs import Graph
-from instrbench.inductor.read.inputs import read_graphs
-from instrbench.inductor.read.module import Module, read_module
-from instrbench.inductor.replay.graph import TARGET, GraphCode
-from instrbench.inductor.replay.run import Replayer
-from instrbench.inductor.replay.toolchain import Toolchain
-from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.inductor.read.module import Kernel, Module, read_module, tally
+from instrbench.inductor.read.values import LibraryCall
+from instrbench.inductor.sending import require_torch
+from instrbench.inductor.toolchain import Toolchain
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target, make_result
+from instrbench.measure.python.launch import check_extension
 from instrbench.measure.run import count_all
 from instrbench.results.artifact import Artifact
-from instrbench.results.definition import METHOD, Definition, TaskSpec
+from instrbench.results.costs import CallCost, Costs, FunctionCost
+from instrbench.results.definition import METHOD, Definition, Part, TaskSpec
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
 from instrbench.worker import checks
 
-_TASK = TaskSpec("one call of the graph", "")
+_DEFAULT_TIMEOUT = 600  # seconds, for one kernel or library call
+
+Calls = list[tuple[CallgrindStats, int]]
+"""Counted calls, each with how often it is made."""
 
 
 def count_files(
@@ -53,33 +69,253 @@ def run_choices(
     return settings, RunOptions(jobs, checks.whole_number("repeats", repeats, 1))
 
 
+@dataclass
+class Replays:
+    """The counts of kernels and library calls that a run's graphs have asked for."""
+
+    toolchain: Toolchain
+    torch_state: Mapping[str, Any]
+    threads: ThreadPoolExecutor
+    _started: dict[object, Future[Any]] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def start(
+        self, graph: "Benchmark[GraphCode]", options: RunOptions, repeat: int
+    ) -> dict[Kernel | LibraryCall, Future[Any]]:
+        """Start counting a graph's parts. One that graphs share is counted once per repeat."""
+        module, rest = graph.code.module, (self.toolchain, graph, options)
+        jobs: dict[Kernel | LibraryCall, Any]
+        jobs = {kernel: (replay.count_kernel, kernel) for kernel in module.kernels}
+        jobs |= {c: (replay.count_library_call, c, self.torch_state) for c in module.library_calls}
+        with self._lock:
+            for part, job in jobs.items():
+                if (part, repeat) not in self._started:
+                    self._started[part, repeat] = self.threads.submit(*job, *rest)
+            return {part: self._started[part, repeat] for part in jobs}
+
+
+@dataclass(frozen=True)
+class GraphCode:
+    graph: Graph
+    module: Module
+    replays: Replays
+    repeats: Iterator[int] = field(default_factory=itertools.count)
+
+
 @contextmanager
 def graph_benchmarks(
     graphs: Mapping[str, Graph],
     settings: Settings,
     library_calls: bool = False,
-    torch_state: Mapping[str, object] | None = None,
+    torch_state: Mapping[str, Any] | None = None,
 ) -> Iterator[list[Benchmark[GraphCode]]]:
-    """A benchmark for each graph. They share builds and processes until the block ends."""
+    """Make a benchmark of each graph. They can be counted until the block ends."""
     modules = {name: read_module(g.code, g.origin, library_calls) for name, g in graphs.items()}
-    _require_kernels(modules)
+    if not any(module.kernels or module.library_calls for module in modules.values()):
+        calls = {call.partition("(")[0] for each in modules.values() for call in each.other_calls}
+        found = f", only calls of {some(sorted(calls), 8)}" if calls else ""
+        raise ReadError(
+            f"Inductor generated no CPU kernel here{found}. Compile the model with its tensors on "
+            "the CPU. --library-calls counts calls such as `mm`; for others, use count_nodes or a "
+            "Timer."
+        )
     toolchain = Toolchain.find()
-    here, flags = Path.cwd(), toolchain.flags
+    for name, module in modules.items():
+        for kernel in module.kernels:
+            toolchain.check_headers(kernel.source, f"{kernel.name} in {graphs[name].origin}")
+        if module.library_calls:
+            require_torch("Counting library calls")
+            check_extension()
+    settings = replace(settings, timeout=settings.timeout or _DEFAULT_TIMEOUT)
+    here, flags, task = Path.cwd(), toolchain.flags, TaskSpec("one call of the graph", "")
     definition = Definition("inductor", 1, flags=flags, simulate=settings.simulate, method=METHOD)
-    with closing(Replayer(toolchain, settings.jobs, torch_state or {})) as replayer:
-        codes = {name: GraphCode(graphs[name], modules[name], replayer) for name in graphs}
+    with ThreadPoolExecutor(settings.jobs or available_cores()) as threads:
+        replays = Replays(toolchain, torch_state or {}, threads)
+        codes = {name: GraphCode(graphs[name], modules[name], replays) for name in graphs}
         yield [
-            Benchmark(name, TARGET, code, here, here, _TASK, definition, settings)
+            Benchmark(name, _GRAPH, code, here, here, task, definition, settings)
             for name, code in codes.items()
         ]
 
 
-def _require_kernels(modules: Mapping[str, Module]) -> None:
-    if any(module.kernels or module.library_calls for module in modules.values()):
-        return
-    calls = {call.partition("(")[0] for module in modules.values() for call in module.uncounted}
-    found = f", only calls of {some(sorted(calls), 8)}" if calls else ""
-    raise ReadError(
-        f"Inductor generated no CPU kernel here{found}. Compile the model with its tensors on the "
-        "CPU. --library-calls counts calls such as `mm`; for others, use count_nodes or a Timer."
-    )
+_GRAPH: Target[GraphCode] = Target(
+    lambda graph, options: _count_graph(graph, options, next(graph.code.repeats))[0]
+)
+
+
+def _count_graph(
+    graph: Benchmark[GraphCode], options: RunOptions, repeat: int
+) -> tuple[Results, Calls]:
+    """Return a graph's results, and its calls. A part that fails leaves the graph no total."""
+    code, results = graph.code, {}
+    counting, made = code.replays.start(graph, options, repeat), Counter(code.module.library_calls)
+    parts: dict[str, Kernel | LibraryCall] = {each.name: each for each in code.module.kernels}
+    parts |= {f"{call.stem}_{number}": call for number, call in enumerate(made)}
+    all_calls: Calls = []
+    for name, part in parts.items():
+        task, fields = _describe(graph, part)
+        try:
+            counted = counting[part].result()
+        except MeasurementError as error:
+            results[name] = _result(replace(graph, task=task), options, error=str(error), **fields)
+            continue
+        calls = [(c, 1) for c in counted] if isinstance(part, Kernel) else [(counted, made[part])]
+        if isinstance(part, Kernel):
+            fields["generated"] = {f"{part.stem}.cpp": part.source}
+        fields["warnings"] = _part_warnings(code, part, [stats for stats, _ in calls])
+        results[name] = _result(replace(graph, task=task), options, calls, is_part=True, **fields)
+        all_calls += calls
+
+    fields = {"facts": dict(code.graph.facts), "uncounted": code.module.uncounted}
+    if failed := ", ".join(name for name, stats in results.items() if stats.error):
+        fields["error"] = f"The graph has no total, because {failed} could not be counted."
+    else:
+        fields["warnings"] = [Coded("kernel-replay", text) for text in _graph_warnings(code)]
+    results = {f"{graph.name}/{name}": stats for name, stats in results.items()}
+    return results | {graph.name: _result(graph, options, all_calls, **fields)}, all_calls
+
+
+def model_benchmark(
+    name: str,
+    graphs: Sequence[Benchmark[GraphCode]],
+    runs: Mapping[str, Mapping[Module, int]],
+    eager: Mapping[str, int],
+    facts: Mapping[str, Any],
+) -> Benchmark[GraphCode]:
+    """Make one benchmark of a model's graphs, whose total holds each as often as it ran.
+
+    Graph breaks move work from graph to graph, but leave that total comparable. `runs` says how
+    often each graph ran, with a Module for each of its dynamic sizes. `eager` are the operators
+    that ran outside any graph.
+    """
+
+    def count(model: Benchmark[GraphCode], options: RunOptions) -> Results:
+        repeat = next(model.code.repeats)
+        sized = [
+            (replace(graph, code=replace(graph.code, module=module)), times)
+            for graph in graphs
+            for module, times in runs[graph.name].items()
+        ]
+        for graph in (*graphs, *(graph for graph, _ in sized)):
+            graph.code.replays.start(graph, options, repeat)
+
+        results: Results = {}
+        for graph in graphs:
+            results |= _count_graph(graph, options, repeat)[0]
+            ran = sum(runs[graph.name].values()) if graph.code.graph.code else None
+            own = {**results[graph.name].facts, "calls_per_model": ran}
+            results[graph.name] = replace(results[graph.name], part=Part(name), facts=own)
+
+        all_calls: Calls = []
+        uncounted, totals = Counter(eager), []
+        for graph, times in sized:
+            counted, calls = _count_graph(graph, options, repeat)
+            totals.append((graph.name, counted[graph.name]))
+            all_calls += [(stats, n * times) for stats, n in calls]
+            uncounted.update(graph.code.module.other_calls * times)
+        fields: dict[str, Any] = {"facts": facts, "uncounted": tally(uncounted)}
+        if failed := some({graph: None for graph, total in totals if total.error}):
+            fields["error"] = f"The model has no total, because {failed} could not be counted."
+        else:
+            fields["warnings"] = [warning for _, total in totals for warning in total.warnings]
+        return results | {name: _result(model, options, all_calls, **fields)}
+
+    task = TaskSpec("one call of the model", "")
+    return replace(graphs[0], name=name, target=Target(count), task=task)
+
+
+def _result(
+    benchmark: Benchmark[GraphCode],
+    options: RunOptions,
+    calls: Sequence[tuple[CallgrindStats, int]] = (),
+    is_part: bool = False,
+    **fields: Any,
+) -> CallgrindStats:
+    """Make the result for the sum of `calls`, or for the first of them if it `is_part`."""
+    plain = benchmark.code.replays.toolchain.environment
+    if "error" in fields:
+        return benchmark.result(environment=plain, **fields)
+    # A library call's environment adds Python to a kernel's, which may add torch to the plain one.
+    environments = (stats.environment for stats, _ in calls if stats.environment)
+    environment = max(environments, key=lambda e: (bool(e.python), bool(e.packages)), default=plain)
+    fields["roots"] = [Path(root) for stats, _ in calls for root in stats.roots]
+    if is_part:
+        first = calls[0][0]
+        costs, repeated = first.costs, first.repeated
+        fields["profile"] = os.fsencode(first.stmt_callgrind_out or "")
+    else:
+        costs = Costs.sum(_multiplied(stats.costs, times) for stats, times in calls)
+        repeated = sum((stats.repeated or 0) * times for stats, times in calls)
+    return make_result(benchmark, options, costs, environment, repeated=repeated or None, **fields)
+
+
+def _multiplied(costs: Costs, times: int) -> Costs:
+    """Multiply costs, and drop their lines: a total leaves those to its parts."""
+
+    def scaled(vector: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(times * count for count in vector)
+
+    functions = {
+        name: FunctionCost(scaled(cost.self), scaled(cost.inclusive), times * cost.calls)
+        for name, cost in costs.functions.items()
+    }
+    calls = {pair: CallCost(*scaled(call)) for pair, call in costs.calls.items()}
+    return Costs(costs.events, functions, calls)
+
+
+def _describe(
+    graph: Benchmark[GraphCode], part: Kernel | LibraryCall
+) -> tuple[TaskSpec, dict[str, Any]]:
+    """Return a part's task and fields. None holds its suffix, so a shifted suffix is no change."""
+    facts: dict[str, Any] = {"kernel": part.stem, "shapes": part.shapes or None}
+    if isinstance(part, Kernel):
+        task, identity = "one call of the kernel", part.source
+        facts["calls_per_graph"] = len(part.calls) or None
+    else:
+        task, identity = "one library call", repr(part)
+        times = graph.code.module.library_calls.count(part)
+        facts |= {"operator": part.operator, "calls_per_graph": times, "strides": part.strides}
+    digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+    keys = digest, f"{part.stem}({part.shapes})", part.stem
+    return TaskSpec(task, ""), {"facts": facts, "part": Part(graph.name, keys)}
+
+
+def _graph_warnings(code: GraphCode) -> Iterator[str]:
+    if not code.graph.code:
+        yield "This compile gave no Inductor code, so none of its work is counted."
+    if code.graph.may_repeat:
+        yield (
+            "A trace or log does not record how often a graph runs. This graph is counted once, "
+            "though after a graph break it may run many times. `count_kernels` counts every run."
+        )
+    if code.module.has_control_flow:
+        yield (
+            "Which kernels run, and how often, depends on the data. The total holds each "
+            "branch and each loop's body once."
+        )
+
+
+def _part_warnings(
+    code: GraphCode, part: Kernel | LibraryCall, calls: list[CallgrindStats]
+) -> list[str]:
+    texts, totals = [], [call.costs.total for call in calls]
+    source = part.source if isinstance(part, Kernel) else ""
+    if len(set(totals)) > 1:
+        texts.append(
+            f"The kernel's {len(totals)} calls count from {min(totals):,} to {max(totals):,}. This "
+            "is the first; the graph's total holds each."
+        )
+    if "#pragma omp parallel" in source:
+        texts.append(
+            "The kernel was generated for several threads and is counted on one. Code for one "
+            "thread differs: compile with OMP_NUM_THREADS=1 to count the same on any machine."
+        )
+    torch = code.replays.toolchain.torch
+    uses_torch = any(call.environment and call.environment.packages for call in calls)
+    if torch and uses_torch and torch.differs_from(code.graph.torch_version, source):
+        texts.append(
+            f"Another version of torch generated this code. It is counted with torch "
+            f"{torch.version}, so it may count differently than it did there."
+        )
+    own = [Coded("kernel-replay", text) for text in texts]
+    return own + [warning for call in calls for warning in call.warnings]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from instrbench.errors import MeasurementError, UsageError
 from instrbench.inductor.sending import require_picklable, require_torch, torch_benchmark
+from instrbench.inductor.setups import InTorch, Result, prepare
 from instrbench.measure.benchmark import RunOptions, make_result
 from instrbench.measure.run import count_all
 from instrbench.results.costs import Costs, FunctionCost
@@ -51,7 +52,7 @@ class NodeCounts(FunctionCounts):
 
     @classmethod
     def from_rows(cls, *args: Any, **kwargs: Any) -> FunctionCounts:
-        """Sums, differences and filtered counts are no longer one graph's."""
+        """Make plain FunctionCounts: a sum or a difference no longer describes one graph."""
         return FunctionCounts.from_rows(*args, **kwargs)
 
     def table(self) -> str:
@@ -86,7 +87,6 @@ def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None
     import torch
 
     from instrbench.inductor import torch_state
-    from instrbench.inductor.node_worker import prepare
 
     state = torch_state.capture("count_nodes")
     if isinstance(graph_module, torch.export.ExportedProgram):
@@ -110,7 +110,7 @@ def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None
     require_picklable(held, inputs, "Use plain tensors and modules.")
     calls = {node.name: n for n, node in enumerate(nodes) if node.op.startswith("call_")}
     setups = {name: partial(prepare, job, n) for name, n in {**calls, REMAINDER: None}.items()}
-    timer = partial(Timer, operator.call, warmup=_WARMUP, timeout=timeout)
+    timer = partial(Timer, operator.call, number=1, warmup=_WARMUP, timeout=timeout)
     benchmarks = [torch_benchmark(name, timer(setup)) for name, setup in setups.items()]
     counted = count_all(benchmarks, RunOptions())
     for name in setups:
@@ -118,7 +118,7 @@ def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None
             what = "The module" if name == REMAINDER else f"The node {name}"
             raise MeasurementError(f"{what} could not be counted. {error}")
     totals = {name: counted[name].counts() for name in calls}
-    rows = [NodeCount(n.op, n.name, _target(n.target), totals.get(n.name, 0)) for n in nodes]
+    rows = [NodeCount(n.op, n.name, _target_name(n.target), totals.get(n.name, 0)) for n in nodes]
     whole = counted[REMAINDER]
     rows.append(NodeCount("", REMAINDER, "", whole.counts() - sum(totals.values())))
     by_name = FunctionCounts.from_rows((row.instructions, row.name) for row in rows)
@@ -130,7 +130,7 @@ def count_nodes(graph_module: Any, *inputs: object, timeout: float | None = None
 
 
 def _flat_inputs(module: Any, inputs: tuple[object, ...]) -> list[Any]:
-    """The values of the graph's placeholders."""
+    """Check the inputs, and return the values of the graph's placeholders."""
     try:
         _ = module.code  # A lazy module has no `forward` before this.
         inspect.signature(module.forward).bind(*inputs)
@@ -145,7 +145,7 @@ def _flat_inputs(module: Any, inputs: tuple[object, ...]) -> list[Any]:
 
 
 def _without_guards(module: Any, inputs: tuple[object, ...]) -> Any:
-    """An exported module begins by checking its inputs, with code that cannot be pickled."""
+    """Remove an exported module's checks of its inputs, which cannot be pickled."""
     import torch
 
     if not hasattr(module, _GUARDS):
@@ -159,7 +159,7 @@ def _without_guards(module: Any, inputs: tuple[object, ...]) -> Any:
 
 
 def _pieces(module: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
-    """The module's code, its globals and its attributes. Unpickling it would trace it anew."""
+    """Return the module's code, globals and attributes. Unpickling a module traces it again."""
     code = module.graph.python_code(root_module="self")
     used = {
         "_modules",
@@ -171,18 +171,16 @@ def _pieces(module: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
 
 
 def _steps(module: Any, inputs: tuple[object, ...]) -> Iterator[tuple[Any, ...]]:
-    """Each node's opcode, target, args and kwargs. One that calls nothing has a value as target."""
+    """Yield each node's opcode, target (or value, if it calls nothing), args and kwargs."""
     import torch
-
-    from instrbench.inductor.node_worker import Operator, Result
 
     def portable(value: Any) -> Any:
         if isinstance(value, torch.fx.Node):
             return Result(places[value])
         if isinstance(value, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-            return Operator(str(value))
+            return InTorch(f"ops.{value}")
         if isinstance(value, torch._ops.HigherOrderOperator):
-            return Operator(f"higher_order.{value.name()}")
+            return InTorch(f"ops.higher_order.{value.name()}")
         return value
 
     waiting = _flat_inputs(module, inputs)
@@ -200,7 +198,7 @@ def _steps(module: Any, inputs: tuple[object, ...]) -> Iterator[tuple[Any, ...]]
         yield node.op, target, *torch.fx.node.map_aggregate((node.args, node.kwargs), portable)
 
 
-def _target(target: Any) -> str:
+def _target_name(target: Any) -> str:
     import torch
 
     if isinstance(target, str | torch._ops.OpOverload | torch._ops.OpOverloadPacket):

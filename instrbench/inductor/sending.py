@@ -24,14 +24,14 @@ def require_torch(caller: str) -> None:
 
 
 def torch_benchmark(name: str, timer: Timer, settings: Settings | None = None) -> Benchmark[Any]:
-    """All of these share one worker, which has imported torch, whatever layers they refer to."""
+    """Make a Timer's benchmark, to run in the one worker that has imported only torch."""
     made = from_spec(timer.spec, name, settings=settings)
     late = "torch.", "instrbench.", "cloudpickle"
     return replace(made, code=replace(made.code, prologue="import torch", imported_late=late))
 
 
 def require_picklable(named: Mapping[str, object], inputs: tuple[object, ...], remedy: str) -> None:
-    """Raise a UsageError that gives the way to the object that cannot be sent."""
+    """If an object cannot be pickled, raise a UsageError that says where it is, as `fn.lock`."""
     arguments = {f"Argument {number}": value for number, value in enumerate(inputs, 1)}
     for name, value in {**arguments, **named}.items():
         if not _is_picklable(value):
@@ -52,7 +52,7 @@ def _is_picklable(value: object) -> bool:
 
 
 def _culprit(value: object, seen: set[int]) -> tuple[str, object] | None:
-    """The innermost object in `value` that cannot be pickled. None if it only leads back out."""
+    """Find the innermost unpicklable object, and its path. Return None for a mere cycle."""
     seen.add(id(value))
     leads_back = False
     for step, member in _members(value):
@@ -65,7 +65,7 @@ def _culprit(value: object, seen: set[int]) -> tuple[str, object] | None:
 
 
 def _members(value: Any) -> Iterator[tuple[str, object]]:
-    """What an object holds, each with the Python that leads to it."""
+    """Yield what an object holds, each with its step of a path, such as `.name` or `[0]`."""
     if isinstance(value, Mapping):
         yield from ((f"[{key!r}]", item) for key, item in value.items())
     elif isinstance(value, list | tuple):

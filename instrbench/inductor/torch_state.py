@@ -4,9 +4,9 @@
 is in no pickle of the model.
 """
 
-from __future__ import annotations
-
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import torch
 import torch.utils._device
@@ -14,12 +14,7 @@ from torch.backends import cuda, mha, mkldnn, opt_einsum, quantized
 
 from instrbench.errors import UsageError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping
-    from typing import Any
-
-    Setting = tuple[Callable[[], Any], Callable[[Any], object]]  # how to read it, and to set it
+Setting = tuple[Callable[[], Any], Callable[[Any], object]]  # how to read it, and to set it
 
 _C: Any = torch._C
 _entered: list[object] = []  # Inference mode lasts as long as its guard does.
@@ -49,7 +44,7 @@ _OF_MODELS: dict[str, Setting] = {
         partial(torch.set_autocast_dtype, "cpu"),
     ),
     "autocast cache": (torch.is_autocast_cache_enabled, torch.set_autocast_cache_enabled),
-    # These are the CPU's too, though torch keeps them under `cuda`.
+    # These apply to the CPU too, though torch keeps them under `cuda`.
     "flash attention": (cuda.flash_sdp_enabled, cuda.enable_flash_sdp),
     "math attention": (cuda.math_sdp_enabled, cuda.enable_math_sdp),
     "efficient attention": (cuda.mem_efficient_sdp_enabled, cuda.enable_mem_efficient_sdp),
@@ -86,7 +81,7 @@ _SETTINGS = _OF_MODELS | _OF_LIBRARIES
 
 
 def capture(caller: str) -> dict[str, Any]:
-    """This thread's settings. Raises a UsageError that names one that cannot be carried."""
+    """Read this thread's settings. Raise a UsageError if one cannot be carried."""
     if active := next(_not_carried(), None):
         raise UsageError(
             f"{active} is active, and {caller} cannot carry it to the process that counts. Call "
@@ -107,7 +102,7 @@ def apply(state: Mapping[str, Any]) -> None:
 
 
 def _not_carried() -> Iterator[str]:
-    """Settings that are the caller's own code, with state of its own."""
+    """Name the active settings that cannot be carried, as they run the caller's own code."""
     modes = torch.overrides._get_current_function_mode_stack()
     for mode in (*modes, *torch.utils._python_dispatch._get_current_dispatch_mode_stack()):
         device = getattr(mode, "device", None)  # `with torch.device("cpu")` changes nothing.

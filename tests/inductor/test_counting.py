@@ -18,9 +18,8 @@ from support import outside_data
 from instrbench import Artifact
 from instrbench.cli import measuring
 from instrbench.cli.main import main
-from instrbench.inductor import count_files
-from instrbench.inductor.read.trace import digest
-from instrbench.inductor.replay import toolchain
+from instrbench.inductor import count_files, toolchain
+from instrbench.inductor.read.logs import digest
 from instrbench.measure.valgrind import find_valgrind
 
 # Two instructions a turn.
@@ -106,8 +105,8 @@ def test_each_kernel_fails_alone(cli, make_module, tmp_path, without_torch):
             "threw: index out of bounds",
         ),
         "overruns": ("p[64] = 1;", "SIGSEGV"),
-        "hangs": ('for (;;) asm volatile("");', "stopped after 3 s"),
-        "exits": ("std::exit(0);", "did not see a whole call"),
+        "hangs": ('for (;;) asm volatile("");', "timed out after 3 s"),
+        "exits": ("std::exit(0);", "cannot call exit()"),
         "unbuilt": ("nonsense;", "does not build"),
         "unlinked": ("void gone(); gone();", "undefined symbol"),
         "threaded": (r"\n#pragma omp parallel\n p[omp_get_thread_num()] = 1;", "by thread number"),
@@ -169,7 +168,7 @@ def test_an_interrupt_keeps_the_graphs_that_were_counted(cli, make_module, tmp_p
 def test_an_integer_divisor_is_not_left_at_zero(record):
     ints = "i = empty_strided_cpu((2,), (1,), torch.int64)"
     artifact = record("run", ints, "k_0(i)", k_0=("int64_t* p", "p[0] /= p[1];"))
-    assert "ones and not zeros" in artifact["graph1.inference/k_0"].warnings[0]
+    assert "it was given ones" in artifact["graph1.inference/k_0"].warnings[0]
 
 
 def test_control_flow_is_not_counted_in_silence(record):

@@ -5,9 +5,8 @@ from dataclasses import replace
 import pytest
 
 from instrbench import Artifact, diff
-from instrbench.inductor.counting import graph_benchmarks
+from instrbench.inductor.counting import graph_benchmarks, model_benchmark
 from instrbench.inductor.read.graphs import Frame, Graph
-from instrbench.inductor.replay import model
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.run import count_all
 from instrbench.settings import Settings
@@ -39,8 +38,9 @@ def count(make_module):
         }
         with graph_benchmarks(graphs, Settings()) as each:
             runs = {graph.name: {graph.code.module: blocks if broken else 1} for graph in each}
-            code = model.ModelCode(each, runs, {}, {"graph_breaks": [f"{REASON}: print"] * broken})
-            return count_all(each if traced else [model.benchmark_of("m", code)], RunOptions())
+            facts = {"graph_breaks": [f"{REASON}: print"] * broken}
+            model = model_benchmark("m", each, runs, {}, facts)
+            return count_all(each if traced else [model], RunOptions())
 
     return count
 

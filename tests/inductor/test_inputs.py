@@ -6,8 +6,8 @@ import pytest
 from support import outside_data
 
 from instrbench.errors import ReadError
-from instrbench.inductor.read.inputs import read_graphs
-from instrbench.inductor.read.trace import digest
+from instrbench.inductor.read import read_graphs
+from instrbench.inductor.read.logs import digest
 
 TRACE = "torch_trace_mlp_break_recompile_filtered.log"
 LOG = "torch_logs_output_code.log"

@@ -5,9 +5,8 @@ import sys
 import pytest
 
 from instrbench.errors import ToolError
-from instrbench.inductor import count_files
+from instrbench.inductor import count_files, replay
 from instrbench.inductor.read.module import read_module
-from instrbench.inductor.replay import run
 
 SQUARE = "a = empty_strided_cpu((128, 128), (128, 1), torch.float32)"
 IMAGE = (
@@ -63,8 +62,8 @@ def test_without_torch_it_says_what_to_install(samples, monkeypatch):
 @pytest.mark.torch
 @pytest.mark.xdist_group("torch")
 def test_calls_become_rows_and_part_of_the_total(one_worker, make_module, tmp_path, monkeypatch):
-    counted, count = [], run.count_library_call
-    monkeypatch.setattr(run, "count_library_call", lambda *a: counted.append(a[0]) or count(*a))
+    counted, count = [], replay.count_library_call
+    monkeypatch.setattr(replay, "count_library_call", lambda *a: counted.append(a[0]) or count(*a))
     product = "extern_kernels.mm(a, a, out=empty_strided_cpu((128, 128), (128, 1), torch.float32))"
     statements = SQUARE, product, product, *IMAGE, *CONVOLUTION, *ATTENTION, "aten.sort.default(a)"
     (tmp_path / "a.py").write_text(make_module(*statements))

@@ -7,7 +7,7 @@ import pytest
 from instrbench import diff
 from instrbench.inductor import count_files
 from instrbench.inductor.counting import graph_benchmarks
-from instrbench.inductor.read.inputs import read_graphs
+from instrbench.inductor.read import read_graphs
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.run import count_all
 from instrbench.settings import Settings

@@ -1,4 +1,4 @@
-"""Graphs as the inputs give them, and names for them that hold from one compile to the next."""
+"""Graphs, and names for them that stay the same from one compile to the next."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Graph:
     recompile: int = 0
     facts: Mapping[str, Any] = field(default_factory=dict)
     torch_version: str | None = None
-    may_repeat: bool = False  # Its file shows a graph break, but not how often a graph runs.
+    may_repeat: bool = False  # It follows a graph break, and how often it runs is unknown.
 
     @property
     def kind(self) -> str | None:
@@ -90,7 +90,7 @@ def _name_frames(frames: list[Frame], first: str | None) -> dict[Frame, str]:
 
 
 def _split(function: str) -> tuple[str, str]:
-    """After a graph break, Dynamo's name holds a line number, which edits above it would change."""
+    """Split Dynamo's name into the function and ".resume" or "". Drop its line number."""
     resumed = _RESUME.fullmatch(function)
     return re.sub(r"[^\w<>]", "_", resumed[1] if resumed else function), ".resume" * bool(resumed)
 

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from instrbench.errors import ReadError
-from instrbench.inductor.read.library import LibraryCall
-from instrbench.inductor.read.values import CPP_DTYPES, DType, Storage, Tensor, Unknown
+from instrbench.inductor.read.values import CPP_DTYPES, DType, LibraryCall, Storage, Tensor, Unknown
 from instrbench.inductor.read.vector_width import check_vector_width
 from instrbench.inductor.read.walk import TooLongError, Walk, without_suffix
 
@@ -65,12 +64,16 @@ class Kernel:
     def stem(self) -> str:
         return without_suffix(self.name)
 
+    @property
+    def shapes(self) -> str:
+        return "; ".join(dict.fromkeys(call.shapes for call in self.calls))
+
 
 @dataclass(frozen=True)
 class Module:
     kernels: tuple[Kernel, ...]
-    library_calls: tuple[LibraryCall, ...]  # those to count, each as often as it is made
-    other_calls: tuple[str, ...]  # likewise
+    library_calls: tuple[LibraryCall, ...]  # to be counted, each as often as it is made
+    other_calls: tuple[str, ...]  # not to be counted, each as often as it is made
     has_control_flow: bool
 
     @property
@@ -79,7 +82,7 @@ class Module:
 
 
 def tally(calls: Mapping[str, int]) -> tuple[str, ...]:
-    """A result's `uncounted`: each call once, with how often it is made."""
+    """List calls for a result's `uncounted`: each once, with how often it is made."""
     return tuple(call + f" x{n}" * (n > 1) for call, n in sorted(calls.items()) if n)
 
 
@@ -90,7 +93,7 @@ class _UnknownArgumentError(Exception):
 def read_module(
     code: str, origin: str, library_calls: bool = False, inputs: tuple[Any, ...] = ()
 ) -> Module:
-    """Work out what `call` does with `inputs`, or else its examples. None of it is executed."""
+    """Work out, without running it, what `call` does with `inputs` or the module's examples."""
     if _CPP_WRAPPER.search(code):
         raise ReadError(
             f"{origin} was generated with cpp_wrapper, which calls its kernels from C++ where "
@@ -161,7 +164,7 @@ def _kernel(name: str, types: list[str], source: str, calls: list[tuple[Any, ...
 
 
 def _divides_work_by_thread(source: str) -> bool:
-    """Without `omp for`, the one thread of a replay would do its own share and no more."""
+    """Whether each thread picks its share by its number, so that one thread would skip work."""
     return any(
         "omp_get_thread_num" in region and not _SHARED_OUT.search(region)
         for region in source.split("#pragma omp parallel")[1:]

@@ -1,13 +1,23 @@
-"""What a name in a generated module can stand for, and the arithmetic that sizes are made with."""
+"""The values in a generated module: tensors, library calls, and the arithmetic of sizes."""
 
 from __future__ import annotations
 
 import ast
 import math
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from instrbench.inductor.setups import Operand
+
+# extern_kernels.addmm      aten.convolution_backward.default      aten._int_mm.default
+_LIBRARY_OPERATOR = re.compile(
+    r"extern_kernels\.(?:(?:add|b|baddb|_int_|_weight_int8pack_)?mm|convolution)"
+    r"|aten\.(?:\w*(?:mm|mv|convolution\w*|attention\w*)|dot)\.\w+"
+)
+_ALIGNMENT = 64  # of torch's storages
 
 
 class DType(NamedTuple):
@@ -82,11 +92,15 @@ class Tensor:
 
     @property
     def shape(self) -> str:
-        return f"[{','.join(map(str, self.sizes))}]"
+        return listed(self.sizes)
+
+
+def listed(numbers: Iterable[int]) -> str:
+    return f"[{','.join(map(str, numbers))}]"
 
 
 def allocate(sizes: Any, strides: Any, dtype: Any = None) -> Tensor | Unknown:
-    """A tensor with a storage of its own."""
+    """Make a tensor with a storage of its own."""
     layout = view(Unknown(""), sizes, strides)
     if isinstance(layout, Unknown) or not isinstance(dtype, DType):
         return layout
@@ -94,7 +108,7 @@ def allocate(sizes: Any, strides: Any, dtype: Any = None) -> Tensor | Unknown:
 
 
 def view(base: Any, sizes: Any, strides: Any, offset: Any = 0) -> Tensor | Unknown:
-    """What `reinterpret_tensor` gives. The layout is known even where `base` is not."""
+    """Do what `reinterpret_tensor` does. The layout is known even where `base` is not."""
     if unknown := first_unknown((sizes, strides, offset)):
         return unknown
     lists = isinstance(sizes, tuple) and isinstance(strides, tuple) and len(sizes) == len(strides)
@@ -111,6 +125,67 @@ def first_unknown(values: tuple[Any, ...]) -> Unknown | None:
     """The first unknown among these values and the items of those that are tuples."""
     items = (item for value in values for item in (value if type(value) is tuple else (value,)))
     return next((item for item in items if isinstance(item, Unknown)), None)
+
+
+@dataclass(frozen=True)
+class LibraryCall:
+    """A matrix product, a convolution or attention, which runs in one of torch's libraries.
+
+    Its cost follows from shapes, strides and types, so it can be counted on made-up data. The cost
+    of other operators, such as `sort` and `nonzero`, depends on the data: they stay uncounted.
+    """
+
+    operator: str  # "extern_kernels.addmm"
+    args: tuple[Any, ...]
+    keywords: tuple[tuple[str, Any], ...]
+
+    @property
+    def stem(self) -> str:
+        return self.operator.split(".")[1]
+
+    @property
+    def shapes(self) -> str:
+        return ", ".join(each.dtype + listed(each.sizes) for each in self._operands())
+
+    @property
+    def strides(self) -> str:
+        return ", ".join(listed(operand.strides) for operand in self._operands())
+
+    def _operands(self) -> Iterator[Operand]:
+        values = *self.args, *(value for _, value in self.keywords)
+        return (value for value in values if isinstance(value, Operand))
+
+
+def floating_type(name: str, values: tuple[Any, ...]) -> DType | None:
+    """Return the type that a library call computes in, which is also its result's."""
+    if not _LIBRARY_OPERATOR.fullmatch(name):
+        return None
+    types = (value.dtype for value in values if isinstance(value, Tensor) and value.dtype)
+    return next((dtype for dtype in types if "float" in dtype.name), None)
+
+
+def library_call(
+    name: str, args: tuple[Any, ...], keywords: Mapping[Any, Any]
+) -> LibraryCall | None:
+    """Describe a library call. Return None for any other call, or if an argument is unknown."""
+    values = (*args, *keywords.values())
+    if not _LIBRARY_OPERATOR.fullmatch(name) or first_unknown(values) or None in keywords:
+        return None
+    # The module does not write down the type of a fallback's result.
+    shared = floating_type(name, values)
+    if not shared and any(isinstance(value, Tensor) and not value.dtype for value in values):
+        return None
+
+    def described(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        dtype = value.dtype or shared
+        assert dtype is not None
+        start = (value.pool_offset + value.offset * dtype.size) % _ALIGNMENT
+        return Operand(value.sizes, value.strides, start // dtype.size, value.span, dtype.name)
+
+    named = tuple((key, described(value)) for key, value in keywords.items())
+    return LibraryCall(name, tuple(map(described, args)), named)
 
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {

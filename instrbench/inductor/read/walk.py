@@ -11,8 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from instrbench.inductor.read import values
-from instrbench.inductor.read.library import LibraryCall, floating_type, library_call
-from instrbench.inductor.read.values import DTYPES, DType, Tensor, Unknown
+from instrbench.inductor.read.values import DTYPES, DType, LibraryCall, Tensor, Unknown
 
 _MAX_STEPS = 5_000_000
 _MAX_ITEMS = 100_000
@@ -50,7 +49,7 @@ class Walk:
     _steps: int = 0
 
     def call_graph(self, module: ast.Module, given: tuple[Any, ...] = ()) -> None:
-        """Follow `call` on the `given` inputs, and the module's examples where those are None."""
+        """Follow `call` on the `given` inputs. The module's examples fill in for any None."""
         for node in module.body:
             for member in node.body if isinstance(node, ast.ClassDef) else [node]:
                 if isinstance(member, ast.FunctionDef):
@@ -223,16 +222,16 @@ class Walk:
             case "assert_size_stride", (value, sizes, strides, *_):
                 self._assign(node.args[0], _asserted(value, sizes, strides), scope)
                 return None
-        if self.counts_library_calls and (call := library_call(name, arguments, keywords)):
+        if self.counts_library_calls and (call := values.library_call(name, arguments, keywords)):
             self.library_calls.append(call)
         elif not _HARMLESS.fullmatch(name):
             shapes = ", ".join(value.shape for value in arguments if isinstance(value, Tensor))
             self.uncounted.append(f"{name}({shapes})")
         why = f"{name}, whose result is known only when the graph runs"
-        return Unknown(why, floating_type(name, arguments))
+        return Unknown(why, values.floating_type(name, arguments))
 
     def _callee(self, node: ast.expr, scope: Scope) -> tuple[Any, tuple[Any, ...]]:
-        """A function of the module or a name for what is called, and a method's receiver."""
+        """Return what is called, as a function of the module or a name, and a method's `self`."""
         match node:
             case ast.Attribute(ast.Name(name), _) | ast.Name(name) if name in self.other_kernels:
                 return without_suffix(name), ()
@@ -256,7 +255,7 @@ def _root(node: ast.expr) -> str | None:
 
 
 def _asserted(value: Any, sizes: Any, strides: Any) -> Any:
-    """The only place where the layout of a fallback's result is written down."""
+    """Apply `assert_size_stride`, which alone gives the layout of a fallback's result."""
     stated = values.view(value, sizes, strides)
     if not isinstance(value, Tensor):
         return stated
@@ -276,6 +275,7 @@ def _unknown(value: Any) -> Unknown:
 
 
 def _either(one: Any, other: Any) -> Any:
+    """Return a name's value after an `if`, given its value after each branch."""
     if one is other or (isinstance(one, int | Tensor) and one == other):
         return one
     return Unknown("a branch that depends on the data")

@@ -1,8 +1,8 @@
 """Building and running worker/harness/main.c, the fork server of compiled statements."""
 
 import re
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +31,24 @@ def build_loader(compiler: Compiler, with_cpp: bool = False) -> Path:
     return link(compiler, [harness], ["-pthread", *libraries], HARNESS)
 
 
+def borrow_server(
+    benchmark: Benchmark[Any], options: RunOptions, program: Path, for_valgrind: Sequence[str] = ()
+) -> AbstractContextManager[Server]:
+    """A running `program` that forks for each job. `for_valgrind` are further options."""
+
+    def start() -> tuple[Server, None]:
+        return _start(benchmark, options, [*for_valgrind, str(program)], forks=True), None
+
+    return pool.borrow(program, benchmark, start)
+
+
 @contextmanager
 def run_library(
     benchmark: Benchmark[Any], options: RunOptions, loader: Path, library: Path
 ) -> Iterator[Outcome]:
     """Count a library that exports the functions of harness/driver.h."""
-
-    def start() -> tuple[Server, None]:
-        return _start(benchmark, options, loader, forks=True), None
-
     with (
-        pool.borrow(loader, benchmark, start) as server,
+        borrow_server(benchmark, options, loader) as server,
         server.run(benchmark, options, {"library": library}) as outcome,
     ):
         raise_if_unfinished(outcome)
@@ -52,16 +59,16 @@ def run_library(
 def run_program(benchmark: Benchmark[Any], options: RunOptions, program: Path) -> Iterator[Outcome]:
     """Count a statement that is linked into a server of its own."""
     with (
-        closing(_start(benchmark, options, program, forks=False)) as server,
+        closing(_start(benchmark, options, [str(program)], forks=False)) as server,
         server.run(benchmark, options, {}) as outcome,
     ):
         raise_if_unfinished(outcome)
         yield outcome
 
 
-def _start(benchmark: Benchmark[Any], options: RunOptions, program: Path, forks: bool) -> Server:
+def _start(benchmark: Benchmark[Any], options: RunOptions, words: list[str], forks: bool) -> Server:
     folder = new_folder()
-    command = [str(program), str(folder), str(int(forks))]
+    command = [*words, str(folder), str(int(forks))]
     server = Server(command, benchmark.process_environment, folder, benchmark, options)
     if server.start_error:
         server.close()

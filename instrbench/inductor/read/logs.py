@@ -1,22 +1,22 @@
-"""Reads the structured trace that TORCH_TRACE writes."""
+"""Finds the graphs in torch's two logs: TORCH_TRACE's trace, and TORCH_LOGS=output_code's text."""
 
 import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from instrbench.errors import ReadError
-from instrbench.inductor.read.graphs import Frame, Graph
+from instrbench.inductor.read.graphs import Frame, Graph, read_label
 
 # V1225 05:12:11.621000 7146 torch/_inductor/graph.py:2722] {"inductor_output_code": ...
-HEADER = re.compile(r"(?:\[rank\d+\]:)?[VIWEC]\d{4} [\d:.]+ \d+ \S+:\d+\] (?=\{)")
+TRACE_HEADER = re.compile(r"(?:\[rank\d+\]:)?[VIWEC]\d{4} [\d:.]+ \d+ \S+:\d+\] (?=\{)")
 
-# The metrics that the program decides. The others are times, paths, hashes, cache hits, or totals
-# over the whole process, as `num_graph_breaks` and `ir_count` are.
+# The metrics that depend only on the program. The others are times, paths, hashes, cache hits, or
+# totals over the whole process, as `num_graph_breaks` and `ir_count` are.
 _STEADY_METRICS = (
     "graph_op_count",
     "graph_node_count",
@@ -39,6 +39,22 @@ _VOLATILE = (
     (re.compile(r"(___check_\w+_id\(.*?, )\d+"), r"\1<address>"),
     (re.compile(r"\b\d{14,15}\b"), "<address>"),
 )
+
+_START = "Output code:"
+_END = "Output code written to:"
+
+# torch puts this before every line. A launcher or a CI service may put more before it.
+# [rank1]:V1225 05:12:11.621000 7146 torch/_inductor/graph.py:2722] [3/1_1] [__output_code]
+# [2024-02-01 10:00:00,123] [0/0] torch._inductor.graph.__output_code: [DEBUG]
+_PREFIX = re.compile(
+    r"(?:\[rank(?P<rank>\d{1,9})\]: ?)?"
+    r"(?:[VIWEC]\d{4} [\d:.]+ (?P<process>\d+) \S+:\d+\]|\[\d{4}-\d\d-\d\d [\d:,]+\])"
+    r"(?: \[(?P<autograd>!\d+/?)?(?:(?P<frame>\d+)/(?P<recompile>\d{1,9}))?(?:_\d+)?\])?"
+    r" (?:\[__output_code\]|torch\._inductor\.\w+\.__output_code: \[[A-Z]+\]) ?"
+)
+# Python's basic format, as in logs from 2024: only a record's first line has a prefix.
+# DEBUG:torch._inductor.graph.__output_code:Output code:
+_RECORD_START = re.compile(rf"__output_code: ?{_START}\s*$")
 
 
 class _Record(NamedTuple):
@@ -73,7 +89,7 @@ def read_trace(lines: Iterable[str], name: str) -> list[Graph]:
             if kind == "artifact" and body["name"] == "torch_version":
                 version = str(json.loads(record.payload)["pytorch_version"])
             else:
-                _note(compiles, record, kind, body)
+                _add_record(compiles, record, kind, body)
         except (LookupError, TypeError, ValueError, OverflowError, StopIteration, RecursionError):
             raise _damaged(name, record.line, "it lacks a field that torch writes") from None
     frames: dict[tuple[int | None, int | None], Frame] = {}
@@ -84,7 +100,9 @@ def read_trace(lines: Iterable[str], name: str) -> list[Graph]:
     return [replace(graph, torch_version=version) for graph in graphs]
 
 
-def _note(compiles: dict[_CompileId, _Compile], record: _Record, kind: str, body: Any) -> None:
+def _add_record(
+    compiles: dict[_CompileId, _Compile], record: _Record, kind: str, body: Any
+) -> None:
     def compile_() -> _Compile:
         ids = (record.fields.get(key) for key in _CompileId._fields)
         found = compiles[_CompileId(*(None if n is None else int(n) for n in ids))]
@@ -123,11 +141,11 @@ def _graphs(name: str, frame: Frame, recompile: int, compile_: _Compile) -> list
     reason = compile_.recompile_reason or metrics.get("recompile_reason")
     shared = {"function": frame.function}
     if recompile:
-        shared["recompile_reason"] = steady(reason) if reason else None
+        shared["recompile_reason"] = steady_text(reason) if reason else None
     facts = shared | {key: metrics[key] for key in _STEADY_METRICS if metrics.get(key) is not None}
     if isinstance(restarts := metrics.get("restart_reasons"), list) and restarts:
         first_lines = (str(text).strip().partition("\n")[0] for text in restarts)
-        facts["restart_reasons"] = steady("\n".join(sorted(first_lines)))
+        facts["restart_reasons"] = steady_text("\n".join(sorted(first_lines)))
     if not compile_.modules:
         matters = recompile or metrics.get("fail_type") or metrics.get("graph_op_count")
         return [Graph("", f"{name}:{compile_.line}", frame, recompile, facts)] if matters else []
@@ -143,8 +161,8 @@ def _graphs(name: str, frame: Frame, recompile: int, compile_: _Compile) -> list
     return [g for kind in (forward, backward) for g in next(filter(None, reversed(kind)), [])]
 
 
-def steady(text: object) -> str:
-    """A reason, on one line, without what changes from run to run."""
+def steady_text(text: object) -> str:
+    """Put a reason on one line, and remove what changes from run to run."""
     lines = []
     for line in str(text).splitlines():
         line = line[:2000]
@@ -170,7 +188,7 @@ def _records(lines: Iterable[str], name: str) -> Iterator[_Record]:
 
 
 def _record(name: str, line: int, header: str, lines: list[str]) -> _Record:
-    prefix = HEADER.match(header)
+    prefix = TRACE_HEADER.match(header)
     if prefix is None:
         raise _damaged(name, line, "it is neither a record nor part of a payload")
     try:
@@ -192,4 +210,66 @@ def _damaged(name: str, line: int, why: str) -> ReadError:
     return ReadError(
         f"The trace is damaged at {name}:{line}: {why}. It was cut short or edited. Record it "
         "again, and copy the file unchanged: TORCH_TRACE=trace python model.py"
+    )
+
+
+@dataclass
+class _OpenModule:
+    origin: str
+    prefix: re.Match[str] | None
+    lines: list[str] = field(default_factory=list)
+
+
+def read_text_log(lines: Iterable[str], name: str) -> list[Graph]:
+    """The graphs in a log, in order. Lines of several processes may be mixed."""
+    graphs: list[Graph] = []
+    reading: dict[Hashable, _OpenModule] = {}
+    for number, line in enumerate(lines, 1):
+        line = line.rstrip("\r\n")
+        prefix = _PREFIX.search(line) if "__output_code" in line else None
+        writer = prefix and (prefix["rank"], prefix["process"])
+        text = line[prefix.end() :] if prefix else line
+        if text.strip() == _START if prefix else _RECORD_START.search(line):
+            if writer in reading:
+                raise _cut_short(reading[writer])
+            reading[writer] = _OpenModule(f"{name}:{number}", prefix)
+        elif writer in reading and _END in text:
+            graphs.append(_logged_graph(reading.pop(writer), name))
+        elif writer in reading:
+            reading[writer].lines.append(text)
+        elif prefix and "async_compile" in text:
+            raise ReadError(
+                f"{name}:{number} is in the middle of a module whose start is missing. "
+                "Save the whole log: TORCH_LOGS=output_code python model.py 2> compile.log"
+            )
+    for module in reading.values():
+        # Some versions log the path first, so the last line of code is all that marks the end.
+        if not any("compiled_module_main(" in line for line in module.lines[-5:]):
+            raise _cut_short(module)
+        graphs.append(_logged_graph(module, name))
+    return graphs
+
+
+def _logged_graph(module: _OpenModule, name: str) -> Graph:
+    code = "\n".join(module.lines)
+    ids = module.prefix.groupdict() if module.prefix else {}
+    label, _ = read_label(code)
+    if ids.get("frame"):
+        key: Hashable = (ids["process"], ids["frame"])
+    else:
+        key = module.origin if label is None else label
+    frame = Frame(
+        (name, key),
+        rank=int(ids["rank"]) if ids.get("rank") else None,
+        compiled_autograd=bool(ids.get("autograd")),
+    )
+    recompile = int(ids.get("recompile") or 0)
+    facts = {"recompile_reason": None} if recompile else {}  # Only a trace says why.
+    return Graph(code, module.origin, frame, recompile, facts)
+
+
+def _cut_short(module: _OpenModule) -> ReadError:
+    return ReadError(
+        f"The module that starts at {module.origin} is cut short: no line says {_END!r}. "
+        "Let the program finish, and save the whole log."
     )

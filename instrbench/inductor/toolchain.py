@@ -7,7 +7,8 @@ import platform
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from instrbench.errors import MeasurementError, ToolError
@@ -16,7 +17,10 @@ from instrbench.host.build_cache import cached_build
 from instrbench.host.compilers import Compiler, find_compiler, torch_folder
 from instrbench.host.processes import Deadline
 from instrbench.inductor.sending import INSTALL_TORCH
-from instrbench.measure.valgrind import find_valgrind
+from instrbench.measure.compiled.harness import compile_harness
+from instrbench.measure.valgrind import find_valgrind, machine_environment
+from instrbench.results.environment import Environment
+from instrbench.results.stats import CallgrindStats
 
 MARCH = "x86-64-v3"
 SOURCE_FILE = "kernel.cpp"
@@ -78,7 +82,7 @@ class Toolchain:
 
     @classmethod
     def find(cls) -> Toolchain:
-        """Raises a ToolError unless Valgrind can run AVX2 code here."""
+        """Find the compiler and torch. Raise a ToolError unless Valgrind can run AVX2 here."""
         machine = platform.machine()
         if machine != "x86_64" or "avx2" not in find_valgrind().cpu_features:
             raise ToolError(
@@ -115,14 +119,30 @@ class Toolchain:
                 f"Install a newer one: {INSTALL_TORCH}."
             )
 
-    def harness(self) -> Path:
+    @cached_property
+    def server(self) -> Path:
+        """The fork server of compiled statements, with replay.cpp as its statement."""
         home = Path(__file__).resolve().parent
-        flags = ("-O1", "-std=c++17")
-        compiled = build.compile_object(self.compiler, home / "replay.cpp", flags, home)
-        return build.link(self.compiler, [compiled], ("-ldl",), home)
+        flags = ("-O1", "-std=c++17", f"-I{build.HARNESS}")
+        replay = build.compile_object(self.compiler, home / "replay.cpp", flags, home)
+        objects = [compile_harness(self.compiler), replay]
+        return build.link(self.compiler, objects, ("-pthread", "-ldl"), home)
+
+    @property
+    def environment(self) -> Environment:
+        return replace(machine_environment(), compiler=self.compiler.name)
+
+    def with_torch(self, stats: CallgrindStats) -> CallgrindStats:
+        """Record in a result that it depends on the installed torch."""
+        if not (self.torch and stats.environment):
+            return stats
+        packages = {"torch": self.torch.version}
+        environment = replace(stats.environment, compiler=self.compiler.name, packages=packages)
+        roots = str(self.torch.include), str(self.torch.folder.parent), *stats.roots
+        return replace(stats, environment=environment, roots=roots)
 
     def build(self, source: str, deadline: Deadline) -> Built:
-        """The kernel as a shared library. Raises MeasurementError if it does not build."""
+        """Build a kernel as a shared library, without torch's headers if it can do without."""
         deadline.check()
         if not _USES_TORCH.search(source):
             standard = [flag for name in _STANDARD_HEADERS for flag in ("-include", name)]
@@ -142,7 +162,7 @@ class Toolchain:
             (work / SOURCE_FILE).write_bytes(source.encode(errors="replace"))
             flags = [*extra, f"-I{work}", *([f"-I{torch.include}"] if torch else [])]
             if torch and self._is_gcc:
-                # gcc takes `X.gch` for `X` if it meets that first, and builds four times faster.
+                # gcc uses `X.gch` in place of the header `X`, and then builds four times faster.
                 precompiled = work / f"{_PREFIX}.gch"
                 precompiled.parent.mkdir(parents=True)
                 precompiled.symlink_to(self._precompiled_header(torch))

@@ -1,32 +1,26 @@
-// Calls Inductor's kernels under Callgrind, each in a child of its own so that one fails alone.
+// The statement of a job that calls one kernel. It is linked into worker/harness/main.c, and
+// replay.py is the other end. The job's file `kernel` is the built kernel, and `call` holds
 //
-//     replay SIMULATIONS LIBRARY
+//     STORAGES BYTES...  ARGUMENTS ARGUMENT...
 //
-// LIBRARY, unless it is empty, is loaded once for the kernels that call into it. For each byte on
-// stdin a child runs the file `job`, and stdout gets its process id and wait status. What the
-// child prints goes to output.PID.
-//
-// A job is        KERNEL_LIBRARY newline  SECONDS  STORAGES BYTES...  ARGUMENTS ARGUMENT...
-// An argument is  i INTEGER  |  f FLOAT  |  p STORAGE START BYTES HEX_PATTERN
+// where an argument is  i INTEGER  |  f FLOAT  |  p STORAGE START BYTES HEX_PATTERN
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/time.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
-#include <iostream>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "instrbench_requests.h"
+#include "driver.h"
+
+extern "C" const char* instrbench_job_file(const char* name);
 
 namespace {
 
@@ -54,16 +48,25 @@ struct Call {
     std::vector<Fill> fills;
 };
 
+[[noreturn]] void fail(int status, const char* why) {
+    dprintf(STDERR_FILENO, "%.*s\n", int(std::strcspn(why, "\n")), why);
+    _exit(status);
+}
+
+// The server loads libtorch once for all the kernels that call into it.
+[[gnu::constructor]] void load_libtorch() {
+    const char* path = std::getenv("INSTRBENCH_LIBTORCH");
+    if (path && !dlopen(path, RTLD_LAZY | RTLD_GLOBAL)) fail(1, dlerror());
+}
+
 // A kernel that runs off the end of a buffer meets the guard, and crashes before it gives a count.
 char* allocate(size_t size) {
     size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     size_t pages = (size + PAGE - 1) / PAGE * PAGE;
     void* area = mmap(nullptr, pages + 2 * GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     char* start = static_cast<char*>(area) + GUARD;
-    if (area == MAP_FAILED || mprotect(start, pages, PROT_READ | PROT_WRITE)) {
-        std::cerr << "There is not enough memory for its buffers.\n";
-        _exit(1);
-    }
+    if (area == MAP_FAILED || mprotect(start, pages, PROT_READ | PROT_WRITE))
+        fail(1, "There is not enough memory for its buffers.");
     return start + pages - size;
 }
 
@@ -76,7 +79,7 @@ std::string from_hex(const std::string& hex) {
 template <typename T>
 T next(std::istream& job) {
     T value;
-    if (!(job >> value)) throw std::runtime_error("its job cannot be read");
+    if (!(job >> value)) fail(1, "The arguments of the call cannot be read.");
     return value;
 }
 
@@ -112,7 +115,7 @@ void fill_buffers(const Call& call) {
     }
 }
 
-// Its name marks where the stack of a crash leaves the kernel.
+// A crash's stack is shown down to the first function whose name starts with `instrbench_`.
 [[gnu::noinline]] void instrbench_invoke(Kernel kernel, const Call& call) {
     const int64_t* n = call.integers.data();
     const float* f = call.floats.data();
@@ -121,62 +124,26 @@ void fill_buffers(const Call& call) {
     kernel(n[0], n[1], n[2], n[3], n[4], n[5], f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], rest);
 }
 
-void stop_after(double seconds) {
-    int64_t microseconds = std::max<int64_t>(1, seconds * 1e6);
-    itimerval timer{{}, {microseconds / 1000000, microseconds % 1000000}};
-    setitimer(ITIMER_REAL, &timer, nullptr);
-}
-
-int run(bool simulating) try {
-    dup2(creat(("output." + std::to_string(getpid())).c_str(), 0600), STDERR_FILENO);
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    std::ifstream job("job");
-    std::string path;
-    std::getline(job, path);
-    stop_after(next<double>(job));
-    // Binding is lazy so that only a kernel that really calls into libtorch has to wait for it.
-    void* library = dlopen(path.c_str(), RTLD_LAZY);
-    auto kernel = reinterpret_cast<Kernel>(library ? dlsym(library, "kernel") : nullptr);
-    if (!kernel) {
-        std::cerr << dlerror() << '\n';
-        return library ? 1 : UNDEFINED_SYMBOL;
-    }
-    Call call = read_call(job);
-    if (simulating) INSTRBENCH_START_INSTRUMENTATION();  // so that the first call warms the caches
-    fill_buffers(call);
-    instrbench_invoke(kernel, call);  // It binds symbols, which costs thousands of instructions.
-    fill_buffers(call);
-    INSTRBENCH_START_INSTRUMENTATION();
-    INSTRBENCH_ZERO();
-    instrbench_invoke(kernel, call);
-    INSTRBENCH_DUMP("kernel");
-    INSTRBENCH_STOP_INSTRUMENTATION();
-    return 0;
-} catch (const std::exception& error) {
-    std::cerr << std::string(error.what(), std::strcspn(error.what(), "\n"));
-    return THREW;
-} catch (...) {
-    std::cerr << "something that is not a std::exception";
-    return THREW;
-}
-
 }  // namespace
 
-int main(int, char** argv) {
-    if (*argv[2] && !dlopen(argv[2], RTLD_LAZY | RTLD_GLOBAL)) {
-        std::cerr << dlerror() << '\n';
-        return 1;
+void instrbench_loop(const instrbench_driver* driver) try {
+    // Binding is lazy so that only a kernel that really calls into libtorch has to wait for it.
+    void* library = dlopen(instrbench_job_file("kernel"), RTLD_LAZY);
+    auto kernel = reinterpret_cast<Kernel>(library ? dlsym(library, "kernel") : nullptr);
+    if (!kernel) fail(library ? 1 : UNDEFINED_SYMBOL, dlerror());
+    std::ifstream job(instrbench_job_file("call"));
+    Call call = read_call(job);
+    while (driver->wants_setup()) {
+        fill_buffers(call);
+        while (driver->next_batch()) instrbench_invoke(kernel, call);  // A batch is one call.
     }
-    // This loop allocates nothing, so every child has the same heap whatever ran before it.
-    for (char request; read(STDIN_FILENO, &request, 1) == 1;) {
-        pid_t child = fork();
-        if (child == 0) _exit(run(std::stoi(argv[1])));
-        int status;
-        if (child < 0 || waitpid(child, &status, 0) < 0) {
-            std::cerr << "cannot start a child: " << std::strerror(errno) << '\n';
-            return 1;
-        }
-        std::string answer = std::to_string(child) + ' ' + std::to_string(status);
-        if (write(STDOUT_FILENO, answer.data(), answer.size()) < 0) return 1;
-    }
+} catch (const std::exception& error) {
+    fail(THREW, error.what());
+} catch (...) {
+    fail(THREW, "something that is not a std::exception");
+}
+
+void instrbench_empty_loop(const instrbench_driver* driver) {
+    while (driver->wants_setup())
+        while (driver->next_batch()) {}
 }

@@ -1,1 +1,0 @@
-"""Building generated kernels, and calling them under Callgrind."""
