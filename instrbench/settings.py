@@ -131,7 +131,8 @@ class Settings:
     simulate: tuple[str, ...] = field(default=(), metadata=_read_by(_simulate))
     python_functions: bool = field(default=False, metadata=_read_by(_switch))
     memory: bool = field(default=False, metadata=_read_by(_switch))
-    time: bool = field(default=False, metadata=_read_by(_switch))
+    # Unless it is set, `compare` and `bisect` read the clock, and the other commands do not.
+    time: bool | None = field(default=None, metadata=_read_by(_switch))
     build: str | None = field(default=None, metadata=_read_by(_build))
     rebuild: bool = field(default=False, metadata=_read_by(_switch))
     pass_environ: tuple[str, ...] = field(default=(), metadata=_read_by(variable_names))

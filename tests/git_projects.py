@@ -11,7 +11,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import run_here
+from support import run_here, without_clock
 
 import instrbench
 from instrbench.host.build import INCLUDE
@@ -97,7 +97,7 @@ class Repo:
 
     def start(self, *args, cwd=".", **variables):
         return subprocess.Popen(
-            [self.python, "-B", "-P", "-m", "instrbench", *map(str, args)],
+            [self.python, "-B", "-P", "-m", "instrbench", *without_clock(args)],
             cwd=self.top / cwd,
             env=os.environ | GIT_VARIABLES | variables,
             stdout=subprocess.PIPE,

@@ -72,10 +72,17 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def without_clock(arguments):
+    """A command's words, with the clock off in `compare` and `bisect` unless they ask for it."""
+    words = list(map(str, arguments))
+    is_timed = words[:1] in (["compare"], ["bisect"]) and "--time" not in words
+    return [words[0], "--no-time", *words[1:]] if is_timed else words
+
+
 def run_here(folder, *arguments, **variables):
     """Run instrbench in this process, which saves the half second that its imports take."""
     with chdir(folder):
-        words = list(map(str, arguments))
+        words = without_clock(arguments)
         done = CliRunner().invoke(main, words, env=variables, catch_exceptions=False)
     return CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
 

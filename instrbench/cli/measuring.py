@@ -68,7 +68,8 @@ COUNTING_OPTIONS = [
     ),
     switch(
         "--time/--no-time",
-        "Also run natively and show the CPU time, which never changes a verdict.",
+        "Also run natively, on a clock. `compare` and `bisect` do so by default, and let a "
+        "large factor decide.",
     ),
     option(
         "--pass-environ",

@@ -1,71 +1,138 @@
-"""Whether the clock clearly disagrees with a change in the count. It decides nothing.
+"""The clock as a second witness: when two sides' times are clear enough to decide, and why.
 
-Single times vary by a third on a shared machine, and where code lies in memory moves them too. So
-most rounds have to show the disagreement, and by a wide margin.
+Times vary on a shared machine, and with where code lies in memory. So the clock decides only on a
+large factor, which every one of several fresh pairs of processes has to show.
 """
 
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
-from instrbench.results.figures import LEAST_ROUNDS, Time
-from instrbench.results.measurement import quartiles
+from instrbench.gate.explain.causes import KINDS
+from instrbench.results import syscalls
+from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.figures import PAIRS, Time
+from instrbench.results.limit import Limit
 from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import standardize
 
-_REAL_CHANGE = 0.05  # of the count. A smaller one predicts no direction for the time.
-_OPPOSITE = 1.25  # how far the time must move against a real change...
-_UNEXPLAINED = 2  # ...and either way where there is none, or where the sides did not take turns
+FACTOR = 1.5
+UNCLEAR = 0.0, math.inf
 
-
-class Ratio(NamedTuple):
-    """The head's time over the base's: the median, and bounds that four rounds in five keep to."""
-
-    median: float
-    low: float
-    high: float
-    in_turns: bool
-
-
-def ratio(base: Time | None, head: Time | None) -> Ratio | None:
-    """None where the two cannot be held against each other."""
-    if not base or not head or not base.machine or base.machine != head.machine:
-        return None
-    old, new = base.samples, head.samples
-    if base.session and base.session == head.session and len(old) == len(new):
-        ratios = [after / before for before, after in zip(old, new, strict=True)]
-        return Ratio(quartiles(ratios)[1], *_bounds(ratios), in_turns=True)
-    (old_low, old_high), (new_low, new_high) = _bounds(list(old)), _bounds(list(new))
-    return Ratio(head.median / base.median, new_low / old_high, new_high / old_low, in_turns=False)
+_LOCKED = "Ge"  # Callgrind's event for an instruction that locks the bus
+# Roughly what one of each costs, in nanoseconds. They only rank the suspects.
+_NANOSECONDS = {
+    INSTRUCTIONS: 0.1,
+    _LOCKED: 5,
+    **dict.fromkeys(("Bcm", "Bim"), 5),
+    **dict.fromkeys(("I1mr", "D1mr", "D1mw"), 1.5),
+    **dict.fromkeys(("ILmr", "DLmr", "DLmw"), 10),
+}
+_SYSTEM_CALL = 500
+_LEAST_SHARE = 0.1  # of the change in time, that a suspect has to account for
+_UNEXPLAINED = (
+    "No system call, wait, locked instruction, cache miss or misprediction explains it. Look for "
+    "divisions, denormal numbers, page faults, or instructions that wait for one another."
+)
 
 
-def disagreement(base: CallgrindStats | None, head: CallgrindStats | None) -> str | None:
-    """Such as `33% more instructions, but 5.3 times faster here`."""
-    if not base or not head or not base.time or not head.time:
-        return None
-    found = ratio(base.time, head.time)
-    if not found or min(len(base.time.samples), len(head.time.samples)) < LEAST_ROUNDS:
-        return None
-    old, new = (side.costs.total / (side.number_per_run or 1) for side in (base, head))
-    if not old or old == new:
-        return None
-    change = new / old - 1
-    is_real = abs(change) >= _REAL_CHANGE
-    margin = _OPPOSITE if is_real and found.in_turns else _UNEXPLAINED
-    if found.high <= 1 / margin and (change > 0 or not is_real):
-        time = f"{1 / found.median:,.1f} times faster"
-    elif found.low >= margin and (change < 0 or not is_real):
-        time = f"{found.median:,.1f} times slower"
-    else:
-        return None
-    return (
-        f"{_share(abs(change))} {'more' if change > 0 else 'fewer'} instructions, but {time} here"
+def in_turns(base: Time | None, head: Time | None) -> bool:
+    """Whether the two were timed in turns. No other times say anything about a change."""
+    return bool(base and head and base.session and base.session == head.session)
+
+
+def bounds(base: Sequence[float], head: Sequence[float]) -> tuple[float, float]:
+    """The least and the greatest of the pairs' ratios, head over base, if there are enough."""
+    if not len(base) == len(head) >= PAIRS:
+        return UNCLEAR
+    ratios = [new / old for old, new in zip(base, head, strict=True)]
+    return min(ratios), max(ratios)
+
+
+def default_limit(base: int, head: int) -> Limit:
+    """How much slower the head may be, given both sides' instructions.
+
+    What more instructions explain is theirs to answer for, so that one cause needs one acceptance.
+    """
+    ratio = FACTOR * max(head / base, 1) if base else FACTOR
+    return Limit(Decimal(round(100 * (ratio - 1))), percent=True)
+
+
+def undecided(limit: Limit | None, base: int, head: int) -> tuple[float, float]:
+    """The ratios of time between which the clock leaves the verdict to the instructions."""
+    return 1 / FACTOR, 1 + float((limit or default_limit(base, head)).allowance(1))
+
+
+class _Suspect(NamedTuple):
+    name: str
+    base: Counter[str]  # how many, by function
+    head: Counter[str]
+    nanoseconds: float  # what their change may cost, over all the runs
+
+    def sentence(self, direction: int) -> str:
+        old, new = self.base, self.head
+        function = max(sorted(old | new), key=lambda name: direction * (new[name] - old[name]))
+        return f"{self.name} ({old.total():,} -> {new.total():,}), most of them in {function}"
+
+
+def cause(base: CallgrindStats, head: CallgrindStats, old: Time, new: Time) -> str:
+    """Name the likely cause of a change in time, from two results with simulated events."""
+    seconds = new.median - old.median
+    direction = 1 if seconds > 0 else -1
+    if _is_waiting(old, new):
+        return f"The likely cause is waiting{_where_it_waits(base, head, direction)}."
+    least = _LEAST_SHARE * abs(seconds) * 1e9 * (head.number_per_run or 1)
+    likely = max(_suspects(base, head), key=lambda each: direction * each.nanoseconds)
+    if direction * likely.nanoseconds < least:
+        return _UNEXPLAINED
+    return f"The likely cause is {likely.sentence(direction)}."
+
+
+def first_run_cause(old: Time, new: Time) -> str:
+    """Say what is known of a change in the first run's time. No result holds its functions."""
+    assert old.first_run is not None and new.first_run is not None
+    known = "The likely cause is waiting. " * _is_waiting(old.first_run, new.first_run)
+    return f"{known}Compare with `--warmup 0` to see where."
+
+
+def _is_waiting(old: Time, new: Time) -> bool:
+    return (new.waiting - old.waiting) / (new.median - old.median) > 0.5
+
+
+def _where_it_waits(base: CallgrindStats, head: CallgrindStats, direction: int) -> str:
+    """The call that the slower side makes more often, or else its most frequent wait."""
+    faster, slower = (
+        Counter({(call.name, call.caller): call.count for call in side.system_calls or ()})
+        for side in (base, head)[::direction]
     )
+    waits = [key for key in slower if key[0] in syscalls.WAITS | syscalls.SYNCS]
+    if not (keys := waits or list(slower - faster) or list(slower)):
+        return ""
+    return ", in {} called by {}".format(*max(keys, key=lambda key: slower[key] - faster[key]))
 
 
-def _bounds(values: list[float]) -> tuple[float, float]:
-    ordered, spare = sorted(values), len(values) // 5
-    return ordered[spare], ordered[-1 - spare]
+def _suspects(base: CallgrindStats, head: CallgrindStats) -> Iterator[_Suspect]:
+    old, new = map(_callers, (base, head))
+    yield _Suspect("system calls", old, new, _SYSTEM_CALL * (new.total() - old.total()))
+    kinds = {"instructions": {INSTRUCTIONS}, "locked instructions": {_LOCKED}, **KINDS}
+    for name, events in kinds.items():
+        if events <= base.events.keys() & head.events.keys():
+            cost = sum(_NANOSECONDS[e] * (head.events[e] - base.events[e]) for e in events)
+            yield _Suspect(name, _by_function(base, events), _by_function(head, events), cost)
 
 
-def _share(change: float) -> str:
-    if change < 0.001:
-        return "under 0.1%"
-    return f"{change:,.0%}" if change >= _REAL_CHANGE else f"{change:.1%}"
+def _callers(stats: CallgrindStats) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for call in stats.system_calls or ():
+        counts[call.caller] += call.count
+    return counts
+
+
+def _by_function(stats: CallgrindStats, events: set[str]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for select in map(stats.costs.selector, events):
+        for symbol, cost in stats.costs.functions.items():
+            counts[standardize(symbol).function] += select(cost.self)
+    return counts

@@ -8,6 +8,7 @@ from functools import partial
 from instrbench.errors import NotFoundError, UsageError
 from instrbench.gate import verdicts
 from instrbench.gate.explain import causes
+from instrbench.gate.figures import FIGURES
 from instrbench.gate.matching import likely_renames, pair_up
 from instrbench.gate.result import BenchmarkDiff, Diff
 from instrbench.host.words import plural
@@ -125,6 +126,6 @@ def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) ->
 
 
 def _severity(row: BenchmarkDiff) -> tuple[bool, int, float, str]:
-    moved = row.deciding if row.deciding.figure in MEMORY_FIGURES else row
+    moved = row.deciding if row.deciding.figure in FIGURES else row
     size = float("inf") if moved.percent is None else abs(moved.percent)
     return row.passed, verdicts.RANKS[row.verdict], -size, row.name

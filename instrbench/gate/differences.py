@@ -103,9 +103,10 @@ def mismatches(
         )
     for name in limited:
         sides = {"base": base, "head": head}
-        if lacking := [side for side in sides if figures.read(name, sides[side]) is None]:
+        lacking = [side for side in sides if figures.read(name, sides[side]) is None]
+        if lacking and (remedy := figures.figure_named(name).remedy):
             who = "neither side counted it" if lacking[1:] else f"the {lacking[0]} did not count it"
-            yield f"{name} has a limit, but {who}.", figures.figure_named(name).remedy
+            yield f"{name} has a limit, but {who}.", remedy
 
 
 def _environments(

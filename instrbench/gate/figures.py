@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from instrbench.gate import clock
+from instrbench.results import syscalls
 from instrbench.results.figures import MEMORY_FIGURES
 from instrbench.results.limit import DEFAULT_LIMIT, Limit, Limits
 from instrbench.results.stats import CallgrindStats
+
+_PICOSECONDS = 10**12
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,10 @@ class Change:
     base: int | None
     head: int | None
     limit: Limit | None
+    # What `base` and `head` are divided by to be shown, and to be held against a bare number.
+    per: int = field(default=1, kw_only=True)
+    # Of a time: the least and the greatest ratio of head to base. Both must cross the limit.
+    bounds: tuple[float, float] | None = field(default=None, kw_only=True)
 
     @property
     def delta(self) -> int | None:
@@ -37,12 +45,18 @@ class Change:
         """1 where it grew by more than the limit, -1 where it fell by more, else 0."""
         if self.limit is None or self.base is None or not self.delta:
             return 0
-        if abs(self.delta) <= self.limit.allowance(self.base):
+        if self.bounds:
+            low, high = self.bounds
+            is_slower = self.base * (low - 1) > self.limit.allowance(self.base)
+            return 1 if is_slower else -1 if high * clock.FACTOR < 1 else 0
+        if abs(self.delta) <= self.limit.allowance(self.base) * (self.limit.percent or self.per):
             return 0
         return 1 if self.delta > 0 else -1
 
-    def sides(self) -> dict[str, int | None]:
-        return {"base": self.base, "head": self.head, "delta": self.delta}
+    def sides(self) -> dict[str, float | None]:
+        """Base, head and delta as they are shown: a time in seconds, and system calls per run."""
+        found = {"base": self.base, "head": self.head, "delta": self.delta}
+        return {side: n and syscalls.per_run(n, self.per) for side, n in found.items()}
 
     def record(self) -> dict[str, Any]:
         """Its values under the names that JSON, CSV and DataFrames give them."""
@@ -56,7 +70,10 @@ class Figure(NamedTuple):
     read: Callable[[CallgrindStats], int | None]
     # Its limit where none names it, given the benchmark's limit and the closest percentage.
     default_limit: Callable[[Limit, Limit], Limit | None]
-    remedy: str  # for a side that lacks the figure, though a limit names it
+    # For a side that lacks the figure, though a limit names it. Without one, that is no fault.
+    remedy: str | None
+    # Finishes the Change, for a figure that depends on both sides at once.
+    settle: Callable[[Change, CallgrindStats, CallgrindStats], Change] | None = None
 
 
 def _memory(name: str) -> Figure:
@@ -67,13 +84,62 @@ def _memory(name: str) -> Figure:
     )
 
 
+def _steady_calls(stats: CallgrindStats, *others: CallgrindStats) -> int | None:
+    """How many system calls the gate counts, in a comparison with `others`."""
+    if stats.system_calls is None:
+        return None
+    left_out = syscalls.unsteady(*(side.system_calls or () for side in (stats, *others)))
+    return sum(call.count for call in stats.system_calls if call.name not in left_out)
+
+
+def _settle_syscalls(change: Change, base: CallgrindStats, head: CallgrindStats) -> Change:
+    old, new = _steady_calls(base, head), _steady_calls(head, base)
+    return replace(change, base=old, head=new, per=head.number_per_run or 1)
+
+
+def _settle_time(change: Change, base: CallgrindStats, head: CallgrindStats) -> Change:
+    """The time of the counted runs, or that of the first run if it alone is over the limit."""
+    times = _times(change.limit, change.event, base, head)
+    return next((each for each in times.values() if each.direction > 0), times[change.event])
+
+
+def _times(
+    limit: Limit | None, event: str, base: CallgrindStats, head: CallgrindStats
+) -> dict[str, Change]:
+    """The change in time of each piece of work that was timed, by the figure that counts it."""
+    assert base.time is not None and head.time is not None
+    work = {event: (base.time, head.time)}
+    if base.time.first_run and head.time.first_run:
+        work["first_run"] = base.time.first_run, head.time.first_run
+    found = {}
+    for figure, (old, new) in work.items():
+        own = limit or clock.default_limit(read(figure, base) or 0, read(figure, head) or 0)
+        found[figure] = Change(
+            "time",
+            event,
+            round(old.median * _PICOSECONDS),
+            round(new.median * _PICOSECONDS),
+            own if clock.in_turns(old, new) else None,
+            per=_PICOSECONDS,
+            bounds=clock.bounds(old.samples, new.samples),
+        )
+    return found
+
+
 FIGURES = {
     "first_run": Figure(
         lambda stats: stats.first_run,
         lambda own, _: own,
         "Only a first run that does far more than the later ones is counted.",
     ),
+    "syscalls": Figure(_steady_calls, lambda _, percentage: percentage, None, _settle_syscalls),
     **{name: _memory(name) for name in MEMORY_FIGURES},
+    "time": Figure(
+        lambda stats: round(stats.time.median * _PICOSECONDS) if stats.time else None,
+        lambda *_: None,  # It depends on the instructions.
+        None,
+        _settle_time,
+    ),
 }
 
 
@@ -109,6 +175,25 @@ def changes(
         limit = named.get(name)
         if limit is None and old is not None and new is not None:
             limit = figure_named(name).default_limit(own, percentage)
-        if name not in FIGURES or old is not None or new is not None:
-            found.append(Change(name, main if name in FIGURES else name, old, new, limit))
-    return found
+        change = Change(name, main if name in FIGURES else name, old, new, limit)
+        if (settle := figure_named(name).settle) is None:
+            found += [change] if name not in FIGURES or old is not None or new is not None else []
+        elif base and head and change.delta is not None:
+            found.append(settle(change, base, head))
+    return _overruled(found, base, head) if base and head else found
+
+
+def _overruled(found: list[Change], base: CallgrindStats, head: CallgrindStats) -> list[Change]:
+    """Lift the limits of the figures that stand in for time, where the clock has refuted them."""
+    time = next((each for each in found if each.figure == "time" and each.direction <= 0), None)
+    if time is None:
+        return found
+    times = _times(time.limit, time.event, base, head)
+    faster = {figure for figure, each in times.items() if each.direction < 0}
+    if time.event in faster:
+        faster |= {"syscalls", *(each.figure for each in found if each.figure not in FIGURES)}
+    if not any(each.figure in faster and each.direction > 0 for each in found):
+        return found
+    shown = next(each for each in times.values() if each.direction < 0)
+    lifted = (replace(each, limit=None) if each.figure in faster else each for each in found)
+    return [shown if each is time else each for each in lifted]

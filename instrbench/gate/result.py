@@ -89,7 +89,33 @@ class BenchmarkDiff(Change):
     @property
     def first_run(self) -> Change | None:
         """The first runs' instructions, where a side's counted run is a small part of them."""
-        return next((figure for figure in self.figures if figure.figure == "first_run"), None)
+        return self._figure("first_run")
+
+    @property
+    def syscalls(self) -> Change | None:
+        """The system calls that are gated, over all the runs, where both sides have them."""
+        return self._figure("syscalls")
+
+    @property
+    def time(self) -> Change | None:
+        """The picoseconds per run, where both sides were timed."""
+        return self._figure("time")
+
+    @property
+    def is_decided_by_time(self) -> bool:
+        """Whether the time is over its limit, or is the one reason for `improved`."""
+        if (time := self.time) is None or self.reasons:
+            return False
+        return time.direction > 0 or (time.direction < 0 and time is self.deciding)
+
+    @property
+    def times_first_run(self) -> bool:
+        """Whether `time` is that of the very first call, and not of the counted ones."""
+        time, own = self.time, self.head_stats and self.head_stats.time
+        return bool(time and own and time.head != round(own.median * time.per))
+
+    def _figure(self, name: str) -> Change | None:
+        return next((figure for figure in self.figures if figure.figure == name), None)
 
     @property
     def memory(self) -> dict[str, Change]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from instrbench.gate import clock, differences, figures
+from instrbench.gate import differences, figures
 from instrbench.gate.explain import causes
 from instrbench.gate.figures import Change
 from instrbench.gate.matching import Pair
@@ -44,8 +44,6 @@ def judge(
         uncounted=not explained_above,
     )
     notes = list(found.notes)
-    if not found.reasons and (against := clock.disagreement(base, head)):
-        notes.insert(0, against)
     if head is None:
         verdict = Verdict.MISSING
     elif head.error is not None:
@@ -111,7 +109,8 @@ def _advice(
 def _verdict(changes: Sequence[Change], main_event: str) -> Verdict:
     directions = {change.direction for change in changes}
     main = next(change for change in changes if change.figure == main_event)
-    if 10 * (main.head or 0) < (main.base or 0):
+    is_slower = any(change.figure == "time" and change.direction > 0 for change in changes)
+    if 10 * (main.head or 0) < (main.base or 0) and not is_slower:
         return Verdict.SUSPICIOUS
     if 1 in directions:
         return Verdict.REGRESSED

@@ -26,6 +26,7 @@ from instrbench.results.definition import Definition, Plan, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import UNKNOWN
+from instrbench.results.syscalls import system_calls
 from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
 
@@ -41,8 +42,8 @@ class Reading(NamedTuple):
     """The seconds that some runs took natively, all together."""
 
     cpu: float  # of all threads and child processes
-    wall: float
-    unfit: str = ""  # why `cpu` is not the runs' CPU time, if it is not
+    wall: float  # where only the scheduler interrupted them, without that wait
+    unfit: str = ""  # why they could not be timed
 
 
 Stopwatch = Callable[[int], Mapping[str, Reading]]
@@ -200,6 +201,7 @@ def make_result(
         built_with_debug_symbols=2 * named >= costs.total,
         stmt_callgrind_out=os.fsdecode(profile) if options.keep_profile and profile else None,
         costs=kept,
+        system_calls=system_calls(costs),
         environment=environment,
         warnings=tuple(dict.fromkeys([*warnings, *_small_stack_warning(costs)])),
         roots=tuple(dict.fromkeys(map(str, roots))),

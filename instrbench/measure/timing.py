@@ -1,17 +1,15 @@
-"""The pass that runs benchmarks natively on a clock.
+"""The pass that runs benchmarks natively, on the wall clock.
 
 The other passes run beside other benchmarks' Valgrinds. This one runs when all counting has
 ended, one process at a time, and two sides take turns so that other load slows both alike.
 """
 
-import hashlib
-import math
-import platform
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import median
 from typing import Any, NamedTuple
 
 from instrbench.errors import InstrbenchError
@@ -27,14 +25,21 @@ from instrbench.measure.benchmark import (
 )
 from instrbench.measure.forkserver import pool
 from instrbench.measure.variables import passed_variables, without_values
-from instrbench.results.figures import LEAST_ROUNDS, Time
+from instrbench.results import syscalls
+from instrbench.results.definition import Plan
+from instrbench.results.figures import PAIRS, Time
 from instrbench.results.names import owner_of
 from instrbench.results.stats import CallgrindStats
 
-_MOST_ROUNDS = 21
-_ENOUGH_SECONDS = 1  # for one benchmark on each side, once it has had the least rounds
-_SHORTEST_BATCH = 20e-6  # seconds: starting and stopping the clock disturbs a shorter one
+_ROUNDS_ALONE = 7, 21  # the least and the most, for a result that is timed by itself
+_ROUNDS_OF_A_PAIR = 3, 7  # for a pair of processes whose sides differ
+_ENOUGH_SECONDS = 1  # for one benchmark, once it has had the least rounds
+_MARGIN = 1.3  # A first round that is so far inside the bounds clears a benchmark.
+_LEAST_DIFFERENCE = 10e-6  # seconds in a round. One page fault can make a smaller one.
 _LEAST_SECONDS = 1e-10  # per run
+# Short runs are repeated up to so many instructions, but no further than counting has looked.
+_BATCH, _MOST_RUNS = 1_000_000, 1000
+_SYSTEM_CALL = 5000  # instructions that take as long
 
 
 class Counted(NamedTuple):
@@ -44,149 +49,218 @@ class Counted(NamedTuple):
     results: Mapping[str, CallgrindStats]
 
 
+Names = tuple[str, ...]  # of one result on each side
+Bounds = tuple[float, float]  # Ratios of head to base between these two decide nothing.
+
+
 def add_times(counted: Counted, options: RunOptions) -> Results:
     """The results, each with its time or the reason why it has none."""
-    names = [name for name, stats in counted.results.items() if stats.error is None]
-    return _time_sides([counted], [(name,) for name in names], options)[0]
-
-
-def add_times_in_turns(
-    base: Counted, head: Counted, pairs: Sequence[tuple[str, str]], options: RunOptions
-) -> list[Results]:
-    """Both sides' results, with times for these pairs of a base's name and a head's."""
-    return _time_sides([base, head], pairs, options)
-
-
-@dataclass
-class _Timed:
-    """One side's benchmark, and what the clock has said of its wanted results so far."""
-
-    benchmark: Benchmark[Any]
-    results: Results
-    stopwatch: Stopwatch | None = None  # until there is nothing left that it can time
-    scale: int = 1  # how many times the counted runs it makes
-    samples: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    reasons: dict[str, str] = field(default_factory=dict)  # why a result has no time
-
-    def prepare(self, options: RunOptions) -> None:
-        if (make := self.benchmark.target.time) is None:
-            self._give_up("instrbench can run this kind of benchmark only under Valgrind.")
-            return
-        try:
-            self.benchmark = as_native(self.benchmark, self.results)
-            self.stopwatch = make(self.benchmark, options, self.results)
-        except Exception as error:  # Whatever goes wrong here, the counts and the verdict stand.
-            self._give_up(_cause(error))
-        first = self._read()  # It finds the caches cold, so it is no sample.
-        if first and all(map(_may_run_more, self.results.values())):
-            self._lengthen(min(reading.wall for reading in first.values()))
-
-    def sample(self) -> None:
-        for name, reading in self._read().items():
-            runs = (self.results[name].number_per_run or 1) * self.scale
-            self.samples[name].append(float(f"{max(reading.cpu / runs, _LEAST_SECONDS):.4g}"))
-
-    def finished(self, session: str) -> Iterator[tuple[str, CallgrindStats]]:
-        for name, stats in self.results.items():
-            reason = self.reasons.get(name)
-            taken = None if reason else Time(tuple(self.samples[name]), _machine(), session)
-            yield name, replace(stats, time=taken, untimed=reason)
-
-    def _lengthen(self, seconds: float) -> None:
-        """Make more runs than were counted, where those are too short for the clock.
-
-        They need not be the same work, where each changes the data of the next, so this adds as
-        few as it can, and none if the statement cannot run that often.
-        """
-        assert self.stopwatch is not None
-        try:
-            while seconds < _SHORTEST_BATCH and self.scale < _SHORTEST_BATCH / _LEAST_SECONDS:
-                self.scale *= min(math.ceil(_SHORTEST_BATCH / max(seconds, _LEAST_SECONDS)), 30)
-                found = self.stopwatch(self.benchmark.number * self.scale).values()
-                seconds = min(each.wall for each in found)
-        except Exception:
-            self.scale = 1
-
-    def _read(self) -> dict[str, Reading]:
-        if self.stopwatch is None:
-            return {}
-        try:
-            found = self.stopwatch(self.benchmark.number * self.scale)
-        except Exception as error:
-            self._give_up(f"It failed without Valgrind: {_cause(error)}")
-            return {}
-        readings = {}
-        for name in self.results.keys() - self.reasons.keys():
-            reading = found.get(name) or Reading(0, 0, "It gave no such result without Valgrind.")
-            if reading.unfit:
-                self.reasons[name] = reading.unfit
-            else:
-                readings[name] = reading
-        if not readings:
-            self.stopwatch = None
-        return readings
-
-    def _give_up(self, reason: str) -> None:
-        self.stopwatch = None
-        reason = without_values(reason, passed_variables(self.benchmark.settings.pass_environ))
-        sentence = reason.strip().splitlines()[0].partition(". ")[0].rstrip(".:") + "."
-        self.reasons = dict.fromkeys(self.results, sentence) | self.reasons
-
-
-def _time_sides(
-    sides: Sequence[Counted], wanted: Sequence[tuple[str, ...]], options: RunOptions
-) -> list[Results]:
-    """Each of `wanted` names one result on every side."""
-    by_name = [by_result(side.benchmarks) for side in sides]
-    groups: dict[tuple[str, ...], list[_Timed]] = {}
-    for names in wanted:
-        benchmarks = list(map(_owner, names, by_name))
-        key = tuple(benchmark.name for benchmark in benchmarks)
-        timed_sides = groups.setdefault(key, [_Timed(benchmark, {}) for benchmark in benchmarks])
-        for timed_side, side, name in zip(timed_sides, sides, names, strict=True):
-            timed_side.results[name] = side.results[name]
-
-    if wanted:
-        options.announce(f"Timing {plural(len(wanted), 'benchmark')} natively")
-    timed = [dict(side.results) for side in sides]
-    try:
-        for timed_sides in groups.values():
-            _take_turns(timed_sides, options)
-            session = uuid.uuid4().hex[:12] if len(sides) > 1 else ""
-            for results, timed_side in zip(timed, timed_sides, strict=True):
-                results.update(timed_side.finished(session))
-    finally:
-        pool.close_idle()
+    names = [(name,) for name, stats in counted.results.items() if stats.error is None]
+    timed = dict(counted.results)
+    for group in _groups([counted], names, options):
+        for _ in _rounds(*_ROUNDS_ALONE):
+            for each, readings in group.read(options).items():
+                group.samples[each].append(readings)
+        timed |= group.finished(session="")[0]
+    pool.close_idle()
     return timed
 
 
-def _owner(result: str, benchmarks: Mapping[str, Benchmark[Any]]) -> Benchmark[Any]:
-    """Under `exec` a region's name does not hold its program's, but there is only one."""
+def add_times_in_turns(
+    sides: Sequence[Counted],
+    wanted: Mapping[Names, Bounds],
+    first_runs: Mapping[Names, Bounds],
+    options: RunOptions,
+) -> list[Results]:
+    """Time the base and the head, and return the results that are `wanted` or in `first_runs`.
+
+    Each gets one pair of processes, and more for as long as every pair is beyond the same bound.
+    """
+    groups = [(group, wanted) for group in _groups(sides, wanted, options)]
+    firsts = [(g.of_first_run(), first_runs) for g, _ in groups if g.open <= first_runs.keys()]
+    try:
+        for _ in range(PAIRS):
+            for group, bounds in (*groups, *firsts):
+                if group.open:
+                    options.activity(f"timing {group.sides[-1].benchmark.name}")
+                    group.time_a_pair(bounds, options)
+            pool.close_idle()  # The next pair's processes lie at other addresses.
+    finally:
+        pool.close_idle()
+        options.activity("")
+    session = uuid.uuid4().hex[:12]
+    timed: list[Results] = [{} for _ in sides]
+    for group, _ in groups:
+        for results, found in zip(timed, group.finished(session), strict=True):
+            results |= found
+    for group, _ in firsts:
+        for results, found in zip(timed, group.finished(session), strict=True):
+            for name, first in found.items():
+                if warm := results[name].time:
+                    results[name] = replace(results[name], time=replace(warm, first_run=first.time))
+    return timed
+
+
+@dataclass
+class _Side:
+    """One side's benchmark, and those of its results that are to be timed."""
+
+    benchmark: Benchmark[Any]
+    results: Results
+    stopwatch: Stopwatch | None = None
+
+    def read(self, scale: int, options: RunOptions) -> Mapping[str, Reading]:
+        """Make `scale` times the counted runs. Whatever goes wrong here, the counts stand."""
+        if (make := self.benchmark.target.time) is None:
+            return self._unfit("instrbench can run this kind of benchmark only under Valgrind.")
+        doing = ""
+        try:
+            native = as_native(self.benchmark, self.results)
+            self.stopwatch = self.stopwatch or make(native, options, self.results)
+            doing = "It failed without Valgrind: "
+            return self.stopwatch(native.number * scale)
+        except (InstrbenchError, OSError) as error:
+            return self._unfit(f"{doing}{error}")
+        except Exception as error:
+            return self._unfit(f"instrbench itself failed, so please report {error!r}")
+
+    def _unfit(self, reason: str) -> dict[str, Reading]:
+        reason = without_values(reason, passed_variables(self.benchmark.settings.pass_environ))
+        sentence = reason.strip().splitlines()[0].partition(". ")[0].rstrip(".:") + "."
+        return dict.fromkeys(self.results, Reading(0, 0, sentence))
+
+    def most_scale(self) -> int:
+        """How many times the counted runs it takes to be long enough for the clock."""
+        if not _may_run_more(self.benchmark, self.results):
+            return 1
+        (stats,) = self.results.values()
+        calls = syscalls.by_name(stats.system_calls or ())
+        if calls.keys() & (syscalls.WAITS | syscalls.SYNCS):
+            return 1
+        work = stats.costs.total + _SYSTEM_CALL * calls.total()
+        return max(min(_BATCH // (work or 1), _MOST_RUNS // (stats.number_per_run or 1)), 1)
+
+
+@dataclass
+class _Group:
+    """One benchmark on every side, and what the clock has said of its results so far."""
+
+    sides: list[_Side]
+    open: set[Names]  # the results that need more time
+    scale: int = 0  # how many times the counted runs every side makes, once that is chosen
+    turns: int = 0
+    samples: dict[Names, list[list[Reading]]] = field(default_factory=lambda: defaultdict(list))
+    unfit: dict[Names, list[Reading]] = field(default_factory=dict)
+
+    def of_first_run(self) -> "_Group":
+        """The same benchmark, with its very first call in place of the counted ones."""
+        sides = [
+            _Side(side.benchmark, {name: first_call(s) for name, s in side.results.items()})
+            for side in self.sides
+        ]
+        return _Group(sides, set(self.open), scale=1)
+
+    def read(self, options: RunOptions) -> dict[Names, list[Reading]]:
+        """Run each side once. Going first or second may matter, so that alternates."""
+        if not self.open:
+            return {}
+        self.scale = self.scale or min(side.most_scale() for side in self.sides)
+        self.turns += 1
+        order = 1 if self.turns % 2 else -1
+        found = [side.read(self.scale, options) for side in self.sides[::order]][::order]
+        absent = Reading(0, 0, "It gave no such result without Valgrind.")
+        readings = {
+            names: [side.get(name, absent) for side, name in zip(found, names, strict=True)]
+            for names in self.open
+        }
+        unfit = {names: each for names, each in readings.items() if any(r.unfit for r in each)}
+        if unfit and self.scale > 1 and self.turns == 1:  # It may not bear running more often.
+            self.scale = 1
+            return self.read(options)
+        self.unfit |= unfit
+        self.open -= unfit.keys()
+        return {names: readings[names] for names in self.open}
+
+    def time_a_pair(self, bounds: Mapping[Names, Bounds], options: RunOptions) -> None:
+        """Add a sample: each side's least time, since other load only ever adds to one."""
+        least: dict[Names, list[Reading]] = {}
+        for _ in _rounds(*_ROUNDS_OF_A_PAIR):
+            for names, readings in self.read(options).items():
+                both = zip(readings, least.get(names, readings), strict=True)
+                least[names] = [min(each, key=lambda reading: reading.wall) for each in both]
+            if not self.samples and not any(
+                _direction(least[names], bounds[names], _MARGIN) for names in self.open
+            ):
+                break
+        for names in set(self.open):
+            self.samples[names].append(least[names])
+            if {_direction(pair, bounds[names]) for pair in self.samples[names]} not in ({1}, {-1}):
+                self.open.remove(names)
+
+    def finished(self, session: str) -> list[Results]:
+        """Each side's results, with their time or the reason why they have none."""
+        done: list[Results] = [{} for _ in self.sides]
+        for index, (side, results) in enumerate(zip(self.sides, done, strict=True)):
+            for names, samples in self.samples.items():
+                stats = side.results[names[index]]
+                runs = (stats.number_per_run or 1) * self.scale
+                taken = _time([sample[index] for sample in samples], runs, session)
+                results[names[index]] = replace(stats, time=taken)
+            for names, readings in self.unfit.items():
+                reason = readings[index].unfit or None
+                results[names[index]] = replace(side.results[names[index]], untimed=reason)
+        return done
+
+
+def first_call(stats: CallgrindStats) -> CallgrindStats:
+    """The result, as if its very first call had been counted and no other."""
+    return replace(stats, number_per_run=1, plan=Plan(warmup=0))
+
+
+def _groups(sides: Sequence[Counted], wanted: Iterable[Names], options: RunOptions) -> list[_Group]:
+    by_name = [by_result(side.benchmarks) for side in sides]
+    groups: dict[Names, _Group] = {}
+    for names in wanted:
+        benchmarks = list(map(owner, names, by_name))
+        key = tuple(benchmark.name for benchmark in benchmarks)
+        group = groups.setdefault(key, _Group([_Side(each, {}) for each in benchmarks], set()))
+        group.open.add(names)
+        for timed, side, name in zip(group.sides, sides, names, strict=True):
+            timed.results[name] = side.results[name]
+    if count := sum(len(group.open) for group in groups.values()):
+        options.announce(f"Timing {plural(count, 'benchmark')} natively")
+    return list(groups.values())
+
+
+def owner(result: str, benchmarks: Mapping[str, Benchmark[Any]]) -> Benchmark[Any]:
+    """Find a result's benchmark. Under `exec` there is only one, which no region's name holds."""
     return benchmarks[owner_of(result, benchmarks) or next(iter(benchmarks))]
 
 
-def _take_turns(timed_sides: Sequence[_Timed], options: RunOptions) -> None:
-    for timed_side in timed_sides:
-        timed_side.prepare(options)
-    enough = time.monotonic() + _ENOUGH_SECONDS * len(timed_sides)
-    for done in range(_MOST_ROUNDS):
-        if done >= LEAST_ROUNDS and time.monotonic() > enough:
-            break
-        # Going first or second may matter, so that alternates too.
-        for timed_side in timed_sides[:: -1 if done % 2 else 1]:
-            timed_side.sample()
+def _rounds(least: int, most: int) -> Iterable[int]:
+    enough = time.monotonic() + _ENOUGH_SECONDS
+    return (done for done in range(most) if done < least or time.monotonic() < enough)
 
 
-def _cause(error: Exception) -> str:
-    is_expected = isinstance(error, InstrbenchError | OSError)
-    return str(error) if is_expected else f"instrbench itself failed, so please report {error!r}"
+def _direction(pair: Sequence[Reading], bounds: Bounds, margin: float = 1) -> int:
+    """1 where the head is slower than the bounds allow, -1 where it is faster, else 0."""
+    (old, new), (low, high) = (reading.wall for reading in pair), bounds
+    if abs(new - old) < _LEAST_DIFFERENCE:
+        return 0
+    return 1 if new * margin > old * high else -1 if new < old * low * margin else 0
 
 
-def _may_run_more(stats: CallgrindStats) -> bool:
+def _time(readings: Sequence[Reading], runs: int, session: str) -> Time:
+    def per_run(seconds: float) -> float:
+        return float(f"{seconds / runs:.4g}")
+
+    samples = tuple(max(per_run(each.wall), _LEAST_SECONDS) for each in readings)
+    waiting = median(max(each.wall - each.cpu, 0) for each in readings)
+    return Time(samples, session, per_run(waiting))
+
+
+def _may_run_more(benchmark: Benchmark[Any], results: Results) -> bool:
     """Whether its runs are one loop. Without a warm-up, it is the first run that is wanted."""
-    made = stats.definition
-    return bool(made and made.warmup and not made.rerun_setup and made.language != "command")
-
-
-def _machine() -> str:
-    return hashlib.sha256(repr(platform.uname()).encode()).hexdigest()[:12]
+    made = next(iter(results.values())).definition
+    is_loop = made and made.warmup and not made.rerun_setup and made.language != "command"
+    return bool(is_loop) and not benchmark.members and len(results) == 1

@@ -27,6 +27,7 @@ SIMULATIONS = {
     # A fixed geometry keeps the host's caches out of the result.
     "cache": ("--cache-sim=yes", "--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"),
     "branch": ("--branch-sim=yes",),
+    "bus": ("--collect-bus=yes",),  # Locked instructions: only to explain a change in time.
 }
 
 _OPTIONS = (

@@ -49,12 +49,13 @@ def heading_name(benchmark: str, room: int = 66) -> str:
     return names.benchmark(printable(benchmark), room)
 
 
-def count(value: int | None) -> str:
-    return NOTHING if value is None else f"{value:,}"
+def count(value: float | None) -> str:
+    """A whole number, or a mean per run."""
+    return NOTHING if value is None else f"{round(value, 3):,}"
 
 
-def signed(value: int | None) -> str:
-    return f"{value:+,}" if value else count(value)
+def signed(value: float | None) -> str:
+    return f"+{count(value)}" if value and value > 0 else count(value)
 
 
 def percent(value: float | None) -> str:

@@ -7,10 +7,10 @@ from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.host.words import plural
-from instrbench.report import cells, listing, memory, names
+from instrbench.report import cells, clock, listing, memory, names
 from instrbench.report.listing import View
 from instrbench.results.costs import INSTRUCTIONS
-from instrbench.results.figures import MEMORY_FIGURES
+from instrbench.results.figures import SIDE_FIGURES
 from instrbench.results.stats import CallgrindStats
 
 FUNCTIONS = 5
@@ -21,10 +21,11 @@ _ALLOCATORS = 3
 
 def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
     """Say where a benchmark changed, in blocks of lines. Each table's rows sum to the delta."""
-    allocating = memory.of_change(row, None if view.all else FUNCTIONS)
-    if row.deciding.figure not in MEMORY_FIGURES:
-        return [*_explain_event(row, view), *allocating]
-    return [*allocating, *(_explain_event(row, view) if view.all or view.lines else ())]
+    shown = None if view.all else FUNCTIONS
+    others = [*clock.of_change(row, shown), *memory.of_change(row, shown)]
+    if row.deciding.figure not in SIDE_FIGURES:
+        return [*_explain_event(row, view), *others]
+    return [*others, *(_explain_event(row, view) if view.all or view.lines else ())]
 
 
 def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:

@@ -10,7 +10,7 @@ from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.environment import Environment
-from instrbench.results.figures import MEMORY_FIGURES
+from instrbench.results.figures import SIDE_FIGURES, duration
 
 HEADERS = ("benchmark", "base", "head", "delta", "change", "limit", "verdict")
 ALIGN = "lrrrrrl"
@@ -25,7 +25,7 @@ def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[li
     if has_first_runs := any(stats.first_run for stats in artifact.values()):
         headers.append("first run")
     if has_times := any(stats.time for stats in artifact.values()):
-        headers += ["CPU time", "spread"]
+        headers += ["time", "spread"]
     rows = []
     for name, stats in artifact.items():
         total, number, time = listing.total(stats, view.event), stats.number_per_run, stats.time
@@ -49,7 +49,7 @@ def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
     # A whole that decides for its parts is shown beside them, even if it is unchanged.
     wholes = {row.whole for row in crossed if not row.gated}
     crossed += [r for r in result.benchmarks if r.name in wholes and r.verdict is Verdict.UNCHANGED]
-    moved = [row for row in result.benchmarks if row.delta or row.leading_memory_figure]
+    moved = [row for row in result.benchmarks if row.delta or len(_shown(row)) > 1]
     return crossed or moved[:_WITHIN_LIMIT]
 
 
@@ -74,31 +74,41 @@ def headline(row: BenchmarkDiff) -> str:
         return f"{row.verdict}: {cells.printable_lines(causes[0])[0]}"
     if change.delta is None:
         return row.verdict.value
+    delta = amounts(change)[2]
     event = cells.printable(cells.unit(change.figure))
     share = "" if change.percent is None else f" ({cells.percent(change.percent)})"
-    return f"{row.verdict}: {cells.signed(change.delta)} {event}{share}, limit {change.limit}"
+    return f"{row.verdict}: {delta} {event}{share}, limit {change.limit}"
+
+
+def _shown(row: BenchmarkDiff, everything: bool = False) -> list[Change]:
+    """The figures with a limit, but for those that tell nothing, unless `everything` is wanted."""
+
+    def tells(change: Change) -> bool:
+        if change.figure == "time":
+            return everything or row.is_decided_by_time
+        if change.figure == "syscalls" and not (change.base or change.head):
+            return False
+        return everything or bool(change.delta) or change.figure not in SIDE_FIGURES
+
+    return list(filter(tells, row.changes))
 
 
 def row_cells(row: BenchmarkDiff, everything: bool = False) -> list[list[str]]:
-    """A benchmark's line of the table, and a line for each other figure that has a limit.
-
-    Memory figures that did not move are left out, unless `everything` is wanted.
-    """
-    changes = [c for c in row.changes if everything or c.delta or c.figure not in MEMORY_FIGURES]
+    """A benchmark's line of the table, and a line for each other figure that is worth one."""
+    changes = _shown(row, everything)
 
     def line(change: Change, word: str) -> list[str]:
         named = len(changes) > 1 or change.event != INSTRUCTIONS
         return [
             f"{row.name} ({cells.unit(change.figure)})" if named else row.name,
-            cells.count(change.base),
-            cells.count(change.head),
+            *amounts(change)[:2],
             *change_cells(change),
             word,
         ]
 
     def decides(change: Change) -> bool:
         crossed = change.direction == row.deciding.direction != 0 and not row.reasons
-        return change is row.deciding or (crossed and change.figure in MEMORY_FIGURES)
+        return change is row.deciding or (crossed and change.figure in SIDE_FIGURES)
 
     return [line(change, verdict(row) if decides(change) else "") for change in changes]
 
@@ -108,10 +118,18 @@ def verdict(row: BenchmarkDiff) -> str:
     return f"{word}, not gated" if row.passed and not row.gated else word
 
 
+def amounts(change: Change) -> list[str]:
+    """A change's base, head and delta."""
+    base, head, delta = change.sides().values()
+    if change.figure == "time" and base and head:
+        return [duration(base), duration(head), "+" * (head > base) + duration(head - base)]
+    return [cells.count(base), cells.count(head), cells.signed(delta)]
+
+
 def change_cells(change: Change) -> list[str]:
     """A change's delta, percentage and limit."""
     limit = str(change.limit or cells.NOTHING)
-    return [cells.signed(change.delta), cells.percent(change.percent), limit]
+    return [amounts(change)[2], cells.percent(change.percent), limit]
 
 
 def file_name(artifact: Artifact) -> str:

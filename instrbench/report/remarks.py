@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from instrbench.gate import clock
 from instrbench.gate.history import History, Mark
 from instrbench.gate.result import BenchmarkDiff, Diff
 from instrbench.host.words import some
@@ -58,7 +57,7 @@ def of_diff(result: Diff, view: View) -> list[Remark]:
     deciding_first = sorted(rows, key=lambda row: not row.gated)
     warnings = ((r.name, with_code(text)) for r in deciding_first for text in r.warnings)
     untimed = ((r.name, f"Not timed: {why}") for r in rows if (why := why_untimed(r)))
-    notes = ((r.name, text) for r in rows for text in (*r.notes, time_note(r)))
+    notes = ((r.name, text) for r in rows for text in r.notes)
     noted = grouped("note", [*notes, *untimed], size)
     if not view.all and (rest := len(noted) - _MOST_NOTES) > 1:
         noted[_MOST_NOTES:] = [Remark("note", f"{rest:,} more notes (--all lists them)")]
@@ -74,18 +73,6 @@ def times(row: BenchmarkDiff) -> tuple[Time | None, Time | None]:
     """The native times of the base and of the head."""
     base, head = (side.time if side else None for side in (row.base_stats, row.head_stats))
     return base, head
-
-
-def time_note(row: BenchmarkDiff) -> str | None:
-    """Compare the times: `61.3 us -> 11.5 us of CPU per run: 0.19 times (0.18 to 0.20)`."""
-    base, head = times(row)
-    if head is None:
-        return None
-    if base is None or (ratio := clock.ratio(base, head)) is None:
-        return f"{head} of CPU per run"
-    change = f"{base.amount} -> {head.amount} of CPU per run"
-    bounds = f"{ratio.median:.2f} times ({ratio.low:.2f} to {ratio.high:.2f})"
-    return f"{change}: {bounds}{'' if ratio.in_turns else ', from separate runs'}"
 
 
 def why_untimed(row: BenchmarkDiff) -> str | None:

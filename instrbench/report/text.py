@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.words import plural
-from instrbench.report import cells, listing, memory, overview, remarks
+from instrbench.report import cells, clock, listing, memory, overview, remarks
 from instrbench.report.explanation import explain, second_run
 from instrbench.report.listing import FunctionRow, View
 from instrbench.results.artifact import Artifact
@@ -101,6 +101,7 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
     if native := listing.native_functions(stats, view.event):
         title = f"{'Native functions' if python else 'Functions'} of {name}"
         blocks.append([title, *cells.indented(_functions(native, stats, total, shown))])
+    blocks += clock.of_result(name, stats, shown)
     blocks += memory.of_result(name, stats, shown)
     if len(stats.events) > 1:
         rows = ([event, cells.count(value)] for event, value in stats.events.items())

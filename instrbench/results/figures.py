@@ -9,7 +9,9 @@ from instrbench.errors import UsageError
 from instrbench.results.measurement import quartiles, unit_for
 
 MEMORY_FIGURES = ("allocations", "allocated_bytes", "peak_bytes", "retained_bytes")
-LEAST_ROUNDS = 7  # of timing, before a time says anything
+# No table of instructions explains these, so each has a block of its own in a report.
+SIDE_FIGURES = ("syscalls", *MEMORY_FIGURES, "time")
+PAIRS = 4  # of fresh processes, which all have to agree before the clock decides
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMG])i?)?B\s*", re.IGNORECASE)  # 1.5 MB
 
@@ -50,12 +52,24 @@ def parse_size(text: str) -> int:
     return int(Decimal(found[1]) * 1024 ** "BKMG".index((found[2] or "B").upper()))
 
 
+def duration(seconds: float) -> str:
+    """Such as `12.3 us`."""
+    unit = unit_for(abs(seconds))
+    value = seconds / unit.seconds
+    return f"{value:,.{(abs(value) < 100) + (abs(value) < 10)}f} {unit.symbol}"
+
+
 @dataclass(frozen=True)
 class Time:
-    samples: tuple[float, ...]  # seconds per run, one for each round
-    machine: str = ""  # a digest: times from two machines say nothing about a change
-    # Results with the same value were timed in turns, so their samples belong together in pairs.
+    """Wall time without Valgrind, in seconds per run."""
+
+    samples: tuple[float, ...]
+    # Results with the same value were timed in turns. Each of their samples is the least time of
+    # one fresh process, and makes a pair with the other side's.
     session: str = ""
+    waiting: float = 0  # the part of a run that it spent off the CPU, as in a sleep
+    first_run: "Time | None" = None  # of the very first call, where that is counted too
+    cause: str | None = None  # of the difference from the base, where the clock has decided
 
     def __post_init__(self) -> None:
         if not self.samples or not all(0 < each < math.inf for each in self.samples):
@@ -79,9 +93,7 @@ class Time:
     @property
     def amount(self) -> str:
         """The median, such as `12.3 us`."""
-        unit = unit_for(self.median)
-        value = self.median / unit.seconds
-        return f"{value:,.{(value < 100) + (value < 10)}f} {unit.symbol}"
+        return duration(self.median)
 
     def __str__(self) -> str:
         return f"{self.amount} (spread {self.spread:.0%})"

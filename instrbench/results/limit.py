@@ -71,6 +71,8 @@ def parse_limits(text: str | int | Limits) -> Limits:
                 "instructions such as 500, or one limit per event, such as '2%,D1mr=10%'. "
                 "A figure in bytes also takes a size, as in 'peak_bytes=64KB'."
             )
+        if event == "time" and not match["percent"]:
+            raise UsageError(f"The limit on time in {text!r} must be a percentage, as 'time=400%'.")
         count = parse_size(match["size"]) if match["size"] else match["count"]
         amount = match["percent"] or str(count).replace(",", "")
         found[event] = Limit(Decimal(amount), percent=match["percent"] is not None)

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from instrbench.results.definition import Definition, Part, Plan, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.figures import Memory, Time
+from instrbench.results.syscalls import SystemCall
 
 FORMAT = "instrbench"
 VERSION = 1
@@ -36,6 +37,7 @@ class Extras:
     plan: Plan | None = None
     first_run: int | None = None
     repeated: int | None = None
+    system_calls: tuple[SystemCall, ...] | None = None
     memory: Memory | None = None
     time: Time | None = None
     untimed: str | None = None

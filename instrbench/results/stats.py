@@ -15,6 +15,7 @@ from instrbench.results.definition import Definition, Part, Plan, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.figures import Memory, Time
 from instrbench.results.symbols import Symbol, standard_file, standardize
+from instrbench.results.syscalls import SystemCall, by_name, per_run
 
 
 class LineCount(NamedTuple):
@@ -48,6 +49,7 @@ class _Fields:
     plan: Plan | None = None  # None where measuring decides nothing, and in older files
     first_run: int | None = None  # its instructions, where the counted run is a small part of them
     repeated: int | None = None  # how many of the instructions are the turns of a `rep` prefix
+    system_calls: tuple[SystemCall, ...] | None = None  # None in older files
     memory: Memory | None = None
     time: Time | None = None
     untimed: str | None = None  # why there is no time, though one was asked for
@@ -114,6 +116,14 @@ class CallgrindStats(_Fields):
     def events(self) -> dict[str, int]:
         """Totals by event name."""
         return dict(self._measured.totals)
+
+    @property
+    def syscalls(self) -> dict[str, float] | None:
+        """System calls per run, by name. None if the result is too old to have them."""
+        if self.system_calls is None:
+            return None
+        totals = by_name(self.system_calls).most_common()
+        return {name: per_run(total, self.number_per_run or 1) for name, total in totals}
 
     def counts(self, *, denoise: bool = False) -> int:
         """The total of instructions; `denoise` leaves out CPython's dictionary lookups."""

@@ -25,13 +25,17 @@ def bisect(revisions: Revisions, good: str, bad: str, improved: bool) -> tuple[D
     assert first.commit is not None and last.commit is not None
     _check_order(repository, first.commit, last.commit)
     suite = revisions.suite_of(last)
-    old, new = revisions.changing(time=False).count_pair(first, last, suite)
+    old, new = revisions.count_pair(first, last, suite)
     result = revisions.diff(old, new)
     if names := _crossed(result, improved):
         ends = {first.commit: old, last.commit: new}
         explaining = revisions.changing(python_functions=revisions.explains)
         search = _Search(explaining, suite, names, improved, ends)
+        search.by_clock = any(result[name].is_decided_by_time for name in names)
         found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
+        if not search.by_clock and not search.is_confirmed(found):
+            search.by_clock = True
+            found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
         return search.explain(found), list(_answer(repository, found, improved))
     change = "improved by more than" if improved else "crossed"
     answer = [f"No benchmark {change} its limit from {good} to {bad}: there is nothing to find."]
@@ -41,7 +45,11 @@ def bisect(revisions: Revisions, good: str, bad: str, improved: bool) -> tuple[D
 
 
 class _Search:
-    """Counts the results `names` in the commits that the search asks about, each once."""
+    """Counts the results `names` in the commits that the search asks about.
+
+    Counts can be kept, so each commit is built once. The clock needs two commits built at once, so
+    it is read only for the answer, unless the search has to go `by_clock`.
+    """
 
     def __init__(
         self,
@@ -53,12 +61,14 @@ class _Search:
     ) -> None:
         self.revisions, self.suite, self.names = revisions, suite, names
         self.improved = improved
+        self.by_clock = False
+        self.timed: dict[tuple[str, str], Diff | None] = {}
         self.sides: dict[str, Side | None] = dict(ends)
         known = {name for side in ends.values() for name in side.benchmarks}
         self.owners = {owner_of(name, known) for name in names}
 
     def is_over(self, reference: str, commit: str) -> bool | None:
-        result = self._diff(reference, commit)
+        result = (self._timed if self.by_clock else self._diff)(reference, commit)
         if result is None:
             return None
         if _crossed(result, self.improved):
@@ -69,13 +79,28 @@ class _Search:
                 return None
         return False
 
+    def is_confirmed(self, found: Crossing) -> bool:
+        """Whether the clock lets stand what the counts have found."""
+        return bool(_crossed(self._steps(found)[1], self.improved))
+
+    def _steps(self, found: Crossing) -> tuple[Diff, Diff]:
+        """The commit's own diff, and the one over the limit, which may start at the reference."""
+        steps = (found.before, found.after), (found.reference, found.after)
+        own = (self._timed if self.by_clock else self._diff)(*steps[0])
+        assert own is not None
+        step = steps[0] if _crossed(own, self.improved) else steps[1]
+        has_clock = self.revisions.measuring.settings.time is not False
+        over = (self._timed if has_clock else self._diff)(*step)
+        assert over is not None
+        return own, over
+
     def explain(self, found: Crossing) -> Diff:
         """The commit's own diff, unless it only added the last step to those before it."""
-        own, whole = self._diff(found.before, found.after), self._diff(found.reference, found.after)
-        assert own is not None and whole is not None
+        own, over = self._steps(found)
+        whole = (self._timed if self.by_clock else self._diff)(found.reference, found.after)
+        assert whole is not None
         crossed, notes = _crossed(whole, self.improved), []
-        is_one_step = bool(_crossed(own, self.improved))
-        if not is_one_step:
+        if not _crossed(own, self.improved):
             steps = ", ".join(f"{name} by {cells.percent(own[name].percent)}" for name in crossed)
             notes.append(
                 f"The count crept over the limit, so this is the diff from {found.reference[:7]}. "
@@ -83,16 +108,18 @@ class _Search:
             )
         if later := [name for name in self.names if name not in crossed]:
             notes.append(f"Other commits took {some(later)} over the limit; -k finds those.")
-        if self.revisions.measuring.settings.time:
-            timed = self._timed(found.before if is_one_step else found.reference, found.after)
-            return timed.with_notes(*notes)
-        return (own if is_one_step else whole).with_notes(*notes)
+        return over.with_notes(*notes)
 
-    def _timed(self, old: str, new: str) -> Diff:
-        """Count two commits again with the clock, for which both have to be built at once."""
-        base, head = Revision(old[:7], old), Revision(new[:7], new)
-        sides = self.revisions.count_pair(base, head, self.suite, self.owners.__contains__)
-        return self.revisions.diff(*sides, self.names.__contains__)
+    def _timed(self, old: str, new: str) -> Diff | None:
+        if (old, new) not in self.timed:
+            base, head = Revision(old[:7], old), Revision(new[:7], new)
+            try:
+                sides = self.revisions.count_pair(base, head, self.suite, self.owners.__contains__)
+                self.timed[old, new] = self.revisions.diff(*sides, self.names.__contains__)
+            except BuildError:
+                self._say_skipped(new, "it does not build")
+                self.timed[old, new] = None
+        return self.timed[old, new]
 
     def _diff(self, old: str, new: str) -> Diff | None:
         base, head = self._side(old), self._side(new)

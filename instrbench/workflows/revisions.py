@@ -19,6 +19,7 @@ from instrbench.measure.valgrind import find_valgrind
 from instrbench.report import cells
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import Selection, covered
+from instrbench.workflows import clock
 from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides.project import Project
@@ -76,8 +77,8 @@ class Revisions:
             if self.explains and not self.measuring.settings.python_functions:
                 old = self._with_python_functions(old, {name for name, _ in changed})
                 new = self._with_python_functions(new, {name for _, name in changed})
-            if self.measuring.settings.time:
-                return self._with_times(old, new, changed)
+            if self.measuring.settings.time is not False:
+                return self._with_times(old, new)
             return old.side, new.side
 
     def count(self, revision: Revision, suite: Suite, wanted: Selection | None = None) -> Side:
@@ -126,11 +127,10 @@ class Revisions:
         failed = {name for name, stats in head.items() if stats.error is not None}
         return lambda name: name in failed or self.measuring.selected(name)
 
-    def _with_times(
-        self, old: Counted, new: Counted, pairs: Sequence[tuple[str, str]]
-    ) -> tuple[Side, Side]:
+    def _with_times(self, old: Counted, new: Counted) -> tuple[Side, Side]:
         base, head = (timing.Counted(each.benchmarks, each.side.artifact) for each in (old, new))
-        before, after = timing.add_times_in_turns(base, head, pairs, self.measuring.options)
+        selected, options = self._selection(new.side.artifact), self.measuring.options
+        before, after = clock.add_times(base, head, self.gate, selected, options)
         return old.side.with_results(before), new.side.with_results(after)
 
     def _with_python_functions(self, counted: Counted, names: Collection[str]) -> Counted:

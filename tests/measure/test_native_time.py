@@ -61,7 +61,6 @@ too_short = Timer("work(1)", WORK, **clock)
 used_up = Timer("xs.pop(); work(2)", WORK + "; xs = [0] * 11", **clock)
 COSTS = "; costs = iter([999] * 10 + [20, 40])"
 counted_runs = Timer("work(next(costs))", WORK + COSTS, number=2, **clock)
-leaves_a_child = Timer("pass", "import subprocess; child = subprocess.Popen('true')", **clock)
 broken = Timer("1 / 0", **clock)
 
 @benchmark(number=3, **clock)
@@ -121,7 +120,6 @@ def test_only_the_counted_runs_are_timed(results, name, microseconds):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("leaves_a_child", "a process that it does not wait for"),
         ("static/outer", "in a static program"),
         ("inside", "Only Valgrind can tell when the program is inside main"),
         ("only_once", "It failed without Valgrind: The program mkdir exited with status 1."),

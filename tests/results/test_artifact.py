@@ -25,6 +25,7 @@ from instrbench.results.figures import Memory, Time
 from instrbench.results.json_text import MAX_DEPTH
 from instrbench.results.schema import Shard
 from instrbench.results.symbols import Symbol
+from instrbench.results.syscalls import SystemCall
 
 FROZEN = Path(__file__).parent / "frozen" / "version_1.json"
 
@@ -100,7 +101,8 @@ def test_every_field_loads_back_equal(path):
         first_run=9000,
         repeated=12,
         memory=Memory(1, 2, 3, 4),
-        time=Time((0.5,)),
+        system_calls=(SystemCall("write", "log", 3),),
+        time=Time((0.5,), "turns", 0.1, Time((2.0,)), "waiting"),
         untimed="No.",
     )
     Artifact({"newest": newest}).save(path)

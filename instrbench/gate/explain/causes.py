@@ -43,7 +43,7 @@ _HASH_LOOKUP = re.compile(
     re.VERBOSE,
 )
 _CYCLES = {**CYCLE_WEIGHTS, "Bcm": 15, "Bim": 15}  # roughly what one of each event adds
-_KINDS = {
+KINDS = {
     "mispredicted branches": {"Bcm", "Bim"},
     "first-level cache misses": {"I1mr", "D1mr", "D1mw"},
     "last-level cache misses": {"ILmr", "DLmr", "DLmw"},
@@ -122,7 +122,7 @@ def contradictions(base: Mapping[str, int], head: Mapping[str, int]) -> Iterator
         return
     instructions, delta = base[INSTRUCTIONS], head[INSTRUCTIONS] - base[INSTRUCTIONS]
     moved = 100 * abs(delta) > instructions
-    for name, events in _KINDS.items():
+    for name, events in KINDS.items():
         if not events <= base.keys() & head.keys():
             continue
         cost = sum(_CYCLES[event] * (head[event] - base[event]) for event in events)

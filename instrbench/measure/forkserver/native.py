@@ -10,8 +10,6 @@ from instrbench.measure.memory.record import Record, read_records
 from instrbench.measure.memory.tracker import Unseen, tracker_variable
 from instrbench.results.stats import CallgrindStats
 
-_ELSEWHERE = "It has a process that it does not wait for, whose CPU time cannot be read."
-
 
 def job_stopwatch(benchmark: Benchmark[Any], run: RunJob) -> Stopwatch:
     def read(number: int) -> dict[str, Reading]:
@@ -29,9 +27,9 @@ def job_stopwatch(benchmark: Benchmark[Any], run: RunJob) -> Stopwatch:
 
 def _reading(outcome: Outcome, number: int) -> Reading:
     """The time of `number` runs. It is scaled where a test chose another number itself."""
-    made, has_children = outcome.events["timed runs"][0], outcome.events["statement"][1]
+    made = outcome.events["timed runs"][0]
     cpu, wall = (nanoseconds / 1e9 * number / made for nanoseconds in outcome.events["time"])
-    return Reading(cpu, wall, _ELSEWHERE if has_children or outcome.used_helper else "")
+    return Reading(cpu, wall)
 
 
 def with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:

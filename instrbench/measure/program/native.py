@@ -112,7 +112,9 @@ def _reap(process: subprocess.Popen[bytes], started: float) -> Reading:
     """Wait for the process, and keep the CPU time that Popen's own wait would drop."""
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    return Reading(usage.ru_utime + usage.ru_stime, time.perf_counter() - started)
+    cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - started
+    # Ending counts as one wait. A program with no other has only lost time to other programs.
+    return Reading(cpu, min(cpu, wall) if usage.ru_nvcsw == 1 else wall)
 
 
 def stopwatch(benchmark: Benchmark[Command], options: RunOptions, counted: Results) -> Stopwatch:

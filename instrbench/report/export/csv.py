@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from instrbench.gate.history import History
 from instrbench.gate.result import Diff
-from instrbench.report import cells, listing, memory, remarks
+from instrbench.report import cells, listing, memory, overview, remarks
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.figures import MEMORY_FIGURES
@@ -64,7 +64,7 @@ def diff(result: Diff, view: View) -> str:
     for row in result.benchmarks:
         percent = None if row.percent is None else round(row.percent, 4)
         others = (
-            f"{c.figure} changed by {cells.signed(c.delta)}, with a limit of {c.limit}."
+            f"{c.figure} changed by {overview.amounts(c)[2]}, with a limit of {c.limit}."
             for c in row.changes[1:]
             if c.direction
         )

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from instrbench.gate import clock
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.history import History
 from instrbench.gate.result import BenchmarkDiff, Diff
-from instrbench.report import cells, listing, memory, remarks
+from instrbench.report import cells, clock, listing, memory, remarks
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
@@ -131,6 +130,9 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
         "python_functions": [r._asdict() for r in listing.python_functions(stats, view.event)],
     }
     record |= {key: value for key, value in optional.items() if value}
+    if stats.system_calls is not None:
+        record["syscalls"] = stats.syscalls
+        record["syscall_callers"] = [each._asdict() for each in clock.callers(stats)]
     record["functions"] = [row._asdict() for row in listing.native_functions(stats, view.event)]
     if view.lines:
         lines = () if total is None else stats.lines(event=view.event)
@@ -143,6 +145,7 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "name": row.name,
         **row.record(),
         "verdict": row.verdict.value,
+        "decided_by": cells.unit(row.deciding.figure),
         "gated": row.gated,
         "warnings": tuple(map(str, row.warnings)),
         "warning_codes": tuple(map(code_of, row.warnings)),
@@ -156,6 +159,8 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "reasons": row.reasons,
         "other_events": [change.record() for change in row.other_events],
         "first_run": row.first_run and row.first_run.sides(),
+        "syscalls": row.syscalls and row.syscalls.sides(),
+        "syscall_callers": [each._asdict() for each in clock.changed_callers(row)],
         "memory": {name: each.sides() for name, each in row.memory.items()},
         "memory_functions": [each._asdict() for each in row.memory_functions],
         "time": _times(row),
@@ -188,8 +193,10 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
 def _times(row: BenchmarkDiff) -> dict[str, Any] | None:
     base, head = remarks.times(row)
     record: dict[str, Any] = {"base": base and base.median, "head": head and head.median}
-    if ratio := clock.ratio(base, head):
-        record |= {"ratio": ratio.median, "low": ratio.low, "high": ratio.high}
+    if head and (time := row.time) and time.base and time.head:
+        record |= {**time.sides(), "ratio": time.head / time.base}
+        if time.direction and time.bounds:
+            record |= {"low": time.bounds[0], "high": time.bounds[1], "cause": head.cause}
     return record if base or head else None
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from instrbench.gate.explain.functions import MemoryDelta
 from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.report import cells, listing, memory, names, overview, remarks
+from instrbench.report import cells, clock, listing, memory, names, overview, remarks
 from instrbench.report.explanation import allocator_calls
 from instrbench.report.html import Data, paragraph
 from instrbench.report.html.profile import Profiles
@@ -25,6 +25,7 @@ def of_result(stats: CallgrindStats, event: str, profiles: Profiles) -> Data:
         "remarks": _remarks(remarks.of_result(stats)),
         "tables": [
             *_allocating("Who allocates", stats.memory.functions if stats.memory else ()),
+            *_system_calls(clock.caller_rows(stats, _MOST_ALLOCATING), ["per run"]),
             *_tables({"": stats}),
         ],
         **profiles.of_result(stats, event),
@@ -52,7 +53,7 @@ def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
         "incomparable": row.reasons,
         "warning": row.warnings,
         "not counted": [", ".join(row.head_stats.uncounted if row.head_stats else ())],
-        "time": [remarks.time_note(row)],
+        "time": clock.finding(row),
         "not timed": [remarks.why_untimed(row)],
         "note": notes,
     }
@@ -62,6 +63,7 @@ def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
         "remarks": _remarks(said),
         "tables": [
             *_allocating(memory.change_title(row), row.memory_functions),
+            *_system_calls(clock.change_rows(row, _MOST_ALLOCATING), ["base", "head"]),
             *_tables(sides, limits),
         ],
         **profile,
@@ -112,6 +114,17 @@ def _allocating(
     ]
     if rows:
         headers = ["function", *MEMORY_FIGURES]
+        yield {"title": title, "headers": headers, "rows": rows, "numbers": True, "open": True}
+
+
+def _system_calls(table: Sequence[Sequence[str]], sides: Sequence[str]) -> Iterator[Data]:
+    rows = [
+        [cells.printable(f"{name}  {names.function(caller, 80)}  {note}".strip()), *counts]
+        for *counts, name, caller, note in table
+    ]
+    if rows:
+        headers = ["call and caller", *sides]
+        title = "System calls"
         yield {"title": title, "headers": headers, "rows": rows, "numbers": True, "open": True}
 
 

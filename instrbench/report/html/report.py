@@ -126,7 +126,7 @@ def _drawn(row: BenchmarkDiff, view: View) -> Change:
 
 def _diff_cells(row: BenchmarkDiff, change: Change) -> list[Cell]:
     """One event's totals, and the verdict. The details have the other events' totals."""
-    texts = [cells.count(change.base), cells.count(change.head), *overview.change_cells(change)]
+    texts = [*overview.amounts(change)[:2], *overview.change_cells(change)]
     word = overview.verdict(row)
     if {change.figure, row.deciding.figure} != {INSTRUCTIONS}:
         word += f" ({cells.unit(row.deciding.figure)})"

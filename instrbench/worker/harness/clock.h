@@ -12,6 +12,7 @@ struct instrbench_times {
 
 struct instrbench_clock {
     int64_t children, thread, process, before, wall;
+    long waits, preemptions;
 };
 
 static inline int64_t instrbench_read_clock(clockid_t clock)
@@ -33,6 +34,10 @@ static inline int64_t instrbench_read_children(void)
 /* Stopping reads the clocks in the opposite order, so each span lies inside the one before. */
 static inline void instrbench_start_clock(struct instrbench_clock *clock)
 {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    clock->waits = usage.ru_nvcsw;
+    clock->preemptions = usage.ru_nivcsw;
     clock->children = instrbench_read_children();
     clock->thread = instrbench_read_clock(CLOCK_THREAD_CPUTIME_ID);
     clock->process = instrbench_read_clock(CLOCK_PROCESS_CPUTIME_ID);
@@ -57,6 +62,11 @@ static inline void instrbench_stop_clock(const struct instrbench_clock *clock,
      * other thread ran, the smaller of the two is nearer the truth. */
     if (cpu <= thread && wall < cpu)
         cpu = wall;
+    /* Code that never waited has only lost time to other programs, and that is not its own. */
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    if (usage.ru_nvcsw == clock->waits && usage.ru_nivcsw > clock->preemptions && cpu < wall)
+        wall = cpu;
     total->cpu += cpu + instrbench_read_children() - clock->children;
     total->wall += wall;
 }
