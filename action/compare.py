@@ -9,19 +9,17 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import textwrap
-from collections import deque
 from pathlib import Path
 
 REPORTS = {"html": "report.html", "markdown": "report.md", "json": "report.json"}
 
 
 def compare(options: list[str]) -> tuple[int, str]:
-    """Its exit status and last lines. All that it prints goes to the log."""
+    """Its exit status and the first line of its error. All that it prints goes to the log."""
     command = [sys.executable, "-P", "-m", "instrbench", "compare", *options]
     # A build command's `python` is to be the one that counts.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    last: deque[str] = deque(maxlen=40)
+    error = ""
     # A benchmark's name or error could otherwise be read as a command to the runner.
     pause = secrets.token_hex()
     print(f"::stop-commands::{pause}", flush=True)
@@ -34,9 +32,10 @@ def compare(options: list[str]) -> tuple[int, str]:
     ) as process:
         for line in process.stdout or ():
             print(line, end="", flush=True)
-            last.append(line[:1000])
+            if line.lower().startswith("error: "):
+                error = line[:1000]
     print(f"::{pause}::", flush=True)
-    return process.returncode, "".join(last)
+    return process.returncode, error
 
 
 def main() -> None:
@@ -46,12 +45,13 @@ def main() -> None:
     except ValueError as error:
         sys.exit(f"::error::The input `args` cannot be split into words: {error}.")
     reports = [f"--also={format}={folder / name}" for format, name in REPORTS.items()]
-    status, printed = compare([os.environ["ACTION_BASE"], *given, *reports])
+    status, error = compare([os.environ["ACTION_BASE"], *given, *reports])
 
     markdown = folder / REPORTS["markdown"]
     if not markdown.exists():
-        quoted = textwrap.indent(printed, "    ", lambda line: True)
-        markdown.write_text(f"### instrbench could not compare\n\n{quoted}", "utf-8")
+        # A build's log stays out of the comment: the runner hides secrets only in its own log.
+        text = f"### instrbench could not compare\n\n    {error}\nThe job's log has the rest.\n"
+        markdown.write_text(text, "utf-8")
     with open(os.environ["GITHUB_STEP_SUMMARY"], "ab") as summary:
         summary.write(markdown.read_bytes())
     if status:

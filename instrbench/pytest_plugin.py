@@ -35,6 +35,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--instrbench-save", metavar="FILE", help="Write one artifact with every count of the run."
     )
+    group.addoption(
+        "--instrbench-may-skip",
+        action="store_true",
+        help="Outside CI, skip a test where Valgrind or this environment's baseline is lacking.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -45,12 +50,12 @@ def pytest_configure(config: pytest.Config) -> None:
     try:
         if config.getoption("instrbench_save") is not None:
             _start_session(config)
-    except InstrbenchError as error:
-        raise pytest.UsageError(f"--instrbench-save: {error}") from None
-    if config.getoption("instrbench_prune"):
-        from instrbench.frameworks.pytest.session import Pruning
+        if config.getoption("instrbench_prune"):
+            from instrbench.frameworks.pytest.session import Pruning
 
-        config.pluginmanager.register(Pruning(config))
+            config.pluginmanager.register(Pruning(config))
+    except InstrbenchError as error:
+        raise pytest.UsageError(f"instrbench: {error}") from None
 
 
 @pytest.fixture

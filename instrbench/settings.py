@@ -140,6 +140,7 @@ class Settings:
     strict: bool = field(default=False, metadata=_read_by(_switch))
     ignore_warnings: tuple[str, ...] = field(default=(), metadata=_read_by(_codes))
     fail_on_improvement: bool = field(default=False, metadata=_read_by(_switch))
+    may_skip: bool = field(default=False, metadata=_read_by(_switch))
     framework: str | None = field(default=None, metadata=_read_by(_framework))
     framework_args: tuple[str, ...] = field(default=(), metadata=_read_by(command_words))
 

@@ -53,7 +53,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InstrbenchError as error:
-            click.echo(f"error: {error}", err=True)
+            from instrbench.cli.reporting import say
+            from instrbench.host.secrets import Secrets
+
+            say(ctx.meta.get("secrets", Secrets()).out_of(f"error: {error}"))
             ctx.exit(error.exit_status)
         except BrokenPipeError:
             # The reader left early, as `head` does. Python would complain again when it exits.

@@ -24,8 +24,9 @@ from instrbench.cli.reporting import say
 from instrbench.errors import EXIT_ERROR, UsageError, WriteError
 from instrbench.host.files import check_not_an_input, check_writable
 from instrbench.host.git import Repository
-from instrbench.host.processes import terminate_as_interrupt
+from instrbench.host.processes import terminate_as_interrupt, uninterrupted
 from instrbench.host.progress import progress
+from instrbench.host.secrets import Secrets
 from instrbench.measure.benchmark import RunOptions
 from instrbench.report import cells
 from instrbench.results.artifact import Artifact, new_run_path, partial_path
@@ -137,12 +138,13 @@ def measuring_from(flags: Flags) -> Measuring:
         check_writable(profiles / "callgrind.out")
     context, write = click.get_current_context(), partial(click.echo, nl=False, err=True)
     context.with_resource(terminate_as_interrupt())
+    secrets = context.meta["secrets"] = Secrets(settings.pass_environ)  # also for a last error
     options = RunOptions(
         jobs=settings.jobs,
         repeats=flags.get("repeats", 1),
         keep_profile=profiles is not None,
         full_detail=flags.get("full_detail", False),
-        announce=lambda text: say(cells.printable(text)),
+        announce=lambda text: say(cells.printable(secrets.out_of(text))),
         activity=context.with_resource(progress(write, sys.stderr.isatty())),
     )
     return Measuring(settings, options, keywords, profiles)
@@ -172,6 +174,7 @@ def destination(output: Path | None, inputs: Iterable[Path | str | None]) -> Pat
     return path
 
 
+@uninterrupted()
 def store(artifact: Artifact, path: Path) -> None:
     """Save the artifact and say where. An interrupted run does not replace a whole one."""
     if artifact.partial and not artifact:

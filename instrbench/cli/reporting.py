@@ -15,6 +15,7 @@ from instrbench.gate.result import Diff
 from instrbench.host.files import write_atomically
 from instrbench.host.progress import ERASE
 from instrbench.host.words import plural
+from instrbench.report.cells import without_commands
 from instrbench.report.formats import render
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
@@ -51,7 +52,8 @@ class Report:
 
 def say(text: str) -> None:
     """Tell the user at once, on stderr. On a terminal, this overwrites the progress line."""
-    click.echo(f"{ERASE}{text}", err=True)  # click drops the escape where there is no terminal.
+    # click drops the escape where there is no terminal.
+    click.echo(ERASE + without_commands(text), err=True)
 
 
 def conclude(

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 from instrbench.errors import MeasurementError, SuiteError
 from instrbench.host.processes import Deadline, TimedOut
 from instrbench.host.project import project_root
+from instrbench.host.secrets import Secrets, passed_variables
+from instrbench.measure.advice import FIXED_ENVIRONMENT
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, say_nothing
 from instrbench.measure.python import search_path
 from instrbench.measure.python.launch import Launch, dry_run_imports
 from instrbench.measure.valgrind import fixed_environment
-from instrbench.measure.variables import FIXED_ENVIRONMENT, passed_variables, without_values
 from instrbench.settings import Settings
 
 if TYPE_CHECKING:
@@ -89,8 +90,7 @@ class Search:
 
     def advised(self, failure: str) -> str:
         """The error of a dry run, with advice, and without the values of passed variables."""
-        passed = passed_variables(self.settings.pass_environ)
-        return f"{without_values(failure, passed)}\n{FIXED_ENVIRONMENT}"
+        return f"{Secrets(self.settings.pass_environ).out_of(failure)}\n{FIXED_ENVIRONMENT}"
 
 
 @dataclass(frozen=True)

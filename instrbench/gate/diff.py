@@ -116,12 +116,14 @@ def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) ->
     as it was.
     """
     given = [*(("limit", name) for name in settings.limits), *(("rename", old) for old in renames)]
+    stems = {name.partition("[")[0] for name in names}
     return tuple(
-        f"The {kind} for {pattern!r} matches no benchmark here. Did you mean {near[0]!r}?"
+        f"The {kind} for {pattern!r} matches no benchmark here."
+        + "".join(f" Did you mean {name!r}?" for name in near)
         for kind, pattern in given
         if not any(matches(pattern, name) for name in names)
-        # Without a near name it is likely meant for another suite.
-        if (near := get_close_matches(pattern.strip("*"), {n.partition("[")[0] for n in names}, 1))
+        # A rename matches nothing once every baseline has the new name.
+        if (near := get_close_matches(pattern.strip("*"), stems, 1)) or kind == "limit"
     )
 
 

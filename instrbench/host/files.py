@@ -9,7 +9,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from io import BufferedReader
 from itertools import chain
@@ -63,6 +63,23 @@ def check_writable(path: StrPath) -> None:
             os.fstat(stream)
         elif not os.access(stream, os.W_OK):
             raise _os_error(errno.EACCES)
+
+
+@contextmanager
+def locked_folder_of(path: StrPath) -> Iterator[None]:
+    """Let one process at a time read and rewrite this file.
+
+    The lock is on its folder: writing replaces the file, and a lock file would litter the project.
+    """
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):  # Windows and some network drives have no such lock.
+            import fcntl
+
+            folder = _target(path).parent
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def _stream(path: StrPath) -> int | str | None:

@@ -10,10 +10,11 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import IO, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 import psutil
 
@@ -211,21 +212,59 @@ def leaving_no_valgrinds(folder: Path) -> Iterator[None]:
         stop_group(watchdog)
 
 
-@contextmanager
-def terminate_as_interrupt() -> Iterator[None]:
+def terminate_as_interrupt() -> AbstractContextManager[None]:
     """Let SIGTERM raise KeyboardInterrupt, as Ctrl-C does."""
+    return _handling(signal.SIGTERM, signal.default_int_handler)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ignore Ctrl-C and SIGTERM, for a short step that saves what a long one has found."""
+    with _handling(signal.SIGINT, signal.SIG_IGN), _handling(signal.SIGTERM, signal.SIG_IGN):
+        yield
+
+
+@contextmanager
+def _handling(number: int, handler: Any) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    before = signal.signal(number, handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(number, before)
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0))
+    """How many processes can run at once: the cores allowed, within a container's CPU quota."""
+    return min([len(os.sched_getaffinity(0)), *cpu_quotas()])
+
+
+def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
+    """The quota, in whole cores, of this process's control group and of each group above it."""
+    mount = root / "sys/fs/cgroup"
+    try:
+        groups = [
+            line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()
+        ]
+    except OSError:
+        return
+    for _, controllers, name in groups:
+        # Version 2 names no controllers. Its cpu.max holds `150000 100000`, or `max 100000`.
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        for group in (Path(name), *Path(name).parents):
+            folder = mount / controllers / str(group).lstrip("/")
+            with suppress(OSError, ValueError):
+                quota, period = map(int, " ".join((folder / f).read_text() for f in files).split())
+                if quota > 0:
+                    yield -(-quota // period)
+
+
+@cache
+def compiler_slots(jobs: int | None) -> threading.Semaphore:
+    """What bounds the compilers of all benchmarks together, where each may start several."""
+    return threading.Semaphore(jobs or available_cores())
 
 
 def _kill(pid: int) -> None:

@@ -10,9 +10,12 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import quote, quote_plus, unquote
+
+from instrbench.errors import InstrbenchError
 
 _SHORTEST = 6  # A shorter value, such as `1` or `true`, would be found all over any text.
 _SHORTEST_PIECE = 8
@@ -45,7 +48,8 @@ def looks_secret(name: str) -> bool:
     value = os.environ[name]
     if _SECRET_NAME.search(name):
         return not (value.startswith("/") and os.path.exists(value))
-    return bool(_SECRET_VALUE.search(value) or _URL_PASSWORD.search(value))
+    is_test_id = name == "PYTEST_CURRENT_TEST"  # A test of URLs may have one as its parameter.
+    return not is_test_id and bool(_SECRET_VALUE.search(value) or _URL_PASSWORD.search(value))
 
 
 class Secrets:
@@ -81,18 +85,26 @@ class Secrets:
             start = max(copied, start + 1)
         return "".join([*kept, text[copied:]])
 
+    @contextmanager
+    def out_of_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InstrbenchError as error:
+            error.args = (self.out_of(error.args[0]), *error.args[1:])
+            raise
+
     def _piece_at(self, text: str, start: int) -> tuple[int, str | None]:
         """Where the piece of a value that starts here ends, and the name of its variable."""
         end = start + _SHORTEST
-        if (form := self._by_piece.get(text[start:end])) is None:
+        if (name := self._by_piece.get(text[start:end])) is None:
             return start, None
-        while end < len(text) and text[start : end + 1] in form:
+        while text[end + 1 - _SHORTEST : end + 1] in self._by_piece:
             end += 1
         piece = text[start:end]
         is_cut = text.startswith(("...", "…"), end) or text.endswith(("...", "…"), 0, start)
         # `postgresql` and `localhost` are pieces of a value too, but are no secret.
         is_odd = len(piece) >= _SHORTEST_PIECE and not re.fullmatch(r"\D[^\dA-Z]*", piece)
-        return end, self._names[form] if is_cut or is_odd else None
+        return end, name if is_cut or is_odd else None
 
     def _stand_in(self, found: re.Match[str]) -> str:
         return f"${self._names[found[0]]}"
@@ -111,9 +123,13 @@ class Secrets:
 
     @cached_property
     def _by_piece(self) -> dict[str, str]:
-        """Each form by every short run of its characters. A piece of a path tells nothing."""
-        forms = (f for f, name in self._names.items() if not _is_path(os.environ[name]))
-        return {f[i : i + _SHORTEST]: f for f in forms for i in range(len(f) - _SHORTEST + 1)}
+        """Each variable by every short run of its characters. A piece of a path tells nothing."""
+        return {
+            form[start : start + _SHORTEST]: name
+            for form, name in self._names.items()
+            if not _is_path(os.environ[name])
+            for start in range(len(form) - _SHORTEST + 1)
+        }
 
 
 def _is_path(value: str) -> bool:
@@ -128,7 +144,7 @@ def _forms(value: str) -> Iterator[str]:
             data, quoted = os.fsencode(text), shlex.quote(text)
             yield from (text, repr(text)[1:-1], repr(data)[2:-1], json.dumps(text)[1:-1])
             yield from (text.encode("unicode_escape").decode(), quote(data, ""), quote_plus(data))
-            yield quoted if quoted == text else quoted[1:-1]
+            yield from (ascii(text)[1:-1], quoted if quoted == text else quoted[1:-1])
 
 
 def _any_of(forms: Iterable[str]) -> re.Pattern[str]:
@@ -138,3 +154,25 @@ def _any_of(forms: Iterable[str]) -> re.Pattern[str]:
         for form in sorted(forms, key=len, reverse=True)
     )
     return re.compile("|".join(patterns) or "(?!)")
+
+
+def without_home(text: str, stand_in: str = "~", if_linked: str = "~") -> str:
+    """Replace the path of the user's home folder, which holds the user's name.
+
+    Where that path has a symbolic link in it, `if_linked` stands for the real one.
+    """
+    home = os.path.expanduser("~").rstrip("/")
+    if not home.startswith("/"):
+        return text
+    words = {os.path.realpath(home): if_linked, home: stand_in}
+
+    def replaced(found: re.Match[str]) -> str:
+        # Where the home is /root, the XPath /root/item is no path.
+        is_path = found[1].count("/") > 1 or os.path.lexists(found[0])
+        return words[found[1]] + found[0].removeprefix(found[1]) if is_path else found[0]
+
+    for folder in map(re.escape, sorted(words, key=len, reverse=True)):
+        # Not the end of a longer path, such as /srv/root, but also in -I/root and after a \n.
+        start = rf"(?:(?<![\w.]{folder})|(?<=[-\\]\w{folder}))"
+        text = re.sub(rf"({folder}){start}(?![\w-]|\.\w)(?:/[\w.-]+)?", replaced, text)
+    return text

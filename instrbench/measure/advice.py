@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -13,20 +13,24 @@ from instrbench.errors import MeasurementError
 from instrbench.host.binaries import sources_of
 from instrbench.host.build import WORKER, DoesNotBuild
 from instrbench.host.processes import TimedOut
+from instrbench.host.secrets import Secrets, passed_variables
 from instrbench.host.words import some
-from instrbench.measure.benchmark import Benchmark, Skipped
+from instrbench.measure.benchmark import Benchmark, Results, Skipped
 from instrbench.measure.compiled.code import CompiledCode
-from instrbench.measure.variables import (
-    FIXED_ENVIRONMENT,
-    passed_variables,
-    without_values,
-)
+from instrbench.results.definition import TaskSpec
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.warnings import Coded
+from instrbench.results.warnings import Coded, code_of
 
 # What Python, libc, C++ and Rust print when they get no memory.
 _NO_MEMORY = re.compile(r"MemoryError|Cannot allocate memory|bad_alloc|memory allocation of \d+")
+FIXED_ENVIRONMENT = (
+    "It ran without your environment variables. If it needs some, name them in the setting "
+    "`pass-environ`, or give a Timer `environ=`."
+)
+
 _ADDRESS_LIMIT = "Under Valgrind a process cannot reserve more than about 60 GiB of addresses."
+
+_USERS_WORDS = ("sources", "flags", "environ", "params")  # the fields of a Definition
 # A checkout writes a committed library and its sources moments apart, in either order.
 _GRACE_SECONDS = 2
 # /usr/lib/libz.so.1      /usr/include/stdio.h      /opt/python/lib/libpython3.11.so.1.0
@@ -37,7 +41,7 @@ _SYSTEM = re.compile(
 
 @contextmanager
 def with_advice(benchmark: Benchmark[Any]) -> Iterator[None]:
-    """Add to a failure its likely causes, and take the values of passed variables out of it."""
+    """Add to a failure its likely causes."""
     try:
         yield
     except MeasurementError as error:
@@ -52,7 +56,6 @@ def with_advice(benchmark: Benchmark[Any]) -> Iterator[None]:
             or getattr(benchmark.code, "inherit_environ", False)
         ):
             said += f"\n{FIXED_ENVIRONMENT}"
-        said = without_values(said, passed_variables(benchmark.settings.pass_environ))
         error.args = (said, *error.args[1:])
         raise
 
@@ -72,6 +75,34 @@ def with_input_warnings(benchmark: Benchmark[Any], stats: CallgrindStats) -> Cal
         warnings=tuple(dict.fromkeys([*stats.warnings, *found])),
         facts={**stats.facts, **({"pass-environ": passed} if passed else {})},
     )
+
+
+def without_secrets(benchmark: Benchmark[Any], results: Results) -> Results:
+    """Take the values of secret variables out of all the text in these results."""
+    secrets = Secrets(benchmark.settings.pass_environ)
+
+    def label(value: Any) -> Any:
+        if isinstance(value, str):
+            return secrets.out_of_label(value)
+        if isinstance(value, Mapping):
+            return {key: label(each) for key, each in value.items()}
+        return type(value)(map(label, value)) if type(value) in (list, tuple) else value
+
+    def clean(stats: CallgrindStats) -> CallgrindStats:
+        made = stats.definition
+        return replace(
+            stats,
+            task_spec=TaskSpec(**label(vars(stats.task_spec))),
+            definition=made and replace(made, **{n: label(vars(made)[n]) for n in _USERS_WORDS}),
+            facts=label(stats.facts),
+            source_text=label(stats.source_text),
+            stmt_callgrind_out=label(stats.stmt_callgrind_out),
+            error=stats.error and secrets.out_of(stats.error),
+            warnings=tuple(Coded(code_of(w), secrets.out_of(w)) for w in stats.warnings),
+            uncounted=tuple(map(secrets.out_of, stats.uncounted)),
+        )
+
+    return {secrets.out_of_name(name): clean(stats) for name, stats in results.items()}
 
 
 def stale_warnings(binaries: Iterable[Path]) -> list[str]:

@@ -16,11 +16,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import Deadline
+from instrbench.host.secrets import passed_variables
 from instrbench.host.words import some
 from instrbench.measure.detail import trim
 from instrbench.measure.memory.tracker import Tracking
 from instrbench.measure.valgrind import STACK_LIMIT, fixed_environment, stack_limit
-from instrbench.measure.variables import passed_variables
 from instrbench.results.costs import Costs
 from instrbench.results.definition import Definition, Plan, TaskSpec
 from instrbench.results.environment import Environment

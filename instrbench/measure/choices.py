@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from instrbench.errors import MeasurementError
 from instrbench.host.project import project_root
+from instrbench.host.secrets import Secrets
 from instrbench.measure.benchmark import Benchmark, Target
 from instrbench.measure.compiled import c, rust
 from instrbench.measure.compiled.code import CompiledCode
@@ -71,6 +72,7 @@ def from_description(
         if suite and imports.imports_main(prologue, setup, stmt):
             prologue = f"{imports.SUITE_AS_MAIN}\n{prologue}"
         code = PythonCode(stmt, setup, prologue, tuple(given["globals"]), given["heap"], suite)
+        code = replace(code, name=name)
     elif language == "command":
         code = Command(given["argv"], given["stdin"], given["cwd"], given["inherit_environ"])
         stmt = shlex.join(_portable(word, home) for word in given["argv"])
@@ -115,7 +117,7 @@ def from_description(
         method=METHOD,
     )
     return Benchmark(
-        name,
+        Secrets(settings.pass_environ).out_of_name(name),
         _TARGETS[language],
         code,
         home,

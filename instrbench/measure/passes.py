@@ -22,11 +22,10 @@ from instrbench.measure.memory.tracker import (
     memory_warnings,
     why_unseen,
 )
-from instrbench.measure.variables import passed_variables, without_values
 from instrbench.results import warnings
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol
-from instrbench.results.warnings import Coded, code_of
+from instrbench.results.warnings import Coded
 
 
 def add_passes(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
@@ -37,15 +36,8 @@ def add_passes(benchmark: Benchmark[Any], options: RunOptions, results: Results)
             results = divide(benchmark, options, results)
         if settings.memory:
             results = _add_memory(benchmark, options, results)
-    passed = passed_variables(settings.pass_environ)
     return {
-        name: replace(
-            stats,
-            warnings=tuple(
-                Coded(code_of(each), without_values(each, passed))
-                for each in warnings.without(settings.ignore_warnings, stats.warnings)
-            ),
-        )
+        name: replace(stats, warnings=warnings.without(settings.ignore_warnings, stats.warnings))
         for name, stats in results.items()
     }
 

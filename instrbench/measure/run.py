@@ -13,7 +13,8 @@ from instrbench.errors import InstrbenchError, MeasurementError
 from instrbench.host.git import checked_out
 from instrbench.host.processes import available_cores
 from instrbench.host.scratch import full_disk_hint, scratch_folder
-from instrbench.measure.advice import with_advice, with_input_warnings
+from instrbench.host.secrets import Secrets
+from instrbench.measure.advice import with_advice, with_input_warnings, without_secrets
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
 from instrbench.measure.choices import from_spec
 from instrbench.measure.passes import add_passes
@@ -66,19 +67,26 @@ def side_by_side(
         place = f"{len(benchmarks) - len(waiting) + 1:,} of {len(benchmarks):,}"
         options.activity(f"{doing} {next(iter(waiting))} ({place})" if waiting else "")
 
-    with ThreadPoolExecutor(options.jobs or available_cores()) as threads:
-        try:
-            futures = {threads.submit(work, each, options): each for each in benchmarks}
-            show_first_unfinished()
-            for future in as_completed(futures):
-                results |= future.result()
-                waiting.pop(futures[future].name, None)
+    def finish(benchmark: Benchmark[Any]) -> None:
+        done = without_secrets(benchmark, work(benchmark, options))
+        # After Ctrl-C, a failure may be no more than the interruption.
+        is_late = options.cancelled.is_set()
+        results.update({n: s for n, s in done.items() if not (is_late and s.error is not None)})
+
+    try:
+        with ThreadPoolExecutor(options.jobs or available_cores()) as threads:
+            try:
+                futures = {threads.submit(finish, each): each for each in benchmarks}
                 show_first_unfinished()
-        except KeyboardInterrupt:
-            raise Interrupted(Artifact(results, partial=True, created=now())) from None
-        finally:
-            options.cancelled.set()
-            threads.shutdown(cancel_futures=True)
+                for future in as_completed(futures):
+                    future.result()
+                    waiting.pop(futures[future].name, None)
+                    show_first_unfinished()
+            finally:
+                options.cancelled.set()
+                threads.shutdown(cancel_futures=True)
+    except KeyboardInterrupt:
+        raise Interrupted(Artifact(dict(results), partial=True, created=now())) from None
     return results
 
 
@@ -90,10 +98,10 @@ def collect(
     options = RunOptions(None, repeats, count_empty_loop, keep_profile)
     check_tools([benchmark])
     name, commit = benchmark.name, checked_out(benchmark.home)
-    return tuple(
-        with_commit(add_passes(benchmark, options, {name: stats})[name], *commit)
-        for stats in count_repeats(benchmark, options)[name]
-    )
+    with Secrets().out_of_errors():
+        counted = count_repeats(benchmark, options)[name]
+        done = [add_passes(benchmark, options, {name: stats}) for stats in counted]
+    return tuple(with_commit(without_secrets(benchmark, each)[name], *commit) for each in done)
 
 
 def check_tools(benchmarks: Sequence[Benchmark[Any]]) -> None:

@@ -13,6 +13,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from instrbench.errors import InstrbenchError
+from instrbench.host.secrets import Secrets
 from instrbench.host.words import plural
 from instrbench.measure.benchmark import (
     Benchmark,
@@ -24,7 +25,6 @@ from instrbench.measure.benchmark import (
     by_result,
 )
 from instrbench.measure.forkserver import pool
-from instrbench.measure.variables import passed_variables, without_values
 from instrbench.results import syscalls
 from instrbench.results.definition import Plan
 from instrbench.results.figures import PAIRS, Time
@@ -125,7 +125,7 @@ class _Side:
             return self._unfit(f"instrbench itself failed, so please report {error!r}")
 
     def _unfit(self, reason: str) -> dict[str, Reading]:
-        reason = without_values(reason, passed_variables(self.benchmark.settings.pass_environ))
+        reason = Secrets(self.benchmark.settings.pass_environ).out_of(reason)
         sentence = reason.strip().splitlines()[0].partition(". ")[0].rstrip(".:") + "."
         return dict.fromkeys(self.results, Reading(0, 0, sentence))
 

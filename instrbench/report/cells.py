@@ -1,5 +1,6 @@
 """Numbers, names and tables, spelled the same way in every report."""
 
+import re
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +23,9 @@ _SHORTEN: dict[str, Callable[[str, int], str]] = {
 }
 _WEIGHTS = {"f": 2, "p": 0.8}
 
+# What a CI service obeys in a log: ::error::      ##[error]      ##vso[task.     ##teamcity[
+_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##(?=\w*\[)", re.MULTILINE)
+
 
 def printable(text: str) -> str:
     """Put `text` on one line, with escapes for control characters and non-UTF-8 bytes."""
@@ -38,6 +42,11 @@ def _visible(character: str) -> str:
 
 def printable_lines(text: str) -> list[str]:
     return [printable(line.expandtabs(4).rstrip()) for line in text.rstrip().split("\n")]
+
+
+def without_commands(text: str) -> str:
+    """Put a space into whatever a CI service would take for a command in its log."""
+    return _COMMAND.sub(r"\g<0> ", text.replace("\r", "\\r"))
 
 
 def shorten(text: str, room: int = 72) -> str:
@@ -158,4 +167,4 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 def screen(blocks: Iterable[Sequence[str]]) -> str:
     """Join blocks of lines, with a blank line between two blocks. Empty blocks are dropped."""
-    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+    return without_commands("\n\n".join("\n".join(block) for block in blocks if block) + "\n")

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from instrbench.gate import diff as gate
 from instrbench.gate.history import History
 from instrbench.gate.result import Diff
+from instrbench.host.secrets import without_home
+from instrbench.report.cells import without_commands
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.reader import paused_collector
@@ -46,7 +48,8 @@ def render(
     home = next(kinds[kind] for kind in kinds if isinstance(subject, kind))
     with paused_collector():
         module, function = f"instrbench.report.{home}".rsplit(".", 1)
-        return str(getattr(import_module(module), function)(subject, view or View()))
+        text = without_home(getattr(import_module(module), function)(subject, view or View()))
+    return without_commands(text) if format in ("text", "markdown") else text
 
 
 class _ShownDiff(Diff):

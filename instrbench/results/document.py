@@ -1,5 +1,7 @@
 """Results to and from the artifact's JSON."""
 
+import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from itertools import chain, repeat
@@ -8,6 +10,7 @@ from typing import Any
 import msgspec
 
 from instrbench.errors import ReadError
+from instrbench.host.secrets import without_home
 from instrbench.results.costs import Costs
 from instrbench.results.counts import CallTree, Context
 from instrbench.results.environment import Environment
@@ -19,6 +22,9 @@ from instrbench.results.tables import Inconsistent, read_table, write_table
 from instrbench.results.warnings import Coded, code_of
 
 RESTORE = "Restore the file, or count again."
+
+# These are stored for the writer's home folder, and read as the reader's.
+_HOME, _REAL_HOME = "<home folder>", "<real home folder>"
 
 
 def write_document(
@@ -38,7 +44,7 @@ def write_document(
     next(chunks)  # its opening brace, which already stands on the first line
     for chunk in chunks:
         text += chunk
-    return bytes(text + b"\n")
+    return without_home(text.decode() + "\n", _HOME, _REAL_HOME).encode()
 
 
 def _common(environments: Iterable[Environment]) -> dict[str, Any]:
@@ -114,7 +120,7 @@ def read_document(
             f"can read ({VERSION}). Upgrade instrbench."
         )
     try:
-        document = decode(data, Document)
+        document = decode(_with_home(data), Document)
     except (msgspec.DecodeError, ValueError) as error:
         raise ReadError(f"{name} is not a valid artifact: {error}. {RESTORE}") from None
     if (shard := document.shard) and not 1 <= shard.index <= shard.count:
@@ -135,6 +141,17 @@ def read_document(
                 f"{name} is damaged: the benchmark {entry.name!r} {problem}. {RESTORE}"
             ) from None
     return document, results
+
+
+def _with_home(data: bytes | bytearray) -> bytes | bytearray:
+    home = os.path.expanduser("~").rstrip("/")
+    home = home if home.startswith("/") else "/home/user"
+    # The two must stay apart, since each may be a key of one table.
+    real = f"{home}/." if os.path.realpath(home) == home else os.path.realpath(home)
+    for word, folder in ((_HOME.encode(), home), (_REAL_HOME.encode(), real)):
+        if word in data:
+            data = data.replace(word, json.dumps(folder)[1:-1].encode())
+    return data
 
 
 def _stats(

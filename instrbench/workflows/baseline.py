@@ -10,10 +10,11 @@ from instrbench.errors import ReadError, UsageError
 from instrbench.gate.accept import accept
 from instrbench.gate.diff import diff
 from instrbench.gate.result import Diff
-from instrbench.host.files import check_writable
+from instrbench.host.files import check_writable, locked_folder_of
 from instrbench.results.artifact import Artifact
 from instrbench.results.limit import Limits
 from instrbench.results.names import Selection
+from instrbench.results.stats import without_time
 from instrbench.settings import Settings
 
 
@@ -69,6 +70,13 @@ class Baseline:
     def update(self, result: Diff, gate: Gate, selected: Selection | None) -> tuple[int, Diff]:
         """Accept changes into the file. Return how many, and the diff against the updated file."""
         accepted = accept(result, self.accept)
+        results = dict(accepted.baseline)
         if accepted.names:
-            accepted.baseline.save(self.path)
+            with locked_folder_of(self.path):
+                # Another run may have accepted its own changes since this one read the file.
+                dropped = result.base.keys() - results.keys()
+                stored = Baseline(self.path, self.accept).artifact or Artifact({})
+                kept = {name: without_time(s) for name, s in stored.items() if name not in dropped}
+                results = kept | {name: results[name] for name in accepted.names if name in results}
+                Artifact(results).save(self.path)
         return len(accepted.names), gate.diff(accepted.baseline, result.head, selected)

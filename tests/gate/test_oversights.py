@@ -15,6 +15,7 @@ def test_a_misspelt_pattern_or_rename_is_pointed_out():
     settings = Settings(limits={"prase*": parse_limits("0%"), "elsewhere": parse_limits("0%")})
     assert diff(side, side, settings=settings, renames={"pars": "read"}).notes == (
         "The limit for 'prase*' matches no benchmark here. Did you mean 'parse'?",
+        "The limit for 'elsewhere' matches no benchmark here.",
         "The rename for 'pars' matches no benchmark here. Did you mean 'parse'?",
     )
 

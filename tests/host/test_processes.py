@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from instrbench.host.processes import Deadline, Guarded, TimedOut, leaving_no_valgrinds
+from instrbench.host.processes import Deadline, Guarded, TimedOut, cpu_quotas, leaving_no_valgrinds
 
 
 def sleeper(*words):
@@ -32,3 +32,25 @@ def test_waiting_gives_the_status_and_the_end_of_the_output():
 def test_waiting_ends_at_the_deadline():
     with Guarded(["/bin/sleep", "60"], env={}) as process, pytest.raises(TimedOut):
         process.wait(Deadline(0.05))
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "quotas"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, [2]),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "50000 100000"}, [1]),
+        (
+            "3:cpu:/docker/1f",
+            {"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"},
+            [3],
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+        ("0::/", {}, []),
+    ],
+)
+def test_a_containers_quota_is_read_in_whole_cores(tmp_path, groups, files, quotas):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert list(cpu_quotas(tmp_path)) == quotas

@@ -3,6 +3,7 @@
 import signal
 import threading
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -101,3 +102,20 @@ def test_why_there_is_no_time_holds_no_passed_value(monkeypatch):
     benchmark = replace(GOOD, target=target, settings=Settings(pass_environ=("ACME_*",)))
     timed = add_times(Counted([benchmark], {"good": make_stats(5)}), RunOptions())
     assert timed["good"].untimed == "ValueError: $ACME_TOKEN was refused."
+
+
+def test_a_result_that_comes_with_the_interruption_is_kept_and_a_failure_is_not():
+    all_started = threading.Barrier(2, lambda: signal.pthread_kill(main, signal.SIGINT))
+    main = threading.main_thread().ident
+
+    def late(options, name):
+        all_started.wait(10)
+        options.cancelled.wait(10)
+        if name == "stopped":
+            options.deadline(None).check()
+        return {name: make_stats(5)}
+
+    both = [giving(name, partial(late, name=name)) for name in ("done", "stopped")]
+    with pytest.raises(Interrupted) as caught:
+        count_all(both, RunOptions(jobs=2))
+    assert list(caught.value.artifact) == ["done"]

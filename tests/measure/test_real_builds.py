@@ -12,11 +12,10 @@ from support import needs_rustc, run_here
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, UsageError
-from instrbench.measure.advice import stale_warnings
+from instrbench.measure.advice import FIXED_ENVIRONMENT, stale_warnings
 from instrbench.measure.compiled.code import CompiledCode, read_entries
 from instrbench.measure.program.names import Wanted
 from instrbench.measure.python import search_path
-from instrbench.measure.variables import FIXED_ENVIRONMENT
 from instrbench.settings import load_settings
 
 SPIN = "void {}(void) {{ for (volatile int i = 0; i < TURNS; i++) continue; }}\n"

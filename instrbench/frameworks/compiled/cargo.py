@@ -122,7 +122,8 @@ def _build(manifest: Path, search: Search) -> list[Message]:
     is_chosen = any(map(_CHOOSES_PACKAGES.fullmatch, given))
     if workspace is not None and "default-members" not in workspace and not is_chosen:
         command.append("--workspace")
-    env = {**_PROFILE, **os.environ, "CARGO_TERM_COLOR": "never"}
+    jobs = {"CARGO_BUILD_JOBS": str(search.settings.jobs)} if search.settings.jobs else {}
+    env = {**_PROFILE, **os.environ, **jobs, "CARGO_TERM_COLOR": "never"}
     if search.relocate:  # In a shared folder, one revision's build would pass for the other's.
         env["CARGO_TARGET_DIR"] = str(_workspace_root(manifest) / "target")
         env["CARGO_BUILD_BUILD_DIR"] = env["CARGO_TARGET_DIR"]

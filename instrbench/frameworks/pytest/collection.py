@@ -283,7 +283,7 @@ def _with_values(benchmark: Benchmark[PythonCode], options: RunOptions) -> str |
     """pytest's own account of a failed assert, from a run outside Valgrind that rewrites it."""
     launch = benchmark.code.suite
     assert launch is not None and launch.runner is not None
-    launch = replace(launch, runner=launch.runner.adding(explain=benchmark.name))
+    launch = replace(launch, runner=launch.runner.adding(explain=benchmark.code.name))
     deadline = options.deadline(benchmark.settings.timeout)
     report = dry_run_imports(launch, benchmark.process_environment, benchmark.cwd, deadline)
     error: str | None = report.get("found", {}).get("outcome", {}).get("error")

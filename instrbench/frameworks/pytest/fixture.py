@@ -63,6 +63,13 @@ _Counter = Callable[[Benchmark[Any]], CallgrindStats]
 # Jenkins and TeamCity may set only the second, and Azure Pipelines only the third.
 _CI_VARIABLES = ("CI", "BUILD_NUMBER", "TF_BUILD")
 _UPDATE = "`pytest --instrbench-update`"
+
+_MAY_SKIP = (
+    "To skip such tests on this machine, set PYTEST_ADDOPTS=--instrbench-may-skip. Under CI they "
+    "fail all the same."
+)
+# The modification time that marks a baseline as written by a check that failed. Git resets it.
+_UNCOMMITTED = 1_000_000_007
 _UNTIMED = "The `time` setting does not apply under pytest. `instrbench run` times these tests."
 _PICKLE_IT = (
     "To count a pickled copy of the call instead, which sees nothing that the test has patched, "
@@ -183,6 +190,10 @@ class Instructions:
     def _may_run_in_place(self) -> bool:
         return bool(marked_keywords(self._item).get("in_place", True))
 
+    def _may_skip(self) -> bool:
+        is_allowed = self._settings.may_skip or self._config.getoption("instrbench_may_skip")
+        return bool(is_allowed) and not _under_ci()
+
     def _run(self, benchmark: Benchmark[Any], spec: Spec, is_block: bool) -> CallgrindStats:
         with _showing_progress(self._config, benchmark.name):
             if isinstance(benchmark.code, PythonCode) and self._may_run_in_place():
@@ -196,8 +207,8 @@ class Instructions:
         try:
             stats = counter(benchmark)
         except ToolError as error:
-            if _under_ci():
-                raise ToolError(f"{error} Under CI this fails the test.") from None
+            if not self._may_skip():
+                raise ToolError(f"{error} {_MAY_SKIP}") from None
             pytest.skip(str(error))
         self._record(name, baseline, stats)
         if stats.error is not None:
@@ -234,6 +245,8 @@ class Instructions:
         self._amend(old=old and old.counts(), outcome="unchanged")
         if self._baselines.write(name, stats):
             self._amend(outcome="updated" if old else "written", written=self._file(name, stats))
+        elif self._is_uncommitted(name, stats):
+            self._baselines.path(name, stats.environment).touch()
 
     def _gate(self, name: str, counted: CallgrindStats) -> None:
         stats = reviewable(counted)
@@ -243,7 +256,7 @@ class Instructions:
         except ReadError as error:
             self._amend(outcome="unreadable baseline", passed=False)
             raise ReadError(f"{error} {_UPDATE} writes it anew.") from None
-        if old is None:
+        if old is None or (_under_ci() and self._is_uncommitted(name, stats)):
             self._lack(name, stats)
             return
         settings = replace(self._settings, renames={})
@@ -259,18 +272,23 @@ class Instructions:
             ]
             raise CountAssertionError(cells.screen(blocks).rstrip("\n"))
 
+    def _is_uncommitted(self, name: str, stats: CallgrindStats) -> bool:
+        """Whether a failed check wrote this baseline. A retry must not pass against it."""
+        return (self._baselines.root / self._file(name, stats)).stat().st_mtime == _UNCOMMITTED
+
     def _lack(self, name: str, stats: CallgrindStats) -> None:
         assert stats.environment is not None
-        others, file = self._baselines.environments(name), self._file(name, stats)
+        here, file = environment_name(stats.environment), self._file(name, stats)
+        others = [each for each in self._baselines.environments(name) if each != here]
         problem = "This check has no baseline"
         if others:
             problem += (
-                f" for this environment, {environment_name(stats.environment)}, "
-                f"only for other environments: {', '.join(others)}"
+                f" for this environment, {here}, only for other environments: {', '.join(others)}"
             )
         self._amend(outcome="no baseline", passed=False)
         if _under_ci():
             self._baselines.write(name, stats)
+            os.utime(self._baselines.root / file, (_UNCOMMITTED, _UNCOMMITTED))
             self._amend(written=file)
             self._lacking.append(
                 f"{problem}. The one that it needs has been written to\n  {file}\n"
@@ -278,13 +296,14 @@ class Instructions:
                 "checkout, and commit it: `git add artifacts/baselines && git commit`. "
                 f"On a machine like this one, {_UPDATE} writes it too."
             )
-        elif others:
+        elif others and self._may_skip():
             self._amend(outcome="no baseline here", passed=True)
             pytest.skip(f"{problem}. {_UPDATE} adds one.")
         else:
             raise CountAssertionError(
                 f"{problem}. It counted {stats.counts():,} instructions. "
                 f"Write the baseline with {_UPDATE}, and commit {file}."
+                + (f" {_MAY_SKIP}" if others else "")
             )
 
     def _file(self, name: str, stats: CallgrindStats) -> str:

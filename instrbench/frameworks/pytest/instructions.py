@@ -77,6 +77,8 @@ def _count_each(test: Benchmark[CountingTest], options: RunOptions) -> Results:
             results |= counted
             test.code.counts[benchmark.name] = benchmark
         except InstrbenchError as error:  # The test may expect it. If not, the test fails.
+            if options.cancelled.is_set():
+                return results
             earlier.append(MeasurementError(str(error)))
     if not results:
         raise Skipped("it asks for the `instructions` fixture, but counts nothing")
@@ -90,7 +92,7 @@ def _next_count(
     launch = test.code.code.suite
     assert launch is not None
     whole: Benchmark[Any] = replace(test, code=test.code.code)  # type: ignore[arg-type]
-    asking = in_place(whole, launch, test.name, earlier, asks=True)
+    asking = in_place(whole, launch, test.code.code.name, earlier, asks=True)
     try:
         with run_job(asking, options):
             raise AssertionError("A job that only asks cannot count.")
@@ -115,7 +117,7 @@ def _described(
     made = with_regions(made, Regions.IGNORED)
     if not isinstance(made.code, PythonCode):
         return made
-    return in_place(made, launch, test.name, earlier)
+    return in_place(made, launch, test.code.code.name, earlier)
 
 
 _TARGET: Target[CountingTest] = Target(

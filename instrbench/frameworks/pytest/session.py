@@ -14,6 +14,7 @@ from instrbench.frameworks.pytest.inside.items import node_name
 from instrbench.gate.figures import Change
 from instrbench.gate.result import Verdict
 from instrbench.host.files import check_writable
+from instrbench.host.secrets import Secrets
 from instrbench.host.words import plural
 from instrbench.report import cells, remarks
 from instrbench.results.artifact import Artifact, now, partial_path
@@ -22,6 +23,7 @@ from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.document import read_document
 from instrbench.results.schema import VERSION
 from instrbench.results.stats import CallgrindStats
+from instrbench.settings import load_settings
 
 _HEADERS = ("test", "old", "new", "delta", "change", "limit", "verdict")
 _MOST_QUIET_ROWS = 30
@@ -149,6 +151,7 @@ class Pruning:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.baselines = Baselines(config.rootpath)
+        self.secrets = Secrets(load_settings(config.rootpath).pass_environ)
         self.children: dict[str, list[str]] = {}  # of each file and class that was collected
         self.names: dict[str, str] = {}  # by node id
         self.passed: set[str] = set()
@@ -166,8 +169,8 @@ class Pruning:
         # --last-failed reports the files that it passes over as empty.
         whole = report.passed and not self.config.getoption("lf", False)
         if whole and isinstance(collector, pytest.Module | pytest.Class):
-            found = self.children.setdefault(node_name(collector), [])
-            found += map(node_name, report.result)
+            found = self.children.setdefault(self._name(collector), [])
+            found += map(self._name, report.result)
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -179,7 +182,7 @@ class Pruning:
         self.checked |= {Record.decode(text).baseline for text in getattr(report, "instrbench", ())}
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self.names = {item.nodeid: node_name(item) for item in session.items}
+        self.names = {item.nodeid: self._name(item) for item in session.items}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -208,6 +211,9 @@ class Pruning:
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         for line in self.said:
             terminalreporter.write_line(line)
+
+    def _name(self, node: pytest.Item | pytest.Collector) -> str:
+        return self.secrets.out_of_name(node_name(node))
 
     def _is_gone(self, name: str) -> bool:
         file = Path(os.path.normpath(self.baselines.root / name.partition("::")[0]))

@@ -12,11 +12,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from instrbench.errors import MeasurementError
 from instrbench.host.build import HARNESS, compile_object, link
 from instrbench.host.compilers import Compiler, find_compiler, folders, with_torch
-from instrbench.host.processes import available_cores, run_tool
+from instrbench.host.processes import available_cores, compiler_slots, run_tool
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.compiled.code import (
     LANGUAGES,
@@ -63,6 +64,9 @@ _NOT_VARIABLES = {
 _TAGS = re.compile(r"\b(?:struct|union|enum)\s+\w+")
 
 
+_Built = TypeVar("_Built")
+
+
 def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
     benchmark = with_compile_commands(benchmark)
     run, compiler = _build(benchmark, options), _compiler(benchmark)
@@ -103,24 +107,28 @@ def _build(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
     is_cpp = language == "c++" or "c++" in map(language_of, sources)
     libraries = ["-lstdc++"] if is_cpp and language == "c" else []
 
-    with ThreadPoolExecutor(available_cores()) as threads:
+    def in_turn(step: Callable[..., _Built], *arguments: object) -> _Built:
+        with compiler_slots(options.jobs):
+            return step(*arguments)
+
+    with ThreadPoolExecutor(options.jobs or available_cores()) as threads:
         steps = _compile_steps(benchmark, compiler, sources, roots, prelude)
-        compiled = [threads.submit(step) for step in steps]
-        loader = threads.submit(build_loader, compiler, is_cpp)
+        compiled = [threads.submit(in_turn, step) for step in steps]
+        loader = threads.submit(in_turn, build_loader, compiler, is_cpp)
         objects = [future.result() for future in compiled]
     flags = (*DEFAULT_FLAGS, *benchmark.code.flags, *libraries, "-lm", "-Wl,-z,now")
     prebuilt = [source for source in sources if PREBUILT.fullmatch(source.name)]
     library = None
     if not prebuilt and all(map(_ONLY_COMPILES.match, benchmark.code.flags)):
         with suppress(MeasurementError):  # Some code can be linked only as a program.
-            library = link(compiler, objects, [*flags, *_AS_LIBRARY], benchmark.home)
+            library = in_turn(link, compiler, objects, [*flags, *_AS_LIBRARY], benchmark.home)
     if library and not _may_replace_allocator(library):
         return partial(run_library, options=options, loader=loader.result(), library=library)
     shared = [source.parent for source in prebuilt if ".so" in source.suffixes]
     searched = dict.fromkeys([*shared, *folders(benchmark.code.flags, benchmark.home, "-L")])
     run_paths = [word for folder in searched for word in ("-Xlinker", f"-rpath={folder}")]
-    inputs = [*objects, compile_harness(compiler), *prebuilt]
-    program = link(compiler, inputs, [*flags, *run_paths], benchmark.home)
+    inputs = [*objects, in_turn(compile_harness, compiler), *prebuilt]
+    program = in_turn(link, compiler, inputs, [*flags, *run_paths], benchmark.home)
     return partial(run_program, options=options, program=program)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from instrbench.errors import MeasurementError
 from instrbench.host.files import is_elf
-from instrbench.host.processes import available_cores, leaving_no_valgrinds
+from instrbench.host.processes import leaving_no_valgrinds
 from instrbench.host.project import project_root, project_roots
 from instrbench.host.scratch import built_library, temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target, make_result
@@ -85,7 +85,9 @@ def program_environment(logs: Sequence[Log]) -> Environment:
     library = built_library("steady")
     if library and all(os.path.realpath(library) in log.objects for log in logs):
         return machine_environment()
-    return replace(machine_environment(), cpus=f"{available_cores()} of {os.cpu_count()}")
+    return replace(
+        machine_environment(), cpus=f"{len(os.sched_getaffinity(0))} of {os.cpu_count()}"
+    )
 
 
 def _result(

@@ -15,10 +15,10 @@ from typing import IO, Any
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import DISCARD, Guarded
 from instrbench.host.project import project_root
+from instrbench.host.secrets import Secrets, passed_variables
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.failures import explain
 from instrbench.measure.valgrind import fixed_environment
-from instrbench.measure.variables import passed_variables, without_values
 
 PADDING = "INSTRBENCH_PADDING"
 
@@ -92,7 +92,7 @@ class Invocation:
     def storable(self, printed: str) -> str:
         """What the program printed, without padding or the values of inherited variables."""
         printed = printed.replace(self.argv[0], re.sub("/+", "/", self.argv[0]))
-        return without_values(printed, self.inherited)
+        return Secrets(self.inherited).out_of(printed)
 
 
 def prepare(benchmark: Benchmark[Command], folder: Path) -> Invocation:

@@ -134,7 +134,7 @@ def make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "J
         (code.suite, None, ()) if code.suite else choose_worker(code, benchmark.home)
     )
     return launch, {
-        "name": benchmark.name if launch.suite else None,
+        "name": code.name if launch.suite else None,
         "stmt": code.stmt,
         "setup": code.setup,
         "prologue": code.prologue,

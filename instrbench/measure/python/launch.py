@@ -244,6 +244,7 @@ class PythonCode:
     heap: str = "fresh"
     suite: Launch | None = None  # the worker that makes the callables and values itself...
     objects: Mapping[str, Any] = field(default_factory=dict)  # ...or else those, to be pickled
+    name: str = ""  # as that worker knows it. The benchmark's own name has no secrets in it.
     test: RunningTest | None = None  # the test that they come from
     # Modules with these prefixes are imported for each job, so that more Timers share a worker.
     imported_late: tuple[str, ...] = ()

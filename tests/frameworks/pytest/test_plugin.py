@@ -175,10 +175,14 @@ def test_limits_slack_and_the_summary_under_xdist(spin):
     assert done.stdout.count("The `time` setting does not apply") == 1
 
 
-def test_another_environments_baseline_skips_on_a_laptop_and_fails_in_ci(spin):
+def test_another_environments_baseline_fails_unless_a_laptop_may_skip(spin):
     needed = spin.baselines()
     (folder,) = (spin.root / "artifacts" / "baselines").iterdir()
     folder.rename(folder.with_name("aarch64-gcc99.1"))
+    done = spin.pytest()
+    assert done.outcomes == {"failed": 1}
+    assert "--instrbench-update" in done.stdout and "--instrbench-may-skip" in done.stdout
+    spin.write({"pyproject.toml": "[tool.instrbench]\nmay-skip = true"})
     done = spin.pytest(CI="")
     assert done.outcomes == {"skipped": 1}
     assert "only for other environments: aarch64-gcc99.1" in done.stdout
@@ -188,6 +192,12 @@ def test_another_environments_baseline_skips_on_a_laptop_and_fails_in_ci(spin):
     assert done.outcomes == {"failed": 1}
     assert "git add artifacts/baselines" in done.stdout
     assert spin.baselines().items() > needed.items()
+
+    # A retry does not pass against what the failure wrote. A checkout of that file does.
+    assert spin.pytest(CI="true").outcomes == {"failed": 1}
+    for path in needed:
+        path.touch()
+    assert spin.pytest(CI="true").outcomes == {"passed": 1}
 
 
 def test_a_missing_or_damaged_baseline_and_a_second_unlabelled_check_say_what_to_do(project):
@@ -206,9 +216,14 @@ def test_a_missing_or_damaged_baseline_and_a_second_unlabelled_check_say_what_to
 
 
 @pytest.mark.parametrize(
-    ("ci", "outcome"), [({"CI": "false"}, "skipped"), ({"TF_BUILD": "True"}, "failed")]
+    ("ci", "outcome"),
+    [
+        ({}, "failed"),
+        ({"CI": "false", "PYTEST_ADDOPTS": "--instrbench-may-skip"}, "skipped"),
+        ({"TF_BUILD": "True", "PYTEST_ADDOPTS": "--instrbench-may-skip"}, "failed"),
+    ],
 )
-def test_without_valgrind_tests_skip_except_in_ci(project, ci, outcome):
+def test_without_valgrind_tests_fail_unless_a_laptop_may_skip(project, ci, outcome):
     project.write({"test_it.py": SPIN})
     done = project.pytest("--instrbench-save=run.json", PATH=str(project.root), **ci)
     assert done.outcomes == {outcome: 1}

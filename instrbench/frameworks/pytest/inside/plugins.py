@@ -29,6 +29,7 @@ from instrbench.frameworks.pytest.inside.benchmark_fixture import (
 MUTED = {
     "instrbench": ("instrbench",),
     "pytest_cov": ("no_cover",),
+    "pytest_dependency": ("dependency",),  # It would skip a test that runs without the others.
     "pytest_forked": ("forked",),
     "pytest_memray": ("limit_memory", "limit_leaks"),
     "pytest_randomly": (),

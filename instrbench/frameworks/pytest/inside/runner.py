@@ -114,6 +114,10 @@ class _Targets:
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         config.args[:] = self.paths
         vars(config.option).update(xmlpath=None, usepdb=False, trace=False, pyargs=False)
+        # The reports of pytest-html, pytest-json-report, Allure and pytest-reportlog.
+        vars(config.option).update(
+            htmlpath=None, json_report=False, allure_report_dir=None, report_log=None
+        )
 
 
 def _run_pytest(options: dict[str, Any], folder: str, flags: list[str], plugins: Any) -> int:
