@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import sys
-import sysconfig
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,7 +132,8 @@ class Repo:
         (folder / ".gitignore").write_text("*\n")
         self.python = str(folder / "bin" / "python")
         site = next(folder.glob("lib/*/site-packages"))
-        ours = sysconfig.get_path("purelib"), Path(instrbench.__file__).parent.parent
+        ours = [entry for entry in sys.path if entry.endswith("-packages")]
+        ours.append(Path(instrbench.__file__).parent.parent)
         (site / "instrbench.pth").write_text("".join(f"{place}\n" for place in ours))
         return site
 

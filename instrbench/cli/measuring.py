@@ -156,7 +156,10 @@ def revisions_from(flags: Flags) -> Revisions:
     # Naming the function is what these commands are for, so only the flag turns that off.
     explains = flags.get("python_functions") is not False
     suites = [path.resolve() for path in flags["suites"]]
-    return Revisions(Repository.around(Path.cwd()), measuring, gate, suites, explains).changing(
+    given = {name for name, value in flags.items() if value is not None}
+    given |= {"paths"} if suites else set()
+    repository = Repository.around(Path.cwd())
+    return Revisions(repository, measuring, gate, suites, explains, given).changing(
         build=gate.settings.build if flags["build"] is None else flags["build"],
         strict=gate.settings.strict,
         fail_on_improvement=gate.settings.fail_on_improvement,

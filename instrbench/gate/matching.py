@@ -34,7 +34,7 @@ def pair_up(base: Artifact, head: Artifact, renames: Mapping[str, str]) -> list[
 
     def current(name: str) -> str:
         # A rename may still be in the settings after the baseline has taken the new name.
-        new = _renamed(name, renames)
+        new = renamed_to(name, renames)
         return name if name in head or new in base else new
 
     old_parts, new_parts = _parts(base, current), _parts(head, str)
@@ -134,7 +134,7 @@ def match_unique(
     return found
 
 
-def _renamed(name: str, renames: Mapping[str, str]) -> str:
+def renamed_to(name: str, renames: Mapping[str, str]) -> str:
     """Follow a chain of renames. Renaming `sort` renames `sort[n=100]` too."""
     seen: set[str] = set()
     while name not in seen and len(seen) <= len(renames):

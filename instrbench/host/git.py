@@ -145,6 +145,24 @@ class Repository:
             return None
         return commit if commit.isalnum() else None
 
+    def find_file(self, revision: Revision, name: Path) -> bool:
+        """Whether a commit has this file or folder."""
+        return bool(git(self.top, "ls-tree", str(revision.commit), "--", f"./{name}"))
+
+    def changed(self, base: Revision, head: Revision, *, between: bool = False) -> set[Path]:
+        """The files in which two revisions differ, or also any of the commits `between` them."""
+        old, new = str(base.commit), head.commit or self.find("HEAD") or str(base.commit)
+        options = "--name-only", "--no-renames"
+        names = listed(self.top, "diff-tree", "-r", *options, old, new)
+        if between:
+            span = "--format=", "--no-show-signature", f"{old}..{new}", "--"
+            names += listed(self.top, "log", "-m", *options, *span)
+        if head.commit is None:
+            status = "status", "--porcelain", "--no-renames", "--untracked-files=all", "-z"
+            rows = git(self.top, *lfs_in_scratch(), *status).split("\0")[:-1]
+            names += (row[3:] for row in rows)
+        return set(map(Path, names))
+
     def shallow_hint(self) -> str:
         return _DEEPEN if git(self.top, "rev-parse", "--is-shallow-repository") == "true" else ""
 
@@ -152,6 +170,10 @@ class Repository:
         """The short hash and the subject."""
         subject = git(self.top, "log", "-1", "--no-show-signature", "--format=%s", commit, "--")
         return f"{commit[:7]} {subject}"
+
+    def header(self, commit: str) -> str:
+        """A commit as it is stored, with the parents that a shallow clone hides elsewhere."""
+        return git(self.top, "cat-file", "commit", commit).partition("\n\n")[0]
 
     def is_dirty(self) -> bool:
         """Whether the working tree holds uncommitted or untracked work."""
@@ -164,9 +186,10 @@ class Repository:
     def parents(self, commit: str) -> list[str]:
         return git(self.top, "rev-parse", f"{commit}^@").split()
 
-    def merge_base(self, first: str, second: str) -> str | None:
+    def merge_base(self, first: str, *others: str) -> str | None:
+        """Where `first` forked from the other commit, or from a merge of the others."""
         try:
-            return git(self.top, "merge-base", first, second)
+            return git(self.top, "merge-base", first, *others)
         except ReadError:
             return None
 

@@ -11,7 +11,7 @@ from instrbench.results.names import owner_of
 from instrbench.workflows import bisection
 from instrbench.workflows.bisection import Crossing
 from instrbench.workflows.revisions import Revisions
-from instrbench.workflows.sides.build import BuildError
+from instrbench.workflows.sides.checkout import BuildError
 from instrbench.workflows.sides.side import Side
 from instrbench.workflows.sides.suite import Suite
 
@@ -24,13 +24,13 @@ def bisect(revisions: Revisions, good: str, bad: str, improved: bool) -> tuple[D
     first, last = repository.resolve(good), repository.resolve(bad)
     assert first.commit is not None and last.commit is not None
     _check_order(repository, first.commit, last.commit)
-    suite = revisions.suite_of(last)
+    suite = revisions.suite_of(last, first, between=True)
     old, new = revisions.count_pair(first, last, suite)
     result = revisions.diff(old, new)
     if names := _crossed(result, improved):
         ends = {first.commit: old, last.commit: new}
         explaining = revisions.changing(python_functions=revisions.explains)
-        search = _Search(explaining, suite, names, improved, ends)
+        search = _Search(explaining, suite, new, names, improved, ends)
         search.by_clock = any(result[name].is_decided_by_time for name in names)
         found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
         if not search.by_clock and not search.is_confirmed(found):
@@ -55,12 +55,13 @@ class _Search:
         self,
         revisions: Revisions,
         suite: Suite,
+        head: Side,
         names: list[str],
         improved: bool,
         ends: dict[str, Side],
     ) -> None:
         self.revisions, self.suite, self.names = revisions, suite, names
-        self.improved = improved
+        self.head, self.improved = head, improved
         self.by_clock = False
         self.timed: dict[tuple[str, str], Diff | None] = {}
         self.sides: dict[str, Side | None] = dict(ends)
@@ -114,7 +115,9 @@ class _Search:
         if (old, new) not in self.timed:
             base, head = Revision(old[:7], old), Revision(new[:7], new)
             try:
-                sides = self.revisions.count_pair(base, head, self.suite, self.owners.__contains__)
+                sides = self.revisions.count_two(
+                    base, head, self.suite, self.head, self.owners.__contains__
+                )
                 self.timed[old, new] = self.revisions.diff(*sides, self.names.__contains__)
             except BuildError:
                 self._say_skipped(new, "it does not build")
@@ -132,7 +135,7 @@ class _Search:
             revision = Revision(commit[:7], commit)
             try:
                 side = self.revisions.changing(time=False).count(
-                    revision, self.suite, self.owners.__contains__
+                    revision, self.suite, self.head, self.owners.__contains__
                 )
             except BuildError:
                 self._say_skipped(commit, "it does not build")

@@ -12,7 +12,7 @@ from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.figures import MEMORY_FIGURES
 from instrbench.settings import Settings
 from instrbench.workflows.revisions import Revisions
-from instrbench.workflows.sides.build import BuildError
+from instrbench.workflows.sides.checkout import BuildError
 from instrbench.workflows.sides.side import Side, pin_notes
 
 _BRANCH_EVENTS = ("Bc", "Bcm", "Bi", "Bim")
@@ -32,7 +32,7 @@ def count_commits(
     if settings.time and not save:
         announce("Nothing is timed: a history shows no times, but --save stores them.")
     revisions = revisions.changing(time=settings.time and bool(save), **_needs(followed, settings))
-    suite = revisions.suite_of(commits[-1])
+    suite = revisions.suite_of(commits[-1], commits[0], between=True)
     sides: list[Side] = []
     runs: list[Artifact] = []
     skipped: list[str] = []
@@ -41,9 +41,10 @@ def count_commits(
     for number, revision in reversed(list(enumerate(commits, start=1))):
         is_newest = number == len(commits)
         try:
-            side = revisions.count(
-                revision, suite, None if is_newest else revisions.measuring.wants
-            )
+            if is_newest:
+                side = revisions.count_head(revision, suite)
+            else:
+                side = revisions.count(revision, suite, sides[-1], revisions.measuring.wants)
         except BuildError as error:
             if is_newest:
                 raise

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from instrbench.errors import ReadError
 from instrbench.gate.result import Diff, Verdict
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.words import plural
@@ -9,12 +10,35 @@ from instrbench.workflows.revisions import Revisions
 
 
 def compare(revisions: Revisions, base_ref: str, head_ref: str | None = None) -> Diff:
-    """Count the head's suite in both revisions. The default head is the working tree."""
+    """Count the head's suite in both revisions.
+
+    The default head is the working tree, and the base is then where that forked from `base_ref`.
+    """
     repository = revisions.repository
-    base = repository.resolve(base_ref)
+    named = repository.resolve(base_ref)
+    base = _fork(repository, named) if head_ref is None else named
     head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
-    result = revisions.diff(*revisions.count_pair(base, head, revisions.suite_of(head)))
+    result = revisions.diff(*revisions.count_pair(base, head, revisions.suite_of(head, base)))
+    if base != named:
+        result = result.with_notes(f"The base is {base.name}, where HEAD forked from {named.name}.")
     return result.with_notes(*_history(repository, base, head, result))
+
+
+def _fork(repository: Repository, named: Revision) -> Revision:
+    """The last commit of `named` that the working tree has, also in the middle of a merge."""
+    assert named.commit is not None
+    heads = list(filter(None, map(repository.find, ("HEAD", "MERGE_HEAD"))))
+    if fork := repository.merge_base(named.commit, *heads) if heads else named.commit:
+        return named if fork == named.commit else Revision(fork[:7], fork)
+    # A shallow clone cannot tell. CI jobs fetch the one commit that they know to be the fork.
+    hint = repository.shallow_hint()
+    is_hash = named.commit.startswith(named.name)
+    if hint and (is_hash or f"\nparent {named.commit}\n" in repository.header(heads[0])):
+        return named
+    raise ReadError(
+        f"The commit at which HEAD forked from {named.name} was not found. "
+        + (hint or f"To compare the two as they are, name both: `compare {named.name} HEAD`.")
+    )
 
 
 def _history(repository: Repository, base: Revision, head: Revision, result: Diff) -> Iterator[str]:

@@ -1,10 +1,10 @@
 """Counting one suite in several git revisions, for `compare`, `bisect` and `history`."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from instrbench.errors import SuiteError
 from instrbench.gate.matching import pair_up
@@ -13,25 +13,19 @@ from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
 from instrbench.host.words import some
 from instrbench.measure import timing
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, by_result, narrowed
-from instrbench.measure.run import side_by_side
+from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.valgrind import find_valgrind
 from instrbench.report import cells
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import Selection, covered
+from instrbench.settings import Settings
 from instrbench.workflows import clock
 from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
-from instrbench.workflows.sides.project import Project
-from instrbench.workflows.sides.side import Recorder, Side, conclude, pin_notes
+from instrbench.workflows.sides.base import Base
+from instrbench.workflows.sides.project import Built, Project
+from instrbench.workflows.sides.side import Counted, Side, count, pin_notes, with_shared_files
 from instrbench.workflows.sides.suite import Suite, find_suite
-
-
-class Counted(NamedTuple):
-    """A side whose checkout still exists, so that its benchmarks can run again."""
-
-    side: Side
-    benchmarks: Sequence[Benchmark[Any]]  # those that were counted
 
 
 @dataclass(frozen=True)
@@ -43,6 +37,7 @@ class Revisions:
     gate: Gate
     suites: Sequence[Path] = ()  # of --suite, in the working tree
     explains: bool = True  # whether to divide a count that changed among Python functions
+    flags: Collection[str] = ()  # the settings that the command line has set for all revisions
 
     def changing(self, **settings: Any) -> "Revisions":
         """A copy that counts and gates with these settings changed."""
@@ -50,65 +45,43 @@ class Revisions:
         measuring = replace(self.measuring, settings=changed)
         return replace(self, measuring=measuring, gate=replace(self.gate, settings=changed))
 
-    def suite_of(self, head: Revision) -> Suite:
+    def suite_of(self, head: Revision, base: Revision, *, between: bool = False) -> Suite:
+        """The head's suite, to be counted in `base`, or in the commits `between` the two too."""
         find_valgrind()
         settings, cwd = self.measuring.settings, Path.cwd()
         paths = self.suites or settings.paths
         searches = [paths] if paths else [[cwd], [project_root(cwd)]]
+        changed = self.repository.changed(base, head, between=between)
         holder = WORKING_TREE if self.suites else head
-        return find_suite(self.repository, holder, searches, settings.framework)
+        return find_suite(self.repository, head, searches, settings.framework, changed, holder)
 
-    def count_pair(
-        self, base: Revision, head: Revision, suite: Suite, wanted: Selection | None = None
-    ) -> tuple[Side, Side]:
+    def count_pair(self, base: Revision, head: Revision, suite: Suite) -> tuple[Side, Side]:
         """Count both. Then, while both checkouts exist, run the passes for what changed."""
         untimed = self.changing(time=False)
-        with (
-            untimed.counted(head, suite, wanted) as new,
-            untimed.counted(base, suite, wanted or self.measuring.wants) as old,
-        ):
-            renames = {**self.gate.settings.renames, **self.gate.renames}
-            changed = [
-                (pair.base_name or pair.name, pair.name)
-                for pair in pair_up(old.side.artifact, new.side.artifact, renames)
-                if pair.base and pair.head and not (pair.base.error or pair.head.error)
-                if pair.base.counts() != pair.head.counts()
-            ]
-            if self.explains and not self.measuring.settings.python_functions:
-                old = self._with_python_functions(old, {name for name, _ in changed})
-                new = self._with_python_functions(new, {name for _, name in changed})
-            if self.measuring.settings.time is not False:
-                return self._with_times(old, new)
-            return old.side, new.side
+        with ExitStack() as stack:
+            built = stack.enter_context(self._project.head(head, suite))
+            chosen = self.measuring.choose(built.benchmarks)
+            older = untimed._base(base, suite, stack, built.settings or self.measuring.settings)
+            new = untimed._count_head(built, chosen, suite)
+            return self._with_passes(older.count(new.side, self.measuring.wants), new)
 
-    def count(self, revision: Revision, suite: Suite, wanted: Selection | None = None) -> Side:
-        with self.counted(revision, suite, wanted) as counted:
-            return counted.side
+    def count_head(self, head: Revision, suite: Suite) -> Side:
+        with self._project.head(head, suite) as built:
+            return self._count_head(built, self.measuring.choose(built.benchmarks), suite).side
 
-    @contextmanager
-    def counted(
-        self, revision: Revision, suite: Suite, wanted: Selection | None = None
-    ) -> Iterator[Counted]:
-        """Count the head, or with `wanted` those benchmarks in another revision."""
-        recorder = Recorder()
-        options = replace(self.measuring.options, record_files=recorder)
-        measuring = replace(self.measuring, options=options)
-        if measuring.profiles:
-            folder = measuring.profiles / (revision.commit or "working-tree")[:12]
-            measuring = replace(measuring, profiles=folder)
-        title = self.repository.title(revision.commit) if revision.commit else "the working tree"
-        options.announce(f"Counting {title}")
-        project = Project(self.repository, measuring.search(Path.cwd()))
-        with project.built(revision, suite, is_head=wanted is None) as built:
-            everything = built.benchmarks
-            chosen = narrowed(everything, wanted) if wanted else measuring.choose(everything)
-            if (artifact := measuring.count(chosen)).partial:
-                raise KeyboardInterrupt
-            if not wanted and artifact and not any(map(self._selection(artifact), artifact)):
-                raise SuiteError(
-                    f"No region matches -k {measuring.keywords!r}. Use one of {some(artifact, 8)}."
-                )
-            yield Counted(conclude(built, artifact, recorder.used), chosen)
+    def count_two(
+        self, older: Revision, newer: Revision, suite: Suite, head: Side, wanted: Selection
+    ) -> tuple[Side, Side]:
+        """Count two commits before the head, with the passes of `count_pair`."""
+        untimed = self.changing(time=False)
+        with ExitStack() as stack:
+            old, new = (untimed._base(r, suite, stack).count(head, wanted) for r in (older, newer))
+            return self._with_passes(old, new)
+
+    def count(self, commit: Revision, suite: Suite, head: Side, wanted: Selection) -> Side:
+        """Count the head's benchmarks in another commit."""
+        with ExitStack() as stack:
+            return self._base(commit, suite, stack).count(head, wanted).side
 
     def diff(self, base: Side, head: Side, selected: Selection | None = None) -> Diff:
         selected = selected or self._selection(head.artifact)
@@ -122,6 +95,42 @@ class Revisions:
                 notes.append(f"Why {name} failed in the base: {cells.shorten(cause, 200)}")
         return result.with_notes(*notes)
 
+    @property
+    def _project(self) -> Project:
+        return Project(self.repository, self.measuring.search(Path.cwd()), self.flags)
+
+    def _base(
+        self, revision: Revision, suite: Suite, stack: ExitStack, heads: Settings | None = None
+    ) -> Base:
+        return Base(self._project, revision, suite, self.measuring, self.gate, stack, heads)
+
+    def _count_head(self, built: Built, chosen: Sequence[Benchmark[Any]], suite: Suite) -> Counted:
+        commit, options = built.copy.revision.commit, self.measuring.options
+        options.announce(
+            f"Counting {self.repository.title(commit) if commit else 'the working tree'}"
+        )
+        head = count(built, chosen, self.measuring)
+        if (artifact := head.side.artifact) and not any(map(self._selection(artifact), artifact)):
+            raise SuiteError(
+                f"No region matches -k {self.measuring.keywords!r}. Use one of {some(artifact, 8)}."
+            )
+        return with_shared_files(head, built.copy, suite, options)
+
+    def _with_passes(self, old: Counted, new: Counted) -> tuple[Side, Side]:
+        renames = {**self.gate.settings.renames, **self.gate.renames}
+        changed = [
+            (pair.base_name or pair.name, pair.name)
+            for pair in pair_up(old.side.artifact, new.side.artifact, renames)
+            if pair.base and pair.head and not (pair.base.error or pair.head.error)
+            if pair.base.counts() != pair.head.counts()
+        ]
+        if self.explains and not self.measuring.settings.python_functions:
+            old = old.with_python_functions({name for name, _ in changed}, self.measuring.options)
+            new = new.with_python_functions({name for _, name in changed}, self.measuring.options)
+        if self.measuring.settings.time is not False:
+            return self._with_times(old, new)
+        return old.side, new.side
+
     def _selection(self, head: Artifact) -> Selection:
         """What -k selects, and a program that failed before it gave the selected regions."""
         failed = {name for name, stats in head.items() if stats.error is not None}
@@ -132,19 +141,3 @@ class Revisions:
         selected, options = self._selection(new.side.artifact), self.measuring.options
         before, after = clock.add_times(base, head, self.gate, selected, options)
         return old.side.with_results(before), new.side.with_results(after)
-
-    def _with_python_functions(self, counted: Counted, names: Collection[str]) -> Counted:
-        artifact = counted.side.artifact
-
-        def divide(benchmark: Benchmark[Any], options: RunOptions) -> Results:
-            assert benchmark.target.python_functions is not None
-            stats = artifact[benchmark.name]
-            return benchmark.target.python_functions(benchmark, options, {benchmark.name: stats})
-
-        undivided = [
-            benchmark
-            for name, benchmark in by_result(counted.benchmarks).items()
-            if name in names and benchmark.target.python_functions and not artifact[name].call_tree
-        ]
-        divided = side_by_side(undivided, divide, self.measuring.options, "explaining")
-        return counted._replace(side=counted.side.with_results(divided))

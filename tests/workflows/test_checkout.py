@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from git_projects import Repo
@@ -10,7 +11,7 @@ from instrbench.errors import ReadError
 from instrbench.host.git import WORKING_TREE, Repository, git
 from instrbench.workflows.sides.checkout import checkout
 from instrbench.workflows.sides.lfs import POINTERS_ONLY
-from instrbench.workflows.sides.suite import Overlay, find_suite
+from instrbench.workflows.sides.suite import Overlay, replace_file
 
 
 def files(tree):
@@ -73,11 +74,10 @@ def test_the_suite_is_never_written_through_a_link_of_the_base(repo, tmp_path, l
     (repo.top / link).unlink()
     repo.write(dict.fromkeys(suite, "new"))
     repository, before = Repository(repo.top), outside.state()
-    kept = find_suite(repository, WORKING_TREE, [[repo.top]], None)
     with checkout(repository, repository.resolve("HEAD")) as copy:
-        overlay = Overlay(copy, kept)
+        aside = Overlay(repo.top, tuple(map(Path, suite))).lay(copy)
         assert [(copy.tree / name).read_text() for name in suite] == ["new", "new"]
-        assert overlay.withdraw(None)
+        replace_file(aside[Path(suite[1])], copy, Path(suite[1]))
         assert (copy.tree / suite[1]).read_text() == "precious"
     assert outside.state() == before
 
@@ -153,22 +153,3 @@ def test_lfs_files_are_real_on_both_sides_and_git_is_only_read(repo, tmp_path):
     (tmp_path / "unreachable").rename(repo.top)
     clone.follow(str(error.value), "git ")
     assert content(clone, "HEAD~1") == "old"
-
-
-def test_a_change_to_asvs_settings_is_no_change_to_the_benchmarks(repo):
-    def project(python, body):
-        return {
-            "asv.conf.json": f'{{"pythons": ["{python}"]}}',
-            "benchmarks/__init__.py": "",
-            "benchmarks/joins.py": f"def time_join():\n    {body}\n",
-        }
-
-    repo.write(project("3.11", "pass"))
-    repo.git("add", "-A")
-    repo.git("commit", "-m", "Add benchmarks")
-    repo.write(project("3.12", "return"))
-    repository = Repository(repo.top)
-    suite = find_suite(repository, WORKING_TREE, [[repo.top]], None)
-    with checkout(repository, repository.resolve("HEAD")) as copy:
-        (note,) = Overlay(copy, suite).notes()
-    assert note.startswith("The head changed benchmarks/joins.py, and")

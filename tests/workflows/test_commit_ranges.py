@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 from git_projects import QuickRepo
+from instrbench.workflows.sides.build import BuildError
 from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact
 from instrbench.workflows.revisions import Counted, Revisions
-from instrbench.workflows.sides.build import BuildError
 from instrbench.workflows.sides.side import Side
 
 FAILS = None  # in place of a benchmark's count

@@ -58,17 +58,100 @@ def test_a_suite_that_the_head_shrank_or_deleted_hides_nothing_and_is_pointed_ou
     done = repo.run("compare", "HEAD")
     said = " ".join(done.out.split())
     assert done.returncode == 3
-    assert "The head changed benchmarks/bench_c.py, benchmarks/inputs.py, and its version" in said
-    assert "The head has no benchmarks/bench_gone.py, so" in said
+    assert "Both sides ran the head's version of benchmarks/bench_c.py, benchmarks/inputs" in said
+    assert said.endswith("FAILED: 1 regressed, 1 missing")
 
 
-def test_inputs_among_the_products_files_are_pointed_out(tmp_path):
-    suite = "import sizes\nopen('words.txt')\n" + textwrap.dedent(C_SUITE).replace("../", "")
-    files = {"kernel.c": kernel(1000), "sizes.py": "N = 1", "words.txt": "a", "NEWS.txt": ""}
-    repo = QuickRepo.create(tmp_path / "repo", files | {"bench_c.py": suite})
-    repo.write({name: text + "0" for name, text in files.items()} | {"kernel.c": kernel(1001)})
-    done = repo.run("compare", "HEAD")
-    assert "The head changed sizes.py, words.txt, and each side used its own" in done.out
+def test_smaller_inputs_among_the_products_files_hide_nothing_either(tmp_path):
+    suite = textwrap.dedent(C_SUITE).replace("../", "")
+    suite = suite.replace('"spin();"', '"spin();" * int(open("calls.txt").read())')
+    files = {"kernel.c": kernel(1000), "calls.txt": "4", "bench_c.py": suite}
+    repo = QuickRepo.create(tmp_path / "repo", files)
+    repo.write({"kernel.c": kernel(2000), "calls.txt": "1"})
+    row = repo.rows("compare", "HEAD", status=3)["spin"]
+    assert row["head"] / row["base"] == pytest.approx(2, rel=0.02)
+
+
+def test_what_the_head_drops_is_missing_and_what_it_renames_is_still_gated(tmp_path):
+    def project(steps, function, tests):
+        text = "".join(f"{mark}\ndef test_{n}(benchmark): benchmark({c})\n" for mark, n, c in tests)
+        return {
+            "llm_bench/__init__.py": f"def {function}(): return sum(range({steps}))\n",
+            "llm_bench/test_it.py": f"import llm_bench, pytest\n{text}",
+        }
+
+    skip = "@pytest.mark.skip"
+    tests = [("", "call", "llm_bench.work"), ("", "skipped", "int"), ("", "deleted", "dict")]
+    tests += [(skip, "never", "int"), ("", "old", "sorted, range(9)"), ("", "input", "list, 'a'")]
+    repo = QuickRepo.create(tmp_path / "repo", project(1000, "work", tests))
+    tests = [("", "call", "llm_bench.total"), (skip, "skipped", "int"), ("", "added", "set")]
+    tests += [("", "moved", "sorted, range(9)"), ("", "input", "list, 'abcdefg'")]
+    repo.write(project(3000, "total", tests))
+    rows = repo.rows("compare", "HEAD", "--no-python-functions", "--no-time", status=3)
+    assert {name.partition("::test_")[2]: row["verdict"] for name, row in rows.items()} == {
+        "call": "regressed",
+        "skipped": "missing",
+        "deleted": "missing",
+        **dict.fromkeys(("added", "moved", "input"), "unchanged"),
+    }
+
+
+@pytest.mark.parametrize("edit", ["delete", "narrow", "rename"])
+def test_a_benchmark_cannot_leave_the_gate_unnoticed(repo, edit):
+    other = C_SUITE.replace("spin =", "other =").replace("spin();", "spin(); spin();")
+    repo.commit({"more/bench_other.py": other})
+    if edit == "narrow":
+        repo.write({"instrbench.toml": 'paths = ["benchmarks"]'})
+    elif edit == "delete":
+        (repo.top / "more/bench_other.py").unlink()
+    else:
+        renamed = other.replace("other =", "next =").replace("spin(); spin();", "twice();")
+        twice = kernel(3000).replace("spin", "twice")
+        repo.write({"more/bench_other.py": renamed.replace("void spin", "void twice")})
+        repo.write({"kernel.c": kernel(1000) + twice, "instrbench.toml": 'renames.other = "next"'})
+    rows = repo.rows("compare", "HEAD", status=3)
+    failed = {name: row["verdict"] for name, row in rows.items() if name != "spin"}
+    assert failed == ({"next": "regressed"} if edit == "rename" else {"other": "missing"})
+
+
+def test_each_side_is_built_by_its_own_setting_unless_that_is_broken(tmp_path):
+    files = program_with_regions(1000)
+    repo = QuickRepo.create(tmp_path / "repo", files)
+    repo.write({"instrbench.toml": files["instrbench.toml"].replace("-O2", "-O0")})
+    assert repo.rows("compare", "HEAD", status=3)["tool"]["verdict"] == "regressed"
+    assert repo.rows("compare", "HEAD", "--build", files["instrbench.toml"][9:-1], status=0)
+    for broken in ("build = 'false'", "build = "):
+        repo.commit({"instrbench.toml": broken})
+        repo.write(program_with_regions(2000))
+        assert repo.rows("compare", "HEAD", status=3)["tool/small"]["verdict"] == "regressed"
+        repo.write(files)
+
+
+def test_one_revision_starts_where_the_branch_forked(repo):
+    repo.git("branch", "work")
+    repo.commit({"kernel.c": kernel(1500)})
+    repo.git("switch", "-q", "work")
+    repo.commit({"README": ""})
+    repo.write({"kernel.c": kernel(1200)})
+    row = repo.rows("compare", "main", status=3)["spin"]
+    assert row["head"] / row["base"] == pytest.approx(1.2, abs=0.01)
+    repo.git("restore", "kernel.c")
+    assert repo.rows("compare", "main", "HEAD", status=0)["spin"]["verdict"] == "improved"
+    repo.git("merge", "-q", "--no-commit", "main")
+    assert repo.rows("compare", "main", status=0)
+
+
+def test_a_fork_that_cannot_be_found_is_not_guessed(repo, tmp_path):
+    repo.git("branch", "work")
+    repo.commit({"kernel.c": kernel(1500)})
+    repo.git("switch", "-q", "work")
+    repo.commit({"kernel.c": kernel(1200)})
+    repo.git("clone", "-q", "--depth=1", "--no-single-branch", repo.top.as_uri(), tmp_path / "c")
+    clone = QuickRepo(tmp_path / "c")
+    done = clone.run("compare", "main")
+    assert done.returncode == 1
+    clone.follow(done.err, "git fetch --unshallow")
+    assert clone.rows("compare", "main", status=3)
 
 
 def test_a_helper_that_needs_the_heads_code_gives_way_to_the_bases_own(repo):
@@ -77,7 +160,7 @@ def test_a_helper_that_needs_the_heads_code_gives_way_to_the_bases_own(repo):
     repo.write({"kernel.c": kernel(2000), "benchmarks/inputs.py": "import fresh", "fresh.py": ""})
     done = repo.run("compare", "HEAD")
     assert done.returncode == 3
-    assert "that revision's own suite was counted" in " ".join(done.out.split())
+    assert "its own suite was counted" in " ".join(done.out.split())
 
 
 def test_a_region_that_triples_fails_though_the_whole_program_hardly_moves(tmp_path):
@@ -117,7 +200,7 @@ def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
     extra = "from instrbench import Timer\nimport table\n"
     extra += "extra = Timer('keep(1);', language='c', sources=['../extra.c'])\n"
     files = {
-        "sizes.py": "",
+        "sizes.py": "def size(): pass",
         "extra.c": "int x;",
         "benchmarks/table.py": "",
         "kernel.c": kernel(1100),
@@ -126,9 +209,7 @@ def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
     done = repo.run("compare", "HEAD~1")
     assert done.returncode == 3
     assert "FAILED: 1 regressed, 2 new" in done.out
-    assert re.search(
-        r"named 'sizes'.*\), so that revision's own version of it was counted", done.out
-    )
+    assert re.search(r"named 'sizes'.*\), so its own version was counted", done.out)
     assert "Why extra failed in the base: The source ../extra.c was not found" in done.out
 
 
@@ -203,7 +284,7 @@ def test_a_shallow_clone_works_as_far_as_it_reaches(repo, tmp_path):
     done = clone.run("compare", "old")
     assert done.returncode == 1
     clone.follow(done.err, "git fetch --unshallow")
-    assert clone.git("rev-parse", "old^{commit}") == repo.git("rev-parse", "old")
+    assert clone.git("rev-parse", "origin/old") == repo.git("rev-parse", "old")
 
 
 def test_a_linked_worktree_works_from_a_hook(repo, tmp_path):

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from instrbench.errors import ReadError
+from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.git import Repository, Revision, git, has_object, listed
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.python.search_path import is_installed, is_standard, real
@@ -21,6 +21,10 @@ _WHOLE = (
     *("-c", "core.splitIndex=false"),
 )
 _SUBMODULE = "160000"
+
+
+class BuildError(MeasurementError):
+    """One revision does not build, or its benchmarks cannot be loaded."""
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,7 @@ from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.program.invocation import Command
 from instrbench.measure.python import search_path
 from instrbench.measure.python.search_path import real
-from instrbench.workflows.sides.build import BuildError
-from instrbench.workflows.sides.checkout import Checkout, files_under
+from instrbench.workflows.sides.checkout import BuildError, Checkout, files_under
 from instrbench.workflows.sides.metadata import declared_names, is_product, normalised
 
 _SOURCE_FOLDERS = ("", "src", "lib", "python")

@@ -1,22 +1,32 @@
 """Making one revision ready to count: checked out, given the suite, built and loaded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from instrbench.errors import SuiteError
+from instrbench.errors import ReadError, SuiteError, UsageError
 from instrbench.frameworks.find import find_benchmarks, on_disk
 from instrbench.frameworks.search import NoBenchmarkError, Search, SuiteImportError
-from instrbench.host.git import Repository, Revision
-from instrbench.host.project import project_root
+from instrbench.host.git import Repository, Revision, git, is_ignored, neutral_environment
+from instrbench.host.project import BuildFailed, project_root, run_build
+from instrbench.host.scratch import new_folder
 from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, say_nothing
+from instrbench.settings import Settings, load_settings
 from instrbench.workflows.sides import generated, metadata, packages
-from instrbench.workflows.sides.build import BuildError, build
-from instrbench.workflows.sides.checkout import Checkout, checkout, make_folder
-from instrbench.workflows.sides.suite import Overlay, Suite
+from instrbench.workflows.sides.checkout import (
+    BuildError,
+    Checkout,
+    checkout,
+    make_folder,
+    remove_file,
+)
+from instrbench.workflows.sides.suite import Overlay, Suite, replace_file
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class Built:
     """A revision whose benchmarks can be counted, for as long as its checkout exists."""
 
     copy: Checkout
+    settings: Settings | None  # the revision's own, without flags. None if they cannot be read.
     benchmarks: Sequence[Benchmark[Any]]
     installed: packages.Installed
     lacking: Mapping[Path, Path]  # generated files that a head lacks, and where the user's are
@@ -31,70 +42,119 @@ class Built:
     copied: Sequence[Path]  # generated files that it was given
     pins: Mapping[str, bytes] | None  # None where the build has installed its dependencies
     notes: Sequence[str]
+    # The changed files that were left out, since they cannot be loaded, and why.
+    dropped: Mapping[Path, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Project:
     repository: Repository
     search: Search  # in the user's tree
-
-    @property
-    def build(self) -> str | None:
-        return self.search.settings.build
-
-    @property
-    def build_folder(self) -> Path:
-        """Where the build runs, as a folder of the user's tree."""
-        file, top = self.search.settings.file, self.repository.top
-        folder = file.parent if file else project_root(self.search.cwd)
-        return folder if folder.is_relative_to(top) else top
+    flags: Collection[str]  # the settings that the command line has set for all revisions
 
     @contextmanager
-    def built(self, revision: Revision, suite: Suite, *, is_head: bool) -> Iterator[Built]:
-        """Check out and build a revision.
+    def head(self, revision: Revision, suite: Suite) -> Iterator[Built]:
+        """Check out, build and load the revision whose suite is counted."""
+        with checkout(self.repository, revision) as copy:
+            own = self._own_settings(copy)
+            suite.added.lay(copy)
+            built, search = self._prepare(copy, own, self.search.settings, is_head=True)
+            yield _load_head(built, suite, search)
 
-        If the head's suite fails there, use the revision's own.
+    @contextmanager
+    def base(
+        self, revision: Revision, suite: Suite, overlay: Overlay, heads: Settings | None
+    ) -> Iterator[Built]:
+        """Do the same for another revision, with `overlay` laid over it.
+
+        Given the settings of the head, it also loads the benchmarks that only its own select.
         """
         with checkout(self.repository, revision) as copy:
-            overlay, pins = Overlay(copy, suite), metadata.pins(copy)
-            notes: list[str] = []
-            self._build(overlay, None if is_head else notes)
-            environment = list(packages.built_environment(copy, copy.relocate(self.build_folder)))
-            installed = packages.find_installed(copy, self.search.cwd)
-            lacking = generated.find_lacking(copy, installed)
-            copied = generated.copy_constants(copy, lacking)
-            lacking = {name: lacking[name] for name in lacking if name not in copied}
-            search = replace(
-                self.search,
-                cwd=make_folder(copy.tree, self.search.cwd.relative_to(copy.top)),
-                relocate=copy.relocate,
-                first=packages.own_folders(copy, installed, environment),
-                announce=self.search.announce if is_head else say_nothing,
-            )
-            if is_head:
-                benchmarks = _load_head(overlay, search, lacking)
-            else:
-                benchmarks = _load_base(overlay, search, notes)
-                notes += overlay.notes()
-            benchmarks = [packages.with_own_folders(copy, search.first, b) for b in benchmarks]
-            # What a build does not make may be left over, and an older revision may not need it.
-            from_wheels = {n: file for n, file in lacking.items() if not copy.is_users(file)}
-            needed = (from_wheels if self.build else lacking) if is_head else {}
-            shared = None if environment else pins
-            lacking = lacking if is_head else {}
-            yield Built(copy, benchmarks, installed, lacking, needed, copied, shared, notes)
+            own, settings, paths = self._own_settings(copy), self.search.settings, suite.paths
+            if own and heads:
+                settings, paths = self._own_scope(own, heads, paths)
+            laid = overlay.lay(copy)
+            built, search = self._prepare(copy, own, settings, is_head=False)
+            # Without an overlay, a file that the head has fixed or deleted may be broken.
+            instead = laid if overlay.names else dict.fromkeys(suite.changed)
+            yield _load_base(built, paths, search, dict(instead))
 
-    def _build(self, overlay: Overlay, notes: list[str] | None) -> None:
-        if not self.build:
-            return
+    def _own_settings(self, copy: Checkout) -> Settings | None:
+        """A revision's settings, with their paths in the user's tree."""
+        users = load_settings(self.search.cwd)
+        is_shared = users.file and (not copy.is_users(users.file) or is_ignored(users.file))
+        if copy.revision.commit is None or is_shared:
+            return users
         try:
-            build(overlay.copy, self.build, self.build_folder)
+            own = load_settings(copy.relocate(self.search.cwd))
+        except (UsageError, ReadError):
+            return None
+        if not own.file or not own.file.is_relative_to(copy.tree):
+            return Settings()
+        file, *paths = (copy.top / os.path.relpath(p, copy.tree) for p in (own.file, *own.paths))
+        return replace(own, file=file, paths=tuple(map(Path, map(os.path.normpath, paths))))
+
+    def _own_scope(
+        self, own: Settings, heads: Settings, paths: Sequence[Path]
+    ) -> tuple[Settings, Sequence[Path]]:
+        """Where to look for a base's benchmarks, so that the head's settings cannot hide any."""
+        settings = self.search.settings
+        if own.framework != heads.framework and "framework" not in self.flags:
+            settings = replace(settings, framework=None)
+        if own.framework_args != heads.framework_args and "framework_args" not in self.flags:
+            settings = replace(settings, framework_args=own.framework_args)
+        if own.paths != heads.paths and "paths" not in self.flags:
+            both = dict.fromkeys([*paths, *(own.paths or [self.search.cwd])])
+            paths = [path for path in both if both.keys().isdisjoint(path.parents)]
+        return settings, paths
+
+    def _prepare(
+        self, copy: Checkout, own: Settings | None, settings: Settings, *, is_head: bool
+    ) -> tuple[Built, Search]:
+        """Build a checkout, and say how to look for its benchmarks."""
+        pins, notes = metadata.pins(copy), list[str]()
+        folder = self._build(copy, own, None if is_head else notes)
+        environment = list(packages.built_environment(copy, folder or self._folder(copy, settings)))
+        installed = packages.find_installed(copy, self.search.cwd)
+        lacking = generated.find_lacking(copy, installed)
+        copied = generated.copy_constants(copy, lacking)
+        lacking = {name: lacking[name] for name in lacking if name not in copied and is_head}
+        # What a build does not make may be left over from an older one.
+        needed = {n: file for n, file in lacking.items() if not (folder and copy.is_users(file))}
+        search = replace(
+            self.search,
+            cwd=make_folder(copy.tree, self.search.cwd.relative_to(copy.top)),
+            settings=settings,
+            relocate=copy.relocate,
+            first=packages.own_folders(copy, installed, environment),
+            announce=self.search.announce if is_head else say_nothing,
+        )
+        shared = None if environment else pins
+        return Built(copy, own, (), installed, lacking, needed, copied, shared, notes), search
+
+    def _build(self, copy: Checkout, own: Settings | None, notes: list[str] | None) -> Path | None:
+        """Run the revision's own command, else the user's. Return the folder in which it ran."""
+        users = self.search.settings
+        chosen = own if own and own.build and "build" not in self.flags else users
+        if not chosen.build:
+            return None
+        try:
+            _run(copy, chosen.build, self._folder(copy, chosen))
         except BuildError:
-            if notes is None or not (instead := overlay.withdraw(None)):
+            # The change may be the one that repairs the command.
+            if notes is None or not users.build or users.build == chosen.build:
                 raise
-            build(overlay.copy, self.build, self.build_folder)
-            name = overlay.copy.revision.name
-            notes.append(f"{name} does not build with the head's suite, so {instead}.")
+            git(copy.tree, "clean", "-qffdX")
+            _run(copy, users.build, self._folder(copy, chosen := users))
+            notes.append(
+                f"The `build` setting of {copy.revision.name} fails, so it was built with yours."
+            )
+        return self._folder(copy, chosen)
+
+    def _folder(self, copy: Checkout, settings: Settings) -> Path:
+        """The folder of the copy in which the build of these settings runs."""
+        folder = settings.file.parent if settings.file else project_root(self.search.cwd)
+        return copy.tree / (folder.relative_to(copy.top) if copy.top in folder.parents else "")
 
 
 def lacking_hint(copy: Checkout, lacking: Mapping[Path, Path]) -> Iterator[str]:
@@ -111,34 +171,82 @@ def lacking_hint(copy: Checkout, lacking: Mapping[Path, Path]) -> Iterator[str]:
         )
 
 
-def _load_head(
-    overlay: Overlay, search: Search, lacking: Mapping[Path, Path]
-) -> list[Benchmark[Any]]:
-    copy = overlay.copy
+def _run(copy: Checkout, command: str, folder: Path) -> None:
+    problem = f"{copy.revision.name} does not build"
+    if not folder.is_dir() or not folder.resolve().is_relative_to(copy.tree):
+        raise BuildError(f"{problem}: it has no folder {copy.shorten(folder)} of its own.")
     try:
-        return find_benchmarks([copy.relocate(path) for path in overlay.suite.paths], search)
+        run_build(command, folder, _environment(copy) | {"TMPDIR": str(new_folder())})
+    except BuildFailed as error:
+        headline = (
+            f"{problem}: `{command}` exited with status {error.status}. It runs in a copy without "
+            "ignored files; fix the command, or name another revision."
+        )
+        raise BuildError(copy.shorten("\n  ".join([headline, *error.last_lines]))) from None
+
+
+def _environment(copy: Checkout) -> dict[str, str]:
+    """The caller's variables, which lead to the copy wherever they led to the user's sources."""
+
+    def relocated(found: re.Match[str]) -> str:
+        place = copy.relocate(Path(found[0]))
+        return str(place) if place.is_relative_to(copy.tree) and place.exists() else found[0]
+
+    # /home/me/project/include, in CFLAGS="-I/home/me/project/include -O2"
+    users_path = re.compile(re.escape(str(copy.top)) + r"""[^\s:;,"']*""")
+    given = neutral_environment()
+    if entries := given.get("PYTHONPATH"):
+        places = (copy.relocate(Path(entry).absolute()) for entry in entries.split(os.pathsep))
+        given["PYTHONPATH"] = os.pathsep.join(map(str, places))
+    variables = {name: users_path.sub(relocated, value) for name, value in given.items()}
+    # `uv sync` is to fill an environment of this copy, for the Python that will import from it.
+    return variables | {"UV_PYTHON": sys.executable, "UV_PROJECT_ENVIRONMENT": ".venv"}
+
+
+def _loaded(built: Built, paths: Sequence[Path], search: Search) -> Built:
+    found = find_benchmarks(paths, search)
+    led = [packages.with_own_folders(built.copy, search.first, each) for each in found]
+    return replace(built, benchmarks=led)
+
+
+def _load_head(built: Built, suite: Suite, search: Search) -> Built:
+    copy = built.copy
+    paths = [copy.relocate(path) for path in suite.paths]
+    try:
+        return _loaded(built, paths, search)
     except SuiteError as error:
-        lines = [f"In {copy.revision.name}: {copy.shorten(error)}", *lacking_hint(copy, lacking)]
+        lines = [f"In {copy.revision.name}: {copy.shorten(error)}"]
+        lines += lacking_hint(copy, built.lacking)
         is_absent = isinstance(error, SuiteImportError) and error.missing
-        if is_absent or not all(on_disk(copy.relocate(p)).exists() for p in overlay.suite.paths):
+        if is_absent or not all(on_disk(path).exists() for path in paths):
             lines.append("Ignored files are not copied: if it needs any, make them with --build.")
         raise SuiteError("\n".join(lines)) from None
 
 
-def _load_base(overlay: Overlay, search: Search, notes: list[str]) -> list[Benchmark[Any]]:
-    copy = overlay.copy
-    while paths := [p for p in map(copy.relocate, overlay.suite.paths) if on_disk(p).exists()]:
+def _load_base(
+    built: Built, paths: Sequence[Path], search: Search, instead: dict[Path, Path | None]
+) -> Built:
+    """Load the benchmarks. A file that fails gives way to what `instead` has for it, if any."""
+    copy = built.copy
+    while present := [path for path in map(copy.relocate, paths) if on_disk(path).exists()]:
         try:
-            return find_benchmarks(paths, search)
+            return _loaded(built, present, search)
         except NoBenchmarkError:
             break
         except SuiteImportError as error:
-            file, cause = error.file, error.cause
+            name, cause = Path(copy.shorten(error.file)), error.cause
         except SuiteError as error:
-            file, cause = None, str(error)
-        problem = f"{file or 'The suite'} cannot be loaded in {copy.revision.name}"
+            name, cause = None, str(error)
+        problem = f"{name or 'The suite'} cannot be loaded in {copy.revision.name}"
         problem = copy.shorten(f"{problem} ({cause.splitlines()[0]})")
-        if not (instead := overlay.withdraw(file)):
-            raise BuildError(f"{problem}. Name another revision, or other suites with --suite.")
-        notes.append(f"{problem}, so {instead}.")
-    return []
+        advice = f"{problem}. Name another revision, or other suites with --suite."
+        if name is None or name not in instead:
+            raise BuildError(advice)
+        if own := instead.pop(name):
+            replace_file(own, copy, name)
+            result = "its own version was counted" if own.exists() else "its benchmarks are new"
+            built = replace(built, notes=(*built.notes, f"{problem}, so {result}."))
+        else:
+            remove_file(copy.tree, name)
+            built = replace(built, dropped={**built.dropped, name: advice})
+    return built

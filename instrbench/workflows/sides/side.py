@@ -1,49 +1,117 @@
 """One side of a comparison: a revision's results, checked, with what a reader must know of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from os.path import isabs, isfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from instrbench.errors import ToolError
 from instrbench.host.git import Repository
 from instrbench.host.words import some
-from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, by_result
 from instrbench.measure.python.search_path import real
-from instrbench.measure.run import with_commit
+from instrbench.measure.run import side_by_side, with_commit
 from instrbench.results.artifact import Artifact
+from instrbench.results.names import owner_of
 from instrbench.results.stats import CallgrindStats
+from instrbench.results.symbols import Symbol
+from instrbench.settings import Settings
+from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides import generated, isolation
+from instrbench.workflows.sides.checkout import Checkout
 from instrbench.workflows.sides.project import Built, lacking_hint
+from instrbench.workflows.sides.suite import COMPILED, Shared, Suite, shared_files
 
 
 @dataclass(frozen=True)
 class Side:
     artifact: Artifact
     benchmarks: frozenset[str]  # the names of all that it has, counted or not
+    settings: Settings | None  # the revision's own, without flags. None if they cannot be read.
     pins: Mapping[str, bytes] | None  # None where it did not use the installed packages
     notes: tuple[str, ...]
+    shared: Shared = field(default_factory=Shared)  # of a head: the files that its bases are given
 
     def with_results(self, results: Mapping[str, CallgrindStats]) -> "Side":
         return replace(self, artifact=self.artifact.replace({**self.artifact, **results}))
 
 
-class Recorder:
-    """Collects the files that each benchmark uses, as the run's `record_files`."""
+class Counted(NamedTuple):
+    """A side whose checkout still exists, so that its benchmarks can run again."""
 
-    def __init__(self) -> None:
-        self.used: dict[str, set[Path]] = defaultdict(set)
-        self._find = cache(lambda file: real(file) if isabs(file) and isfile(file) else None)
+    side: Side
+    benchmarks: Sequence[Benchmark[Any]]  # those that were counted
+    used: isolation.Used
 
-    def __call__(self, benchmark: Benchmark[Any], files: Iterable[str | Path]) -> None:
-        self.used[benchmark.name].update(filter(None, map(self._find, files)))
+    def with_python_functions(self, names: Collection[str], options: RunOptions) -> "Counted":
+        """Divide the results of these names among Python functions, in a second run."""
+        artifact = self.side.artifact
+
+        def divide(benchmark: Benchmark[Any], options: RunOptions) -> Results:
+            assert benchmark.target.python_functions is not None
+            stats = artifact[benchmark.name]
+            return benchmark.target.python_functions(benchmark, options, {benchmark.name: stats})
+
+        undivided = [
+            benchmark
+            for name, benchmark in by_result(self.benchmarks).items()
+            if name in names and benchmark.target.python_functions and not artifact[name].call_tree
+        ]
+        divided = side_by_side(undivided, divide, options, "explaining")
+        return self._replace(side=self.side.with_results(divided))
 
 
-def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
-    """Raise ToolError if these results are not the revision's own."""
+def count(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Counted:
+    """Count some of a revision's benchmarks. Raise ToolError if they did not run its own code."""
+    used: dict[str, set[Path]] = defaultdict(set)
+    find = cache(lambda file: real(file) if isabs(file) and isfile(file) else None)
+
+    def record(benchmark: Benchmark[Any], files: Iterable[str | Path]) -> None:
+        used[benchmark.name].update(filter(None, map(find, files)))
+
+    measuring = replace(measuring, options=replace(measuring.options, record_files=record))
+    if measuring.profiles:
+        folder = measuring.profiles / (built.copy.revision.commit or "working-tree")[:12]
+        measuring = replace(measuring, profiles=folder)
+    if (artifact := measuring.count(chosen)).partial:
+        raise KeyboardInterrupt
+    return Counted(_conclude(built, artifact, used), chosen, used)
+
+
+def with_shared_files(head: Counted, copy: Checkout, suite: Suite, options: RunOptions) -> Counted:
+    """Decide which of the head's files its bases are counted with, by what its benchmarks ran."""
+    results = {name: stats for name, stats in head.side.artifact.items() if stats.error is None}
+    profiled = {s.file for stats in results.values() for s in stats.costs.functions}
+    profiled |= {
+        file for s in results.values() for lines in s.costs.lines.values() for file, _ in lines
+    }
+    in_profiles = {real(file) for file in profiled if isabs(file) and isfile(file)}
+
+    def ran(files: Collection[Path]) -> Iterator[Path]:
+        modules = {file for file in files if file.suffix == ".py"}
+        yield from (f for f in {*files} - modules if f in in_profiles or f.suffix not in COMPILED)
+        imports = {
+            name: modules.intersection(head.used.get(owner_of(name, head.used) or name, ()))
+            for name in results
+        }
+        wanted = {name for name in imports if imports[name]}
+        divided = head.with_python_functions(wanted, options).side.artifact
+        for name in wanted:
+            if (tree := divided[name].call_tree) is None:
+                yield from imports[name]
+                continue
+            entered = tuple({Symbol.from_row(each.function).file for each in tree.contexts} - {""})
+            yield from (module for module in imports[name] if str(module).endswith(entered))
+
+    used = {f for f in in_profiles.union(*head.used.values()) if f.is_relative_to(copy.tree)}
+    shared = shared_files(copy, suite, set(filter(Path.is_file, used)), ran)
+    return head._replace(side=replace(head.side, shared=shared))
+
+
+def _conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
     copy = built.copy
     isolation.check(copy, built.installed, used)
     files = {file for each in used.values() for file in each}
@@ -57,7 +125,8 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
         )
     names = frozenset(name for benchmark in built.benchmarks for name in benchmark.names)
     is_python = any(file.suffix in (".py", ".pyc") for file in files)
-    return Side(_stamped(artifact, built), names, built.pins if is_python else None, tuple(notes))
+    pins = built.pins if is_python else None
+    return Side(_stamped(artifact, built), names, built.settings, pins, tuple(notes))
 
 
 def pin_notes(*sides: Side) -> Iterator[str]:

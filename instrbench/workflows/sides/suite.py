@@ -1,21 +1,26 @@
-"""Giving every revision the same benchmarks, so that only the code under test differs.
+"""Telling the benchmarks' files from the code under test.
 
-The suite is the files that define benchmarks, and all else in a folder such as benchmarks/ that
-holds one: a change to an input or a helper would otherwise hide a change to the code.
+The base is counted with the head's version of the benchmarks and their inputs, since an edit to
+those would otherwise hide a change to the code, or look like one. But code under test must never
+be treated so: both sides would run the head's. What a file is follows from what the head's
+benchmarks did with it, and where that leaves a doubt, the base is counted both ways.
 """
 
+import ast
 import filecmp
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.frameworks.find import defining_files, on_disk
+from instrbench.host.files import is_elf
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
 from instrbench.host.scratch import new_folder
-from instrbench.host.words import some
+from instrbench.measure.python.search_path import package_root
 from instrbench.workflows.sides.checkout import (
     Checkout,
     checkout,
@@ -23,187 +28,264 @@ from instrbench.workflows.sides.checkout import (
     put_file,
     remove_file,
 )
-from instrbench.workflows.sides.metadata import defines_no_function
 
-# benchmarks      benches      asv_bench      perf      tests
-_SUITE_FOLDER = re.compile(r"(?:.*[-_])?bench(?:es|marks?|marking)?|perf(?:ormance)?|tests?", re.I)
-# Any other file that defines benchmarks may be the product: a binary, or a crate's src/lib.rs.
-_SUITE_SUFFIXES = (".py", ".json", ".jsonc")
-_DATA_SUFFIXES = (".txt", ".json", ".csv", ".xml", ".html", ".yaml", ".sql", ".bin", ".dat", ".gz")
+COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".rs", ".pyx", ".S", ".s")
+# test_url.py      conftest.py      bench_sort.py      parser_benchmark.cc
+_NAMED_AS_SUITE = re.compile(r"conftest|(?:.*[-_])?(?:tests?|bench(?:marks?)?)(?:[-_].*)?", re.I)
+# BENCHMARK(BM_sort);      BENCHMARK_F(Table, insert)(benchmark::State& state)
+_GOOGLE_BENCHMARK = re.compile(rb"^\s*BENCHMARK\w*\(", re.M)
+
+# from instrbench import Timer      def time_join(self):
+_PYTHON_BENCHMARK = re.compile(rb"instrbench|def (?:time|timeraw|mem|peakmem)_")
+
+
+Ran = Callable[[Collection[Path]], Iterable[Path]]
+"""Says which of some files ran in the counted calls. It may need another run to find out."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Files to lay over a revision's own. A name that `store` lacks is removed there."""
+
+    store: Path = Path()
+    names: tuple[Path, ...] = ()  # from the repository's top
+
+    def lay(self, copy: Checkout) -> dict[Path, Path]:
+        """Return the files that this changed, each with the place where its old version is."""
+        aside, changed = new_folder(), {}
+        for name in self.names:
+            new, own = self.store / name, copy.tree / name
+            if own.is_file():
+                if new.is_symlink() or (new.is_file() and filecmp.cmp(new, own, shallow=False)):
+                    continue
+                put_file(own.resolve(), aside, name)
+            elif not os.path.lexists(new):
+                continue
+            replace_file(new, copy, name)
+            changed[name] = aside / name
+        return changed
 
 
 @dataclass(frozen=True)
 class Suite:
-    """A copy of the suite that outlasts its checkout."""
+    """Where the head's benchmarks are."""
 
-    paths: Sequence[Path]  # where to find the benchmarks, in the user's tree
+    paths: Sequence[Path]  # in the user's tree
     framework: str | None
-    files: Sequence[Path]  # that define them, from the repository's top
-    store: Path  # holds those files and their helpers, as the repository does
-    inputs: Mapping[Path, bytes]  # data that they name outside such a folder, which is left alone
+    added: Overlay  # what the head takes from the working tree
+    changed: Collection[Path]  # all files in which the revisions differ, from the repository's top
+    deleted: Collection[Path]  # those of them that the head lacks
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The changed files of the head that a base is counted with."""
+
+    certain: Overlay = Overlay()
+    possible: Overlay = Overlay()  # also those that may be either inputs or code under test
+
+
+def replace_file(source: Path, copy: Checkout, name: Path) -> None:
+    """Put `source` at `name` in the copy, or nothing if there is no such file."""
+    if os.path.lexists(source):
+        put_file(source, copy.tree, name)
+    else:
+        remove_file(copy.tree, name)
 
 
 def find_suite(
     repository: Repository,
-    revision: Revision,
+    head: Revision,
     searches: Sequence[Sequence[Path]],
     framework: str | None,
+    changed: Collection[Path],
+    holder: Revision,
 ) -> Suite:
-    """The suite of the first search that has one: in the revision, or else in the working tree.
+    """The suite of the first search that has one: in `holder`, or else in the working tree.
 
     Paths may hold nothing until they are built, so it is no error here if none has one.
     """
-    with checkout(repository, revision) as copy:
+    with checkout(repository, holder) as copy:
         for paths in searches:
-            found = [_defining_files(copy, path, framework) for path in paths]
-            if any(found):
+            if files := [file for path in paths for file in _defining(copy, path, framework)]:
                 break
-        files = [file for each in found for file in each]
-        folders = {folder for file in files if (folder := _suite_folder(copy, file))}
-        if not all(found):
-            folders |= _benchmark_folders(copy)
-        if files or folders or revision is WORKING_TREE:
-            return Suite(paths, framework, *_keep(copy, files, folders), _inputs(copy, files))
-    return find_suite(repository, WORKING_TREE, searches, framework)
+        files += _compiled_benchmarks(copy) if holder != head or not files else []
+        if not files and holder is not WORKING_TREE:
+            return find_suite(repository, head, searches, framework, changed, WORKING_TREE)
+        store, names = new_folder(), []
+        for file in dict.fromkeys(files):
+            top = copy.tree if file.is_relative_to(copy.tree) else copy.top
+            if not file.is_relative_to(top) or (holder == head and top == copy.tree):
+                continue
+            folder = file.parent.relative_to(top)
+            is_new = top == copy.top or not repository.find_file(head, folder)
+            taken = list(files_under(file.parent)) if is_new and folder.parts else []
+            if file.suffix not in COMPILED:
+                taken.append(file)
+            for each in filter(Path.is_file, taken):
+                names.append(each.relative_to(top))
+                put_file(each.resolve(), store, names[-1])
+        deleted = {name for name in changed if not (copy.tree / name).exists()}
+    return Suite(paths, framework, Overlay(store, tuple(names)), {*changed, *names}, deleted)
 
 
-class Overlay:
-    """The suite, laid over one revision's own version of it."""
+def shared_files(copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran) -> Shared:
+    """Sort the changed files, once the head's benchmarks have `used` these files of `copy`."""
+    changed = {copy.tree / name for name in suite.changed}
+    found = (file for path in suite.paths for file in _defining(copy, path, suite.framework))
+    defining = {f for f in (*found, *_compiled_benchmarks(copy)) if f.is_relative_to(copy.tree)}
+    changed |= {file for file in defining if not changed.isdisjoint(file.parents)}  # in submodules
+    folders = {folder for file in defining for folder in _folders_around(copy, file)}
+    code = {file for file in used if file not in defining and file.stat().st_size}
+    helpers = {file for file in code if _is_in(file, folders)}
+    words = _words(defining | helpers)
 
-    def __init__(self, copy: Checkout, suite: Suite) -> None:
-        self.copy, self.suite = copy, suite
-        self._own = new_folder()
-        self._laid: list[Path] = []
-        found = (file for p in suite.paths for file in _in_copy(copy, p, suite.framework))
-        names = sorted({file.relative_to(copy.tree) for file in found})
-        self._removed = [name for name in names if not (suite.store / name).exists()]
-        for name in self._removed:
-            self._set_aside(name)
-        for kept in files_under(suite.store):
-            name = kept.relative_to(suite.store)
-            if (copy.tree / name).is_file():
-                if kept.is_symlink() or filecmp.cmp(kept, copy.tree / name, shallow=False):
-                    continue
-                self._set_aside(name)
-            put_file(kept, copy.tree, name)
-            self._laid.append(name)
+    def is_named_data(file: Path) -> bool:
+        if file.suffix == ".py":
+            return file.stem in words and _holds_only_constants(file)
+        return file.name in words and file not in code and not _is_code(file)
 
-    def withdraw(self, file: Path | None) -> str | None:
-        """Go back to the revision's own `file`, or else to its own suite, and say which.
+    def may_be_suites(file: Path) -> bool:
+        if not file.is_file():
+            return not file.exists() and (_is_named(file) or _is_in(file, folders))
+        if file.match("test_*.py") and file not in used:
+            return file in defining
+        return file in defining or _is_in(file, folders) or is_named_data(file)
 
-        Returns None if there is nothing to go back to.
-        """
-        alone = [name for name in self._laid if self.copy.tree / name == file]
-        if not (names := alone or [*self._laid, *self._removed]):
-            return None
-        for name in names:
-            remove_file(self.copy.tree, name)
-            if (self._own / name).exists():
-                put_file(self._own / name, self.copy.tree, name)
-                (self.copy.tree / name).touch()  # A build may have made something of the other.
-        self._laid = [name for name in self._laid if name not in names]
-        if not alone:
-            self._removed = []
-            return "that revision's own suite was counted, whose inputs may differ"
-        if (self.copy.tree / alone[0]).exists():
-            return "that revision's own version of it was counted"
-        return "its benchmarks are new"
+    if not (candidates := set(filter(may_be_suites, changed))):
+        return Shared()
+    product = code - helpers - candidates
+    if not product or not all(file in defining and _is_named(file) for file in candidates):
+        product |= set(ran(helpers))
+    product = _with_sources(copy, product, used) - defining
+    if not product:
+        return Shared()  # The benchmarks measure their own files.
+    while reached := _imported(product, (code | defining) - product):
+        product |= reached
+    pure = {folder for folder in folders if not any(folder in file.parents for file in product)}
+    products_words, packages = _words(product), set(filter(None, map(_top_package, product)))
 
-    def notes(self) -> Iterator[str]:
-        """What one suite on both sides cannot see: changes to the suite itself."""
-        changed = [
-            str(name)
-            for name in self._laid
-            if (self._own / name).exists()
-            and (name in self.suite.files or not name.match("test_*.py"))
-            and not name.match("asv.conf.json*")  # It only says where the benchmarks are.
-        ]
-        if changed:
-            yield (
-                f"The head changed {some(changed)}, and its version was counted on both sides. "
-                "Benchmarks that it removed, and code written there, are not gated."
-            )
-        own = {name: self.copy.tree / name for name in self.suite.inputs}
-        if other := [
-            str(name)
-            for name, file in own.items()
-            if file.is_file() and file.read_bytes() != self.suite.inputs[name]
-        ]:
-            yield (
-                f"The head changed {some(other)}, and each side used its own. If that is the "
-                "benchmarks' input, move it and the suite into a folder named benchmarks."
-            )
-        added = [self.suite.store / name for name in self._laid if name in self.suite.files]
-        texts = {file.read_bytes() for file in added}  # A file that was only renamed is among them.
-        if gone := some(str(n) for n in self._removed if (self._own / n).read_bytes() not in texts):
-            yield f"The head has no {gone}, so those benchmarks are no longer gated."
+    def is_certain(file: Path) -> bool:
+        if file in defining or not file.exists():
+            return _is_named(file) or _is_in(file, pure)
+        # A package's module may serve its users, though the benchmarks only set up with it.
+        return _is_in(file, pure) and not (file.suffix == ".py" and _is_in(file, packages))
 
-    def _set_aside(self, name: Path) -> None:
-        put_file((self.copy.tree / name).resolve(), self._own, name)
-        remove_file(self.copy.tree, name)
-
-
-def _in_copy(copy: Checkout, path: Path, framework: str | None) -> list[Path]:
-    files = defining_files(copy.relocate(path), framework)
-    return [file for file in files if file.is_relative_to(copy.tree) and _is_suites(copy, file)]
-
-
-def _defining_files(copy: Checkout, path: Path, framework: str | None) -> list[Path]:
-    if not copy.is_users(path):
-        return defining_files(path, framework)
-    if copy.revision is WORKING_TREE and not on_disk(copy.relocate(path)).exists():
-        # An ignored suite is in the user's tree alone.
-        return [file for file in defining_files(path, framework) if file.suffix == ".py"]
-    return _in_copy(copy, path, framework)
-
-
-def _is_suites(copy: Checkout, file: Path) -> bool:
-    return file.suffix in _SUITE_SUFFIXES or _suite_folder(copy, file) is not None
-
-
-def _benchmark_folders(copy: Checkout) -> set[Path]:
-    """Where the sources of a binary's benchmarks are taken to be: benchmarks/ at the top."""
-    named = (f for f in copy.tree.iterdir() if _SUITE_FOLDER.fullmatch(f.name))
-    return {f for f in named if "bench" in f.name.lower() and f.is_dir() and not f.is_symlink()}
-
-
-def _keep(copy: Checkout, files: Sequence[Path], folders: set[Path]) -> tuple[list[Path], Path]:
+    inputs = [f for f in candidates - product if f.suffix == ".py" or f.name not in products_words]
+    certain = set(filter(is_certain, inputs))
+    doubtful = {f for f in inputs if f in defining or f in code or is_named_data(f)} - certain
     store = new_folder()
-    for folder in folders:
-        for helper in files_under(folder):
-            # A submodule is code that each side has at its own commit.
-            inner = (f for f in helper.parents if f.is_relative_to(folder))
-            if not any(os.path.exists(f / ".git") for f in inner):
-                put_file(helper, store, helper.relative_to(_top_of(copy, helper)))
-    inside = [file for file in files if file.is_relative_to(_top_of(copy, file))]
-    names = [file.relative_to(_top_of(copy, file)) for file in inside]
-    for file, name in zip(inside, names, strict=True):
-        put_file(file.resolve(), store, name)
-    return names, store
+    for file in filter(Path.is_file, certain | doubtful):
+        put_file(file.resolve(), store, file.relative_to(copy.tree))
+
+    def overlay(files: set[Path]) -> Overlay:
+        return Overlay(store, tuple(file.relative_to(copy.tree) for file in sorted(files)))
+
+    return Shared(overlay(certain), overlay(certain | doubtful) if doubtful else Overlay())
 
 
-def _inputs(copy: Checkout, files: Sequence[Path]) -> dict[Path, bytes]:
-    """Beside a suite that lies among the product's files, only data can be told from those."""
-    found = {}
-    for file in files:
-        if not file.is_relative_to(copy.tree) or _suite_folder(copy, file):
-            continue
-        words = set(re.findall(r"[\w.-]+", file.read_text(errors="replace")))
-        for other in sorted(filter(Path.is_file, file.parent.iterdir())):
-            is_constants = (
-                other.suffix == ".py" and other.stem in words and defines_no_function(other)
-            )
-            if is_constants or (other.suffix in _DATA_SUFFIXES and other.name in words):
-                found[other.relative_to(copy.tree)] = other.read_bytes()
-    return found
+def _with_sources(copy: Checkout, product: set[Path], used: Collection[Path]) -> set[Path]:
+    """Add the files from which the build may have made these, as `pip install .` and Cython do."""
+    own = {copy.tree / name for name in copy.files}
+    stems = {file.name.partition(".")[0] for file in product - own} - {"__init__"}
+    sources = {file for file in own if file.stem in stems and _is_code(file)}
+    binaries = {file for file in product - own if is_elf(file)}
+    if binaries and not any(file.suffix in COMPILED for file in used):
+        # Without debug information, any compiled source may have run.
+        return product | sources | {f for f in own if f.suffix in COMPILED and f.is_file()}
+    return product - binaries | sources
 
 
-def _top_of(copy: Checkout, file: Path) -> Path:
-    return copy.tree if file.is_relative_to(copy.tree) else copy.top
+def _is_in(file: Path, folders: set[Path]) -> bool:
+    return not folders.isdisjoint(file.parents)
 
 
-def _suite_folder(copy: Checkout, file: Path) -> Path | None:
-    """The outermost folder around `file`, in its project, that is there for the benchmarks."""
-    top, root = _top_of(copy, file), project_root(file.parent)
-    around = [f for f in file.parents if top in f.parents and f.is_relative_to(root)]
-    return next((f for f in reversed(around) if _SUITE_FOLDER.fullmatch(f.name)), None)
+def _defining(copy: Checkout, path: Path, framework: str | None) -> list[Path]:
+    """The sources under `path` that define benchmarks."""
+    place = copy.relocate(path)
+    if copy.revision is WORKING_TREE and not on_disk(place).exists():
+        place = path  # An ignored suite is in the user's tree alone.
+    return [file for file in defining_files(place, framework) if _defines(file)]
+
+
+def _defines(file: Path) -> bool:
+    """Whether a file that a framework would load holds benchmarks, and is no library."""
+    if file.suffix == ".rs":
+        return not file.is_relative_to(project_root(file.parent) / "src")
+    if file.suffix != ".py":
+        return file.suffix in (".json", ".jsonc")
+    is_pytests = file.name == "conftest.py" or file in defining_files(file, "pytest")
+    return is_pytests or bool(_PYTHON_BENCHMARK.search(file.read_bytes()))
+
+
+def _compiled_benchmarks(copy: Checkout) -> list[Path]:
+    """The sources of Google Benchmark's binaries. One with a header beside it is a library."""
+    sources = (copy.tree / name for name in copy.files if name.suffix in (".cc", ".cpp", ".cxx"))
+    return [
+        file
+        for file in filter(Path.is_file, sources)
+        if _GOOGLE_BENCHMARK.search(file.read_bytes())
+        if not any(file.with_suffix(suffix).exists() for suffix in (".h", ".hpp"))
+    ]
+
+
+def _folders_around(copy: Checkout, file: Path) -> Iterator[Path]:
+    """A suite's folder, and those around it that hold tests or no code. Never a project's top."""
+    root = project_root(file.parent)
+    for folder in file.parents:
+        if copy.tree not in folder.parents or root not in folder.parents:
+            return
+        code = [each for each in folder.iterdir() if _is_code(each) and each.stem != "__init__"]
+        if folder != file.parent and code and not any(map(_is_named, code)):
+            return
+        yield folder
+
+
+def _is_named(file: Path) -> bool:
+    """Whether the file's own name says that it is a test, a benchmark or asv's settings."""
+    return bool(_NAMED_AS_SUITE.fullmatch(file.stem)) or file.match("asv.conf.json*")
+
+
+def _is_code(file: Path) -> bool:
+    return file.suffix in (".py", ".sh", *COMPILED)
+
+
+def _top_package(file: Path) -> Path | None:
+    root = package_root(file.parent)
+    return None if root == file.parent else root / file.relative_to(root).parts[0]
+
+
+def _words(files: Iterable[Path]) -> set[str]:
+    """All that could be the name of a file or a module in these sources."""
+    texts = (file.read_text(errors="replace") for file in files if _is_code(file))
+    words = {word for text in texts for word in re.findall(r"[\w.-]+", text)}
+    return words | {part for word in words for part in word.split(".")}
+
+
+def _syntax(file: Path) -> list[ast.AST]:
+    with suppress(OSError, SyntaxError, ValueError):
+        return list(ast.walk(ast.parse(file.read_bytes()))) if file.suffix == ".py" else []
+    return []
+
+
+def _holds_only_constants(file: Path) -> bool:
+    nodes = _syntax(file)
+    active = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Import, ast.ImportFrom, ast.Call
+    return bool(nodes) and not any(isinstance(node, active) for node in nodes)
+
+
+def _imported(importers: Iterable[Path], modules: Iterable[Path]) -> set[Path]:
+    """The `modules` that an import statement in one of the `importers` may mean."""
+    endings = set()
+    for file in importers:
+        for node in _syntax(file):
+            if isinstance(node, ast.Import):
+                endings |= {tuple(alias.name.split(".")) for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                above = file.parts[: -node.level] if node.level else ()
+                module = (*above, *(node.module.split(".") if node.module else ()))
+                endings |= {module, *((*module, alias.name) for alias in node.names)}
+    places = {m: (m.parent if m.stem == "__init__" else m.with_suffix("")).parts for m in modules}
+    return {
+        m for m, parts in places.items() if any(parts[i:] in endings for i in range(len(parts)))
+    }

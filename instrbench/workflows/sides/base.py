@@ -1,0 +1,177 @@
+"""Counting the base, so that each of the head's results has the right one to be held against.
+
+Where the head changed the suite, that takes up to three copies of the base: one with the head's
+suite, one with files that may be inputs too, and the revision as it is. The last has the
+benchmarks that the head dropped, and its own version of those that need the head's code.
+"""
+
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from instrbench.gate.matching import match_unique, renamed_to
+from instrbench.gate.result import Verdict
+from instrbench.host.git import Revision
+from instrbench.host.words import some
+from instrbench.measure.benchmark import narrowed
+from instrbench.results.artifact import Artifact
+from instrbench.results.names import Selection, owner_of
+from instrbench.settings import Settings
+from instrbench.workflows.baseline import Gate
+from instrbench.workflows.counting import Measuring
+from instrbench.workflows.sides.checkout import BuildError
+from instrbench.workflows.sides.project import Built, Project
+from instrbench.workflows.sides.side import Counted, Side, count
+from instrbench.workflows.sides.suite import Overlay, Suite
+
+_AS_IT_IS = Overlay()
+_SAME_WORK = 0.01  # how far two counts of one benchmark lie apart at most, when only its name moved
+
+
+@dataclass(frozen=True)
+class Base:
+    """A revision to hold the head against. Each copy is built when it is first needed."""
+
+    project: Project
+    revision: Revision
+    suite: Suite
+    measuring: Measuring
+    gate: Gate
+    stack: ExitStack  # removes the copies
+    heads: Settings | None = None  # the head's own, where the base's may select more benchmarks
+    _copies: dict[Overlay, Built] = field(default_factory=dict)
+
+    def built(self, overlay: Overlay = _AS_IT_IS) -> Built:
+        overlay = overlay if overlay.names else _AS_IT_IS
+        if overlay not in self._copies:
+            copy = self.project.base(self.revision, self.suite, overlay, self.heads)
+            self._copies[overlay] = self.stack.enter_context(copy)
+        return self._copies[overlay]
+
+    def count(self, head: Side, wanted: Selection) -> Counted:
+        """Count the benchmarks that are `wanted` under their names in the head."""
+        title = self.project.repository.title(str(self.revision.commit))
+        self.measuring.options.announce(f"Counting {title}")
+        certain, possible = head.shared.certain, head.shared.possible
+        try:
+            base = self._count(certain, head, wanted)
+        except BuildError as error:
+            if not certain.names:
+                raise
+            cause = str(error).partition(". ")[0]
+            note = f"With the head's suite, {cause}. So its own suite was counted."
+            return _noting(self._checked(self._count(_AS_IT_IS, head, wanted), ()), note)
+        if possible.names:
+            base = self._with_hidden_regressions(base, head, wanted)
+        if certain.names:
+            base = self._with_own_versions(base, head, wanted)
+            files = some(str(name) for name in certain.names if name not in self.suite.deleted)
+            base = _noting(base, files and f"Both sides ran the head's version of {files}.")
+        return self._checked(base, certain.names)
+
+    def _count(self, overlay: Overlay, head: Side, wanted: Selection) -> Counted:
+        built = self.built(overlay)
+        chosen = narrowed(built.benchmarks, lambda name: wanted(self._in_head(name, head)))
+        plans = {name: stats.plan for name, stats in head.artifact.items() if stats.plan}
+        names = {name: self._in_head(name, head) for each in chosen for name in each.names}
+        plans |= {old: plans[new] for old, new in names.items() if new in plans}
+        options = replace(self.measuring.options, plans=plans)
+        return count(built, chosen, replace(self.measuring, options=options))
+
+    def _in_head(self, name: str, head: Side) -> str:
+        renames = {**self.gate.settings.renames, **self.gate.renames}
+        return name if owner_of(name, head.benchmarks) else renamed_to(name, renames)
+
+    def _checked(self, base: Counted, replaced: Collection[object]) -> Counted:
+        """Raise if a file that cannot be loaded has made the head's benchmarks look new."""
+        own = self._copies.get(_AS_IT_IS)
+        for name, problem in own.dropped.items() if own else ():
+            if name not in self.suite.deleted and name not in replaced:
+                raise BuildError(problem)
+        return base
+
+    def _with_hidden_regressions(self, base: Counted, head: Side, wanted: Selection) -> Counted:
+        """Find the benchmarks that pass only because the head made their inputs smaller."""
+
+        def regressed(counted: Counted) -> set[str]:
+            rows = self.gate.diff(counted.side.artifact, head.artifact).benchmarks
+            return {row.base_name or row.name for row in rows if row.verdict is Verdict.REGRESSED}
+
+        try:
+            other = self._count(head.shared.possible, head, wanted)
+        except BuildError:
+            other = base
+        files = some(map(str, sorted({*head.shared.possible.names} - {*head.shared.certain.names})))
+        note = (
+            f"The head changed {files}, which may be input or code under test. The head has to "
+            "pass against the base with either version. Inputs belong in the suite's own folder."
+        )
+        lacking = {name for name in head.artifact if name not in _good(base.side.artifact)}
+        taken = (regressed(other) - regressed(base)) | (lacking & _good(other.side.artifact))
+        return _noting(_merged(base, other, taken), note)
+
+    def _with_own_versions(self, base: Counted, head: Side, wanted: Selection) -> Counted:
+        """Add what the head's suite lacks, or cannot count in the base, from the base's own."""
+        good = _good(base.side.artifact)
+        # A test that makes several counts may have lost one of them.
+        several = {each.name for each in base.benchmarks if each.target.parts}
+        done = {owner_of(name, base.side.benchmarks) for name in good} - several
+        if not self.heads and all(name in good for name in _good(head.artifact) if wanted(name)):
+            return base
+        try:
+            own = self._count(_AS_IT_IS, head, lambda name: wanted(name) and name not in done)
+        except BuildError as error:
+            cause = str(error).partition(". ")[0]
+            return _noting(base, f"{cause}, so benchmarks that the head deletes are not noticed.")
+        taken = _good(own.side.artifact) - good
+        fresh = {name for name in good if not owner_of(name, own.side.benchmarks)}
+        gone = {name for name in taken if self._in_head(name, head) not in head.artifact}
+        moved = _moved(own.side.artifact, gone, base.side.artifact, fresh)
+        held = sorted(taken - gone)
+        failed = {self._in_head(name, head) for name in held} - good
+        results = {n: stats for n, stats in base.side.artifact.items() if n not in failed}
+        base = base._replace(side=replace(base.side, artifact=base.side.artifact.replace(results)))
+        note = f"The head's version of {some(held)} does not run in the base, which ran its own."
+        return _noting(_merged(base, own, taken - moved.keys()), note if held else "")
+
+
+def _good(artifact: Artifact) -> set[str]:
+    return {name for name, stats in artifact.items() if stats.error is None}
+
+
+def _moved(own: Artifact, gone: set[str], laid: Artifact, fresh: set[str]) -> Mapping[str, str]:
+    """The benchmarks that only changed their names: on the base's code, they do the same work."""
+    results = {**{name: own[name] for name in gone}, **{name: laid[name] for name in fresh}}
+    keys = (lambda name: name.rpartition("::")[2], lambda name: results[name].costs.total)
+
+    def is_same(old: str, new: str) -> bool:
+        before, after = results[old].costs, results[new].costs
+        functions = [{symbol.function for symbol in each.functions} for each in (before, after)]
+        is_near = abs(before.total - after.total) <= _SAME_WORK * before.total
+        return is_near and functions[0] == functions[1]
+
+    return {old: new for old, new in match_unique(gone, fresh, keys).items() if is_same(old, new)}
+
+
+def _merged(base: Counted, other: Counted, names: Collection[str]) -> Counted:
+    """`base`, with the results of these names from another copy."""
+    if not names:
+        return base
+    owners = {owner_of(name, other.side.benchmarks) for name in names}
+    benchmarks = [
+        *narrowed(base.benchmarks, lambda name: name not in owners),
+        *narrowed(other.benchmarks, owners.__contains__),
+    ]
+    kept = {n: s for n, s in base.side.artifact.items() if s.error is None or n not in owners}
+    results = kept | {name: other.side.artifact[name] for name in names}
+    side = replace(
+        base.side,
+        artifact=base.side.artifact.replace(results),
+        benchmarks=base.side.benchmarks | other.side.benchmarks,
+    )
+    return Counted(side, benchmarks, {**other.used, **base.used})
+
+
+def _noting(counted: Counted, note: str) -> Counted:
+    notes = (*counted.side.notes, note) if note else counted.side.notes
+    return counted._replace(side=replace(counted.side, notes=notes))

@@ -1,0 +1,92 @@
+"""Which of the head's files the base is counted with. Code under test must never be among them."""
+
+import pytest
+from git_projects import Repo
+
+from instrbench.host.git import WORKING_TREE, Repository
+from instrbench.workflows.sides.checkout import checkout
+from instrbench.workflows.sides.suite import find_suite, shared_files
+
+CODE = "def work(): pass\n"
+TEST = "def test_it(benchmark): pass\n"
+GOOGLE = "#include <benchmark/benchmark.h>\nBENCHMARK(BM_it);\n"
+
+
+def sort_out(folder, files, ran, loaded=(), built=()):
+    """Edit every file. Return those that are certainly the suite's, and those that may be."""
+    repo = Repo.create(folder / "repo", files)
+    repo.write({name: text + "\n" for name, text in files.items()})
+    repository = Repository(repo.top)
+    changed = repository.changed(repository.resolve("HEAD"), WORKING_TREE)
+    suite = find_suite(repository, WORKING_TREE, [[repo.top]], None, changed, WORKING_TREE)
+    with checkout(repository, WORKING_TREE) as copy:
+        Repo(copy.tree).write(dict.fromkeys(built, "\x7fELF"))
+        running = {copy.tree / name for name in (*ran, *built)}
+        used = running | {copy.tree / name for name in loaded}
+        shared = shared_files(copy, suite, used, running.intersection)
+    certain = set(map(str, shared.certain.names))
+    return certain, set(map(str, shared.possible.names)) - certain
+
+
+@pytest.mark.parametrize(
+    "folder", ["llm_bench", "shop/performance", "perf", "benchmarks", "tests", "src/shop/benches"]
+)
+@pytest.mark.parametrize("suite", ["test_it.py", "tests/test_it.py"])
+def test_code_that_ran_is_never_the_suites_whatever_its_folder_is_called(tmp_path, folder, suite):
+    own = {"core.py": "from . import sizes\n" + CODE + "'table.json'", "sizes.py": "N = 1"}
+    own |= {"bench_tools.py": "'A benchmark runner.'\n" + CODE, "table.json": "", suite: TEST}
+    files = {f"{folder}/{name}": text for name, text in own.items()} | {"util.py": CODE}
+    ran = [f"{folder}/core.py", f"{folder}/bench_tools.py", "util.py"]
+    assert sort_out(tmp_path, files, ran, [f"{folder}/sizes.py"]) == ({f"{folder}/{suite}"}, set())
+
+
+@pytest.mark.parametrize("folder", ["benchmarks", "speed", "qa/slow"])
+def test_helpers_and_inputs_are_the_suites_whatever_its_folder_is_called(tmp_path, folder):
+    own = {"test_it.py": TEST, "conftest.py": "", "inputs.py": CODE, "data/words.txt": ""}
+    files = {f"{folder}/{name}": text for name, text in own.items()}
+    others = {"shop.py": CODE, "README.md": "", f"{folder}/test_other.py": CODE}
+    found = sort_out(tmp_path, files | others, ["shop.py"], [f"{folder}/inputs.py"])
+    assert found == (set(files), set())
+
+
+def test_a_module_that_the_product_imports_is_not_the_suites_though_it_only_sets_up(tmp_path):
+    files = {"shop.py": "from perf.tuning import work\n" + CODE, "perf/tuning.py": CODE}
+    found = sort_out(tmp_path, files | {"perf/test_it.py": TEST}, ["shop.py"], ["perf/tuning.py"])
+    assert found == ({"perf/test_it.py"}, set())
+
+
+def test_what_may_be_either_is_counted_both_ways(tmp_path):
+    files = {"shop/__init__.py": CODE, "shop/perf/__init__.py": "", "shop/perf/index.py": CODE}
+    files |= {"shop/perf/test_it.py": "import sizes; 'words.txt'\n" + TEST, "sizes.py": "N = 1"}
+    files |= {"words.txt": "", "NEWS.txt": "", "shop/sorting.py": CODE + TEST}
+    found = sort_out(tmp_path, files, ["shop/__init__.py"], ["shop/perf/index.py", "sizes.py"])
+    doubtful = {"shop/perf/index.py", "sizes.py", "words.txt", "shop/sorting.py"}
+    assert found == ({"shop/perf/test_it.py"}, doubtful)
+
+
+def test_a_suite_that_runs_no_other_file_is_the_code_under_test(tmp_path):
+    assert sort_out(tmp_path, {"tests/test_it.py": CODE + TEST}, []) == (set(), set())
+
+
+def test_a_source_is_code_under_test_if_its_installed_copy_ran(tmp_path):
+    files = {"perf/core.py": CODE, "perf/test_it.py": TEST}
+    found = sort_out(tmp_path, files, [], built=[".venv/lib/perf/core.abi3.so"])
+    assert "perf/core.py" not in found[0] | found[1]
+
+
+@pytest.mark.parametrize(
+    ("ran", "certain"),
+    [
+        (["lib.cc", "speed/sort.cc"], {"speed/sort.cc", "speed/inputs.h"}),
+        (["lib.cc", "speed/sort.cc", "speed/inputs.h"], set()),
+        ([], set()),  # There is no debug information.
+    ],
+)
+def test_a_binarys_sources_are_sorted_by_its_profile(tmp_path, ran, certain):
+    files = {"lib.cc": "int x;", "speed/sort.cc": GOOGLE, "speed/inputs.h": "int y;"}
+    assert sort_out(tmp_path, files, ran, built=["build/program"])[0] == certain
+
+
+def test_a_crates_library_is_not_the_suites_though_it_has_benchmarks(tmp_path):
+    files = {"Cargo.toml": "", "src/lib.rs": "#[bench]", "benches/it.rs": "fn main() {}"}
+    assert sort_out(tmp_path, files, ["src/lib.rs"]) == ({"benches/it.rs"}, set())
