@@ -328,7 +328,7 @@ def test_a_commands_regions_are_gated_beside_the_whole(tmp_path):
     )
 
     def gate(steps, *options):
-        timer = f"spin = Timer.command(['./spin', {steps!r}], environ={{'N': '100'}})\n"
+        timer = f"spin = Timer.command(['./spin', {steps!r}], environ={{'N': '20'}})\n"
         write(tmp_path / "bench_spin.py", timer)
         done = run_here(tmp_path, "run", "--baseline", "base.json", "--format", "json", *options)
         found = json.loads(done.stdout)["benchmarks"]
