@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     """Cap the memory of the tests, and of each process that they start."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, hard))

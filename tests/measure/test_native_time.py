@@ -194,7 +194,7 @@ def test_a_library_that_is_passed_on_stays_loaded_beside_the_clock(tmp_path, mon
     monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
     program = from_spec(Timer.command(["sh", "-c", "echo $LD_PRELOAD"]).spec)
     program, output = (
-        replace(program, settings=Settings(pass_environ=("LD_PRELOAD",))),
+        replace(program, settings=Settings(pass_environ=("LD_PRELOAD",)), native=True),
         tmp_path / "output",
     )
     native.run_preloaded(program, RunOptions(), tmp_path, built_library("pause"), output=output)

@@ -88,7 +88,7 @@ def test_compare_says_when_the_sides_are_one_commit_or_the_base_is_ahead(repo):
 def test_saved_sides_have_the_python_functions_of_every_benchmark(repo, tmp_path, flags, is_on):
     repo.run("compare", "HEAD", "--save", tmp_path / "sides", *flags)
     assert [settings.python_functions for _, settings, _ in repo.counted] == [is_on] * 2
-    assert list(Artifact.load(tmp_path / "sides/base.json")) == ["spin", "other"]
+    assert list(Artifact.load(tmp_path / "sides/base.json")) == ["other", "spin"]
 
 
 def test_bisect_counts_six_of_16_commits_and_only_what_crossed(repo):

@@ -2,8 +2,10 @@ import re
 import signal
 import subprocess
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel, program_with_regions
 from support import wait_until
@@ -284,7 +286,7 @@ def test_a_shallow_clone_works_as_far_as_it_reaches(repo, tmp_path):
     done = clone.run("compare", "old")
     assert done.returncode == 1
     clone.follow(done.err, "git fetch --unshallow")
-    assert clone.git("rev-parse", "origin/old") == repo.git("rev-parse", "old")
+    assert clone.rows("compare", "old", status=3)
 
 
 def test_a_linked_worktree_works_from_a_hook(repo, tmp_path):
@@ -331,7 +333,8 @@ def test_an_interrupted_build_leaves_nothing_behind(repo, tmp_path, number):
     assert process.returncode == 1
     assert "Traceback" not in said
     pid, folder = mark.read_text().rstrip("\n").split(" ", 1)
-    assert not Path("/proc", pid).exists()
+    with suppress(psutil.NoSuchProcess):  # If the signal came as it started, init reaps it.
+        assert psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
     assert not Path(folder).parent.parent.exists()
     assert repo.state() == before
 

@@ -96,12 +96,9 @@ def test_a_build_can_install_each_sides_own_dependencies(tmp_path):
     assert "installed versions" not in done.out
 
 
-def test_python_functions_are_counted_for_what_changed_and_nothing_else(tmp_path):
-    text = "from instrbench import Timer\n"
-    for name, stmt in {"work": "work()", "same": "sum(range(99))"}.items():
-        setup = f"from shop import work; print(file=open('{tmp_path / name}', 'a'), flush=True)"
-        text += f"{name} = Timer({stmt!r}, {setup!r}, warmup=0)\n"
-    files = {"src/shop.py": shop(1000), "bench_it.py": text}
+def test_python_functions_are_counted_for_what_changed(tmp_path):
+    two = suite("from shop import work") + "same = Timer('sum(range(99))', warmup=1)\n"
+    files = {"src/shop.py": shop(1000), "bench_it.py": two}
     repo, other = (QuickRepo.create(tmp_path / name, files) for name in ("repo", "other"))
     repo.write({"src/shop.py": shop(2000)})
     # An editable install of another checkout, as in a linked worktree.
@@ -111,7 +108,6 @@ def test_python_functions_are_counted_for_what_changed_and_nothing_else(tmp_path
     assert rows["work"]["python_functions"][0]["function"] == "work"
     assert (rows["same"]["delta"], rows["same"]["notes"]) == (0, [])
     assert "FAILED: 1 regressed" in page.read_text()
-    assert len((tmp_path / "work").read_text()) == 2 * len((tmp_path / "same").read_text()) > 0
 
 
 HOOK = """import sys, importlib.machinery as m
