@@ -10,9 +10,10 @@ from instrbench import Artifact
 from instrbench.measure.benchmark import Benchmark
 
 SIZE = 10_000 + sys.getsizeof(b"")
+# A call through ctypes would allocate, so Python reaches `work` through a function of libc.
+MOVED_BY_ISATTY = "int isatty(int microseconds) { work(microseconds); return 0; }"
 WORK = """
-import ctypes
-work = getattr(ctypes.CDLL(None), "work", abs)
+from os import isatty as work
 cache = []
 
 def load(microseconds):
@@ -77,8 +78,8 @@ EXPECTED = {
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("frameworks")
     (folder / "benchmarks").mkdir()
-    files = {"clock.c": CLOCK, "shop.py": WORK, "test_it.py": TESTS, "asv.conf.json": "{}"}
-    files |= {"benchmarks/__init__.py": "", "benchmarks/it.py": ASV}
+    files = {"clock.c": CLOCK + MOVED_BY_ISATTY, "shop.py": WORK, "test_it.py": TESTS}
+    files |= {"asv.conf.json": "{}", "benchmarks/__init__.py": "", "benchmarks/it.py": ASV}
     files |= {"pytest.ini": f"[pytest]\naddopts = {without_plugins()}"}
     for name, text in files.items():
         (folder / name).write_text(text)

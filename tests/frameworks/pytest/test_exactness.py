@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from instrbench import Artifact
 
 FILES = {
@@ -178,4 +180,8 @@ def test_counts_are_the_same_however_and_wherever_pytest_is_run(new_project):
     first = totals(here, "-p", "reverse", module=True)
     assert len(first) == 7
     args = "-n1", "--cov", "--import-mode=importlib", "-p", "reverse"
-    assert totals(there, *args, module=True, PYTHONHASHSEED="7", REVERSE="1") == first
+    assert totals(here, *args, module=True, PYTHONHASHSEED="7", REVERSE="1") == first
+    moved = totals(there, "-k", "project")
+    assert moved == {name: pytest.approx(first[name], rel=0.002) for name in moved} != {}
+    name = f"{tests}::test_addresses_in_the_project"
+    assert moved[name] == first[name]

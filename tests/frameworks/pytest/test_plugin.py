@@ -57,6 +57,7 @@ CALLABLES = """
             with pytest.raises(InstrbenchError, match="takes no arguments"):
                 instructions.count(Timer("1"), 1)
 
+        @pytest.mark.instrbench(in_place=False)
         def test_unshippable(self, instructions):
             instructions.count(drain, threading.Lock(), 3)
 
