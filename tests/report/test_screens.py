@@ -74,7 +74,7 @@ def test_an_incomparable_diff_is_still_shown_down_to_the_line():
         Lines of scan
           +100  k.c:5  edited  n %= 7;
 
-        incomparable: k: Another environment. The compiler differs: gcc 12.2.0 -> clang 14.0.6.
+        error: k: Another environment. The compiler differs: gcc 12.2.0 -> clang 14.0.6.
         note: Count both sides in one environment, as `instrbench compare` does, \
 or gate anyway with --ignore-environment.
 
@@ -123,7 +123,7 @@ def test_the_show_screen():
 
         error: bad: It raised:
           ValueError
-        not counted: k: mm
+        note: k: Not counted: mm
         """)
 
 

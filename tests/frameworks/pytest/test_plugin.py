@@ -241,9 +241,7 @@ def test_a_file_that_cannot_be_saved_is_noticed_before_any_test(project):
 
 def test_a_run_that_counts_nothing_imports_next_to_nothing(project):
     test = """
-        import shutil
-import sys
-from dataclasses import replace
+        import sys
 
         def test_it():
             ours = {name for name in sys.modules if name.startswith("instrbench.")}
