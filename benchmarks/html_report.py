@@ -52,6 +52,19 @@ def seconds_to_open(page, path):
     return time.perf_counter() - start
 
 
+def scaling():
+    """Ten times the benchmarks must not take more than ten times as long to write."""
+    pairs = [(result(seed, 0), result(seed, 0.1)) for seed in range(20)]
+    seconds = []
+    for size in (BENCHMARKS, 10 * BENCHMARKS):
+        sides = ({f"bench{n}": pairs[n % 20][side] for n in range(size)} for side in (0, 1))
+        subject, start = diff(*sides), time.process_time()
+        render(subject, "html")
+        seconds.append(time.process_time() - start)
+    work = f"`diff --format html`, {BENCHMARKS:,} and {10 * BENCHMARKS:,} benchmarks"
+    return {"work": work, "figure": "{:.1f} s and {:.1f} s to write".format(*seconds)}
+
+
 def measure():
     rows = []
     names = [f"bench{n // 4}[n={10 ** (n % 4 + 1)}]" for n in range(BENCHMARKS)]
@@ -68,4 +81,4 @@ def measure():
             figure = f"opens in {opening:.1f} s; {megabytes:.1f} MB, {writing:.1f} s to write"
             work = f"`{command} --format html`, {BENCHMARKS:,} x {FUNCTIONS} functions"
             rows.append({"work": work, "figure": figure})
-    return rows
+    return [*rows, scaling()]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -10,7 +10,8 @@ from itertools import pairwise
 
 from instrbench.host.build import GENERATED
 from instrbench.host.files import read_source
-from instrbench.results.costs import Costs, Line
+from instrbench.results.costs import CallCost, Costs, Line
+from instrbench.results.reader.tally import cycles
 from instrbench.results.symbols import Symbol, standardize
 
 STATEMENT = Symbol("<stmt>", "statement", "benchmark")
@@ -81,19 +82,29 @@ def trim(
         # The harness inlines Python's headers, which are not the user's source either.
         if full or (name.object != OWN_OBJECT and has_source(name.file, each))
     }
-    least = 0 if full else costs.total * SMALLEST_CALL
-    calls = {
-        (caller, callee): call
-        for (caller, callee), call in costs.calls.items()
-        # Standardizing needs the calls between `f` and `f.part.0`.
-        if call.inclusive >= least or standardize(caller) == standardize(callee)
-    }
     sources: dict[str, dict[int, str]] = {}
     for name, each in lines.items():
         for file, number in (*each, *_context(each, name.file)):
             if 0 < number <= len(text := text_of(file)):
                 sources.setdefault(file, {})[number] = text[number - 1].rstrip()[:500]
+    calls = costs.calls if full else _large_calls(costs)
     return Costs(costs.events, costs.functions, calls, lines), sources
+
+
+def _large_calls(costs: Costs) -> dict[tuple[Symbol, Symbol], CallCost]:
+    """Keep the large calls, and those without which a report could not give their figures."""
+    # Reports join `f` and `f.part.0`, so their calls are kept or dropped together.
+    pairs = {pair: (standardize(pair[0]), standardize(pair[1])) for pair in costs.calls}
+    callees: dict[Symbol, Counter[Symbol]] = defaultdict(Counter)
+    for pair, (caller, callee) in pairs.items():
+        callees[caller][callee] += costs.calls[pair].inclusive
+    least = costs.total * SMALLEST_CALL
+    large = {(a, b) for a, b in pairs.values() if a == b or callees[a][b] >= least}
+    # The calls in a cycle overlap, so the cost of dropped ones could not be found by subtraction.
+    recursive = set[Symbol]().union(*cycles([*callees], callees.__getitem__))
+    whole = recursive & {callee for caller, callee in large if caller != callee}
+    kept = (pair for pair, joined in pairs.items() if joined in large or joined[1] in whole)
+    return {pair: costs.calls[pair] for pair in kept}
 
 
 def _context(lines: Iterable[Line], home: str) -> Iterator[Line]:

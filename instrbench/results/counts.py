@@ -153,6 +153,9 @@ class CallTree:
 
     contexts: tuple[Context, ...]
     total: int  # of the hooked run, with what no context accounts for
+    # (calling context, called context, calls) for the calls back into a function that is running.
+    # They are among the called context's `calls`. None in older files, which did not record them.
+    recursive_calls: tuple[tuple[int, int, int], ...] | None = None
 
     def inclusive(self) -> list[int]:
         """Each context's cost, including all that it calls."""

@@ -102,7 +102,8 @@ def _entry(name: str, stats: CallgrindStats, common: dict[str, Any]) -> Spread:
         "extras": _stated(Extras(**{f.name: getattr(stats, f.name) for f in fields(Extras)})),
         "costs": stats.costs != Costs() and write_table(stats.costs),
         "baseline": stats.baseline != Costs() and write_table(stats.baseline),
-        "call_tree": tree and Spread({"total": tree.total, "contexts": Spread([*tree.contexts])}),
+        "call_tree": tree
+        and Spread({"total": tree.total, **_stated(tree), "contexts": Spread([*tree.contexts])}),
         "source_text": source_text and Spread(source_text),
         "profile": profile is not None and Spread(profile.split("\n")),
     }
@@ -189,4 +190,6 @@ def _call_tree(tree: Tree) -> CallTree:
     contexts = tuple(map(Context._make, tree.contexts))
     if not all(-1 <= context.parent < index for index, context in enumerate(contexts)):
         raise Inconsistent("has a call tree in which a function comes before its caller")
-    return CallTree(contexts, tree.total)
+    if not all(0 <= b <= a < len(contexts) for a, b, _ in tree.recursive_calls or ()):
+        raise Inconsistent("has a recursive call that does not lead back up its call tree")
+    return CallTree(contexts, tree.total, tree.recursive_calls)

@@ -74,10 +74,14 @@ class Table(Struct):
 
 
 class Tree(Struct):
-    """Python's call tree in the order of its contexts: [parent's index, function, calls, self]."""
+    """Python's call tree. A context is [parent's index, function, calls, self].
+
+    A recursive call is [calling context's index, called context's index, calls].
+    """
 
     total: int
     contexts: list[tuple[int, str, int, int]]
+    recursive_calls: tuple[tuple[int, int, int], ...] | None = None
 
 
 class Benchmark(Struct, kw_only=True):

@@ -197,6 +197,19 @@ def test_a_large_report_builds_only_what_is_seen_and_says_what_it_leaves_out(vis
     assert len(rows(visit(Artifact({"a": wide, **results}), View(all=True)), ".functions")) == 500
 
 
+def test_a_huge_diff_keeps_the_functions_of_its_worst_benchmarks(visit, monkeypatch):
+    monkeypatch.setattr("instrbench.report.html.report._MOST_PROFILES", 1)
+    base = {"mild": make_stats(100), "worst": make_stats(100)}
+    result = diff(base, {"mild": make_stats(110), "worst": make_stats(200)})
+    page = visit(result)
+    assert rows(page, ".functions")[0][1] == "+100"
+    page.get_by_role("button", name="mild").click()
+    expect(page.locator("#detail")).to_contain_text("+10 instructions")
+    expect(page.locator("#detail .note")).to_contain_text("no room for its functions")
+    visit(result, View(all=True)).get_by_role("button", name="mild").click()
+    assert rows(page, ".functions")[0][1] == "+10"
+
+
 def test_themes_and_a_narrow_window(visit, demo):
     page = visit(demo)
     light, dark = "rgb(244, 245, 247)", "rgb(16, 19, 23)"

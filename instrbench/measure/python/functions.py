@@ -67,24 +67,33 @@ def _read_call_tree(finished: Finished) -> CallTree:
     # Code objects of one name, such as two lambdas in a function, become one context.
     merged: dict[tuple[int, str], list[int]] = {}
     index_of = {-1: -1}
-    for edge, (_, caller, callee, file, name) in enumerate(edges):
+    recursive: Counter[tuple[int, int]] = Counter()
+    for edge, (address, caller, callee, file, name) in enumerate(edges):
         if callee == edge:
             function = f"{files[file]}:{name}" if edge else _CALL
             entry = merged.setdefault((index_of[caller], function), [len(merged), 0, 0])
             index_of[edge] = entry[0]
             entry[1] += calls[edge]
             entry[2] += max(own[edge], 0)
+        elif cost := stubs.get(address):
+            recursive[index_of[caller], index_of[callee]] += cost.calls
     contexts = [Context(*key, count, cost) for key, (_, count, cost) in merged.items()]
     garbage, _ = read_call_sums(outcome.profile, lambda why: dump_label(why) == "garbage")
     contexts.append(Context(-1, _GARBAGE, 1, garbage))
-    return CallTree(_without_idle(contexts), total + garbage)
+    back = tuple((*pair, count) for pair, count in recursive.items())
+    return _without_idle(CallTree(tuple(contexts), total + garbage, back))
 
 
-def _without_idle(contexts: list[Context]) -> tuple[Context, ...]:
+def _without_idle(tree: CallTree) -> CallTree:
     """Drop the contexts that only the warm-up entered."""
-    busy = CallTree(tuple(contexts), 0).inclusive()
-    kept = {old: new for new, old in enumerate(i for i, cost in enumerate(busy) if cost)}
-    return tuple(contexts[old]._replace(parent=kept.get(contexts[old].parent, -1)) for old in kept)
+    busy = (index for index, cost in enumerate(tree.inclusive()) if cost)
+    kept = {old: new for new, old in enumerate(busy)}
+    contexts = (tree.contexts[old] for old in kept)
+    return CallTree(
+        tuple(context._replace(parent=kept.get(context.parent, -1)) for context in contexts),
+        tree.total,
+        tuple((kept[a], kept[b], n) for a, b, n in tree.recursive_calls or () if a in kept),
+    )
 
 
 def _warnings(tree: CallTree, number: int, overflowed: bool) -> list[str]:

@@ -15,39 +15,29 @@ from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
 from instrbench.results.stats import CallgrindStats, fact_text, flatten
 
 _MOST_ALLOCATING = 20
+_NO_ROOM = "This page has no room for its functions. Report on it alone, or use --all."
 _ORIGIN = ("commit", "dirty", "instrbench")  # These fields of Environment say who counted what.
 
 
-def of_result(stats: CallgrindStats, event: str, profiles: Profiles) -> Data:
+def of_result(stats: CallgrindStats, event: str, profiles: Profiles | None) -> Data:
+    """`profiles` is None where the page has no room for this benchmark's functions."""
     total = listing.total(stats, event)
+    profile = profiles.of_result(stats, event) if profiles else {}
     return {
         "headline": "" if total is None else f"{total:,} {cells.printable(cells.unit(event))}",
-        "remarks": _remarks(remarks.of_result(stats)),
+        "remarks": _remarks(remarks.of_result(stats)) + ([] if profiles else [("note", _NO_ROOM)]),
         "tables": [
             *_allocating("Who allocates", stats.memory.functions if stats.memory else ()),
             *_system_calls(clock.caller_rows(stats, _MOST_ALLOCATING), ["per run"]),
             *_tables({"": stats}),
         ],
-        **profiles.of_result(stats, event),
+        **profile,
     }
 
 
-def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
-    notes = [*row.notes, *(row.hints if event == row.event else ()), *allocator_calls(row)]
-    culprit = row.culprit if event == row.deciding.event else None
-    if culprit and culprit.delta != culprit.own.delta:
-        name, delta = names.function(culprit.own.function, 80), cells.signed(culprit.delta)
-        notes.append(f"With what it calls, {name} changed by {delta}.")
+def of_change(row: BenchmarkDiff, event: str, profiles: Profiles | None) -> Data:
     sides = {k: s for k, s in (("base", row.base_stats), ("head", row.head_stats)) if s}
-    counted = {k: s for k, s in sides.items() if listing.total(s, event) is not None}
-    profile = {}
-    if changed := row.functions if event == row.event else row.functions_in(event):
-        profile = profiles.of_change(row, changed, event)
-    elif counted:
-        side, stats = list(counted.items())[-1]
-        why = "No function's cost changed" if len(counted) > 1 else "Only one side has counts"
-        notes.append(f"{why}, so this shows the {side}.")
-        profile = profiles.of_result(stats, event)
+    profile, notes = _explained(row, sides, event, profiles) if profiles else ({}, [_NO_ROOM])
     said: dict[str, Iterable[str | None]] = {
         "error": [row.error],
         "incomparable": row.reasons,
@@ -55,7 +45,7 @@ def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
         "not counted": [", ".join(row.head_stats.uncounted if row.head_stats else ())],
         "time": clock.finding(row),
         "not timed": [remarks.why_untimed(row)],
-        "note": notes,
+        "note": [*row.notes, *notes],
     }
     limits = {change.figure: change for change in row.changes}
     return {
@@ -68,6 +58,25 @@ def of_change(row: BenchmarkDiff, event: str, profiles: Profiles) -> Data:
         ],
         **profile,
     }
+
+
+def _explained(
+    row: BenchmarkDiff, sides: Mapping[str, CallgrindStats], event: str, profiles: Profiles
+) -> tuple[Data, list[str]]:
+    """The profile that explains a change, and notes on it."""
+    notes = [*(row.hints if event == row.event else ()), *allocator_calls(row)]
+    culprit = row.culprit if event == row.deciding.event else None
+    if culprit and culprit.delta != culprit.own.delta:
+        name, delta = names.function(culprit.own.function, 80), cells.signed(culprit.delta)
+        notes.append(f"With what it calls, {name} changed by {delta}.")
+    if changed := row.functions if event == row.event else row.functions_in(event):
+        return profiles.of_change(row, changed, event), notes
+    counted = [k for k, stats in sides.items() if listing.total(stats, event) is not None]
+    if not counted:
+        return {}, notes
+    why = "No function's cost changed" if len(counted) > 1 else "Only one side has counts"
+    notes.append(f"{why}, so this shows the {counted[-1]}.")
+    return profiles.of_result(sides[counted[-1]], event), notes
 
 
 def _remarks(said: Mapping[str, Iterable[str | None]]) -> list[tuple[str, str]]:

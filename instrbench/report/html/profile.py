@@ -1,7 +1,7 @@
 """A benchmark's functions, frames, calls and source lines, as the data that the page explores."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from instrbench.gate.explain.lines import FileCosts, LineDelta, costs_by_file
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.report import cells, listing, names, stacks
 from instrbench.report.explanation import cause, second_run
-from instrbench.report.html import Data, Numbered, packed
+from instrbench.report.html import Data, Numbered, calls, packed
+from instrbench.report.html.calls import Labelled, python_label
 from instrbench.report.listing import FunctionRow
-from instrbench.report.stacks import OTHER_CALLERS
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol, standardize
+from instrbench.results.symbols import Symbol
 
 _PYTHON, _NATIVE = "Python functions", "Native functions"
 _ESTIMATE = (
@@ -24,16 +24,7 @@ _ESTIMATE = (
 _LONGEST_NAME = 48
 _LONGEST_GAP = 25  # lines; a longer one lies between a function and another that was inlined
 
-# A function's label, which is its identity on both sides of a diff, and its standard name.
-Labelled = tuple[str, Symbol]
 _Labeller = Callable[[int, Symbol], Labelled]  # from a side's index and its symbol
-
-
-class Call(NamedTuple):
-    caller: Labelled
-    callee: Labelled
-    calls: int
-    cost: int  # inclusive, in the main event
 
 
 class _SourceBlock(NamedTuple):
@@ -115,13 +106,15 @@ class Profiles:
 
         views = []
         if stacks.has_python_stacks(sides, event):
+            is_old = any(s.call_tree and s.call_tree.recursive_calls is None for s in sides)
             views.append(
                 {
                     "title": _PYTHON,
                     "note": f"The exact call tree{'s' * (len(sides) > 1)} of {second_run(sides)}.",
                     **self._flame(stacks.python_stacks(sides)),
-                    **self._calls([_python_calls(side) for side in sides]),
-                    **table(True, lambda side, symbol: _python_label(symbol, sides[side])),
+                    "foldsRecursion": is_old,
+                    **self._calls([calls.python_graph(side, not is_old) for side in sides]),
+                    **table(True, lambda side, symbol: python_label(symbol, sides[side])),
                 }
             )
         views.append(
@@ -130,7 +123,7 @@ class Profiles:
                 "note": _ESTIMATE,
                 "trimmed": any(side.definition for side in sides),  # A profile has every call.
                 **self._flame(stacks.native_stacks(sides, event)),
-                **self._calls(list(map(_native_calls, sides, labels))),
+                **self._calls(list(map(calls.native_graph, sides, labels))),
                 **table(False, native),
             }
         )
@@ -153,18 +146,16 @@ class Profiles:
             key, name = label(bool(function.head_symbols), symbols[0])
         return self._number(key, name._replace(object=function.object))
 
-    def _calls(self, sides: Sequence[Iterable[Call]]) -> Data:
-        """Rows of caller, callee, then each side's calls and cost. The largest come first."""
-        rows: dict[tuple[str, str], tuple[Call, list[int]]] = {}
-        for side, found in enumerate(sides):
-            for call in found:
-                pair = call.caller[0], call.callee[0]
-                _, sums = rows.setdefault(pair, (call, [0, 0] * len(sides)))
-                sums[2 * side] += call.calls
-                sums[2 * side + 1] += call.cost
-        shown = sorted(rows.values(), key=lambda row: -max(row[1][1::2]))[: self.most]
-        numbered = ((self._number(*c.caller), self._number(*c.callee), *sums) for c, sums in shown)
-        return {"calls": packed(numbered), "callsLeftOut": len(rows) - len(shown)}
+    def _calls(self, sides: Sequence[calls.Graph]) -> Data:
+        """Rows of caller, callee, then each side's calls and cost. A callee has all its rows."""
+        rows: list[tuple[int, ...]] = []
+        waiting = calls.called_functions(sides)[::-1]
+        while waiting and (self.most is None or len(rows) < self.most):
+            rows += (
+                (self._number(*caller), self._number(*callee), *figures)
+                for caller, callee, figures in calls.rows(sides, waiting.pop())
+            )
+        return {"calls": packed(rows), "calleesLeftOut": len(waiting)}
 
     def _flame(self, frames: Sequence[stacks.StackFrame]) -> Data:
         """Rows of parent, function, width, then each side's inclusive and own cost.
@@ -213,42 +204,6 @@ class Profiles:
 
 def _table(rows: Iterable[Sequence[int]], rest: Sequence[int]) -> Data:
     return {"functions": packed(rows), "rest": packed([(len(rest), sum(rest))])}
-
-
-def _native_calls(stats: CallgrindStats, labels: Mapping[Symbol, Labelled]) -> Iterator[Call]:
-    """The stored calls. A callee's calls that are not stored come from OTHER_CALLERS."""
-
-    def named(symbol: Symbol) -> Labelled:
-        label, name = labels[symbol]
-        return label, name._replace(object=symbol.object)
-
-    calls, costs = Counter[Symbol](), Counter[Symbol]()
-    for (caller, callee), call in stats.costs.calls.items():
-        calls[callee] += call.calls
-        costs[callee] += call.inclusive * (caller != callee)
-        # A call from `f` to `f.part.0` is inside one function.
-        if caller == callee or labels[caller][0] != labels[callee][0]:
-            yield Call(named(caller), named(callee), *call)
-    select = stats.costs.selector()
-    for callee, stored in calls.items():
-        function = stats.costs.functions[callee]
-        if function.calls > stored:
-            rest = function.calls - stored, max(select(function.inclusive) - costs[callee], 0)
-            yield Call((OTHER_CALLERS.function, OTHER_CALLERS), named(callee), *rest)
-
-
-def _python_calls(stats: CallgrindStats) -> Iterator[Call]:
-    assert stats.call_tree is not None
-    contexts = stats.call_tree.contexts
-    names = [_python_label(Symbol.from_row(each.function), stats) for each in contexts]
-    for context, name, cost in zip(contexts, names, stats.call_tree.inclusive(), strict=True):
-        if context.parent >= 0:
-            yield Call(names[context.parent], name, context.calls, cost)
-
-
-def _python_label(symbol: Symbol, stats: CallgrindStats) -> Labelled:
-    name = standardize(symbol, stats.roots)
-    return name.row, name
 
 
 def _numbers(file: FileCosts) -> set[int]:

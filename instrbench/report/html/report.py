@@ -16,14 +16,14 @@ from instrbench.results.costs import INSTRUCTIONS
 
 # The functions and frames of a page are shared out among its benchmarks, so that it stays small.
 _ROWS_OF_A_PAGE = 50_000
-_LEAST_ROWS = 50
+_MOST_PROFILES = 1_000  # Further benchmarks get their figures and remarks, but no functions.
 _SCRIPTS = ("flame.js", "profile.js", "report.js")
 
 
 def show(artifact: Artifact, view: View) -> str:
     profiles = _profiles(len(artifact), view)
     headers, align, table = overview.of_artifact(artifact, view)
-    rows = []
+    rows: list[Row] = []
     for (name, stats), texts in zip(artifact.items(), table, strict=True):
         total, number = listing.total(stats, view.event), stats.number_per_run
         values = [total, number, total / number if total is not None and number else None]
@@ -34,7 +34,8 @@ def show(artifact: Artifact, view: View) -> str:
         row = [Cell(text, value) for text, value in zip(texts[1:], values, strict=True)]
         if stats.error is not None:
             row[0] = row[0]._replace(style="badge failed")
-        data = detail.of_result(stats, listing.event_of(stats, view.event), profiles)
+        event = listing.event_of(stats, view.event)
+        data = detail.of_result(stats, event, profiles if _has_room(len(rows), view) else None)
         rows.append(Row(name, row, data, len(stats.warnings) + bool(stats.uncounted)))
     failed = sum(stats.error is not None for stats in artifact.values())
     return render(
@@ -58,10 +59,10 @@ def diff(result: Diff, view: View) -> str:
         Row(
             row.name,
             _diff_cells(row, change),
-            detail.of_change(row, change.event, profiles),
+            detail.of_change(row, change.event, profiles if _has_room(index, view) else None),
             len(row.warnings),
         )
-        for row, change in drawn
+        for index, (row, change) in enumerate(drawn)
     ]
     events = {change.event for _, change in drawn}
     unit = f" {cells.units(events)}" if len(events) == 1 and INSTRUCTIONS not in events else ""
@@ -113,8 +114,12 @@ def notebook(result: Diff) -> str:
 
 
 def _profiles(benchmarks: int, view: View) -> Profiles:
-    most = max(_ROWS_OF_A_PAGE // max(benchmarks, 1), _LEAST_ROWS)
+    most = _ROWS_OF_A_PAGE // min(max(benchmarks, 1), _MOST_PROFILES)
     return Profiles(None if view.all else most)
+
+
+def _has_room(index: int, view: View) -> bool:
+    return view.all or index < _MOST_PROFILES
 
 
 def _drawn(row: BenchmarkDiff, view: View) -> Change:

@@ -60,38 +60,60 @@ function functionTable(view, isDiff, choose) {
   };
 }
 
-// The chosen function's callers and callees, the most expensive first.
+// The chosen function's callers and callees, the most expensive first. calls.py has the figures.
 function callLists(view, { diff, callUnit }, choose) {
-  const calls = unpack(view.calls).map(([caller, callee, ...numbers]) =>
-    ({ caller: FUNCTIONS[caller], callee: FUNCTIONS[callee], numbers }));
+  const UNKNOWN = -1n;
+  const calls = unpack(view.calls).map(([caller, callee, ...numbers]) => {
+    const sides = diff ? [numbers.slice(0, 2), numbers.slice(2)] : [numbers];
+    const isRecursive = sides.some(([times, cost]) => times > 0 && !cost);
+    const isUnknown = numbers.includes(UNKNOWN);
+    const [, cost] = sides.at(-1);
+    const size = isRecursive || isUnknown ? undefined : cost - (diff ? numbers[1] : 0n);
+    return { caller: FUNCTIONS[caller], callee: FUNCTIONS[callee], sides, size, isRecursive, isUnknown };
+  });
+  const isSum = (call) => ["[other callers]", "[all callers]"].includes(call.caller.label);
+  const weight = ({ sides }) => Number(largest(sides.map(([, cost]) => cost)));
+  calls.sort((a, b) => isSum(a) - isSum(b) || (isSum(a) ? 0 : weight(b) - weight(a)));
   const node = el("div", { id: "calls", tabindex: -1 });
+  const figure = (value) => (value === UNKNOWN ? "?" : count(value));
+  const wordCell = (word) => el("td", { class: "number quiet" }, word);
 
-  function list(title, own, other, chosen) {
-    const found = calls.filter((call) => call[own].label === chosen.label);
-    const size = ({ numbers }) => (diff ? numbers[3] - numbers[1] : numbers[1]);
-    const greatest = largest(found.map((call) => magnitude(size(call))));
-    const rows = found.map((call) => {
-      const [times, cost, headTimes, headCost] = call.numbers;
-      return el("tr", {}, nameCell(call[other], choose), diff
-        ? [deltaCell(size(call), greatest), numberCell(headCost), numberCell(headTimes,
-          times === headTimes ? count(times) : `${count(times)} → ${count(headTimes)}`)]
-        : [barCell(cost, greatest, count(cost), "own"), numberCell(times)]);
-    });
-    const numbers = [...(diff ? ["delta"] : []), diff ? `head ${callUnit}` : callUnit, "calls"];
-    return el("div", { class: `scroll calls ${other}s` }, rows.length
+  function cells({ sides, size, isUnknown }, greatest) {
+    const [times, cost] = sides.at(-1);
+    const timesCell = numberCell(times, [...new Set(sides.map(([each]) => figure(each)))].join(" → "));
+    const costCell = cost === UNKNOWN ? wordCell("?") : times && !cost ? wordCell("recursive") : numberCell(cost);
+    if (size === undefined) return [diff && wordCell(isUnknown ? "?" : ""), costCell, timesCell];
+    return diff ? [deltaCell(size, greatest), costCell, timesCell] : [barCell(cost, greatest, count(cost), "own"), timesCell];
+  }
+
+  function list(title, other, found) {
+    const greatest = largest(found.map((call) => magnitude(call.size ?? 0n)));
+    const rows = found.map((call) => el("tr", {},
+      isSum(call) ? el("td", { class: "name quiet" }, call.caller.name) : nameCell(call[other], choose),
+      cells(call, greatest)));
+    const numbers = [
+      ...(diff ? ["delta", `head ${callUnit}`] : [callUnit]),
+      view.foldsRecursion ? "calls, with recursion" : "calls",
+    ];
+    return el("div", { class: `scroll calls ${title}` }, rows.length
       ? sortable(table([[title], ...numbers.map((each) => [each, true])], rows))
       : el("p", { class: "quiet" }, `No ${title} are stored.`));
   }
 
   function show(chosen) {
     if (!chosen) return refill(node, el("h3", {}, "Calls"), el("p", { class: "quiet" }, "Choose a function in the graph or the table."));
+    const [callers, callees] = ["callee", "caller"].map((end) => calls.filter((call) => call[end].label === chosen.label));
+    const listed = [...callers, ...callees];
     const notes = [
+      "These figures are for the whole function, in all its frames.",
+      listed.some((call) => call.isUnknown) && "? is unknown: that side did not store the call.",
+      listed.some((call) => call.isRecursive) && "A recursive call's cost is part of the outermost call's.",
       view.trimmed && "Calls under 0.5% of the total are stored only with --full-detail.",
-      view.callsLeftOut && `The page leaves out ${plural(view.callsLeftOut, "small call")} (--all keeps them).`,
+      view.calleesLeftOut && `The page leaves out the calls to ${plural(view.calleesLeftOut, "small function")} (--all keeps them).`,
     ];
     refill(node,
       el("h3", {}, el("code", {}, chosen.name), " ", el("span", { class: "quiet" }, chosen.place)),
-      list("callers", "callee", "caller", chosen), list("callees", "caller", "callee", chosen),
+      list("callers", "caller", callers), list("callees", "callee", callees.filter((call) => !isSum(call))),
       el("p", { class: "reason" }, notes.filter(Boolean).join(" ")));
   }
 
