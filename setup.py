@@ -27,7 +27,7 @@ def extension(
     )
 
 
-shared = [f"{WORKER}/harness/server.c", f"{WORKER}/harness/region.c"]
+shared = [f"{WORKER}/harness/{name}.c" for name in ("server", "region", "survey")]
 tracker = sorted(set(glob(f"{WORKER}/memory/*.c")) - {PYTHON_TRACKER})
 extensions = [
     extension("_native", [*sorted(glob(f"{WORKER}/native/*.c")), *shared]),

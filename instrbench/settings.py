@@ -15,6 +15,7 @@ from instrbench.errors import UsageError
 from instrbench.host.files import read_whole
 from instrbench.results.limit import Limits, parse_limits
 from instrbench.results.warnings import CODES
+from instrbench.worker import checks
 
 FRAMEWORK_NAMES = ("pytest", "asv", "google-benchmark", "cargo")
 
@@ -60,6 +61,16 @@ def _paths(value: Any) -> list[str]:
 def _jobs(value: Any) -> int:
     _expect(type(value) is int and value > 0, value, "a whole number above 0")
     return int(value)
+
+
+def _warmup(value: Any) -> int:
+    _expect(type(value) is int and value >= 0, value, "a whole number, 0 or more")
+    return int(value)
+
+
+def _leave_out(value: Any) -> dict[str, tuple[str, ...]]:
+    table = _table(value, '"test_serve*" = ["processes"]')
+    return {name: checks.kinds_of_work("leave-out", kinds) for name, kinds in table.items()}
 
 
 def _timeout(value: Any) -> float:
@@ -136,7 +147,11 @@ class Settings:
     build: str | None = field(default=None, metadata=_read_by(_build))
     rebuild: bool = field(default=False, metadata=_read_by(_switch))
     pass_environ: tuple[str, ...] = field(default=(), metadata=_read_by(variable_names))
+    warmup: int | None = field(default=None, metadata=_read_by(_warmup))
     first_run: bool = field(default=True, metadata=_read_by(_switch))
+    leave_out: Mapping[str, tuple[str, ...]] = field(
+        default_factory=dict, metadata=_read_by(_leave_out)
+    )
     strict: bool = field(default=False, metadata=_read_by(_switch))
     ignore_warnings: tuple[str, ...] = field(default=(), metadata=_read_by(_codes))
     fail_on_improvement: bool = field(default=False, metadata=_read_by(_switch))

@@ -94,6 +94,7 @@ class Timer(HasSpec):
         cwd: str | os.PathLike[str] | None = None,
         compile_commands: str | os.PathLike[str] | None = None,
         memory: bool = False,
+        leave_out: str | Iterable[str] = (),
         **unknown: None,
     ) -> None:
         keywords = {**locals(), **unknown}

@@ -56,7 +56,7 @@ def run_command(
         measuring.rebuild()
     paths = paths or gate.settings.paths or (Path(),)
     path = destination(output, (file for each in paths for file in defining_files(each)))
-    artifact, selected = measuring.run(paths, shard)
+    artifact, selected = measuring.against(baseline, gate).run(paths, shard)
     store(artifact, path)
     conclude(artifact, baseline, gate, report, selected)
 
@@ -120,7 +120,8 @@ def exec_command(
         label=name or os.path.basename(argv[0]) or "program",
     )
     benchmark = from_spec(timer.spec, settings=measuring.settings)
-    artifact = measuring.count([with_regions(benchmark, Regions.IN_PLACE_OF_WHOLE)])
+    benchmark = with_regions(benchmark, Regions.IN_PLACE_OF_WHOLE)
+    artifact = measuring.against(baseline, gate).count([benchmark])
     if given is None and artifact and _has_input(0) and os.read(0, 1):
         raise MeasurementError(
             "Input was piped in after the program had started without it. Add `--stdin -` to "

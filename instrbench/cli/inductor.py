@@ -56,6 +56,6 @@ def command(
     measuring = replace(measuring, settings=replace(measuring.settings, memory=False, time=False))
     path = destination(output, files)
     with graph_benchmarks(read_graphs(files), measuring.settings, library_calls) as benchmarks:
-        artifact = measuring.count(benchmarks)
+        artifact = measuring.against(baseline, gate).count(benchmarks)
     store(artifact, path)
     conclude(artifact, baseline, gate, report)

@@ -62,6 +62,12 @@ COUNTING_OPTIONS = [
         "Stop a benchmark that has no timeout of its own after S seconds.",
         type=click.FloatRange(0, min_open=True),
     ),
+    option(
+        "--warmup",
+        "N",
+        "Make N uncounted calls first, where a benchmark has no `warmup` of its own.",
+        type=click.IntRange(0),
+    ),
     option("--simulate", "LIST", "Also simulate: cache, branch or cache,branch."),
     switch(
         "--memory/--no-memory",

@@ -32,7 +32,7 @@ _GROUPS = {
     "Measure more": ("--memory", "--time", "--python-functions", "--simulate", "--repeats"),
     "Counting": (
         *("-j", "--shard", "--timeout", "--framework", "--framework-args", "--rebuild"),
-        "--pass-environ",
+        *("--pass-environ", "--warmup"),
     ),
     "The gate": (
         *("--strict", "--fail-on-improvement", "--accept-only", "--rename"),

@@ -15,6 +15,11 @@ from instrbench.results.warnings import Coded, code_of
 
 _SHORT_VALUE = 60
 
+_RECORD_AGAIN = (
+    "Record the baseline again: `instrbench run --baseline FILE --accept`, or for the "
+    "pytest fixture `pytest --instrbench-update`."
+)
+
 
 class Differences(NamedTuple):
     reasons: tuple[str, ...] = ()  # each makes the two incomparable
@@ -90,23 +95,43 @@ def mismatches(
     base: CallgrindStats, head: CallgrindStats, limited: Iterable[str]
 ) -> Iterator[tuple[str, str]]:
     """Each way in which the two were not counted alike, and its remedy."""
+    if change := _other_calls(base, head):
+        yield change, _RECORD_AGAIN
+        return
     numbers = base.number_per_run, head.number_per_run
     warmups = tuple(side.definition and side.definition.warmup for side in (base, head))
     for name, (old, new) in {"number": numbers, "warmup": warmups}.items():
         if old is not None and new is not None and old != new:
             yield f"`{name}` differs: {old} -> {new}.", "Count both alike, or accept the head."
     if base.definition and head.definition and base.method != head.method:
-        yield (
-            f"The way of counting differs: method {base.method} -> {head.method}.",
-            "Record the baseline again: `instrbench run --baseline FILE --accept`, or for the "
-            "pytest fixture `pytest --instrbench-update`.",
-        )
+        yield f"The way of counting differs: method {base.method} -> {head.method}.", _RECORD_AGAIN
     for name in limited:
         sides = {"base": base, "head": head}
         lacking = [side for side in sides if figures.read(name, sides[side]) is None]
         if lacking and (remedy := figures.figure_named(name).remedy):
             who = "neither side counted it" if lacking[1:] else f"the {lacking[0]} did not count it"
             yield f"{name} has a limit, but {who}.", remedy
+
+
+def _other_calls(base: CallgrindStats, head: CallgrindStats) -> str | None:
+    """Say how the two results are of different calls, if they are. See docs/counting.md."""
+    if base.definition is None or head.definition is None or base.method != head.method:
+        return None
+    old, new = base.counted_by, head.counted_by
+    if old.window != new.window:
+        return f"Its calls differ, and the sides count {old.window:,} and {new.window:,} of them."
+    if old.fresh != new.fresh:
+        side = "head" if new.fresh else "base"
+        return f"Its warm-up uses up the input, and only the {side} was counted on fresh input."
+    if base.plan is None and head.includes:
+        return f"The head's count includes {some(head.includes)}, which the base's left out."
+    if head.first_run and not base.first_run:
+        # The base's first call was too small to count. Its weight shows whether it still is.
+        before, after = base.first_run_blocks, head.first_run_blocks
+        call = head.counts() / (head.number_per_run or 1)
+        if after > 1.05 * before if before and after else head.first_run >= 4 * call:
+            return "Its first call has grown, and only the head's was counted."
+    return None
 
 
 def _environments(

@@ -28,6 +28,8 @@ class Change:
     per: int = field(default=1, kw_only=True)
     # Of a time: the least and the greatest ratio of head to base. Both must cross the limit.
     bounds: tuple[float, float] | None = field(default=None, kw_only=True)
+    # Where a side is unsteady: how far its other counts take the delta down, and up.
+    spread: tuple[int, int] = field(default=(0, 0), kw_only=True)
 
     @property
     def delta(self) -> int | None:
@@ -41,17 +43,21 @@ class Change:
         return 100 * self.delta / self.base if self.delta is not None and self.base else None
 
     @property
+    def deltas(self) -> tuple[int, int]:
+        """The least and the greatest delta. They are equal for an exact count."""
+        return (self.delta or 0) - self.spread[0], (self.delta or 0) + self.spread[1]
+
+    @property
     def direction(self) -> int:
-        """1 where it grew by more than the limit, -1 where it fell by more, else 0."""
+        """1 where even the least delta is over the limit, -1 where it fell by as much, else 0."""
         if self.limit is None or self.base is None or not self.delta:
             return 0
         if self.bounds:
             low, high = self.bounds
             is_slower = self.base * (low - 1) > self.limit.allowance(self.base)
             return 1 if is_slower else -1 if high * clock.FACTOR < 1 else 0
-        if abs(self.delta) <= self.limit.allowance(self.base) * (self.limit.percent or self.per):
-            return 0
-        return 1 if self.delta > 0 else -1
+        allowed = self.limit.allowance(self.base) * (self.limit.percent or self.per)
+        return (self.deltas[0] > allowed) - (self.deltas[1] < -allowed)
 
     def sides(self) -> dict[str, float | None]:
         """Base, head and delta as they are shown: a time in seconds, and system calls per run."""
@@ -175,7 +181,14 @@ def changes(
         limit = named.get(name)
         if limit is None and old is not None and new is not None:
             limit = figure_named(name).default_limit(own, percentage)
-        change = Change(name, main if name in FIGURES else name, old, new, limit)
+        change = Change(
+            name,
+            main if name in FIGURES else name,
+            old,
+            new,
+            limit,
+            spread=_spread(name, base, head),
+        )
         if (settle := figure_named(name).settle) is None:
             found += [change] if name not in FIGURES or old is not None or new is not None else []
         elif base and head and change.delta is not None:
@@ -197,3 +210,26 @@ def _overruled(found: list[Change], base: CallgrindStats, head: CallgrindStats) 
     shown = next(each for each in times.values() if each.direction < 0)
     lifted = (replace(each, limit=None) if each.figure in faster else each for each in found)
     return [shown if each is time else each for each in lifted]
+
+
+def _spread(name: str, base: CallgrindStats | None, head: CallgrindStats | None) -> tuple[int, int]:
+    old, new = read(name, base), read(name, head)
+    if base is None or head is None or old is None or new is None:
+        return 0, 0
+    if _first_is_apart(head) and (_first_is_apart(base) or not base.repeats):
+        return 0, 0
+    (base_low, base_high), (head_low, head_high) = _range(name, base, old), _range(name, head, new)
+    if not base.repeats and base_low == base_high:  # Counted once, it may vary as the head does.
+        base_low, base_high = old - (head_high - head_low), old + (head_high - head_low)
+    return (new - head_low) + (base_high - old), (head_high - new) + (old - base_low)
+
+
+def _range(name: str, stats: CallgrindStats, value: int) -> tuple[int, int]:
+    totals = (name == stats.costs.main_event and stats.repeats) or (value,)
+    return stats.ranges.get(name, (min(totals), max(totals)))
+
+
+def _first_is_apart(stats: CallgrindStats) -> bool:
+    """Whether only the first count differs. That is no noise: it left something, such as a file."""
+    first, *later = stats.repeats or (0,)
+    return len(later) > 1 and len(set(later)) == 1 and first != later[0]

@@ -15,6 +15,9 @@ from instrbench.settings import Settings
 
 RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
+# A first run that saves more than this many later calls lose is the benchmark's real work.
+_LATER_CALLS = 1000
+
 
 def judge(
     pair: Pair,
@@ -107,11 +110,14 @@ def _advice(
 
 
 def _verdict(changes: Sequence[Change], main_event: str) -> Verdict:
-    directions = {change.direction for change in changes}
     main = next(change for change in changes if change.figure == main_event)
     is_slower = any(change.figure == "time" and change.direction > 0 for change in changes)
-    if 10 * (main.head or 0) < (main.base or 0) and not is_slower:
+    if main.base and 10 * (main.base + main.deltas[1]) < main.base and not is_slower:
         return Verdict.SUSPICIOUS
+    first = next((change for change in changes if change.figure == "first_run"), None)
+    if first and first.direction < 0 and -first.deltas[1] > _LATER_CALLS * main.deltas[1]:
+        changes = [change for change in changes if change is not main]
+    directions = {change.direction for change in changes}
     if 1 in directions:
         return Verdict.REGRESSED
     return Verdict.IMPROVED if -1 in directions else Verdict.UNCHANGED

@@ -15,7 +15,7 @@ from instrbench.host.build import WORKER, DoesNotBuild
 from instrbench.host.processes import TimedOut
 from instrbench.host.secrets import Secrets, passed_variables
 from instrbench.host.words import some
-from instrbench.measure.benchmark import Benchmark, Results, Skipped
+from instrbench.measure.benchmark import Benchmark, Results, Skipped, UncountedWork
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.results.definition import TaskSpec
 from instrbench.results.stats import CallgrindStats
@@ -52,7 +52,7 @@ def with_advice(benchmark: Benchmark[Any]) -> Iterator[None]:
         elif _NO_MEMORY.search(said):
             said += f"\n{_ADDRESS_LIMIT}"
         elif not (
-            isinstance(error, Skipped | TimedOut)
+            isinstance(error, Skipped | TimedOut | UncountedWork)
             or getattr(benchmark.code, "inherit_environ", False)
         ):
             said += f"\n{FIXED_ENVIRONMENT}"

@@ -6,13 +6,14 @@ tool's benchmarks is in the benchmark's `code`, which only its `target` understa
 
 from __future__ import annotations
 
+import json
 import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import Deadline
@@ -30,9 +31,10 @@ from instrbench.results.syscalls import system_calls
 from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
 
-_LONG_RUN = 50_000_000  # instructions: as in counting, such a run has warmed itself up
-
 Code = TypeVar("Code")
+
+# What a process is started for. Only the first two run a test to its end.
+Purpose = Literal["count", "count and survey", "survey", "first run", "extra"]
 
 Results = dict[str, CallgrindStats]
 """What one benchmark gives: a result under its name, and any others as `name/piece`."""
@@ -80,7 +82,14 @@ class Benchmark(Generic[Code]):
     settings: Settings  # the project's, with a Timer's own keywords in place of theirs
     number: int = 1
     limit: str | None = None
-    exact_warmup: bool = False  # Otherwise a very long statement is warmed up only twice.
+    # Those of these keywords that the user has set. Measuring decides the others: see calls.py.
+    fixed: frozenset[str] = frozenset({"number", "warmup", "rerun_setup"})
+    has_one_setup: bool = False  # Its set-up runs only once, but could run again.
+    in_a_row: bool = False  # Its counted runs may share a set-up, even with `rerun_setup`.
+    leave_out: frozenset[str] = frozenset()  # the kinds of work that the user does not mean
+    plan: Plan = field(default_factory=Plan)
+    purpose: Purpose = "count"
+    worker: int = 0  # Benchmarks share a started process only if this number is the same.
     native: bool = False  # It runs without Valgrind: on a clock, or to count its heap.
     # For a group that is counted in one go, such as a binary of another framework: the names of
     # the results that are wanted. The group's own name is then only for progress.
@@ -158,6 +167,18 @@ class Skipped(MeasurementError):
     """A benchmark declined to run, as a skipped test does. The message is its own reason."""
 
 
+class UncountedWork(MeasurementError):
+    """Some of a benchmark's work cannot be counted, so that its count would mislead."""
+
+    @classmethod
+    def of(cls, benchmark: Benchmark[Any], kind: str, cause: str) -> UncountedWork:
+        return cls(
+            f"{cause}\nIf that work is not meant to be counted, give the Timer or the marker "
+            f'`leave_out=["{kind}"]`, or add to the settings: '
+            f'leave-out = {{ {json.dumps(benchmark.name)} = ["{kind}"] }}'
+        )
+
+
 def skip_lines(reasons: Mapping[str, str]) -> Iterator[str]:
     """A line for each reason, given the reason of each name."""
     names = defaultdict(list)
@@ -166,16 +187,36 @@ def skip_lines(reasons: Mapping[str, str]) -> Iterator[str]:
     return (f"Skipped {some(skipped)}: {reason}" for reason, skipped in names.items())
 
 
+def with_number(benchmark: Benchmark[Any], number: int) -> Benchmark[Any]:
+    """The benchmark as if the user had asked for so many runs."""
+    return replace(benchmark, number=number, fixed=benchmark.fixed | {"number"}, in_a_row=False)
+
+
+def planned(benchmark: Benchmark[Any], plan: Plan) -> Benchmark[Any]:
+    """The benchmark with the runs that `plan` asks for."""
+    made, fixed = benchmark.definition, benchmark.fixed
+    if plan.warmup is not None:
+        made, fixed = replace(made, warmup=plan.warmup), fixed | {"warmup"}
+    made = replace(made, rerun_setup=made.rerun_setup or plan.fresh)
+    number = plan.window if plan.window > 1 else benchmark.number
+    return replace(benchmark, number=number, definition=made, fixed=fixed, plan=plan)
+
+
+def as_counted(benchmark: Benchmark[Any], stats: CallgrindStats) -> Benchmark[Any]:
+    """For a pass: the benchmark that makes the same runs as gave `stats`."""
+    made = benchmark.definition
+    if own := stats.definition:  # A test may have chosen its runs.
+        made = replace(made, warmup=own.warmup, rerun_setup=own.rerun_setup)
+    number = stats.number_per_run or benchmark.number
+    same = replace(benchmark, number=number, definition=made, purpose="extra")
+    return planned(same, stats.plan or Plan())
+
+
 def as_native(benchmark: Benchmark[Any], counted: Results) -> Benchmark[Any]:
     """The benchmark that makes the same runs as `counted` did, but without Valgrind."""
-    if not benchmark.members:  # A test may have chosen its own number.
-        number = next(iter(counted.values())).number_per_run
-        benchmark = replace(benchmark, number=number or benchmark.number)
-    made = replace(benchmark.definition, simulate=())
-    is_long = all(s.costs.total > _LONG_RUN * (s.number_per_run or 1) for s in counted.values())
-    if is_long and not benchmark.exact_warmup:
-        made = replace(made, warmup=min(made.warmup, 2))
-    return replace(benchmark, definition=made, native=True)
+    if not benchmark.members:
+        benchmark = as_counted(benchmark, next(iter(counted.values())))
+    return replace(benchmark, definition=replace(benchmark.definition, simulate=()), native=True)
 
 
 def make_result(
@@ -221,3 +262,9 @@ def _small_stack_warning(costs: Costs) -> list[str]:
         "soft one: `ulimit -S -s`."
     )
     return [Coded("small-stack", text)]
+
+
+def confirming(benchmark: Benchmark[Any], worker: int) -> Benchmark[Any]:
+    """The benchmark without the passes that only explain, to be counted by another `worker`."""
+    settings = replace(benchmark.settings, python_functions=False)
+    return replace(benchmark, settings=settings, worker=worker)

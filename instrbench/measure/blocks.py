@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from instrbench.errors import UsageError
-from instrbench.measure.benchmark import RunOptions
+from instrbench.measure.benchmark import RunOptions, with_number
 from instrbench.measure.choices import from_spec
 from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.python import timeit
@@ -87,7 +87,7 @@ class Blocks:
 
 @contextmanager
 def blocks_of(spec: Spec) -> Iterator[Blocks]:
-    benchmark = with_regions(from_spec(spec), Regions.IGNORED)
+    benchmark = with_regions(with_number(from_spec(spec), 1), Regions.IGNORED)
     made = benchmark.definition
     if isinstance(benchmark.code, PythonCode):
         with timeit.open_blocks(spec, benchmark) as run:

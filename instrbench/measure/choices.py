@@ -21,6 +21,7 @@ from instrbench.measure.python.launch import Launch, PythonCode
 from instrbench.measure.python.under_pytest import running_test
 from instrbench.results.definition import METHOD, Definition, TaskSpec
 from instrbench.results.limit import parse_limits
+from instrbench.results.names import matches
 from instrbench.settings import Settings
 from instrbench.worker import checks
 from instrbench.worker.spec import Spec
@@ -95,17 +96,22 @@ def from_description(
         given["env"],
         given["num_threads"],
     )
+    patterns = (kinds for pattern, kinds in settings.leave_out.items() if matches(pattern, name))
+    leave_out = frozenset(given["leave_out"]).union(*patterns)
+    fixed, warmup = frozenset(given["fixed"]), given["warmup"]
+    if "warmup" not in fixed and settings.warmup is not None:
+        fixed, warmup = fixed | {"warmup"}, settings.warmup
     settings = replace(
         settings,
         simulate=checks.simulations([*given["simulate"], *settings.simulate]),
         timeout=given["timeout"] or settings.timeout,
         python_functions=given["python_functions"] or settings.python_functions,
         memory=given["memory"] or settings.memory,
-        first_run=given["first_run"] and settings.first_run,
+        first_run=given["first_run"] and settings.first_run and "first-run" not in leave_out,
     )
     definition = Definition(
         language=language,
-        warmup=given["warmup"],
+        warmup=warmup,
         rerun_setup=given["rerun_setup"],
         sources=tuple(_portable(source, home) for source in given["sources"]),
         flags=tuple(_portable(flag, home) for flag in given["flags"]),
@@ -127,7 +133,11 @@ def from_description(
         settings,
         number=given["number"] or 1,
         limit=given["limit"],
-        exact_warmup=given["exact_warmup"],
+        fixed=fixed,
+        has_one_setup=not given["rerun_setup"]
+        and bool(setup not in ("", "pass") or given["globals"]),
+        in_a_row=not (fixed & {"number", "rerun_setup"} or given["has_input"]),
+        leave_out=leave_out,
     )
 
 

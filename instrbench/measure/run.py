@@ -15,17 +15,22 @@ from instrbench.host.processes import available_cores
 from instrbench.host.scratch import full_disk_hint, scratch_folder
 from instrbench.host.secrets import Secrets
 from instrbench.measure.advice import with_advice, with_input_warnings, without_secrets
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
+from instrbench.measure.benchmark import (
+    Benchmark,
+    Results,
+    RunOptions,
+    Skipped,
+    skip_lines,
+    with_number,
+)
 from instrbench.measure.choices import from_spec
 from instrbench.measure.passes import add_passes
 from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.valgrind import find_valgrind, machine_environment
 from instrbench.results.artifact import Artifact, now
+from instrbench.results.repeats import median, with_spread
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.warnings import Coded
 from instrbench.worker.spec import Spec
-
-_SPREAD = 0.0001  # of the count. Less is a hundredth of the default limit, and no warning.
 
 
 class Interrupted(KeyboardInterrupt):
@@ -94,7 +99,7 @@ def collect(
     spec: Spec, number: int, repeats: int, count_empty_loop: bool, keep_profile: bool
 ) -> tuple[CallgrindStats, ...]:
     """Count a Timer for `collect_callgrind`: a result for each repeat. A failure is raised."""
-    benchmark = with_regions(replace(from_spec(spec), number=number), Regions.IGNORED)
+    benchmark = with_regions(with_number(from_spec(spec), number), Regions.IGNORED)
     options = RunOptions(None, repeats, count_empty_loop, keep_profile)
     check_tools([benchmark])
     name, commit = benchmark.name, checked_out(benchmark.home)
@@ -165,42 +170,3 @@ def _without_clashes(benchmark: Benchmark[Any], results: Results, names: set[str
 def _failed(benchmark: Benchmark[Any], error: str) -> Results:
     failure = benchmark.result(error=error, environment=machine_environment())
     return dict.fromkeys(benchmark.names, failure)
-
-
-def median(results: Sequence[CallgrindStats]) -> CallgrindStats:
-    """The repeat in the middle, unless one of them failed."""
-    for result in results:
-        if result.error is not None:
-            return result
-    return sorted(results, key=CallgrindStats.counts)[(len(results) - 1) // 2]
-
-
-def with_spread(results: Sequence[CallgrindStats]) -> tuple[CallgrindStats, ...]:
-    """Repeats of one benchmark, each with all their totals."""
-    if len(results) == 1 or any(result.error is not None for result in results):
-        return tuple(results)
-    totals = tuple(result.counts() for result in results)
-    spread = (
-        (Coded("unsteady", _spread(results)),)
-        if max(totals) - min(totals) >= _SPREAD * max(totals) > 0
-        else ()
-    )
-    # It comes first, since a count that varies may be the cause of the other warnings.
-    return tuple(replace(r, repeats=totals, warnings=spread + r.warnings) for r in results)
-
-
-def _spread(results: Sequence[CallgrindStats]) -> str:
-    totals = [result.counts() for result in results]
-    low, high = min(totals), max(totals)
-    ranges = {}
-    for name in {name for result in results for name in result.costs.functions}:
-        costs = [result.costs.functions.get(name) for result in results]
-        counts = [cost.self[0] if cost else 0 for cost in costs]
-        ranges[name] = max(counts) - min(counts)
-    varied = sorted((name for name in ranges if ranges[name]), key=lambda n: (-ranges[n], n))
-    names = ", ".join(f"{name.function} (by {ranges[name]:,})" for name in varied[:5])
-    return (
-        f"The count varied over {len(totals)} repeats, from {low:,} to {high:,} "
-        f"(a spread of {(high - low) / max(low, 1):.2%}). These functions varied most: {names}. "
-        "Look for a clock, an unseeded random number or a thread that waits."
-    )

@@ -64,7 +64,7 @@ class Definition:
 class Plan:
     """Which calls of a benchmark are counted, as far as measuring has decided that.
 
-    Both sides of a comparison are counted by one plan. docs/calls.md describes each choice.
+    Both sides of a comparison are counted by one plan. docs/counting.md describes each choice.
     """
 
     window: int = 1  # how many calls in a row are counted, where they differ

@@ -3,7 +3,7 @@
 Readers ignore keys that they do not know, so a new key with a default needs no new version.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -36,6 +36,9 @@ class Extras:
 
     plan: Plan | None = None
     first_run: int | None = None
+    first_run_blocks: int | None = None
+    includes: tuple[str, ...] = ()
+    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
     repeated: int | None = None
     system_calls: tuple[SystemCall, ...] | None = None
     memory: Memory | None = None

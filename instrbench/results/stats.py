@@ -43,11 +43,14 @@ class _Fields:
     source_text: Mapping[str, Mapping[int, str]] = field(default_factory=dict)  # by file and line
     call_tree: CallTree | None = None
     repeats: tuple[int, ...] = ()  # every repeat's total, where there were several
+    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # of figures that varied
     part: Part | None = None
     uncounted: tuple[str, ...] = ()  # work that is known to be left out
     facts: Mapping[str, Any] = field(default_factory=dict)  # JSON values; a diff notes changes
     plan: Plan | None = None  # None where measuring decides nothing, and in older files
-    first_run: int | None = None  # its instructions, where the counted run is a small part of them
+    first_run: int | None = None  # its instructions, where the plan has it counted
+    first_run_blocks: int | None = None  # its weight, which shows a change where it is not
+    includes: tuple[str, ...] = ()  # work that results without a plan left out, such as "imports"
     repeated: int | None = None  # how many of the instructions are the turns of a `rep` prefix
     system_calls: tuple[SystemCall, ...] | None = None  # None in older files
     memory: Memory | None = None
@@ -111,6 +114,11 @@ class CallgrindStats(_Fields):
     def method(self) -> int:
         """The way in which it was counted. A result that does not say is of method 1."""
         return self.definition.method if self.definition else 1
+
+    @property
+    def counted_by(self) -> Plan:
+        """Its plan. A result without one is of one warm call."""
+        return self.plan or Plan(first_run=self.first_run is not None)
 
     @property
     def events(self) -> dict[str, int]:

@@ -6,7 +6,6 @@ from typing import Self
 # docs/warnings.md explains each, and the setting `ignore-warnings` takes them.
 CODES = (
     "base-failed",
-    "busy-threads",
     "changed-module",
     "child-left-out",
     "counted-once",
@@ -15,7 +14,6 @@ CODES = (
     "debug-information",
     "function-in-part",
     "graph-break",
-    "growing-runs",
     "incomplete-profile",
     "kernel-replay",
     "lazy-value",
@@ -35,7 +33,6 @@ CODES = (
     "strided-array",
     "unbalanced-regions",
     "uncoded",
-    "unconsumed-iterator",
     "uncounted-work",
     "unsteady",
     "used-up",

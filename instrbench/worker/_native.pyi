@@ -30,11 +30,8 @@ def block_starter(hooked: bool, value: object, /) -> Callable[[], object]:
 def leave_block(then: Callable[..., object], empty: Callable[[], object], /, *args: object) -> Any:
     """End what a `block_starter` began, run `empty` as `count` does, and return `then(*args)`."""
 
-def expect_more_work() -> None:
-    """From now on `count` ends the process only if a stand-in has done the rest of the job."""
-
-def make_stand_in() -> bool:
-    """Copy this process, if that is safe. True in the copy, once `count` has ended the original."""
+def expect_more_work(copy_may_do_it: bool, /) -> None:
+    """From now on `count` returns: in a copy of the process that never counted, if it may."""
 
 def drain_heaps() -> None:
     """Empty the free lists of the fresh heap and of malloc, as they were after `use_fresh_heap`."""

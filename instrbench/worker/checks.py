@@ -67,6 +67,14 @@ def simulations(value: Any) -> tuple[str, ...]:
     return tuple(name for name in ("cache", "branch") if name in chosen)
 
 
+def kinds_of_work(name: str, value: Any) -> tuple[str, ...]:
+    """Check what a benchmark may leave uncounted."""
+    given = [value] if isinstance(value, str) else strings(name, value)
+    return tuple(
+        one_of(name, each, "processes", "threads", "iterator", "first-run") for each in given
+    )
+
+
 def strings(name: str, value: Any) -> tuple[str, ...]:
     """Check a list of strings or paths."""
     try:
@@ -149,6 +157,7 @@ _KEYWORDS: dict[str, tuple[object, Check]] = {
     "limit": (None, tag),
     "timeout": (None, lambda _, value: seconds(value)),
     "first_run": (True, _switch),
+    "leave_out": ((), kinds_of_work),
     "memory": (False, _switch),
     "heap": ("fresh", lambda name, value: one_of(name, value, "fresh", "native")),
     "python_functions": (None, _optional(_switch)),

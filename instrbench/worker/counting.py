@@ -14,10 +14,10 @@ from __future__ import annotations
 import gc
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from instrbench.worker import _native, job
 from instrbench.worker.arguments import with_fresh_arguments
@@ -31,7 +31,17 @@ if TYPE_CHECKING:
     from instrbench.worker.job import Run
     from instrbench.worker.messages import Report
 
-_ONCE = {"number": 1, "warmup": 0, "rerun_setup": False}
+
+class Rounds(NamedTuple):
+    """The runs that a test chooses for itself."""
+
+    number: int
+    warmup: int
+    rerun_setup: bool
+    timed: int  # how many of all those calls the test's own tool would time
+
+
+_ONCE = Rounds(1, 0, False, 1)
 _COUNTED_ONCE = (
     "counted-once",
     "The test fails when its call is repeated, so the first call was counted, with no warm-up. "
@@ -41,10 +51,6 @@ _COUNTED_ONCE = (
 
 class Stop(BaseException):
     """The job has what it came for. The runner only has to tear down."""
-
-
-class _StandingIn(BaseException):
-    """Takes the copy of the process out of the loop that the original has finished."""
 
 
 class Counting:
@@ -57,41 +63,41 @@ class Counting:
         self.has_stopped = False
         self.after_set_up: Callable[[], object] = _empty
         self._job, self._report = given, report
-        _native.expect_more_work()
+        # Whether this run of the test only warms up. The runner then sets the test up again.
+        self.warms_up = given["fresh"]
         # A result that was kept for the test would count as retained, so the test ends early.
         self._is_tracked = "tracked" in given
 
-    def call(
-        self,
-        prepare: Callable[[], Call],
-        runs: Mapping[str, Any] | None = None,
-        *,
-        has_teardown: bool = False,
-    ) -> Any:
+    def call(self, prepare: Callable[[], Call], rounds: Rounds | None = None) -> Any:
         """Count the call that `prepare` gives before each run, and return what the first returned.
 
-        With `runs`, which replace the benchmark's, it returns what the last returned. Where
-        `prepare` sets up something that `has_teardown`, no stand-in can do that.
+        With `rounds`, which replace the benchmark's runs, it returns what the last returned.
         """
+        if self.warms_up:
+            for function, args, kwargs in (prepare() for _ in range(self._job["warmup"])):
+                function(*args, **kwargs)
+            raise Stop
         if self._job["once"]:
             self.warnings.append(_COUNTED_ONCE)
-        self.found["may_run_once"] = runs is None
-        keeps_last = runs is not None
-        self._set_runs(_ONCE if self._job["once"] else runs)
+        self.found["may_run_once"] = rounds is None
+        self._set_runs(_ONCE if self._job["once"] else rounds)
         kept, first = [None], _native.weigh_set_up(prepare)
         goes_on = not (self._is_tracked or self._job["is_extra"])
 
         def keeping() -> Call:
             nonlocal first
             function, args, kwargs = first or prepare()
-            if (first or keeps_last) and goes_on:
+            if (first or rounds) and goes_on:
                 function = _native.keeping(function, kept)
             first = None
             return function, args, kwargs
 
-        handing = keeping if keeps_last or has_teardown else self._with_stand_in(keeping)
+        # The copy makes no counted run, so it has a result only from the warm-up.
+        has_result = self._job["warmup"] > 0 and not (rounds or self._job["once"])
+        _native.expect_more_work(self._job["stand_in"] and (has_result or not goes_on))
         self._forget_set_up()
-        self._count(partial(job.count_call, self._job, handing, self._report, _same, {}, _empty))
+        self._count(partial(job.count_call, self._job, keeping, self._report, _same, {}, _empty))
+        self.found["gave_coroutine"] = inspect.iscoroutine(kept[0])
         return kept[0]
 
     def timer(self, spec: Spec) -> None:
@@ -100,10 +106,10 @@ class Counting:
         args, kwargs = objects.pop("args", ()), objects.pop("kwargs", {})
 
         def fresh(prepare: job.Prepare) -> job.Prepare:
-            given = self._job, objects, args, kwargs, self.warnings
-            return self._with_stand_in(with_fresh_arguments(*given, prepare))
+            return with_fresh_arguments(self._job, objects, args, kwargs, self.warnings, prepare)
 
         uncopied: Job = {**self._job, "rerun_setup": False}
+        _native.expect_more_work(self._job["stand_in"])
         self._forget_set_up()
         self._count(partial(job.count_timer, uncopied, {}, self._report, (objects, fresh)))
 
@@ -132,21 +138,6 @@ class Counting:
         self.has_stopped = True
         raise Stop
 
-    def _with_stand_in(self, prepare: job.Prepare) -> job.Prepare:
-        """native/stand_in.c says why a copy of the process is made between two runs."""
-        # An extra job ends after its count, so it need not wait for the first run's result.
-        runs, before = 0, 1 if self._job["is_extra"] else 2
-
-        def preparing() -> Call:
-            nonlocal runs
-            runs += 1
-            call = prepare()
-            if runs == before and self._job["stand_in"] and _native.make_stand_in():
-                raise _StandingIn
-            return call
-
-        return preparing
-
     def _forget_set_up(self) -> None:
         """The holes that pytest and the fixtures left in the heaps would move the count."""
         self.after_set_up()
@@ -154,16 +145,21 @@ class Counting:
             gc.collect()  # What it frees, and the interpreter's own free lists, must go first.
             _native.drain_heaps()
 
-    def _set_runs(self, runs: Mapping[str, Any] | None) -> None:
-        if runs and not self._job["is_extra"]:
-            _native.set_runs(runs["number"], runs["warmup"], runs["rerun_setup"])
-            self.found["runs"] = dict(runs)
+    def _set_runs(self, rounds: Rounds | None) -> None:
+        """Let a test's own choice replace the job's runs. An extra job has that choice already."""
+        given = self._job
+        if rounds and not given["is_extra"]:
+            number, warmup, rerun_setup, self.found["rounds"] = rounds
+            self.found["runs"] = {"number": number, "warmup": warmup, "rerun_setup": rerun_setup}
+            _native.set_runs(number, warmup, rerun_setup)
+        elif rounds:
+            _native.set_runs(given["number"], given["warmup"], given["rerun_setup"])
+        elif given["fresh"]:
+            _native.set_runs(given["number"], 0, False)
 
     def _count(self, count: Callable[[], Report]) -> None:
         try:
             self.found.update(count())
-        except _StandingIn:
-            self.found.update(job.finish_count(self._report))
         except job.Again as again:
             self.stop(again=again.args[0])
         del self.found["uncounted"]

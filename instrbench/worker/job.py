@@ -185,8 +185,6 @@ def _watched(job: Job, prepare: Prepare, namespace: dict[str, Any], report: Repo
     def watched_prepare() -> Call:
         nonlocal imported
         call = prepare()
-        for name in () if imported else job["imports"]:
-            _import_if_possible(name)
         imported = imported or len(sys.modules)
         return call
 
@@ -201,13 +199,6 @@ def _watched(job: Job, prepare: Prepare, namespace: dict[str, Any], report: Repo
 
     _native.watch(after_first_run)
     return watched_prepare
-
-
-def _import_if_possible(name: str) -> None:
-    try:
-        __import__(name)
-    except Exception:  # Code can put a module in sys.modules that has no file.
-        return
 
 
 def _live_objects(job: Job, specs: dict[str, Spec]) -> dict[str, Any]:

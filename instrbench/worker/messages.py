@@ -26,6 +26,7 @@ class Options(TypedDict):
     timeout: float | None
 
     first_run: bool
+    leave_out: tuple[str, ...]
     memory: bool
     params: dict[str, int | float | str]
     cwd: str | None
@@ -55,7 +56,8 @@ class Description(Options):
     globals: list[str]
     prologue: list[str]  # CopyIfCallgrind's set-ups
     digest: str | None  # of a suite's callables and plain `globals`
-    exact_warmup: bool  # the user chose `warmup`
+    fixed: list[str]  # which of `number`, `warmup` and `rerun_setup` the user has set
+    has_input: bool  # whether each run is to get arguments, or a set-up's result
 
 
 class Job(TypedDict):
@@ -66,7 +68,6 @@ class Job(TypedDict):
     setup: str | None
     prologue: str
     payload: bytes | None  # pickled callables and values
-    rerun_setup: bool
     restores: bool  # whether to put back the data that a run changes
     recursion_limit: int | None
     warnings: list[tuple[str, str]]  # each a code and a text
@@ -75,10 +76,15 @@ class Job(TypedDict):
     hooked: bool  # whether this is the pass that finds Python functions
     tracked: NotRequired[bool]  # only in the pass that counts the heap
     first_run: bool  # False where the user means to count the warm path
-    imports: list[str]  # to import after the set-up, so that a counted first run need not
+
     unread: list[str]  # the variables that the statement assigns and never reads
     probe: bool  # whether only to find out if an iterator is left unconsumed
-    is_extra: bool  # whether it follows the count, so that a test need not go on to its end
+    # These differ between the jobs of one benchmark:
+    number: NotRequired[int]
+    warmup: NotRequired[int]
+    rerun_setup: NotRequired[bool]
+    fresh: NotRequired[bool]  # whether a test warms up, and is then set up again
+    is_extra: NotRequired[bool]  # whether a test has been to its end already
     # For a runner:
     request: dict[str, Any] | None  # which benchmark, in the runner's own terms
     once: bool  # whether to make the call only once
@@ -111,13 +117,11 @@ class Report(TypedDict, total=False):
     unconsumed: bool
     # From a runner's job:
     runs: dict[str, Any]  # `number`, `warmup` and `rerun_setup`, where the test has chosen them
+    rounds: int  # how many calls the test then means to be timed
+    gave_coroutine: bool  # which the test's fixture does not await
     skipped: str  # the reason
     uncounted: Any  # Nothing was counted. It holds the count's description, if that was asked for.
     asserted: bool  # the error is a failed assert
     may_run_once: bool  # the error may come from repeating a call that is not meant for it
     # From after the first run, with the modules that it imported:
     iterator: bool  # it left one behind
-
-
-# The plain dicts that describe a benchmark, for type checkers. Nothing imports this at run time.
-# They cross between instrbench and its worker by `marshal`, which knows no classes.

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # importing, under the name DECORATED: also when a helper of another module made them.
 decorated: list[object] = []
 DECORATED = "__instrbench_timers__"
+_RUNS = ("number", "warmup", "rerun_setup")
 
 
 class HasSpec:
@@ -62,6 +63,7 @@ class Spec:
     def describe(self) -> Description:
         """Everything but the live objects, as plain values that can cross between processes."""
         stmt, setup = self.stmt, self.setup
+        own = {name: value for name, value in self.options.items() if name in self.given}
         return {
             **self.options,
             "stmt": str(stmt) if isinstance(stmt, str) else None,
@@ -71,7 +73,8 @@ class Spec:
             "globals": list(self.globals),
             "prologue": [x.setup for x in self.globals.values() if _is_wrapped(x) and x.setup],
             "digest": None,
-            "exact_warmup": "warmup" in self.given,
+            "fixed": [name for name, value in own.items() if name in _RUNS and value is not None],
+            "has_input": bool(self.args or self.kwargs or (callable(setup) and stmt)),
         }
 
     def live_objects(self) -> LiveObjects:

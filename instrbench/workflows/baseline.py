@@ -9,6 +9,7 @@ from pathlib import Path
 from instrbench.errors import ReadError, UsageError
 from instrbench.gate.accept import accept
 from instrbench.gate.diff import diff
+from instrbench.gate.recount import Recount, Recounting
 from instrbench.gate.result import Diff
 from instrbench.host.files import check_writable, locked_folder_of
 from instrbench.results.artifact import Artifact
@@ -63,6 +64,11 @@ class Baseline:
         _ = self.artifact
         if self.accept:
             check_writable(self.path)
+
+    def settle(self, gate: Gate, head: Artifact, recount: Recount) -> Artifact:
+        """Count again what the verdicts on `head` need, or what is to be accepted."""
+        recounting = Recounting(gate.diff, recount, records=bool(self.accept))
+        return recounting.settle(self.artifact or Artifact({}), head)[1]
 
     def diff(self, head: Artifact, gate: Gate, selected: Selection | None) -> Diff:
         return gate.diff(Artifact({}) if self.artifact is None else self.artifact, head, selected)

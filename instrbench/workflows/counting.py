@@ -2,25 +2,35 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import SuiteError, UsageError, WriteError
 from instrbench.frameworks.find import find_benchmarks
 from instrbench.frameworks.search import Search
+from instrbench.gate.recount import Recount
 from instrbench.host.files import write_atomically
 from instrbench.host.project import run_build
 from instrbench.host.words import some
 from instrbench.measure import timing
-from instrbench.measure.benchmark import Benchmark, RunOptions, narrowed
+from instrbench.measure.benchmark import Benchmark, RunOptions, confirming, narrowed, say_nothing
 from instrbench.measure.forkserver import pool
 from instrbench.measure.run import count_all
 from instrbench.results.artifact import Artifact
-from instrbench.results.names import Selection, covered, parse_keywords, parse_shard, take_shard
+from instrbench.results.definition import Plan
+from instrbench.results.names import (
+    Selection,
+    covered,
+    owner_of,
+    parse_keywords,
+    parse_shard,
+    take_shard,
+)
 from instrbench.settings import Settings
+from instrbench.workflows.baseline import Baseline, Gate
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class Measuring:
     options: RunOptions
     keywords: str = ""  # of -k
     profiles: Path | None = None  # the folder for raw profiles
+    # Holds a run against a stored baseline, and counts again what its verdicts need.
+    settle: Callable[[Artifact, Recount], Artifact] | None = None
 
     @cached_property
     def selected(self) -> Selection:
@@ -61,6 +73,8 @@ class Measuring:
         try:
             artifact = count_all(benchmarks, self.options)
             pool.close_idle()
+            if self.settle:
+                artifact = self.settle(artifact, partial(self.recount, benchmarks))
             if self.settings.time:
                 counted = timing.Counted(benchmarks, artifact)
                 artifact = artifact.replace(timing.add_times(counted, self.options))
@@ -69,6 +83,26 @@ class Measuring:
         finally:
             pool.close_idle()
         return self._move_profiles(artifact, self.profiles) if self.profiles else artifact
+
+    def recount(
+        self, benchmarks: Sequence[Benchmark[Any]], plans: Mapping[str, Plan], attempt: int
+    ) -> Artifact:
+        """Count some results again, as gate/recount.py asks."""
+        names = {name for benchmark in benchmarks for name in benchmark.names}
+        chosen = narrowed(benchmarks, {owner_of(name, names) for name in plans}.__contains__)
+        options = replace(self.options, plans=plans, keep_profile=False, announce=say_nothing)
+        if attempt:
+            # `count` has stopped worker 0, and the passes that follow can share the new one.
+            chosen = [confirming(each, worker=attempt - 1) for each in chosen]
+            options = replace(options, repeats=1)
+        try:
+            return count_all(chosen, options)
+        except KeyboardInterrupt:  # The first counts are the ones to keep.
+            raise KeyboardInterrupt from None
+
+    def against(self, baseline: Baseline | None, gate: Gate) -> "Measuring":
+        """A copy whose counts follow the baseline's plans, and are confirmed before they fail."""
+        return replace(self, settle=partial(baseline.settle, gate) if baseline else None)
 
     def run(self, paths: Sequence[Path], shard: str | None) -> tuple[Artifact, Selection]:
         """Count what `paths` hold. Also return which names the artifact is meant to have."""

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import SuiteError
 from instrbench.gate.matching import pair_up
+from instrbench.gate.recount import Recounting
 from instrbench.gate.result import Diff
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
@@ -116,7 +118,18 @@ class Revisions:
             )
         return with_shared_files(head, built.copy, suite, options)
 
+    def _settled(self, old: Counted, new: Counted) -> tuple[Counted, Counted]:
+        """Count again what the verdicts need: one plan for both sides, and a confirmation."""
+        heads, bases = (partial(each.recount, self.measuring) for each in (new, old))
+        recounting = Recounting(self.gate.diff, heads, bases)
+        base, head = recounting.settle(old.side.artifact, new.side.artifact)
+        return (
+            old._replace(side=old.side.with_results(base)),
+            new._replace(side=new.side.with_results(head)),
+        )
+
     def _with_passes(self, old: Counted, new: Counted) -> tuple[Side, Side]:
+        old, new = self._settled(old, new)
         renames = {**self.gate.settings.renames, **self.gate.renames}
         changed = [
             (pair.base_name or pair.name, pair.name)

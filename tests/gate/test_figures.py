@@ -7,10 +7,9 @@ from support import make_stats
 
 from instrbench import diff
 from instrbench.gate.explain.causes import contradictions
-from instrbench.measure.forkserver.first_run import RunSizes, growth_warning
-from instrbench.measure.run import with_spread
 from instrbench.report.formats import FORMATS, render
 from instrbench.results.definition import Definition
+from instrbench.results.repeats import with_spread
 from instrbench.settings import Settings
 
 
@@ -82,20 +81,6 @@ def test_simulations_that_contradict_the_instructions(head, said):
     events = "Bim I1mr D1mr D1mw ILmr DLmr DLmw".split()  # noqa: SIM905
     base = dict.fromkeys(events, 0) | {"Ir": 100_000, "Bcm": 10_000}
     assert [said in note for note in contradictions(base, base | head)] == [True] * bool(said)
-
-
-@pytest.mark.parametrize(
-    ("blocks", "grows"),
-    [
-        ((9000, 2000, 6000, 11_000), True),
-        ((1000, 2000, 0, 3000), True),
-        ((9000, 2000, 2000, 11_000), False),  # One run met a resizing.
-        ((20, 30, 40, 50), False),
-        ((1000, 0, 0, 3000), False),
-    ],
-)
-def test_runs_that_keep_growing(blocks, grows):
-    assert bool(growth_warning(RunSizes(*blocks))) is grows
 
 
 def test_a_tiny_spread_is_no_warning():

@@ -122,7 +122,7 @@ def _run(counting: Counting) -> Report:
     benchmark = _Benchmark(sys.modules[module], holder, attribute)
     try:
         benchmark.choose(counting.request["index"], counting.request["cache"])
-        counting.call(benchmark.set_up, has_teardown=bool(benchmark.hooks("teardown")))
+        counting.call(benchmark.set_up)
     except _Skip as skip:
         return {"skipped": str(skip)}
     except NotImplementedError as error:

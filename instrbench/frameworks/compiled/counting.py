@@ -27,8 +27,8 @@ from instrbench.measure.benchmark import (
     make_result,
     skip_lines,
 )
+from instrbench.measure.calls import stands_out, without_binding
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
-from instrbench.measure.forkserver.first_run import dwarfs, without_binding
 from instrbench.measure.program.count import program_environment
 from instrbench.measure.program.invocation import prepare
 from instrbench.measure.program.run import Starter, log_pipe
@@ -206,7 +206,7 @@ def _first_run(
 
     if not benchmark.settings.first_run or not timed.first_cuts:
         return None
-    if not dwarfs(benchmark, first(recording.instructions(timed.first_cuts)), counted):
+    if not stands_out(benchmark, first(recording.instructions(timed.first_cuts)), counted):
         return None
     found = first(without_binding(reader.costs(recording.profile(timed.first_cuts))))
-    return found if dwarfs(benchmark, found, counted) else None
+    return found if stands_out(benchmark, found, counted) else None

@@ -267,7 +267,8 @@ def _benchmark(test: dict[str, Any], search: Search) -> Benchmark[Any]:
         return failing(made, MeasurementError(test["fails"]))
     if test["kind"] == "instructions":
         return instructions.as_benchmark(made, search.settings)
-    return replace(made, target=TARGET, code=replace(made.code, request={"test": name}))
+    code = replace(made.code, request={"test": name})
+    return replace(made, target=TARGET, code=code, has_one_setup=True)
 
 
 def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:

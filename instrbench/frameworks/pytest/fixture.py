@@ -5,8 +5,8 @@ runs the same test up to that count.
 """
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -36,9 +36,17 @@ from instrbench.frameworks.pytest.inside.plugins import forwarded_flags, named_p
 from instrbench.frameworks.pytest.instructions import Earlier, distinct, home_of, in_place
 from instrbench.frameworks.pytest.session import Record
 from instrbench.gate.diff import diff
+from instrbench.gate.recount import Recounting
 from instrbench.gate.result import Verdict
 from instrbench.host.progress import progress
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped
+from instrbench.measure.benchmark import (
+    Benchmark,
+    Results,
+    RunOptions,
+    Skipped,
+    confirming,
+    with_number,
+)
 from instrbench.measure.choices import from_spec
 from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.python import search_path
@@ -47,7 +55,9 @@ from instrbench.measure.python.launch import Launch, PythonCode
 from instrbench.measure.python.under_pytest import running_test
 from instrbench.measure.run import count_all
 from instrbench.report import cells, remarks, text
+from instrbench.results.artifact import Artifact
 from instrbench.results.baselines import Baselines, environment_name, reviewable
+from instrbench.results.definition import Plan
 from instrbench.results.document import write_document
 from instrbench.results.stats import CallgrindStats
 from instrbench.settings import Settings, load_settings
@@ -58,7 +68,7 @@ from instrbench.worker.spec import Spec
 __tracebackhide__ = True
 
 Subject = Timer | Callable[..., object]
-_Counter = Callable[[Benchmark[Any]], CallgrindStats]
+_Counter = Callable[[Benchmark[Any], RunOptions], CallgrindStats]
 
 # Jenkins and TeamCity may set only the second, and Azure Pipelines only the third.
 _CI_VARIABLES = ("CI", "BUILD_NUMBER", "TF_BUILD")
@@ -166,12 +176,33 @@ class Instructions:
                 '`instructions.check(Timer(lambda: work(data), label="second"))`. '
                 'For a block, write `instructions.checking("second")`.'
             )
-        stats = self._count(benchmark, counter, baseline=benchmark.name)
+        stats = self._count(benchmark, partial(self._settled, counter), baseline=benchmark.name)
         if self._config.getoption("instrbench_update"):
             self._update(benchmark.name, reviewable(stats))
         else:
             self._gate(benchmark.name, stats)
         return stats
+
+    def _settled(
+        self, counter: _Counter, benchmark: Benchmark[Any], options: RunOptions
+    ) -> CallgrindStats:
+        """Count by the baseline's plan, and confirm a count that fails or is to be stored."""
+        name, stats = benchmark.name, counter(benchmark, options)
+        if stats.error is not None or stats.environment is None:
+            return stats
+        old = None
+        with suppress(ReadError):
+            old = self._baselines.read(name, stats.environment)
+
+        def recount(plans: Mapping[str, Plan], attempt: int) -> Results:
+            same = confirming(benchmark, worker=attempt) if attempt else benchmark
+            return {name: counter(same, replace(options, plans=plans))}
+
+        judge = partial(diff, settings=replace(self._settings, renames={}))
+        recounting = Recounting(judge, recount, records=self._config.getoption("instrbench_update"))
+        return recounting.settle(Artifact({name: old} if old else {}), Artifact({name: stats}))[1][
+            name
+        ]
 
     def _benchmark(self, spec: Spec, checking: bool) -> Benchmark[Any]:
         label, settings = spec.name(""), self._settings
@@ -181,7 +212,7 @@ class Instructions:
             by_function = checking or settings.python_functions
         settings = replace(settings, python_functions=by_function)
         made = from_spec(spec, name, home_of(spec.options["sources"], *folders), settings)
-        return with_regions(made, Regions.IGNORED)
+        return with_regions(made if checking else with_number(made, made.number), Regions.IGNORED)
 
     @cached_property
     def _settings(self) -> Settings:
@@ -194,18 +225,22 @@ class Instructions:
         is_allowed = self._settings.may_skip or self._config.getoption("instrbench_may_skip")
         return bool(is_allowed) and not _under_ci()
 
-    def _run(self, benchmark: Benchmark[Any], spec: Spec, is_block: bool) -> CallgrindStats:
+    def _run(
+        self, benchmark: Benchmark[Any], options: RunOptions, spec: Spec, is_block: bool
+    ) -> CallgrindStats:
         with _showing_progress(self._config, benchmark.name):
             if isinstance(benchmark.code, PythonCode) and self._may_run_in_place():
-                return _count_in_place(self._item, benchmark, spec, self._earlier, is_block)
-            return count_all([benchmark], RunOptions())[benchmark.name]
+                return _count_in_place(
+                    self._item, benchmark, options, spec, self._earlier, is_block
+                )
+            return count_all([benchmark], options)[benchmark.name]
 
     def _count(
         self, benchmark: Benchmark[Any], counter: _Counter, baseline: str | None = None
     ) -> CallgrindStats:
         name = distinct(benchmark.name, {record.name for record in self._records})
         try:
-            stats = counter(benchmark)
+            stats = counter(benchmark, RunOptions())
         except ToolError as error:
             if not self._may_skip():
                 raise ToolError(f"{error} {_MAY_SKIP}") from None
@@ -334,7 +369,12 @@ def _showing_progress(config: pytest.Config, name: str) -> Iterator[None]:
 
 
 def _count_in_place(
-    item: pytest.Item, benchmark: Benchmark[Any], spec: Spec, earlier: Earlier, is_block: bool
+    item: pytest.Item,
+    benchmark: Benchmark[Any],
+    options: RunOptions,
+    spec: Spec,
+    earlier: Earlier,
+    is_block: bool,
 ) -> CallgrindStats:
     """Count in the worker's copy of the test. A failure is a result with an `error`."""
     target = benchmark.target
@@ -354,9 +394,8 @@ def _count_in_place(
         benchmark = replace(benchmark, cwd=item.config.invocation_params.dir)
     request = {"runs_outside_too": True, "outline": None if is_block else outline(spec)}
     placed = in_place(benchmark, _launch(item), node_name(item), earlier, **request)
-    stats = count_all([replace(placed, target=replace(target, count=count))], RunOptions())[
-        placed.name
-    ]
+    placed = replace(placed, target=replace(target, count=count))
+    stats = count_all([placed], options)[placed.name]
     if stats.error is None or is_block:
         return stats
     return replace(stats, error=f"{stats.error}\n{_PICKLE_IT}")

@@ -12,7 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import InstrbenchError, MeasurementError
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, Target
+from instrbench.measure.benchmark import (
+    Benchmark,
+    Results,
+    RunOptions,
+    Skipped,
+    Target,
+    with_number,
+)
 from instrbench.measure.choices import from_description
 from instrbench.measure.passes import add_passes
 from instrbench.measure.program.invocation import Regions, with_regions
@@ -114,7 +121,9 @@ def _described(
     name = distinct(test.name + (f"::{asked['label']}" if asked["label"] else ""), results)
     home = home_of(asked["given"]["sources"], test.cwd, test.home, launch.home)
     made = from_description(name, asked["given"], home, test.cwd, test.code.settings)
-    made = with_regions(made, Regions.IGNORED)
+    made = with_regions(
+        made if asked["checks"] else with_number(made, made.number), Regions.IGNORED
+    )
     if not isinstance(made.code, PythonCode):
         return made
     return in_place(made, launch, test.code.code.name, earlier)

@@ -19,6 +19,7 @@ from instrbench.host.build import HARNESS, compile_object, link
 from instrbench.host.compilers import Compiler, find_compiler, folders, with_torch
 from instrbench.host.processes import available_cores, compiler_slots, run_tool
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
+from instrbench.measure.calls import Job, count_calls
 from instrbench.measure.compiled.code import (
     LANGUAGES,
     CompiledCode,
@@ -73,10 +74,12 @@ def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
     language, roots = benchmark.definition.language, benchmark.code.roots(benchmark.home)
     environment = replace(machine_environment(), compiler=compiler.name)
     tidy = partial(_with_plain_names, "clang" in compiler.name and language == "c")
-    with run(benchmark) as outcome:
-        result = job_result(
-            benchmark, options, outcome, environment, roots, tidy=tidy, run_again=run
-        )
+
+    def count_once(each: Benchmark[CompiledCode]) -> Job:
+        with run(each) as outcome:
+            return job_result(each, options, outcome, environment, roots, tidy=tidy)
+
+    result = count_calls(benchmark, options, count_once)
     return {benchmark.name: replace(result, facts={**result.facts, **flag_facts(benchmark.code)})}
 
 

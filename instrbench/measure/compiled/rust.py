@@ -21,6 +21,7 @@ from instrbench.host.build_cache import cached_build, digest
 from instrbench.host.compilers import Compiler, expanded, find_compiler, folders, named_libraries
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
+from instrbench.measure.calls import Job, count_calls
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.compiled.harness import DEFAULT_FLAGS, PREBUILT, build_loader, run_library
 from instrbench.measure.detail import STATEMENT, plain_symbol
@@ -73,15 +74,17 @@ def check(benchmark: Benchmark[CompiledCode]) -> None:
 
 
 def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
-    run, roots = _build_job(benchmark, options), benchmark.code.roots(benchmark.home)
+    roots = benchmark.code.roots(benchmark.home)
     environment = replace(machine_environment(), compiler=_compiler(benchmark).name)
     real = partial(_with_real_paths, roots)
     tidy = partial(Costs.renamed, symbol=_renamer(benchmark), file=real)
+
+    def count_once(each: Benchmark[CompiledCode]) -> Job:
+        with _build_job(each, options)(each) as outcome:  # `rerun_setup` is compiled in.
+            return job_result(each, options, outcome, environment, roots, tidy=tidy)
+
     try:
-        with run(benchmark) as outcome:
-            result = job_result(
-                benchmark, options, outcome, environment, roots, tidy=tidy, run_again=run
-            )
+        result = count_calls(benchmark, options, count_once)
     except MeasurementError as error:
         raise type(error)(_explain_panic(benchmark.task, real(error.args[0]))) from None
     return {benchmark.name: result}

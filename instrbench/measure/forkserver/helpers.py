@@ -1,54 +1,152 @@
-"""The processes that a worker's imports started, which may do work for a statement.
+"""Counting what other processes do for a statement: a pool, say, or a server.
 
-They are no children of the job's process, so it cannot see them. Their work is never counted.
+A fork of the worker is still under Valgrind, and dumps its counts when it gets a signal. The job
+waits before and after each counted run, so that those dumps can be taken. Any other program that
+was started before the run is outside Valgrind: all that can be told is whether it ran.
 """
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 from instrbench.host.processes import Deadline, TimedOut, wait
+from instrbench.results.reader.parts import is_whole
 
-_SETTLING_SECONDS = 2
+_DUMP_SIGNAL = 62  # as in worker/harness/server.c
+_SETTLING_SECONDS = 10
+_BUSY = ("R", "D")  # running, or waiting for a disk
+
+Activity = dict[int, str]  # by thread: a text that changes whenever that thread has run
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).children(recursive=True)
+    return []
 
 
 class Helpers:
-    """The descendants that a process has now."""
+    """The processes beside one job."""
 
-    def __init__(self, pid: int) -> None:
-        self._processes: list[psutil.Process] = []
-        self._turn = threading.Lock()
-        with suppress(psutil.Error):
-            self._processes = psutil.Process(pid).children(recursive=True)
+    def __init__(self, folder: Path, servers: list[psutil.Process]) -> None:
+        self.profiles: list[Path] = []  # of the work that they did during the counted runs
+        self.forks: set[int] = set()  # whose work is in those
+        self.uncounted: dict[int, str] = {}  # the names of others that worked
+        self._folder, self._servers = folder, servers  # the job's, and the server's helpers
+        self._before: dict[int, Activity] = {}
 
-    @contextmanager
-    def watching(self) -> Iterator[list[int]]:
-        """After the block, the list holds the ids of those that ran during it.
+    def before_run(self, job: int, copy: int, deadline: Deadline) -> None:
+        """Discard what the forks have counted so far, and note how far each process has run."""
+        self._settle(job, copy, deadline, and_job=True)
+        for pid in self._processes(job, copy):
+            if self._is_fork(pid, job):
+                self.forks.add(pid)
+                self._dump(pid)
+                self._profile(pid).unlink(missing_ok=True)
+        self._before = self._settle(job, copy, deadline, and_job=True)
 
-        Jobs take turns, so that none is blamed for another, and none gets another's answer.
+    def after_run(self, job: int, copy: int, deadline: Deadline) -> None:
+        """Wait for the work that the run has handed out, and take the dumps of those
+        that did it.
         """
-        ran: list[int] = []
-        if not self._processes:
-            yield ran
-            return
-        with self._turn:
-            with suppress(TimedOut):  # One may still be starting.
-                wait(self._are_asleep, Deadline(_SETTLING_SECONDS), {})
-            before = self._activity()
-            yield ran
-            ran += [pid for pid, now in self._activity().items() if now != before.get(pid)]
+        now = self._settle(job, copy, deadline, and_job=False)
+        for pid, activity in now.items():
+            if activity == self._before.get(pid):
+                continue
+            if self._is_fork(pid, job) and not _is_busy(activity) and self._dump(pid):
+                self._take(pid)
+            else:
+                self.uncounted[pid] = _name(pid)
+        for pid in self._before.keys() - now.keys() - {job}:  # It ended during the run.
+            if pid in self.forks and is_whole(self._profile(pid)):
+                self._take(pid)
+            else:
+                self.uncounted[pid] = "a process that has ended"
+        self._before = {}
 
-    def _are_asleep(self) -> bool:
-        busy = psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP
-        with suppress(psutil.Error):
-            return all(each.status() not in busy for each in self._processes if each.is_running())
+    def _processes(self, job: int, copy: int) -> list[int]:
+        roots = [each.pid for each in self._servers if each.is_running()]
+        below = (each.pid for root in (job, *roots) for each in descendants(root))
+        return [pid for pid in dict.fromkeys([*roots, *below]) if pid != copy]
+
+    def _settle(
+        self, job: int, copy: int, deadline: Deadline, and_job: bool
+    ) -> dict[int, Activity]:
+        """Wait until all are asleep, and were a moment ago too.
+
+        Return the living ones' activity.
+        """
+        give_up, last = time.monotonic() + _SETTLING_SECONDS, None
+        while True:
+            pids = [*self._processes(job, copy), *[job] * and_job]
+            now = {pid: found for pid in pids if (found := _activity(pid))}
+            is_quiet = now == last and not any(map(_is_busy, now.values()))
+            if is_quiet or time.monotonic() > give_up:
+                return now
+            deadline.check()
+            last = now
+            time.sleep(0.002)
+
+    def _is_fork(self, pid: int, job: int) -> bool:
+        with suppress(OSError):
+            return _command_line(pid) == _command_line(job)
         return False
 
-    def _activity(self) -> dict[int, object]:
-        found: dict[int, object] = {}
-        for process in self._processes:
-            with suppress(psutil.Error):
-                found[process.pid] = process.num_ctx_switches(), process.cpu_times()
-        return found
+    def _dump(self, pid: int) -> bool:
+        """Have a fork add a dump to its profile. It cannot if it has blocked the signal."""
+        profile = self._profile(pid)
+        size = profile.stat().st_size if profile.exists() else 0
+        with suppress(OSError, TimedOut):
+            os.kill(pid, _DUMP_SIGNAL)
+            wait(
+                lambda: (is_whole(profile) and profile.stat().st_size > size) or not _activity(pid),
+                Deadline(_SETTLING_SECONDS),
+                {},
+            )
+        return is_whole(profile)
+
+    def _take(self, pid: int) -> None:
+        self.forks.add(pid)
+        self.profiles.append(
+            self._profile(pid).rename(self._folder / f"helper.{len(self.profiles)}")
+        )
+
+    def _profile(self, pid: int) -> Path:
+        return self._folder.parent / f"profile.{pid}"
+
+
+def _activity(pid: int) -> Activity:
+    """Each thread's state, and its numbers of context switches.
+
+    A process that has ended has none.
+    """
+    found = {}
+    with suppress(OSError):
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(OSError):
+                lines = (task / "status").read_text(errors="replace").splitlines()
+                fields = dict(line.partition(":\t")[::2] for line in lines)
+                if not fields["State"].startswith(("Z", "X")):
+                    switches = (value for name, value in fields.items() if "ctxt_switches" in name)
+                    found[int(task.name)] = " ".join([fields["State"], *switches])
+    return found
+
+
+def _is_busy(activity: Activity) -> bool:
+    return any(thread.startswith(_BUSY) for thread in activity.values())
+
+
+def _command_line(pid: int) -> bytes:
+    return Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+def _name(pid: int) -> str:
+    with suppress(psutil.Error):
+        # Valgrind's own words come before the program's.
+        words = [word for word in psutil.Process(pid).cmdline() if not word.startswith("-")]
+        programs = (os.path.basename(word) for word in words)
+        return f"`{next((each for each in programs if 'valgrind' not in each), 'a program')}`"
+    return "a process"

@@ -74,7 +74,7 @@ def _circumstances(benchmark: Benchmark[Any]) -> Hashable:
     stat = os.stat(benchmark.cwd)
     folder = benchmark.cwd, stat.st_dev, stat.st_ino
     variables = tuple(benchmark.process_environment.items())
-    return folder, variables, benchmark.definition.simulate, benchmark.native
+    return folder, variables, benchmark.definition.simulate, benchmark.native, benchmark.worker
 
 
 def _enter(key: Hashable, native: bool) -> _Entry:

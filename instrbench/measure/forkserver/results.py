@@ -1,25 +1,26 @@
 """From the profiles that a finished job left to its result."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import starmap
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.scratch import full_disk_hint
-from instrbench.measure.benchmark import Benchmark, RunOptions, make_result
+from instrbench.host.words import some
+from instrbench.measure.benchmark import Benchmark, RunOptions, UncountedWork, make_result
+from instrbench.measure.calls import Job
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
-from instrbench.measure.forkserver.first_run import RunSizes, count_first_run, growth_warning
-from instrbench.measure.forkserver.server import COUNTED, Outcome, RunJob
+from instrbench.measure.forkserver.server import COUNTED, Outcome
 from instrbench.results.costs import Costs, FunctionCost
 from instrbench.results.environment import Environment
 from instrbench.results.reader import read_dumps
 from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_dumps
-from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import UNKNOWN
 from instrbench.results.warnings import Coded
 
+_AT_FORK = "--dump-before="
 _BOUNDARY = "instrbench_next_batch"
 _LOOPS = ("instrbench_loop", "instrbench_empty_loop")
 _SLOW_SETUP_SECONDS = 2
@@ -34,29 +35,31 @@ def job_result(
     roots: Sequence[Path],
     warnings: Sequence[str] = (),
     tidy: Callable[[Costs], Costs] | None = None,
-    *,
-    run_again: RunJob,
-    first_run_imported: bool = False,
-) -> CallgrindStats:
-    """The result of a job that reached its end. `tidy` changes names as a language needs.
+) -> Job:
+    """What a job that reached its end has found. `tidy` changes names as a language needs."""
+    if benchmark.purpose == "survey":
+        return Job(outcome.events)
+    own = _Profile.of_job(outcome.profile)
+    dumps = _read_job(own, outcome)
+    children = {path: _Profile.of_child(path, fork) for path, fork in outcome.children.items()}
+    helpers = [_Profile.of_child(path, False) for path in outcome.helpers]
+    others = [each for each in (*children.values(), *helpers) if each]
 
-    `run_again` runs the same code with other numbers of runs.
-    """
-    dumps = _read_job(benchmark, outcome)
-    children = _read_children(outcome.children)
     counted = [dumps[label] for label in COUNTED if label in dumps]
+    counted += (without_callers(each.read()["statement"]) for each in others)
     costs, empty = (
         (tidy(each) if tidy else each).renamed(plain_symbol, plain_file)
-        for each in (Costs.sum([*counted, *children.values()]), dumps["empty"])
+        for each in (Costs.sum(counted), dumps["empty"])
     )
-    blocks = RunSizes.of(outcome)
-    first_run, used_up = count_first_run(
-        benchmark, blocks, sum(each.total for each in counted), run_again, first_run_imported
-    )
-    kept = list(_counted_dumps(outcome, children))
+    if benchmark.purpose != "first run":  # It may start a process or thread for later calls.
+        lost = ["a process that was killed, or not waited for"] * (None in children.values())
+        _check_processes(benchmark, outcome.uncounted or lost)
+        _check_threads(benchmark, dumps.get("afterwards"), costs)
+
     task = benchmark.task
     stmt = getattr(benchmark.code, "stmt", task.stmt)  # None for a callable, which has a name
-    return make_result(
+    has_subshell = any(each and each.is_plain_fork for each in children.values())
+    stats = make_result(
         benchmark,
         options,
         costs,
@@ -64,47 +67,81 @@ def job_result(
         roots=roots,
         warnings=[
             *warnings,
-            *(Coded("used-up", text) for text in used_up),
-            *(Coded("growing-runs", text) for text in growth_warning(blocks)),
-            *(
-                Coded("optimised-away", w)
-                for w in optimised_away_warning(benchmark, stmt, costs, empty)
-            ),
-            *(
-                Coded("child-left-out", w)
-                for w in uncounted_child_warning(outcome, len(outcome.children) - len(children))
-            ),
-            *(
-                Coded("busy-threads", w)
-                for w in busy_threads_warning(dumps.get("afterwards"), costs, benchmark.number)
-            ),
-            *(Coded("slow-setup", w) for w in slow_setup_warning(benchmark, outcome)),
+            *_optimised_away(benchmark, stmt, costs, empty),
+            *_slow_setup(benchmark, outcome),
             *log_warnings(outcome.log),
         ],
         generated={"<stmt>": task.stmt, "<setup>": task.setup, "<global_setup>": task.global_setup},
-        profile=b"".join(starmap(join_dumps, kept)) if options.keep_profile else None,
+        profile=b"".join(each.text() for each in (own, *others)) if options.keep_profile else None,
         baseline=Costs(empty.events, empty.functions) if options.count_empty_loop else None,
-        first_run=first_run,
-        repeated=sum(d.rep_turns() for _, dumps in kept for d in dumps) or None,
+        repeated=sum(dump.rep_turns() for each in (own, *others) for dump in each.counted) or None,
+        includes=("other processes",) if helpers or has_subshell else (),
     )
+    return Job(outcome.events, stats)
 
 
-def _read_job(benchmark: Benchmark[Any], outcome: Outcome) -> dict[str, Costs]:
-    seen: list[str | None] = []
+def dump_labels(profile: Path) -> Callable[[str], str | None]:
+    """A function that gives the label of each dump of a job's profile, when called for each."""
+    labels = iter(_Profile.of_job(profile).labels)
+    return lambda _: next(labels, None)
 
-    def group(trigger: str) -> str | None:
-        seen.append(dump_label(trigger))
-        return seen[-1]
 
+@dataclass(frozen=True)
+class _Profile:
+    """One process's dumps, each with the label of the part of the job that it belongs to."""
+
+    path: Path
+    preamble: bytes
+    dumps: list[Dump]
+    labels: list[str | None]
+    is_plain_fork: bool = False  # of a program that has no harness, as a subshell is
+
+    @classmethod
+    def of_job(cls, path: Path) -> "_Profile":
+        """A dump before a fork belongs to the labelled dump that follows it."""
+        preamble, dumps = split_dumps(path.read_bytes() if path.exists() else b"")
+        labels: list[str | None] = []
+        for dump in reversed(dumps):
+            is_at_fork = dump.trigger.startswith(_AT_FORK) and labels
+            labels.append(labels[-1] if is_at_fork else dump_label(dump.trigger))
+        return cls(path, preamble, dumps, labels[::-1])
+
+    @classmethod
+    def of_child(cls, path: Path, is_fork: bool) -> "_Profile | None":
+        """None unless the process has left a whole account of its own work, and of no other."""
+        preamble, dumps = split_dumps(path.read_bytes() if path.exists() else b"")
+        given = [dump_label(dump.trigger) for dump in dumps]
+        is_set_apart = "inherited" in given
+        first = given.index("inherited") + 1 if is_set_apart else 0
+        own = [label for label in given[first:] if not (label or "").startswith(_AT_FORK)]
+        # A fork begins with the counts that its parent had not yet dumped.
+        if own not in ([None], ["helper"]) or (is_fork and not is_set_apart and not dumps[0].start):
+            return None
+        labels: list[str | None] = [*[None] * first, *["statement"] * (len(dumps) - first)]
+        return cls(path, preamble, dumps, labels, is_fork and not is_set_apart)
+
+    @property
+    def counted(self) -> list[Dump]:
+        return [d for d, label in zip(self.dumps, self.labels, strict=True) if label in COUNTED]
+
+    def text(self) -> bytes:
+        return join_dumps(self.preamble, self.counted)
+
+    def read(self) -> dict[str, Costs]:
+        labels = iter(self.labels)
+        return read_dumps(self.path, group=lambda _: next(labels, None))
+
+
+def _read_job(profile: _Profile, outcome: Outcome) -> dict[str, Costs]:
     try:
-        dumps = read_dumps(outcome.profile, group=group)
+        dumps = profile.read()
     except ReadError as error:
         hint = full_disk_hint(outcome.folder)
         raise MeasurementError(f"Callgrind did not write a whole profile.{hint} {error}") from None
-    batches = benchmark.number if benchmark.definition.rerun_setup else 1
-    counted_batches = outcome.events.get("dumps", [batches])[0]
-    runs = [label for label in seen if label not in ("afterwards", "garbage")]
-    if runs != ["statement"] * counted_batches + ["empty"] * batches + [None]:
+    labelled = (dump_label(d.trigger) for d in profile.dumps if not d.trigger.startswith(_AT_FORK))
+    runs = [label for label in labelled if label not in ("afterwards", "garbage", "set-up")]
+    batches = outcome.events["dumps"][0]
+    if runs != ["statement"] * batches + ["empty"] * max(len(runs) - batches - 1, 1) + [None]:
         raise MeasurementError(
             "The profile does not hold the runs that were made."
             + (
@@ -133,74 +170,55 @@ def _is_only_a_jump(cost: FunctionCost) -> bool:
     return cost.self[0] <= 4 * cost.calls
 
 
-def _read_children(profiles: Mapping[Path, bool]) -> dict[Path, Costs]:
-    """The costs of those processes started by the statement that left a whole account of them."""
-    counted = {}
-    for profile, is_fork in profiles.items():
-        try:
-            dumps = read_dumps(profile, group=lambda trigger: dump_label(trigger) or "own")
-        except ReadError:
-            continue
-        # A fork starts with a copy of its parent's counts, which only our harness sets apart.
-        if dumps.keys() == ({"inherited", "own"} if is_fork else {"own"}):
-            counted[profile] = without_callers(dumps["own"])
-    return counted
-
-
-def _counted_dumps(
-    outcome: Outcome, children: Iterable[Path]
-) -> Iterator[tuple[bytes, list[Dump]]]:
-    """The preamble and the counted dumps of the job's profile, and of each child's."""
-    for profile in (outcome.profile, *children):
-        preamble, dumps = split_dumps(profile.read_bytes())
-        labels = COUNTED if profile == outcome.profile else (None,)
-        yield preamble, [dump for dump in dumps if dump_label(dump.trigger) in labels]
-
-
-def optimised_away_warning(
+def _optimised_away(
     benchmark: Benchmark[Any], stmt: str | None, costs: Costs, empty: Costs
-) -> list[str]:
+) -> Iterator[Coded]:
     if not stmt or stmt in ("pass", ";"):
-        return []
+        return
     if costs.total > empty.total + max(2 * benchmark.number, empty.total // 30):
-        return []
+        return
     cure = (
         "Give it variables in place of constants, which Python folds."
         if benchmark.definition.language == "python"
         else "Pass its result to keep(...), and its inputs as variables of the set-up."
     )
-    return [
+    yield Coded(
+        "optimised-away",
         f"The statement counts about as much as an empty one ({costs.total:,} against "
-        f"{empty.total:,}): the optimiser has probably deleted it. {cure}"
-    ]
+        f"{empty.total:,}): the optimiser has probably deleted it. {cure}",
+    )
 
 
-def uncounted_child_warning(outcome: Outcome, left_out: int) -> list[str]:
-    if not left_out and not outcome.events["statement"][1] and not outcome.used_helper:
-        return []
-    return [
-        "A child process is left out of the count: it was started before the statement, was "
-        "killed, was not waited for, or is a fork of another program. Count the whole with "
-        "Timer.command() or `instrbench exec`, which follow every process."
-    ]
+def _check_processes(benchmark: Benchmark[Any], uncounted: Collection[str]) -> None:
+    if uncounted and "processes" not in benchmark.leave_out:
+        raise UncountedWork.of(
+            benchmark,
+            "processes",
+            f"Work in another process cannot be counted: {some(sorted(set(uncounted)))}. A process "
+            "is counted if it is a fork of this one, as with multiprocessing's `fork` method, or "
+            "if the call starts it and waits for it. `instrbench exec` counts a whole program "
+            "with all its processes.",
+        )
 
 
-def busy_threads_warning(afterwards: Costs | None, costs: Costs, number: int) -> list[str]:
-    if not afterwards or afterwards.total < max(_THREAD_EXIT, costs.total / number / 100):
-        return []
-    return [
-        "Other threads were still working when the statement returned, and the rest of their work "
-        "is left out. Make the statement wait for them."
-    ]
+def _check_threads(benchmark: Benchmark[Any], afterwards: Costs | None, costs: Costs) -> None:
+    least = max(_THREAD_EXIT, costs.total / benchmark.number / 100)
+    if afterwards and afterwards.total >= least and "threads" not in benchmark.leave_out:
+        raise UncountedWork.of(
+            benchmark,
+            "threads",
+            "Other threads were still working when the call returned, so the rest of their work "
+            "cannot be counted. Make the call wait for them.",
+        )
 
 
-def slow_setup_warning(benchmark: Benchmark[Any], outcome: Outcome) -> list[str]:
+def _slow_setup(benchmark: Benchmark[Any], outcome: Outcome) -> Iterator[Coded]:
     if getattr(benchmark.code, "request", None):  # Another tool's rules say when the set-up runs.
-        return []
-    seconds = outcome.events["statement"][0] / 1e9
-    if seconds < max(_SLOW_SETUP_SECONDS, outcome.seconds / 2):
-        return []
-    return [
-        "Most of this benchmark's time went into repeating its set-up before every run. The count "
-        "is right; if the statement leaves its input as it was, `rerun_setup=False` is quicker."
-    ]
+        return
+    if outcome.events["statement"][0] / 1e9 >= max(_SLOW_SETUP_SECONDS, outcome.seconds / 2):
+        yield Coded(
+            "slow-setup",
+            "Most of this benchmark's time went into repeating its set-up before every run. The "
+            "count is right; if the statement leaves its input as it was, `rerun_setup=False` is "
+            "quicker.",
+        )

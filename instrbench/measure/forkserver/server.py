@@ -6,9 +6,10 @@ import re
 import shutil
 import struct
 import subprocess
+import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,13 @@ from instrbench.host.processes import (
 from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.failures import explain, is_valgrinds_doing
-from instrbench.measure.forkserver.helpers import Helpers
+from instrbench.measure.forkserver.helpers import Helpers, descendants
 from instrbench.measure.valgrind import find_valgrind
 
 COUNTED = ("statement", "garbage")  # the labels of the dumps that make up a job's count
+# A forked child starts with a copy of its parent's counts. A dump just before leaves none to copy.
+_DUMP_AT_FORKS = tuple(f"--dump-before={name}" for name in ("_Fork", "fork", "vfork", "clone"))
+_SURVEYS = {"count and survey": 1, "survey": 2}  # as in worker/harness/jobs.h
 _LOG_BYTES = 1 << 16
 _EVENT = struct.Struct("16s2q")  # a name and two numbers
 
@@ -45,11 +49,12 @@ class Outcome:
     stderr: str
     log: str
     profile: Path
+    seconds: float
     # The profiles, written or not, of the processes that were started inside a region; and for
     # each, whether it still runs its parent's program.
     children: Mapping[Path, bool]
-    seconds: float
-    used_helper: bool = False  # A process that the server's imports started did some work.
+    helpers: Sequence[Path]  # the profiles of forks that were alive before a run, or after it
+    uncounted: Collection[str]  # the names of other processes that worked during a run
 
 
 RunJob = Callable[[Benchmark[Any]], AbstractContextManager[Outcome]]
@@ -64,6 +69,7 @@ class _Channel:
         self.events: dict[str, list[int]] = {}
         folder.mkdir()
         self._events_fd = self._pipe("events")
+        self._resume_fd = self._pipe("resume")
         self.stderr = Tail(self._pipe("stderr"))
 
     def _pipe(self, name: str) -> int:
@@ -79,8 +85,13 @@ class _Channel:
             for name, *numbers in _EVENT.iter_unpack(os.read(self._events_fd, 1 << 16)):
                 self.events[name.rstrip(b"\0").decode()] = numbers
 
+    def resume(self) -> None:
+        """Let a job go on that has stopped before or after a run."""
+        os.write(self._resume_fd, b".")
+
     def close(self) -> None:
         os.close(self._events_fd)
+        os.close(self._resume_fd)
         os.close(self.stderr.fd)
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -99,7 +110,9 @@ class Server:
         self.folder = folder
         self._ids = itertools.count(1)
         self._is_native, made = benchmark.native, benchmark.definition
-        valgrind = [] if self._is_native else find_valgrind().command(folder, made.simulate)
+        valgrind = []
+        if not self._is_native:
+            valgrind = [*find_valgrind().command(folder, made.simulate), *_DUMP_AT_FORKS]
         channel = _Channel(folder / f"{0:08x}")
         try:
             with open(DISCARD, "wb") as stdout, open(channel.folder / "stderr", "wb") as stderr:
@@ -120,7 +133,9 @@ class Server:
         finally:
             channel.close()
         self.forks = channel.events.get("ready") == [1, 0]
-        self._helpers = Helpers(self.pid)
+        # Processes that the imports started serve every job, so jobs then have to take turns.
+        self._helpers = descendants(self.pid)
+        self._turn = threading.Lock() if self._helpers else nullcontext()
         self.start_log = self._log(self.pid)
         self.start_error = None
         if "ready" not in channel.events:
@@ -146,23 +161,23 @@ class Server:
         """Run one job, with these files or links in its folder. Threads may do so side by side."""
         job = next(self._ids)
         channel = _Channel(self.folder / f"{job:08x}")
-        events = channel.events
-        family: list[int] = []
+        events, helpers = channel.events, Helpers(channel.folder, self._helpers)
         try:
             for name, content in files.items():
                 if isinstance(content, Path):
                     (channel.folder / name).symlink_to(content)
                 else:
                     (channel.folder / name).write_bytes(content)
-            with self._helpers.watching() as used_helper:
+            with self._turn:
                 deadline = options.deadline(benchmark.settings.timeout)
                 self._request(job, benchmark)
-                self._wait(channel, deadline, "status", "unforked")
+                self._attend(channel, helpers, deadline)
             if "unforked" in events:
                 reason = os.strerror(events["unforked"][0])
                 raise MeasurementError(f"The worker could not fork: {reason}. Try a lower -j.")
             pid = events.get("pid", [self.pid])[0]
-            family = self._family(pid)
+            others = {pid, *events.get("copy", ())[:1], *helpers.forks}
+            children = [each for each in self._family(pid, *helpers.forks) if each not in others]
             yield Outcome(
                 folder=channel.folder,
                 status=events["status"][0] if "status" in events else self._guard.process.wait(),
@@ -170,32 +185,51 @@ class Server:
                 stderr=channel.stderr.text(),
                 log=self._log(pid) + (self.start_log if self.forks else ""),
                 profile=self.folder / f"profile.{pid}",
-                children={self.folder / f"profile.{c}": self._is_fork(c) for c in family[1:]},
                 seconds=time.monotonic() - deadline.started,
-                used_helper=bool(used_helper),
+                children={self.folder / f"profile.{c}": self._is_fork(c) for c in children},
+                helpers=helpers.profiles,
+                uncounted=helpers.uncounted.values(),
             )
         finally:
-            self._end(channel, family)
+            self._end(channel, helpers)
+
+    def _attend(self, channel: _Channel, helpers: Helpers, deadline: Deadline) -> None:
+        """Wait for a job's end, and see to its helpers whenever it stops for that."""
+        events = channel.events
+        while True:
+            self._wait(channel, deadline, "status", "unforked", "before", "after")
+            moment = next((each for each in ("before", "after") if events.pop(each, None)), None)
+            if moment is None:
+                return
+            see_to = helpers.before_run if moment == "before" else helpers.after_run
+            see_to(events["pid"][0], events.get("copy", [0])[0], deadline)
+            channel.resume()
 
     def _request(self, job: int, benchmark: Benchmark[Any]) -> None:
-        made = benchmark.definition
-        watched = not self._is_native
-        fields = job, benchmark.number, made.warmup, made.rerun_setup, bool(made.simulate)
-        switches = watched, watched and not benchmark.exact_warmup, self._is_native
+        """Send the fields of `struct instrbench_job`."""
+        made, watched = benchmark.definition, not self._is_native
+        counts_helpers = watched and "processes" not in benchmark.leave_out
+        fields = (
+            *(job, benchmark.number, made.warmup, made.rerun_setup, bool(made.simulate)),
+            *(benchmark.in_a_row, watched, watched and "warmup" not in benchmark.fixed),
+            *(self._is_native, _SURVEYS.get(benchmark.purpose, 0)),
+            counts_helpers and 1 + bool(self._helpers),
+        )
         assert self._guard.process.stdin is not None
         with suppress(BrokenPipeError, ValueError):  # Waiting then finds that it has died.
-            self._guard.process.stdin.write(struct.pack("8q", *fields, *switches))
+            self._guard.process.stdin.write(struct.pack(f"{len(fields)}q", *fields))
 
     def _wait(self, channel: _Channel, deadline: Deadline, *events: str) -> None:
         """Wait for one of these events, or for the server's death."""
         channel.wait(lambda: channel.events.keys() & events or not self.alive, deadline)
 
-    def _end(self, channel: _Channel, family: list[int]) -> None:
+    def _end(self, channel: _Channel, helpers: Helpers) -> None:
         """Stop whatever is left of a job, and remove its files."""
         events = channel.events
         with suppress(TimedOut):
             self._wait(channel, Deadline(5), "pid", "unforked")
-        for pid in family or (self._family(events["pid"][0]) if "pid" in events else ()):
+        shared = {each.pid for each in self._helpers}
+        for pid in set(self._family(*events.get("pid", ())[:1], *helpers.forks)) - shared:
             # One that has ended leaves its id to another.
             is_running = self._is_native and "status" not in events and self.alive
             if is_running or is_valgrind_of(self.folder, pid):
@@ -204,16 +238,16 @@ class Server:
                 (self.folder / name).unlink(missing_ok=True)
         channel.close()
 
-    def _family(self, pid: int) -> list[int]:
-        """`pid` and its descendants, as their logs tell."""
+    def _family(self, *pids: int) -> list[int]:
+        """These processes and their descendants, as their logs tell."""
         children: dict[str, list[int]] = {}
         for log in self.folder.glob("log.*"):
             child = int(log.suffix[1:])
             children.setdefault(self._logged(child, "Parent PID"), []).append(child)
-        family = [pid]
+        family = list(pids)
         for member in family:
             family += sorted(children.pop(str(member), ()))
-        return family
+        return list(dict.fromkeys(family))
 
     def _is_fork(self, pid: int) -> bool:
         parent = int(self._logged(pid, "Parent PID") or 0)
@@ -233,8 +267,9 @@ class Server:
 
 
 def raise_if_unfinished(outcome: Outcome, reported: bool = True) -> None:
-    """Raise the reason why a job did not reach its end, if it did not."""
-    if "empty" in outcome.events and outcome.status == 0 and reported:
+    """Raise the reason why a job did not reach its end, if it did not. A survey may end anyhow."""
+    is_survey = "surveying" in outcome.events and "statement" not in outcome.events
+    if is_survey or ("empty" in outcome.events and outcome.status == 0 and reported):
         return
     reason = explain(outcome.status, outcome.log, outcome.stderr)
     if outcome.status >= 0 and not is_valgrinds_doing(outcome.log):
@@ -256,5 +291,5 @@ class LaterRunError(MeasurementError):
 
 
 def failure(outcome: Outcome, reason: str) -> MeasurementError:
-    is_later = "first batch" in outcome.events and "statement" not in outcome.events
+    is_later = "first run" in outcome.events and "statement" not in outcome.events
     return LaterRunError(reason) if is_later else MeasurementError(reason)

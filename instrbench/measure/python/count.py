@@ -6,10 +6,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from instrbench.errors import MeasurementError
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
+from instrbench.measure.benchmark import (
+    Benchmark,
+    Results,
+    RunOptions,
+    Stopwatch,
+    Target,
+    UncountedWork,
+)
+from instrbench.measure.calls import Job, count_calls
 from instrbench.measure.forkserver.native import job_stopwatch, tracked_processes, with_tracker
 from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import Outcome
@@ -22,56 +29,57 @@ from instrbench.measure.python.launch import PythonCode, check_extension, read_r
 from instrbench.measure.valgrind import machine_environment, python_name
 from instrbench.results.warnings import Coded
 
-if TYPE_CHECKING:
-    from instrbench.worker.messages import Job
-
 _PROBE_SECONDS = 10
 _UNCONSUMED = (
-    "The statement made a generator or another lazy iterator and did not run it, so that work is "
-    "left out. Consume it: `list(generate())`."
+    "The call returns a generator or another lazy iterator and does not run it, so that work "
+    "cannot be counted. Consume it: `list(generate())`."
+)
+_NOT_AWAITED = (
+    "The call returns a coroutine, which `benchmark` does not await, so its work cannot be "
+    "counted. Run it inside the call: `benchmark(lambda: asyncio.run(work()))`."
 )
 # What the worker and .pth files import by themselves.
 _NOT_THE_USERS = {"instrbench", "cloudpickle", "_distutils_hack", "_virtualenv", "__main__"}
 
 
 def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
-    with run_job(benchmark, options) as finished:
-        launch, outcome, report, at_start, job, benchmark = finished
-        options.record(benchmark, [*at_start["files"], *report.get("files", ()), *launch.opened])
-        after_first = read_report(outcome.folder / "first")
-        environment = replace(
-            machine_environment(),
-            python=python_name(),
-            heap=report["heap"],
-            extension_compiler=at_start["compiler"],
-            packages=package_versions(_users_modules(finished), launch.path),
-        )
-        roots = [*launch.projects, *search_path.site_folders()]
-        warnings = [Coded(*each) for each in report["warnings"]]
-        warnings += (
-            Coded("changed-module", w) for w in changed_module_warnings(at_start["values"])
-        )
-        if after_first.get("iterator") and _leaves_an_iterator(benchmark, options, finished):
-            warnings.append(Coded("unconsumed-iterator", _UNCONSUMED))
-        imports = after_first.get("modules", [])
+    launch, job = make_job(benchmark, hooked=False)
 
-        @contextmanager
-        def run_again(other: Benchmark[PythonCode]) -> Iterator[Outcome]:
-            extra: Job = {**job, "imports": imports, "is_extra": True}
-            with run_to_end(other, options, launch, extra) as again:
-                yield again.outcome
+    def count_once(each: Benchmark[PythonCode]) -> Job:
+        with run_to_end(each, options, launch, job) as finished:
+            job.update(finished.job)
+            return _found(finished, options)
 
-        result = job_result(
-            benchmark,
-            options,
-            outcome,
-            environment,
-            roots,
-            warnings,
-            run_again=run_again,
-            first_run_imported=bool(imports),
-        )
-    return {benchmark.name: result}
+    return {benchmark.name: count_calls(benchmark, options, count_once)}
+
+
+def _found(finished: Finished, options: RunOptions) -> Job:
+    launch, outcome, report, at_start, _, benchmark = finished
+    if benchmark.purpose == "survey":
+        return Job(outcome.events)
+    options.record(benchmark, [*at_start["files"], *report.get("files", ()), *launch.opened])
+    after_first = read_report(outcome.folder / "first")
+    if benchmark.purpose.startswith("count") and "iterator" not in benchmark.leave_out:
+        if report.get("gave_coroutine"):
+            raise UncountedWork.of(benchmark, "iterator", _NOT_AWAITED)
+        if after_first.get("iterator") and _leaves_an_iterator(finished, options):
+            raise UncountedWork.of(benchmark, "iterator", _UNCONSUMED)
+    environment = replace(
+        machine_environment(),
+        python=python_name(),
+        heap=report["heap"],
+        extension_compiler=at_start["compiler"],
+        packages=package_versions(_users_modules(finished), launch.path),
+    )
+    roots = [*launch.projects, *search_path.site_folders()]
+    warnings = [Coded(*each) for each in report["warnings"]]
+    warnings += (Coded("changed-module", w) for w in changed_module_warnings(at_start["values"]))
+    events, stats = job_result(benchmark, options, outcome, environment, roots, warnings)
+    if "rounds" in report:
+        events = {**events, "rounds": [report["rounds"]]}
+    if stats and benchmark.purpose == "first run" and after_first.get("modules"):
+        stats = replace(stats, includes=(*stats.includes, "imports"))
+    return Job(events, stats)
 
 
 def stopwatch(benchmark: Benchmark[PythonCode], options: RunOptions, _: Results) -> Stopwatch:
@@ -91,7 +99,7 @@ def track(
     benchmark: Benchmark[PythonCode], options: RunOptions, counted: Results
 ) -> dict[str, Tracked]:
     stats = counted[benchmark.name]
-    with run_job(with_tracker(benchmark, stats), options, tracked=True, as_for=stats) as finished:
+    with run_job(with_tracker(benchmark, stats), options, tracked=True) as finished:
         records, real = tracked_processes(finished.outcome), finished.launch.aliases.to_real_paths
     return {benchmark.name: Tracked(records, rename=lambda s: s._replace(file=real(s.file)))}
 
@@ -105,15 +113,12 @@ def _users_modules(finished: Finished) -> set[str]:
     return {name.partition(".")[0] for name in imported} - {*finished.at_start.get("tools", ())}
 
 
-def _leaves_an_iterator(
-    benchmark: Benchmark[PythonCode], options: RunOptions, first: Finished
-) -> bool:
+def _leaves_an_iterator(first: Finished, options: RunOptions) -> bool:
     # Asking for an item may wait for ever, and then there is work left too.
-    seconds = 2 * first.outcome.seconds + _PROBE_SECONDS
-    limited = replace(benchmark, settings=replace(benchmark.settings, timeout=seconds))
+    settings = replace(first.benchmark.settings, timeout=2 * first.outcome.seconds + _PROBE_SECONDS)
+    limited = replace(first.benchmark, settings=settings, purpose="extra")
     try:
-        job: Job = {**first.job, "probe": True, "is_extra": True}
-        with run_to_end(limited, options, first.launch, job) as probe:
+        with run_to_end(limited, options, first.launch, {**first.job, "probe": True}) as probe:
             return probe.report["unconsumed"]
     except MeasurementError:
         return True

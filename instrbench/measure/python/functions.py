@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import InstrbenchError
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, as_counted
+from instrbench.measure.forkserver.results import dump_labels
 from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import Finished, run_job
+from instrbench.results.costs import CallCost
 from instrbench.results.counts import CallTree, Context
 from instrbench.results.reader import read_call_sums
-from instrbench.results.reader.parts import dump_label
-from instrbench.results.symbols import standard_file
+from instrbench.results.symbols import Symbol, standard_file
 from instrbench.results.warnings import Coded
 
 # The context around each run. A built-in callable has no frame, so this holds all its cost.
@@ -31,7 +32,7 @@ def add_python_functions(
 ) -> Results:
     stats = results[benchmark.name]
     try:
-        with run_job(benchmark, options, hooked=True, as_for=stats) as finished:
+        with run_job(as_counted(benchmark, stats), options, hooked=True) as finished:
             tree = _read_call_tree(finished)
         warnings = _warnings(tree, finished.benchmark.number, finished.report["overflowed"])
     except (InstrbenchError, OSError) as error:
@@ -46,7 +47,12 @@ def add_python_functions(
 
 def _read_call_tree(finished: Finished) -> CallTree:
     launch, outcome, report, *_ = finished
-    total, sums = read_call_sums(outcome.profile, lambda why: dump_label(why) == "statement")
+
+    def sums_of(wanted: str) -> tuple[int, dict[Symbol, CallCost]]:
+        label_of = dump_labels(outcome.profile)
+        return read_call_sums(outcome.profile, lambda trigger: label_of(trigger) == wanted)
+
+    total, sums = sums_of("statement")
     stubs = {int(s.function, 16): cost for s, cost in sums.items() if s.function.startswith("0x")}
     edges = report["edges"]
     own: Counter[int] = Counter()
@@ -78,7 +84,7 @@ def _read_call_tree(finished: Finished) -> CallTree:
         elif cost := stubs.get(address):
             recursive[index_of[caller], index_of[callee]] += cost.calls
     contexts = [Context(*key, count, cost) for key, (_, count, cost) in merged.items()]
-    garbage, _ = read_call_sums(outcome.profile, lambda why: dump_label(why) == "garbage")
+    garbage, _ = sums_of("garbage")
     contexts.append(Context(-1, _GARBAGE, 1, garbage))
     back = tuple((*pair, count) for pair, count in recursive.items())
     return _without_idle(CallTree(tuple(contexts), total + garbage, back))

@@ -21,7 +21,6 @@ from instrbench.measure.forkserver.server import (
 from instrbench.measure.python.imports import choose_worker, uses_torch_unbound
 from instrbench.measure.python.launch import Launch, PythonCode, read_report
 from instrbench.measure.python.workers import borrow_worker
-from instrbench.results.stats import CallgrindStats
 
 if TYPE_CHECKING:
     from instrbench.worker.messages import Job, Report
@@ -49,14 +48,9 @@ def run_job(
     *,
     hooked: bool = False,
     tracked: bool = False,
-    as_for: CallgrindStats | None = None,
 ) -> AbstractContextManager[Finished]:
-    """Run the benchmark in a worker. `as_for` reuses that result's number and warm-up."""
+    """Run the benchmark in a worker, once."""
     launch, job = make_job(benchmark, hooked)
-    if job["request"] and as_for and as_for.definition:
-        made = as_for.definition
-        benchmark = _with_runs(benchmark, as_for.number_per_run or 1, made.warmup, made.rerun_setup)
-        job["is_extra"] = True
     if tracked:
         job["tracked"] = True
     return run_to_end(benchmark, options, launch, job)
@@ -67,7 +61,14 @@ def run_to_end(
     benchmark: Benchmark[PythonCode], options: RunOptions, launch: Launch, job: "Job"
 ) -> Iterator[Finished]:
     """Run the job in a worker, and again where the worker finds that it must."""
-    sent: Any = job
+    made = benchmark.definition
+    sent: Any = job | {
+        "number": benchmark.number,
+        "warmup": made.warmup,
+        "rerun_setup": made.rerun_setup,
+        "fresh": benchmark.plan.fresh,
+        "is_extra": not benchmark.purpose.startswith("count"),
+    }
     was_cold = alone = False
     while True:
         with borrow_worker(launch, benchmark, options) as server, ExitStack() as running:
@@ -81,6 +82,9 @@ def run_to_end(
                     raise
                 may_conflict = bool(job["request"]) and overlapped()
             report = read_report(outcome.folder)
+            if benchmark.purpose == "survey":  # However it has ended, its events stand.
+                yield Finished(launch, outcome, report, {}, sent, benchmark)
+                return
             if (changed := sent | report.get("again", {})) != sent:
                 sent = changed  # It found that it needs an event loop, say, or the native heap.
                 continue
@@ -107,7 +111,7 @@ def run_to_end(
 
 
 def _was_repeated(outcome: Outcome, job: "Job") -> bool:
-    has_run = "first batch" in outcome.events or "statement" in outcome.events
+    has_run = "first run" in outcome.events or "statement" in outcome.events
     return has_run and not job["once"]
 
 
@@ -139,7 +143,6 @@ def make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "J
         "setup": code.setup,
         "prologue": code.prologue,
         "payload": payload,
-        "rerun_setup": benchmark.definition.rerun_setup,
         "restores": benchmark.definition.rerun_setup and code.stmt is None,
         "recursion_limit": None if code.suite else sys.getrecursionlimit(),
         "warnings": [("strided-array", text) for text in warnings],
@@ -147,10 +150,8 @@ def make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "J
         "awaits": False,
         "hooked": hooked,
         "first_run": benchmark.settings.first_run,
-        "imports": [],
         "unread": _unread_variables(code.stmt or ""),
         "probe": False,
-        "is_extra": False,
         "request": code.request,
         "once": False,
         "stand_in": not hooked,

@@ -6,6 +6,8 @@ A dump uses names that earlier dumps define, so leaving a dump out may lose some
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 END = "Program termination"
@@ -50,6 +52,14 @@ def split_dumps(profile: bytes) -> tuple[bytes, list[Dump]]:
         texts.pop()
     described = ((found, text) for text in texts if (found := _DESCRIPTION.search(text)))
     return preamble, [Dump(os.fsdecode(f[3]), int(f[1]), int(f[2]), text) for f, text in described]
+
+
+def is_whole(profile: Path) -> bool:
+    """Whether this file exists, and ends where a dump does."""
+    with suppress(FileNotFoundError), open(profile, "rb") as file:
+        file.seek(max(os.fstat(file.fileno()).st_size - 1000, 0))
+        return bool(_LAST_LINE.search(file.read()))
+    return False
 
 
 def join_dumps(preamble: bytes, dumps: Sequence[Dump]) -> bytes:

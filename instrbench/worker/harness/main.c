@@ -6,11 +6,12 @@
 
 #include "driver.h"
 
-/* One translation unit compiles sooner than four. */
+/* One translation unit compiles sooner than five. */
 #define INSTRBENCH_IN_PROGRAM
 #include "pause.c"
 #include "region.c"
 #include "server.c"
+#include "survey.c"
 
 #ifdef INSTRBENCH_LOADS_LIBRARIES
 static void *find(const char *name)
@@ -36,10 +37,13 @@ static void run(void *job)
     __typeof__(instrbench_loop) *loop = FIND(instrbench_loop), *empty = FIND(instrbench_empty_loop);
     instrbench_begin(job, "statement");
     loop(&driver);
+    if (instrbench_is_surveyor)
+        instrbench_end_survey();
     if (instrbench_has_threads())
         instrbench_dump_afterwards();
     instrbench_begin(job, "empty");
     empty(&driver);
+    instrbench_wake_copy(0);
 }
 
 int main(int argc, char **argv)

@@ -3,24 +3,29 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "instrbench_requests.h"
 #include "jobs.h"
 
-enum { MOST_CHILDREN = 4096, PAGE = 4096, REAP_EVERY_MS = 2 };
+enum { MOST_CHILDREN = 4096, PAGE = 4096, REAP_EVERY_MS = 2, DUMP_SIGNAL = 62 };
 
-static char server_folder[1024], events[1100], log_path[1100];
+static char server_folder[1024], events[1100];
 static int requests = -1;
 static struct instrbench_job job; /* Job 0 is the server's own start. */
 static struct {
     pid_t pid;
     int64_t id;
 } children[MOST_CHILDREN];
-static int running;
+static int running, is_forking_job;
+static uint64_t open_at_start;
 
 static void die(const char *what)
 {
@@ -36,8 +41,25 @@ static void redirect(int target, const char *path, int flags)
     close(fd);
 }
 
+static void after_fork(void)
+{
+    if (!is_forking_job)
+        instrbench_after_fork();
+}
+
+/* measure/forkserver/helpers.py asks a forked helper for its counts before and after each run. */
+static void instrbench_dump_helper(int signal)
+{
+    INSTRBENCH_CHANGE_OPTION("--trace-children=yes");
+    INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
+    INSTRBENCH_DUMP("helper");
+}
+
 void instrbench_open_server(const char *folder)
 {
+    struct sigaction action = {.sa_handler = instrbench_dump_helper, .sa_flags = SA_RESTART};
+    sigaction(DUMP_SIGNAL, &action, 0);
+    pthread_atfork(0, 0, after_fork);
     snprintf(server_folder, sizeof server_folder, "%s", folder);
     requests = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 100);
     redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
@@ -74,25 +96,85 @@ void instrbench_report(const char *name, int64_t first, int64_t second)
     close(fd);
 }
 
-/* Valgrind counts blocks for its scheduler, and tells only its log: "scheduler: 1,234 event checks".
- * Unlike a count of instructions, that needs no instrumentation, which is what takes time. */
-int64_t instrbench_blocks_run(void)
+void instrbench_await_host(const char *name)
 {
-    static const char label[] = "scheduler: ";
-    static char text[2048];
-    int fd = open(log_path, O_RDONLY);
-    if (fd < 0)
-        return 0;
-    off_t end = lseek(fd, 0, SEEK_END);
-    INSTRBENCH_MONITOR("v.info stats");
-    ssize_t size = pread(fd, text, sizeof text, end), at = 0;
+    char byte;
+    int fd = open(instrbench_job_file("resume"), O_RDWR);
+    instrbench_report(name, 0, 0);
+    while (read(fd, &byte, 1) < 0 && errno == EINTR)
+        continue;
     close(fd);
-    for (size_t matched = 0; at < size && label[matched]; at++)
-        matched = text[at] == label[matched] ? matched + 1 : 0;
-    int64_t blocks = 0;
-    for (; at < size && text[at] != ' '; at++)
-        blocks = text[at] == ',' ? blocks : 10 * blocks + (text[at] - '0');
-    return blocks;
+}
+
+static const char *own_file(const char *name)
+{
+    static char path[sizeof server_folder + 64];
+    snprintf(path, sizeof path, "%s/%s.%d", server_folder, name, (int)getpid());
+    return path;
+}
+
+int64_t instrbench_size_of(const char *file)
+{
+    struct stat status;
+    return stat(own_file(file), &status) == 0 ? status.st_size : 0;
+}
+
+/* Valgrind counts blocks for its scheduler, and tells only its log: "scheduler: 1,234 event checks".
+ * Both readings are parsed afterwards, so that weighing adds the same few blocks every time. */
+static off_t weighing_starts_at;
+
+void instrbench_start_weighing(void)
+{
+    weighing_starts_at = instrbench_size_of("log");
+    INSTRBENCH_MONITOR("v.info stats");
+}
+
+int64_t instrbench_weight(void)
+{
+    INSTRBENCH_MONITOR("v.info stats");
+    static const char label[] = " event checks";
+    static char text[1 << 16];
+    int fd = open(own_file("log"), O_RDONLY);
+    ssize_t size = pread(fd, text, sizeof text - 1, weighing_starts_at);
+    close(fd);
+    text[size < 0 ? 0 : size] = 0;
+
+    int64_t readings[2] = {0, 0};
+    char *at = text;
+    for (int i = 0; i < 2 && (at = strstr(at + 1, label)); i++) {
+        int64_t unit = 1;
+        for (char *digit = at - 1; *digit != ' '; digit--)
+            if (*digit != ',') {
+                readings[i] += unit * (*digit - '0');
+                unit *= 10;
+            }
+    }
+    return readings[1] ? readings[1] - readings[0] : 0;
+}
+
+int instrbench_has_threads(void)
+{
+    struct stat tasks; /* A folder has two links, and one more for each folder in it. */
+    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3;
+}
+
+int instrbench_has_children(void)
+{
+    siginfo_t info;
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+static uint64_t open_descriptors(void)
+{
+    uint64_t open = 0;
+    for (int fd = 0; fd < 64; fd++)
+        open |= (uint64_t)(fcntl(fd, F_GETFD) >= 0) << fd;
+    return open;
+}
+
+int instrbench_has_opened_files(void)
+{
+    return open_descriptors() != open_at_start;
 }
 
 static void reap(void)
@@ -130,6 +212,8 @@ const struct instrbench_job *instrbench_serve(int may_fork)
     instrbench_report("ready", may_fork, 0);
     redirect(STDERR_FILENO, "/dev/null", O_WRONLY);
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
+    open_at_start = open_descriptors();
+    is_forking_job = 1;
     for (;;) {
         await_request();
         pid_t pid = may_fork ? fork() : 0;
@@ -145,7 +229,7 @@ const struct instrbench_job *instrbench_serve(int may_fork)
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
     close(requests);
     redirect(STDERR_FILENO, instrbench_job_file("stderr"), O_WRONLY);
-    snprintf(log_path, sizeof log_path, "%s/log.%d", server_folder, (int)getpid());
+    is_forking_job = 0;
     instrbench_report("pid", getpid(), 0);
     return &job;
 }

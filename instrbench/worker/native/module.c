@@ -5,6 +5,7 @@
 #include "jobs.h"
 
 static struct instrbench_job job;
+static int must_go_on; /* after the count, as a test must */
 
 static PyObject *open_server(PyObject *module, PyObject *folder)
 {
@@ -101,6 +102,13 @@ static void after_first_batch(void)
     Py_XDECREF(result);
 }
 
+static void await_host(const char *name)
+{
+    Py_BEGIN_ALLOW_THREADS
+    instrbench_await_host(name);
+    Py_END_ALLOW_THREADS
+}
+
 static int run(const char *label, struct count *count)
 {
     instrbench_begin(&job, label);
@@ -142,14 +150,14 @@ static PyObject *set_runs(PyObject *module, PyObject *args)
     job.number = number;
     job.warmup = warmup;
     job.rerun_setup = rerun_setup;
-    job.may_shorten = 0;
+    job.may_shorten = job.in_a_row = job.survey = 0;
     Py_RETURN_NONE;
 }
 
 static PyObject *count(PyObject *module, PyObject *args)
 {
     static const struct instrbench_hooks hooks = {instrbench_find_garbage, instrbench_free_garbage,
-                                                  after_first_batch};
+                                                  after_first_batch, await_host};
     struct count statement = {0}, empty = {0};
     PyObject *containers; /* If one of these grows, Python has more to report. */
     if (!PyArg_ParseTuple(args, "OOOpO", &statement.prepare, &empty.callable, &statement.awaiter,
@@ -164,23 +172,37 @@ static PyObject *count(PyObject *module, PyObject *args)
     empty.awaiter = statement.awaiter;
     empty.args = PyTuple_New(0);
     Py_ssize_t known = total_size(containers);
-    int failed = run("statement", &statement) || run_afterwards(&empty);
+    int failed = run("statement", &statement);
+    if (instrbench_is_surveyor) {
+        PyErr_Clear(); /* A run that the count does not make may fail. The survey then ends. */
+        instrbench_end_survey();
+        Py_DECREF(empty.args);
+        Py_RETURN_NONE;
+    }
+    failed = failed || run_afterwards(&empty);
     Py_DECREF(empty.args);
     /* Valgrind has to translate all code anew once counting has begun. Going back into Python would
      * take as long as a small benchmark does. */
-    if (!failed && !statement.hooked && total_size(containers) == known && instrbench_hand_over())
+    int has_no_news = !statement.hooked && total_size(containers) == known;
+    if (!failed && (instrbench_wake_copy(has_no_news) || (has_no_news && !must_go_on)))
         _exit(0);
-    instrbench_dismiss_stand_in();
     instrbench_end();
     return failed ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *expect_more_work(PyObject *module, PyObject *copy_may_do_it)
+{
+    must_go_on = 1;
+    instrbench_copy_goes_on = copy_may_do_it == Py_True;
+    Py_RETURN_NONE;
 }
 
 static PyObject *weigh_set_up(PyObject *module, PyObject *prepare)
 {
     enum { LONG_SET_UP = 10 * 1000 * 1000, SHORT_WARMUP = 2 }; /* As for a long run: see region.c. */
-    int64_t before = instrbench_blocks_run();
+    instrbench_start_weighing();
     PyObject *call = PyObject_CallNoArgs(prepare);
-    int is_long = instrbench_blocks_run() - before > LONG_SET_UP;
+    int is_long = instrbench_weight() > LONG_SET_UP;
     if (is_long && job.may_shorten && job.warmup > SHORT_WARMUP)
         job.warmup = SHORT_WARMUP;
     return call;
@@ -192,7 +214,7 @@ static void do_nothing(void) {}
 static PyObject *instrbench_enter_block(PyObject *args, PyObject *unused)
 {
     static const struct instrbench_hooks hooks = {instrbench_find_garbage, instrbench_free_garbage,
-                                                  do_nothing};
+                                                  do_nothing, await_host};
     int hooked;
     PyObject *value;
     if (!PyArg_ParseTuple(args, "pO", &hooked, &value) || instrbench_prepare_garbage() < 0 ||
@@ -235,8 +257,7 @@ static PyMethodDef methods[] = {
     {"count", count, METH_VARARGS, NULL},
     {"block_starter", block_starter, METH_VARARGS, NULL},
     {"leave_block", (PyCFunction)(void (*)(void))instrbench_leave_block, METH_FASTCALL, NULL},
-    {"expect_more_work", instrbench_expect_more_work, METH_NOARGS, NULL},
-    {"make_stand_in", instrbench_make_stand_in, METH_NOARGS, NULL},
+    {"expect_more_work", expect_more_work, METH_O, NULL},
     {"drain_heaps", instrbench_drain_heaps, METH_NOARGS, NULL},
     {"weigh_set_up", weigh_set_up, METH_O, NULL},
     {"keeping", instrbench_keeping, METH_VARARGS, NULL},

@@ -20,12 +20,6 @@ void instrbench_free_garbage(void);
 /* keeping.c */
 PyObject *instrbench_keeping(PyObject *module, PyObject *pair);
 
-/* stand_in.c */
-PyObject *instrbench_expect_more_work(PyObject *module, PyObject *unused);
-PyObject *instrbench_make_stand_in(PyObject *module, PyObject *unused);
-int instrbench_hand_over(void); /* Returns whether this process may now end. */
-void instrbench_dismiss_stand_in(void);
-
 /* type_cache.c */
 PyObject *instrbench_place_names(PyObject *module, PyObject *names);
 PyObject *instrbench_forget_type_version(PyObject *module, PyObject *type);

@@ -15,6 +15,7 @@ from instrbench.measure.benchmark import Benchmark, Results, RunOptions, by_resu
 from instrbench.measure.python.search_path import real
 from instrbench.measure.run import side_by_side, with_commit
 from instrbench.results.artifact import Artifact
+from instrbench.results.definition import Plan
 from instrbench.results.names import owner_of
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol
@@ -45,6 +46,12 @@ class Counted(NamedTuple):
     side: Side
     benchmarks: Sequence[Benchmark[Any]]  # those that were counted
     used: isolation.Used
+
+    def recount(self, measuring: Measuring, plans: Mapping[str, Plan], attempt: int) -> Results:
+        """Count some results again, as gate/recount.py asks."""
+        first = next(filter(None, (stats.environment for stats in self.side.artifact.values())))
+        again = measuring.recount(self.benchmarks, plans, attempt)
+        return {name: with_commit(again[name], first.commit, first.dirty) for name in again}
 
     def with_python_functions(self, names: Collection[str], options: RunOptions) -> "Counted":
         """Divide the results of these names among Python functions, in a second run."""

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from instrbench.worker.counting import takes_nothing
+from instrbench.worker.counting import Rounds, takes_nothing
 
 if TYPE_CHECKING:
     from instrbench.worker.counting import Call, Counting
-
-_NOT_AWAITED = (
-    "The benchmarked function returns a coroutine, which `benchmark` does not await, so only "
-    "making it is counted. Run it inside the call: `benchmark(lambda: asyncio.run(work()))`."
-)
 
 
 class FixtureAlreadyUsed(RuntimeError):
@@ -77,12 +71,11 @@ class BenchmarkFixture:
             for _ in range(earlier):
                 each.run(iterations)
             earlier = 0
-        runs = {
-            "number": iterations,
-            "warmup": earlier * iterations,
-            "rerun_setup": iterations == 1 and bool(setup or teardown),
-        }
-        result = self._count(each.start, runs)
+        rerun_setup = iterations == 1 and bool(setup or teardown)
+        timed = min(rounds, earlier + 1) * iterations
+        result = self._count(
+            each.start, Rounds(iterations, earlier * iterations, rerun_setup, timed)
+        )
         each.end()
         return result
 
@@ -97,7 +90,7 @@ class BenchmarkFixture:
 
     patch = weave
 
-    def _count(self, prepare: Callable[[], Call], runs: dict[str, Any] | None = None) -> Any:
+    def _count(self, prepare: Callable[[], Call], runs: Rounds | None = None) -> Any:
         if self.was_used:
             raise FixtureAlreadyUsed("The `benchmark` fixture can only be used once in a test.")
         self.was_used = True
@@ -107,8 +100,6 @@ class BenchmarkFixture:
         self.call_raised = True
         result = self._counting.call(prepare, runs)
         self.call_raised = False
-        if inspect.iscoroutine(result):
-            self._counting.warnings.append(("unconsumed-iterator", _NOT_AWAITED))
         return result
 
 

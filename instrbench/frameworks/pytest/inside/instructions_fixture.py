@@ -31,8 +31,13 @@ class InstructionsInWorker:
         self._made = 0
 
     def count(self, subject: object, /, *args: Any, **kwargs: Any) -> object:
-        spec = call_spec(self._item, subject, args, kwargs)
-        if earlier := self._earlier(spec):
+        return self._call(call_spec(self._item, subject, args, kwargs), checks=False)
+
+    def check(self, subject: object, /, *args: Any, **kwargs: Any) -> object:
+        return self._call(call_spec(self._item, subject, args, kwargs), checks=True)
+
+    def _call(self, spec: Spec, checks: bool) -> object:
+        if earlier := self._earlier(spec, checks):
             return earlier
         if expected := self._counting.request.get("outline"):
             self._compare(outline(spec), expected)
@@ -46,14 +51,14 @@ class InstructionsInWorker:
             return nullcontext(block)
         return self._counting.block(block)
 
-    check, checking = count, counting
+    checking = counting
 
     def _compare(self, here: dict[str, str], there: dict[str, str]) -> None:
         for name in (name for name in there if here.get(name) != there[name]):
             found = here.get(name, "missing")
             self._counting.stop(uncounted=f"{name} is {there[name]}, but there it was {found}.")
 
-    def _earlier(self, spec: Spec) -> _Stats | None:
+    def _earlier(self, spec: Spec, checks: bool = False) -> _Stats | None:
         """What this count gave in an earlier job, or None if it is this job's."""
         request, index = self._counting.request, self._made
         self._made += 1
@@ -61,7 +66,8 @@ class InstructionsInWorker:
             raise UsageError(NESTED)
         if index == request.get("count", 0):
             if request.get("asks") or "count" not in request:
-                self._counting.stop(uncounted={"label": spec.name(""), "given": spec.describe()})
+                asked = {"label": spec.name(""), "given": spec.describe(), "checks": checks}
+                self._counting.stop(uncounted=asked)
             signal.alarm(0)
             return None
         if os.path.exists(raised := f"{self._counting.folder}/raised-{index}"):

@@ -71,6 +71,11 @@ class OneTest:
             factory._given_basetemp, factory._basetemp = Path(counting.folder, "tmp"), None
         if counting and counting.request.get("runs_outside_too"):
             give_up_when_idle()
+        if counting and counting.warms_up:
+            # With its parent as the next test, only the test's own fixtures are torn down.
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+            counting.warms_up, self._benchmark = False, None
+            self._reports = [report for report in self._reports if report.failed]
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         return self._outcome()
 
@@ -133,6 +138,7 @@ class OneTest:
             return fixture(test, *args, **kwargs)
 
         setattr(item, where, counted)
+        item.addfinalizer(lambda: setattr(item, where, test))
 
     @pytest.fixture
     def codspeed_benchmark(self, request: pytest.FixtureRequest) -> BenchmarkFixture:

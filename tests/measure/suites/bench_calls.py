@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import re
+import socket
 import sqlite3
 import tempfile
 
@@ -76,6 +77,46 @@ def imports():
     return colorsys.ONE_THIRD
 
 
+importing = Timer(imports)
+
+
+class Buffered:
+    calls = 0
+
+    def write(self):
+        self.calls += 1
+        if self.calls % 50 == 0:
+            library.handle(WORDS)
+
+
+inputs = itertools.cycle([[], [], WORDS[:10], [], [], [], []])
+
+differ = {
+    "flush": Timer(Buffered().write, rerun_setup=False),
+    "in_turn": Timer(lambda: library.handle(next(inputs)), rerun_setup=False),
+    "statement": Timer("out.write()", "out = Buffered()", globals={"Buffered": Buffered}),
+}
+
+
+@benchmark(label="other", sub_label="server", warmup=1)
+def forked_server():
+    ours, theirs = socket.socketpair()
+    if not os.fork():
+        ours.close()
+        while theirs.recv(1):
+            library.handle(WORDS)
+            theirs.send(b"!")
+        os._exit(0)
+    return lambda: (ours.send(b"?"), ours.recv(1))
+
+
+@benchmark(label="other", sub_label="subshell", warmup=1, first_run=False)
+def subshell():
+    turns = 20 * int(os.environ.get("WORK", 1))
+    script = f"(i=0; while [ $i -lt {turns} ]; do i=$((i+1)); done); true"
+    return lambda: os.system(script)
+
+
 def consumes_a_file():
     mark = os.path.join(os.environ["FOLDER"], "done")
     if not os.path.exists(mark):
@@ -88,7 +129,7 @@ outside = Timer(consumes_a_file)
 sound = {
     "plain": Timer(lambda: library.handle(WORDS)),
     "fresh_input": Timer(Growing.add, setup=Growing),
-    "import": Timer(imports),
+    "meant_to_be_lazy": Timer(lambda: map(sorted, WORDS), leave_out="iterator"),
     "warm_path": Timer(lambda: memo(), first_run=False),
     "stream": Timer(lambda: io.StringIO("line\n")),
     "insert": Timer(lambda: database.execute("insert into words values('a')"), first_run=False),
