@@ -11,7 +11,7 @@ _UNHANDLED = re.compile(r"unhandled instruction(?: bytes:)? ((?:0x\w+ ?){1,6})")
 _DWARF = re.compile(r"unhandled dwarf2 abbrev form code|Possibly corrupted debuginfo|ensure_valid")
 _FRAME = re.compile(r"^==\d+== +(?:at|by) 0x[0-9A-F]+: (.+)$", re.MULTILINE)
 _GENERATED = re.compile(r".*instrbench_.* (\(<(stmt|setup)>:\d+\))")
-_OUTSIDE = re.compile(r"instrbench_|_PyEval_EvalFrame|\(below main\)")
+_OUTSIDE = re.compile(r"instrbench_|_PyEval_EvalFrame|_TAIL_CALL_|\(below main\)")
 _PREFIX = re.compile(r"^(?:==|--)\d+(?:==|--) ?", re.MULTILINE)
 _VALGRIND_FAULT = re.compile(r"^(?:valgrind|Callgrind|vex):.*|.*(?:out of memory|FATAL).*", re.M)
 

@@ -38,6 +38,9 @@ _OPTIONS = (
     "--trace-children=yes",  # Programs that are started are counted too.
     "--combine-dumps=yes",  # One profile per process.
     "--separate-recs=2",  # The outermost level of a recursion has its true inclusive cost.
+    # A tail-calling CPython jumps from one opcode's function to the next. Callgrind would take each
+    # jump for a call that has not returned, and keep about 100 bytes for it.
+    "--pop-on-jump=_TAIL_CALL_*",
     "--main-stacksize=67108864",  # The same whatever `ulimit -s` says.
     "--max-stackframe=67108864",  # A large local array is not a switch to another stack.
     f"--max-threads={MOST_THREADS}",  # Each costs every Valgrind 7 KB, whether it is used or not.

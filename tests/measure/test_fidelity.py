@@ -1,6 +1,7 @@
 """Method 2 counts copying, large blocks and cyclic garbage as they really cost."""
 
 import subprocess
+import sysconfig
 from itertools import pairwise
 
 import pytest
@@ -87,7 +88,8 @@ def test_a_run_pays_for_its_cyclic_garbage(stmt, rerun_setup):
         count(stmt, setup, globals={"cyclic": cyclic}, rerun_setup=rerun_setup).counts()
         for cyclic in (False, True)
     )
-    assert cycles > 1.2 * tree
+    # Free-threaded, the collector's own passes are not in the count.
+    assert cycles > (1.1 if sysconfig.get_config_var("Py_GIL_DISABLED") else 1.2) * tree
 
 
 def test_garbage_does_not_pile_up_and_runs_add_up():
@@ -96,6 +98,34 @@ def test_garbage_does_not_pile_up_and_runs_add_up():
     one, twenty = count(stmt, setup), count(stmt, setup, number=20, python_functions=True)
     assert twenty.counts() == pytest.approx(20 * one.counts(), rel=0.05)
     assert twenty.python_stats().filter(lambda row: "garbage" in row).sum() > 20 * 1000
+
+
+def test_a_cycle_costs_its_own_freeing_and_finaliser_whatever_else_is_alive():
+    """Free-threaded CPython has no young generation, and would walk the whole heap."""
+    setup = f"{NODES}class Slow(Node):\n    def __del__(self): sum(range(1000))\n"
+    setup += "alive = [[n] for n in range(20_000)]"
+    tree, cycle = (count(f"Slow({cyclic})", setup).counts() for cyclic in (False, True))
+    assert tree < cycle < 1.2 * tree
+
+
+def test_the_jumps_of_a_tail_calling_interpreter_do_not_nest(tmp_path):
+    (tmp_path / "opcodes.c").write_text("""
+        long (*volatile table[2])(long);
+        long _TAIL_CALL_A(long left) { return left ? table[1](left - 1) : 0; }
+        long _TAIL_CALL_B(long left) { return left ? table[0](left - 1) : 0; }
+        long run(long left) {
+            table[0] = _TAIL_CALL_A, table[1] = _TAIL_CALL_B;
+            return table[0](left) + 1;
+        }
+    """)
+    options = {"global_setup": "long run(long);", "sources": [tmp_path / "opcodes.c"]}
+    stats = Timer("keep(run(10000));", language="c", **options).collect_callgrind(1)
+    own, whole = (
+        {row.function.split(":")[1].split()[0]: row.count for row in stats.stats(inclusive)}
+        for inclusive in (False, True)
+    )
+    assert whole["_TAIL_CALL_A"] == own["_TAIL_CALL_A"] > 10_000
+    assert whole["run"] == own["run"] + own["_TAIL_CALL_A"] + own["_TAIL_CALL_B"]
 
 
 def test_a_statement_without_garbage_pays_nothing():

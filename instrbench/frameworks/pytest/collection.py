@@ -29,7 +29,7 @@ from instrbench.frameworks.search import (
 )
 from instrbench.host.project import project_root
 from instrbench.host.secrets import looks_secret
-from instrbench.host.words import some
+from instrbench.host.words import plural, some
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
 from instrbench.measure.choices import from_description
 from instrbench.measure.python import count as python
@@ -151,8 +151,9 @@ class _Found:
         notes = list(skip_lines(skipped))
         deselected = {name for found in self.listings for name in found["deselected"]}
         if (deselected := deselected - self.tests.keys()) and not self._own_selection():
+            files = some(sorted({name.partition("::")[0] for name in deselected}))
             notes.append(
-                f"pytest's settings deselect {some(sorted(deselected))}. "
+                f"pytest's settings deselect {plural(len(deselected), 'benchmark')} in {files}. "
                 """To count those too, add --framework-args "-m '' -k ''"."""
             )
         if ignored := [os.path.relpath(file, first["root"]) for file in self.unseen()]:

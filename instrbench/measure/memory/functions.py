@@ -24,6 +24,7 @@ _INSTALLED_OBJECT = re.compile(
 _LIBRARY_SOURCE = re.compile(
     r"/usr/(?:local/)?(?:include|lib)/|/rustc?/|instrbench/\w+\.(?:c|h|rs)$"
     r"|.*/(?:include/c\+\+|site-packages|_deps|rustlib|registry/src|git/checkouts)/"
+    r"|(?:.*/)?instrbench/worker/"  # A tail-calling CPython's stacks go on into the worker.
 )
 # void std::vector<int>::_M_realloc_insert<int>(...)      <alloc::string::String as Clone>::clone
 _LIBRARY_FUNCTION = re.compile(

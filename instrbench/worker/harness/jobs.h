@@ -75,7 +75,7 @@ void instrbench_after_fork(void);
 
 /* For Python. In a watched job these are called between batches. */
 struct instrbench_hooks {
-    int (*find_garbage)(void); /* Returns whether there is any. It is never counted. */
+    int (*find_garbage)(void); /* Returns in how many steps it is freed. Never counted. */
     void (*free_garbage)(void);
     void (*after_first_batch)(void);
     void (*await_host)(const char *name); /* It lets other threads run meanwhile. */

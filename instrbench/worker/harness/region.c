@@ -140,14 +140,15 @@ static void start_batch(int64_t *runs, int64_t spare)
 /* Garbage is looked for outside the count, so that a run pays for freeing its own and no more. */
 static int free_garbage(int is_counted)
 {
-    if (!left.watched || !instrbench_hooks || !instrbench_hooks->find_garbage())
+    int steps = left.watched && instrbench_hooks ? instrbench_hooks->find_garbage() : 0;
+    if (!steps)
         return 0;
     if (is_counted)
         INSTRBENCH_ZERO();
     instrbench_hooks->free_garbage();
     if (is_counted)
         INSTRBENCH_DUMP("garbage");
-    return 1;
+    return steps > 1 ? free_garbage(is_counted) : 1;
 }
 
 static void weigh_batch(void)

@@ -3,12 +3,15 @@
  * CPython's collector pays for every object that it looks at, dead or alive, and runs when a
  * threshold is crossed. Here the garbage is found first, uncounted. It is then made the whole of the
  * young generation, so collecting that costs what the garbage costs, and nothing where there is none.
- * Objects from before the fork are frozen, and never looked at. */
+ * Objects from before the fork are frozen, and never looked at.
+ *
+ * A free-threaded collector has no young generation, and always walks the whole heap. There it only
+ * hands over the garbage, uncounted, and what is counted is to finalise and clear those objects. */
 #include "native.h"
 
 #include <stdint.h>
 
-static PyObject *get_objects, *collect, *youngest;
+static PyObject *gc, *get_objects, *collect, *youngest;
 
 struct entry {
     PyObject *object;
@@ -78,17 +81,15 @@ static Py_ssize_t find_unreachable(struct table *table, PyObject **objects, Py_s
 
 int instrbench_prepare_garbage(void)
 {
-    PyObject *gc = collect ? NULL : PyImport_ImportModule("gc");
-    if (gc) {
+    if (!gc && (gc = PyImport_ImportModule("gc"))) {
         get_objects = PyObject_GetAttrString(gc, "get_objects");
         collect = PyObject_GetAttrString(gc, "collect");
         youngest = PyLong_FromLong(0);
-        Py_DECREF(gc);
     }
     return PyErr_Occurred() ? -1 : 0;
 }
 
-void instrbench_free_garbage(void)
+static void run_collector(void)
 {
     PyObject *freed = PyObject_CallOneArg(collect, youngest);
     if (!freed)
@@ -96,8 +97,90 @@ void instrbench_free_garbage(void)
     Py_XDECREF(freed);
 }
 
+#ifndef Py_GIL_DISABLED
+
+static int set_aside(struct table *table, PyObject *all)
+{
+    run_collector(); /* The list keeps everything alive, so this only empties the young generation. */
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(all); i++) {
+        PyObject *object = PyList_GET_ITEM(all, i);
+        if (!entry_of(table, object)->outside && PyObject_GC_IsTracked(object)) {
+            PyObject_GC_UnTrack(object);
+            PyObject_GC_Track(object);
+        }
+    }
+    return 1;
+}
+
+void instrbench_free_garbage(void)
+{
+    run_collector();
+}
+
+#else
+
+static PyObject *waiting; /* A list of what is to be finalised, or else cleared. */
+static int is_to_finalise;
+
+/* Has the collector confirm the garbage, which a finaliser or a thread may have revived. */
+static PyObject *confirmed_garbage(void)
+{
+    enum { SAVE_ALL = 32 }; /* gc.DEBUG_SAVEALL */
+    PyObject *saved = PyObject_GetAttrString(gc, "garbage"), *taken = NULL;
+    PyObject *flags = saved ? PyObject_CallMethod(gc, "get_debug", NULL) : NULL;
+    Py_ssize_t start = flags ? PyList_Size(saved) : -1;
+    if (start >= 0) {
+        Py_XDECREF(PyObject_CallMethod(gc, "set_debug", "i", SAVE_ALL));
+        run_collector();
+        Py_XDECREF(PyObject_CallMethod(gc, "set_debug", "O", flags));
+        taken = PyList_GetSlice(saved, start, PY_SSIZE_T_MAX);
+        PyList_SetSlice(saved, start, PY_SSIZE_T_MAX, NULL);
+    }
+    Py_XDECREF(saved);
+    Py_XDECREF(flags);
+    return taken;
+}
+
+static int set_aside(struct table *table, PyObject *all)
+{
+    waiting = PyList_New(0);
+    for (Py_ssize_t i = 0; waiting && i < PyList_GET_SIZE(all); i++) {
+        PyObject *object = PyList_GET_ITEM(all, i);
+        if (!entry_of(table, object)->outside && Py_TYPE(object)->tp_finalize)
+            PyList_Append(waiting, object);
+    }
+    if ((is_to_finalise = waiting && PyList_GET_SIZE(waiting)))
+        return 2;
+    PyList_SetSlice(all, 0, PY_SSIZE_T_MAX, NULL);
+    Py_XSETREF(waiting, confirmed_garbage());
+    return 1;
+}
+
+void instrbench_free_garbage(void)
+{
+    for (Py_ssize_t i = 0; waiting && i < PyList_GET_SIZE(waiting); i++) {
+        PyObject *object = PyList_GET_ITEM(waiting, i);
+        if (is_to_finalise)
+            PyObject_CallFinalizer(object);
+        else if (Py_TYPE(object)->tp_clear)
+            Py_TYPE(object)->tp_clear(object);
+    }
+    Py_CLEAR(waiting);
+    if (PyErr_Occurred())
+        PyErr_WriteUnraisable(collect);
+}
+
+#endif
+
 int instrbench_find_garbage(void)
 {
+#ifdef Py_GIL_DISABLED
+    if (is_to_finalise) { /* That has been done, and this is the second step. */
+        is_to_finalise = 0;
+        waiting = confirmed_garbage();
+        return 1;
+    }
+#endif
     PyObject *all = PyObject_CallNoArgs(get_objects);
     if (!all) {
         PyErr_WriteUnraisable(get_objects);
@@ -111,18 +194,8 @@ int instrbench_find_garbage(void)
     table.entries = PyMem_RawCalloc(table.mask + 1, sizeof *table.entries);
     if (!table.entries)
         Py_FatalError("no memory to look for garbage");
-    int found = find_unreachable(&table, objects, count) > 0;
-    if (found) {
-        /* The list keeps everything alive, so this only empties the young generation. */
-        instrbench_free_garbage();
-        for (Py_ssize_t i = 0; i < count; i++) {
-            if (!entry_of(&table, objects[i])->outside && PyObject_GC_IsTracked(objects[i])) {
-                PyObject_GC_UnTrack(objects[i]);
-                PyObject_GC_Track(objects[i]);
-            }
-        }
-    }
+    int steps = find_unreachable(&table, objects, count) > 0 ? set_aside(&table, all) : 0;
     PyMem_RawFree(table.entries);
     Py_DECREF(all);
-    return found;
+    return steps;
 }

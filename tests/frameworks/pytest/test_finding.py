@@ -151,7 +151,7 @@ def test_every_kind_of_benchmark_under_a_path_is_found(write, find):
         "wrapped/test_wrapped.py::test_one",
     ]
     assert [line.partition(". ")[0] for line in find.said] == [
-        "pytest's settings deselect unit/test_marks.py::test_online",
+        "pytest's settings deselect 1 benchmark in unit/test_marks.py",
         "pytest's settings ignore gpu/test_gpu.py",
     ]
 
@@ -197,7 +197,7 @@ def test_pytest_decides_and_what_is_left_out_is_said(write, find):
     said = "\n".join(find.said)
     assert "cannot collect it" in said and "test_unrelated.py" in said
     assert "Skipped tests/test_optional.py: could not import 'absent'" in said
-    assert "deselect tests/test_a.py::test_slow" in said
+    assert "deselect 1 benchmark in tests/test_a.py" in said
 
 
 def test_files_that_pytest_only_collects_by_name_are_found(write, find):
