@@ -9,7 +9,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import run_here, without_clock
+from support import INSTALLED, run_here, without_clock
 
 import instrbench
 from instrbench.host.build import INCLUDE
@@ -129,9 +129,8 @@ class Repo:
         (folder / ".gitignore").write_text("*\n")
         self.python = str(folder / "bin" / "python")
         site = next(folder.glob("lib/*/site-packages"))
-        ours = [entry for entry in sys.path if entry.endswith("-packages")]
-        ours.append(Path(instrbench.__file__).parent.parent)
-        (site / "instrbench.pth").write_text("".join(f"{place}\n" for place in ours))
+        ours = Path(instrbench.__file__).parent.parent
+        (site / "instrbench.pth").write_text(f"{INSTALLED}{ours}\n")
         return site
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import time
 from contextlib import chdir
 from pathlib import Path
@@ -22,6 +23,8 @@ from instrbench.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT.parent / "shared" / "data"
+# The lines of a .pth file, by which a test's venv borrows the packages that are installed here.
+INSTALLED = "".join(f"{entry}\n" for entry in sys.path if entry.endswith("-packages"))
 
 # A pytest that a test starts imports every installed plugin, and then again under Valgrind.
 PLUGINS = ("asyncio", "codspeed", "hypothesispytest", "pytest_cov", "timeout", "xdist")

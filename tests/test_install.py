@@ -4,14 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import venv
 
 import pytest
 from git_projects import Repo
 from packaging.metadata import Metadata
-from support import ROOT
+from support import INSTALLED, ROOT
 
 PIP_INSTALL = "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation"
 WORK = "def work(): return {str(n): n for n in range(99)}"
@@ -48,7 +47,7 @@ def install(what, folder, env=None):
     """A venv with this package, which borrows the others from the venv of the tests."""
     venv.create(folder / "venv", symlinks=True)
     [site] = folder.glob("venv/lib/python*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "borrowed.pth").write_text(INSTALLED)
     python = folder / "venv/bin/python"
     run(python, *PIP_INSTALL, "--no-cache-dir", "--ignore-installed", what, cwd=folder, env=env)
     return python
