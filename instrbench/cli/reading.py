@@ -143,6 +143,12 @@ def merge_command(files: tuple[Path, ...], output: str, mixed_compilers: bool) -
 @subcommand(
     "history",
     option("--commits", "A..B", "Count A, and each first-parent commit up to B."),
+    option(
+        "--touching",
+        "PATH",
+        "Between A and B, count only the commits that change this path. Repeatable.",
+        multiple=True,
+    ),
     *BUILD_OPTIONS,
     option("--save", "DIR", "Store each commit's artifact in DIR.", type=FOLDER),
     option(
@@ -186,8 +192,10 @@ def history_command(
     report, limits = report_from(flags), joined_limits(flags["limit"])
     if bool(files) == (commits is not None):
         raise UsageError("Name either artifacts, or commits to count: --commits v1.0..main.")
-    if commits is None and (flags["build"] or flags["suites"] or save):
-        raise UsageError("--build, --suite and --save are for counting. Add --commits A..B.")
+    if commits is None and (flags["build"] or flags["suites"] or flags["touching"] or save):
+        raise UsageError(
+            "--build, --suite, --touching and --save are for counting. Add --commits A..B."
+        )
     runs, notes = (files, []) if commits is None else _count_commits(commits, save, flags)
     result = history(
         runs,
@@ -216,4 +224,4 @@ def _count_commits(span: str, save: Path | None, flags: Flags) -> tuple[list[Art
     from instrbench.workflows.commits import count_commits
 
     revisions = revisions_from({name: flags[name] for name in ("build", "suites", "keywords")})
-    return count_commits(revisions, span, save, flags["event"])
+    return count_commits(revisions, span, save, flags["event"], flags["touching"])

@@ -40,7 +40,10 @@ def history(result: History, view: View) -> str:
         table.append(f"{plural(hidden, 'row')} without a mark left out (--all lists them)")
     runs = [[str(index), *row] for index, row in enumerate(run_cells(result), start=1)]
     notes = remarks.flat(remarks.of_history(result))
-    heading = cells.table(runs, "rllll", ["run", "file", "created", "commit", "environment"])
+    columns = ["run", "file", "created", "commit", "environment"]
+    if all(file == commit for _, file, _, commit, _ in runs):  # Counted commits have no files.
+        columns, *runs = ([row[0], *row[3:]] for row in (columns, *runs))
+    heading = cells.table(runs, "r".ljust(len(columns), "l"), columns)
     return cells.screen([heading, table, _memory(shown), notes, [": ".join(summary(result))]])
 
 

@@ -159,7 +159,9 @@ def environment(artifact: Artifact) -> str:
 
 
 def describe(artifact: Artifact) -> tuple[str, str, str]:
-    return file_name(artifact), commit(artifact), environment(artifact)
+    """An artifact's name, its commit unless that is the name, and its environment."""
+    name, hashed = file_name(artifact), commit(artifact)
+    return name, "" if hashed == name else hashed, environment(artifact)
 
 
 def environments(artifact: Artifact) -> list[Environment]:

@@ -111,6 +111,6 @@ def specificity(pattern: str) -> int:
 
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    # `sort*` fits `sorted` and `sort[n=10]`.
+    # `sort` fits `sort[n=10]`, `sort/10` and `sort/size:10/real_time`.
     wild = re.escape(re.sub(r"\*+", "*", pattern)).replace(r"\*", ".*").replace(r"\?", ".")
-    return re.compile(wild + r"(?:\[.*\])?", re.DOTALL)
+    return re.compile(wild + r"(?:\[.*\]|/(?:\w+:)?-?[\d.]+(?:/.*)?)?", re.DOTALL)

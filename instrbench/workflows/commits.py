@@ -1,11 +1,13 @@
 """`history --commits`: counting each commit of a range."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from instrbench.errors import UsageError
 from instrbench.gate.history import history
 from instrbench.host.files import check_writable
-from instrbench.host.git import Repository, Revision
+from instrbench.host.git import Repository, Revision, git
 from instrbench.host.words import some
 from instrbench.results.artifact import Artifact, now
 from instrbench.results.costs import INSTRUCTIONS
@@ -19,13 +21,19 @@ _BRANCH_EVENTS = ("Bc", "Bcm", "Bi", "Bim")
 
 
 def count_commits(
-    revisions: Revisions, span: str, save: Path | None, followed: str | None
+    revisions: Revisions,
+    span: str,
+    save: Path | None,
+    followed: str | None,
+    paths: Sequence[str] = (),
 ) -> tuple[list[Artifact], list[str]]:
     """Count the newest commit's suite in each. Return the runs, oldest first, and notes on them.
 
     Each run is saved as soon as it is counted, so that Ctrl-C loses only one.
     """
     commits = _commits(revisions.repository, span)
+    if paths:
+        commits = _touching(commits, paths)
     if save:
         check_writable(save / "run.json")
     settings, announce = revisions.measuring.settings, revisions.measuring.options.announce
@@ -61,8 +69,8 @@ def count_commits(
     notes = [*(note for side in sides for note in side.notes), *pin_notes(*sides)]
     if skipped:
         notes.append(
-            f"Skipped {some(skipped)}: the build failed. A change shown at the next commit may "
-            "come from a skipped one."
+            f"Skipped {some(skipped)}: the build failed, or the suite cannot be loaded. A change "
+            "shown at the next commit may come from a skipped one."
         )
     return runs, list(dict.fromkeys(notes))
 
@@ -74,6 +82,18 @@ def _needs(event: str | None, settings: Settings) -> dict[str, object]:
     if event in MEMORY_FIGURES:
         return {"memory": True}
     return {"simulate": (*settings.simulate, "branch" if event in _BRANCH_EVENTS else "cache")}
+
+
+def _touching(commits: Sequence[Revision], paths: Sequence[str]) -> list[Revision]:
+    """Keep the first commit, the last, and those that change one of `paths`."""
+    changing = {
+        new
+        for old, new in pairwise(commits)
+        if git(Path.cwd(), "diff", "--name-only", f"{old.commit}..{new.commit}", "--", *paths)
+    }
+    if not changing:
+        raise UsageError(f"No commit in the range changes {some(paths)}. Check the path.")
+    return [each for each in commits if each in changing or each in (commits[0], commits[-1])]
 
 
 def _commits(repository: Repository, span: str) -> list[Revision]:

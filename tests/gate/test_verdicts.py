@@ -105,6 +105,8 @@ def test_brackets_in_patterns_are_plain_text():
     assert matches("sort[n=1?]", "sort[n=10]")
     assert not matches("sort[n=1]", "sortn")
     assert not matches("sort", "sorted")
+    assert all(matches("sort", name) for name in ("sort/10", "sort/n:10/real_time", "sort/0.5"))
+    assert not any(matches("sort", name) for name in ("sort/merge", "sort/2way", "sort/merge/10"))
 
 
 def test_other_events_are_gated_only_where_they_are_limited():

@@ -418,3 +418,87 @@ def test_a_step_leads_to_its_run_commit_and_delta_in_a_narrow_window(visit):
     expect(page.locator(".runs .chosen")).to_contain_text("ccccccc")
     overflow = "boxes => Math.max(...boxes.map(box => box.scrollWidth - box.clientWidth))"
     assert page.locator("html, .scroll").evaluate_all(overflow) == 0
+
+
+def test_the_address_keeps_the_view_and_the_function(visit):
+    tree = CallTree((Context(-1, "m.py:outer", 1, 5),), 5)
+    page = visit(Artifact({"a&b": replace(diamond(3, 300), call_tree=tree)}))
+    chosen, file = page.locator("#calls h3"), page.url.partition("#")[0]
+    page.get_by_role("button", name="Native functions").click()
+    page.locator(".functions").get_by_role("button", name="leaf").click()
+    expect(page.locator(".status")).to_contain_text("leaf (a.c), this frame: 300 instructions")
+    frame(page, "left").click()
+    page.reload()
+    expect(chosen).to_have_text("left a.c")
+    page.evaluate("history.back()")
+    expect(chosen).to_have_text("leaf a.c")
+    expect(page.locator(".frame.chosen")).to_have_count(2)
+    page.goto("about:blank")
+    page.goto(f"{file}#a&b&function=m.py:outer")
+    expect(chosen).to_have_text("outer m.py")
+    page.evaluate("location.hash = 'a&b&function=typo'")
+    expect(page.locator("#found")).to_contain_text("No function here is named “typo”")
+
+
+def test_a_search_leads_to_its_results_and_adds_nothing_to_the_history(visit):
+    page = visit(Artifact(dict.fromkeys(["a", "ba", "bb", "bbc"], diamond(3, 300))))
+    focused, heading = page.locator(":focus"), page.locator("#detail h2")
+    page.evaluate("history.pushState(null, '', '#a')")
+    page.keyboard.type("/bbc")
+    expect(heading).to_have_text("bbc")
+    page.evaluate("history.back()")
+    expect(heading).to_have_text("a")
+    for key in ("Enter", "ArrowDown"):
+        page.locator("#search").fill("b")
+        page.keyboard.press(key)
+        expect(focused).to_have_text("ba")
+    page.get_by_label("Search functions").fill("rig")
+    page.keyboard.press("Enter")
+    expect(page.locator("#calls h3")).to_have_text("right a.c")
+    page.evaluate("location.hash = 'mistyped'")
+    expect(page.locator("#detail .error")).to_be_visible()
+    page.locator("#search").fill("bbc")
+    page.locator("#benchmarks th button").last.press("Tab")
+    expect(focused).to_have_text("bbc")
+
+
+def test_sorting_shows_the_top_and_a_theme_outlasts_a_reload(visit):
+    page = visit(Artifact({f"b{n}": make_stats(n + 1) for n in range(60)}))
+    page.locator(NAMES).last.click()
+    page.locator("#benchmarks").get_by_role("button", name="instructions").click()
+    assert page.locator(".scroll.short").evaluate("box => box.scrollTop") == 0
+    for colour in ("rgb(16, 19, 23)", "rgb(244, 245, 247)"):
+        page.locator("#theme").click()
+        page.reload()
+        expect(page.locator("body")).to_have_css("background-color", colour)
+
+
+def test_a_narrow_window_cuts_no_column(visit):
+    base, head = diamond(1_234_567, 3_000_000_000), diamond(2_345_678, 9_000_000_000)
+    for subject in (Artifact({"x": head}), diff({"x": base}, {"x": head})):
+        page = visit(subject)
+        page.set_viewport_size({"width": 400, "height": 800})
+        page.locator(".functions").get_by_role("button", name="leaf").click()
+        cut = "boxes => boxes.filter(b => b.scrollWidth > b.clientWidth).map(b => b.innerText)"
+        assert page.locator("html, .scroll").evaluate_all(cut) == []
+
+
+@pytest.mark.parametrize(("runs", "width"), [(200, 1280), (60, 400)])
+def test_a_click_in_a_crowded_history_picks_that_run(visit, tab, runs, width):
+    tab.set_viewport_size({"width": width, "height": 900})
+    page = visit(history([{"x": make_stats(1000 if n < 30 else 2000)} for n in range(runs)]))
+    for run in (1, 17, 30, 31, 32, runs - 1):
+        box = page.locator(".marker", has_text=f"Run {run}:").locator("circle").bounding_box()
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        expect(page.locator("#point")).to_contain_text(f"Run {run}:")
+
+
+def test_the_sizes_in_other_frameworks_names_get_plots(visit):
+    names = "BM_a/{}", "BM_b/8/rows:{}/real_time", "g/longest/{}", "t/1/t.py::test_c[list-{}]"
+    results = {name.format(n): make_stats(7 * n) for name in names for n in (10, 100, 1000)}
+    page = visit(Artifact(results | {f"test_d[{size}]": make_stats(1) for size in "SL"}))
+    titles = ["BM_a/n", "BM_b/8/rows/real_time", "g/longest/n", "t/1/t.py::test_c[list-n]"]
+    expect(page.locator("#growth h3")).to_have_text(titles)
+    legends = ["grows as n", "grows as rows", "grows as n", "grows as n"]
+    expect(page.locator("#growth .legend")).to_have_text(legends)
+    expect(page.locator("#unplotted")).to_contain_text("No plot for test_d: no parameter")

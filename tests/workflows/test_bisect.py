@@ -70,3 +70,20 @@ def test_a_history_builds_each_commit_once_and_saves_what_it_counts(repo, tmp_pa
     again = json.loads(repo.run("history", saved, "--event=Bc", "--format=json").out)
     assert [each["commit"] for each in again["points"]] == [start, last]
     assert all(Artifact.load(run)["spin"].time.median > 0 for run in saved.iterdir())
+
+
+def test_a_history_by_path_skips_a_commit_that_does_not_import(tmp_path):
+    suite = "from instrbench import Timer\nimport shop\nbuy = Timer(shop.checkout)\n"
+    files = {"shop.py": SHOP.format(100), "bench_shop.py": suite}
+    repo = QuickRepo.create(tmp_path / "repo", files)
+    start = repo.git("rev-parse", "HEAD")[:7]
+    broken = repo.commit({"shop.py": "import nowhere"})[:7]
+    unrelated = repo.commit({"README": "Hello"})[:7]
+    last = repo.commit({"shop.py": SHOP.format(900), "bench_shop.py": f"{suite}# Edited\n"})[:7]
+    done = repo.run("history", "--commits", f"{start}..", "--touching", "shop.py")
+    assert done.returncode == 0, done.err
+    assert (done.out.count(start), done.out.count(last)) == (1, 1)
+    assert f"Skipped {broken}" in done.out and unrelated not in done.out + done.err
+    assert done.out.endswith("1 benchmark in 2 runs: 1 with steps\n")
+    mistyped = repo.run("history", "--commits", f"{start}..", "--touching", "chop.py")
+    assert mistyped.returncode == 2 and "No commit in the range changes chop.py" in mistyped.err

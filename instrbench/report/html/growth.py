@@ -2,19 +2,24 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 from instrbench.errors import UsageError
 from instrbench.gate.growth import CLASSES, classify
+from instrbench.host.words import some
 from instrbench.report import cells, listing
 from instrbench.results.stats import CallgrindStats
 
 _Family = tuple[str, str]  # the name without the parameter's value, and the parameter
 _Points = dict[float, tuple[str, float]]  # by size: the benchmark, and its count per run
 
+# The numbers in `test_sort[list-100]`, `BM_find/100/threads:4` and `longest/10`
+_UNNAMED_SIZE = re.compile(
+    r"(?<=[-/\[])(?:(?P<name>\w+):)?(?P<size>\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?=[-/\]]|$)"
+)
 _LEAST_FALL, _LEAST_STEADY_FALL = 0.1, 0.01  # A constant count wobbles, as with hash collisions.
 
 
@@ -44,10 +49,19 @@ def plots(
     ]
 
 
+def without_sizes(results: Mapping[str, CallgrindStats]) -> str:
+    """Name the benchmarks that have several variants but no size, and so get no plot."""
+    stems = Counter(
+        n.partition("[")[0] for n, s in results.items() if "[" in n and not any(_sizes(n, s))
+    )
+    names = some(cells.printable(stem) for stem, variants in stems.items() if variants > 1)
+    return names and f"No plot for {names}: no parameter in the name is a number."
+
+
 def _sizes(name: str, stats: CallgrindStats) -> Iterator[tuple[_Family, float]]:
     stem, _, label = name.removesuffix("]").partition("[")
     values: dict[str, object] = dict(stats.definition.params) if stats.definition else {}
-    if not values:
+    if not values and "=" in label:
         # `n=10, kind=list` or `n=10 kind=list`
         pairs = (pair.partition("=") for pair in re.split(r"[,;]\s*|\s+(?=\w+=)", label))
         values = {key.strip(): value for key, _, value in pairs}
@@ -56,6 +70,10 @@ def _sizes(name: str, stats: CallgrindStats) -> Iterator[tuple[_Family, float]]:
             others = (k if v == "" else f"{k}={v}" for k, v in values.items() if k != parameter)
             rest = ", ".join(others)
             yield (f"{stem}[{rest}]" if rest else stem, parameter), size
+    for found in () if values else _UNNAMED_SIZE.finditer(name, len(stem) if label else 0):
+        parameter = found["name"] or "n"
+        if (size := _number(found["size"])) is not None:
+            yield (f"{name[: found.start()]}{parameter}{name[found.end() :]}", parameter), size
 
 
 def _number(value: object) -> float | None:

@@ -48,6 +48,7 @@ def show(artifact: Artifact, view: View) -> str:
         columns=list(zip(headers, align, strict=True)),
         rows=rows,
         remarks=remarks.of_artifact(artifact),
+        unplotted=growth.without_sizes(artifact),
         data={"shared": profiles.shared(), "growth-data": growth.plots({"": artifact}, view.event)},
     )
 
@@ -86,6 +87,7 @@ def diff(result: Diff, view: View) -> str:
         columns=list(zip(headers, overview.ALIGN, strict=True)),
         rows=rows,
         remarks=remarks.of_diff(result, View(all=True)),
+        unplotted=growth.without_sizes(sides["head"]),
         data={"shared": profiles.shared(), "growth-data": growth.plots(sides, event)},
     )
 

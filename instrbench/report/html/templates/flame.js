@@ -23,8 +23,8 @@ function readFrames(text, isDiff) {
   return frames;
 }
 
-function describeFrame({ owner: { short, place }, inclusive, self, delta }, total, unit) {
-  const title = place ? `${short} (${place})` : short;
+function describeFrame({ owner: { short, place }, inclusive, self, delta, parent }, total, unit) {
+  const title = `${place ? `${short} (${place})` : short}${parent ? ", this frame" : ""}`;
   if (inclusive.length === 1) {
     return `${title}: ${count(inclusive[0])} ${unit}, ${share(inclusive[0], total)} of all; self ${count(self[0])}`;
   }
@@ -153,6 +153,7 @@ function flameGraph(view, { isDiff, unit, onChoose }) {
       const widest = showWidest((frame) => matches && matches(frame.owner));
       drawn.get(widest)?.scrollIntoView({ block: "nearest" });
     },
+    chooseMatch: () => canvas.querySelector(".match")?.click(),
     reveal(owner) {
       chosen = owner;
       if (!showWidest(isChosen)) status.textContent = `${owner.short} has no frame in this graph.`;

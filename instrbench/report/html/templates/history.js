@@ -21,7 +21,7 @@ function describePoint({ x, cells: [total, delta, change, , marks], notes, previ
   const known = (...texts) => texts.filter((text) => text && text !== "-");
   const since = previous && `${known(delta, change).join(", ")} since ${known(`run ${previous}`, RUNS[previous - 1][2]).join(", ")}`;
   return known(
-    `Run ${x}: ${known(file, known(commit).length && `commit ${commit}`, created).join(", ")}`,
+    `Run ${x}: ${known(file !== commit && file, known(commit).length && `commit ${commit}`, created).join(", ")}`,
     known(known(total).length && `${total} ${unit}`, since, marks).join("; "),
     notes,
   ).join("\n");
@@ -61,17 +61,18 @@ function historyPlot({ axis: yTitle, unit, points }, choose) {
 }
 
 function pointTable({ unit, points }) {
+  const hasFiles = RUNS.some(([file, , commit]) => file !== commit); // A counted commit has no file.
   const rows = points.map(({ x, cells, marks, notes }) => {
     const [file, created, commit] = RUNS[x - 1];
     return el("tr", { class: marks && "edited" },
       numberCell(x),
-      el("td", { class: "name", title: created }, file),
+      hasFiles && el("td", { class: "name", title: created }, file),
       el("td", {}, el("code", {}, commit)),
       cells.slice(0, -1).map((text) => el("td", { class: "number" }, text)),
       el("td", {}, el("b", {}, cells.at(-1)), notes && el("div", { class: "value quiet" }, notes)));
   });
   const numbers = [unit, "delta", "change", "limit"].map((title) => [title, true]);
-  return el("div", { class: "scroll tall runs" }, table([["run", true], ["file"], ["commit"], ...numbers, ["marks"]], rows));
+  return el("div", { class: "scroll tall runs" }, table([["run", true], ...(hasFiles ? [["file"]] : []), ["commit"], ...numbers, ["marks"]], rows));
 }
 
 let redraw;

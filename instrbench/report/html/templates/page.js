@@ -76,6 +76,7 @@ function sortable(node) {
     });
     body.replaceChildren();
     for (const { row } of keyed) body.append(row);
+    node.closest(".scroll").scrollTop = 0;
   }
 
   headers.forEach((header, column) => {
@@ -96,56 +97,90 @@ function filterRows(rows, query) {
   return rows.filter((row) => !row.hidden).length;
 }
 
-// The names that the address may mean. People type them as they are shown, with a bare `%` too.
-function namesInAddress() {
-  const typed = location.hash.slice(1);
-  const decoded = typed.replace(/(%[0-9a-f]{2})+/gi, (run) => { // %5B or %C3%A9
+// The address is #BENCHMARK, then perhaps &view=N and &function=LABEL. People type a name as it is
+// shown, with a bare `%` too, so `names` has both readings.
+function readAddress() {
+  const [, typed, query] = location.hash.slice(1).match(/^(.*?)((?:&(?:view|function)=.*)?)$/s);
+  const decoded = (text) => text?.replace(/(%[0-9a-f]{2})+/gi, (run) => { // %5B or %C3%A9
     const bytes = run.split("%").slice(1).map((digits) => parseInt(digits, 16));
     return new TextDecoder().decode(new Uint8Array(bytes));
   });
-  return [decoded, typed];
+  const place = { view: Number(query.match(/^&view=(\d+)/)?.[1] ?? 0), label: decoded(query.match(/&function=(.*)/s)?.[1]) };
+  return { names: [decoded(typed), typed], place };
 }
 
-// Wires up the page. `draw(name, data)` gives a benchmark's details; the result chooses one by name.
+// A page in a sandboxed frame, as in a notebook, has no address to write.
+function writeAddress(method, name, { view, label } = {}) {
+  const parts = [encodeURIComponent(name), view && `view=${view}`, label && `function=${encodeURIComponent(label)}`];
+  const hash = `#${parts.filter(Boolean).join("&")}`;
+  if (window.top === window && hash !== location.hash) history[method](null, "", hash);
+}
+
+// A theme other than the system's is remembered, where the browser lets a file store anything.
+function startTheme() {
+  const { style } = document.documentElement;
+  const stored = (use) => { try { return use(localStorage); } catch { return null; } };
+  style.colorScheme = stored((storage) => storage.getItem("instrbench-theme")) ?? "";
+  byId("theme").addEventListener("click", () => {
+    const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    style.colorScheme = (style.colorScheme || preferred) === "dark" ? "light" : "dark";
+    stored((storage) => storage.setItem("instrbench-theme", style.colorScheme === preferred ? "" : style.colorScheme));
+  });
+}
+
+// Makes Enter and Down in a search field lead to the results.
+const leadingTo = (go) => (event) => {
+  if (!["Enter", "ArrowDown"].includes(event.key)) return;
+  event.preventDefault();
+  go();
+};
+
+// Wires up the page. `draw(name, data, place)` gives a benchmark's details, opened at the view and
+// function of `place`. The result is a function that chooses a benchmark by name.
 function startPage(draw) {
   const body = sortable(byId("benchmarks")).tBodies[0];
   const rows = [...body.rows];
   const button = (row) => row.querySelector("button");
   const named = new Map(rows.map((row) => [button(row).textContent, row]));
   const visible = () => [...body.rows].filter((row) => !row.hidden);
-  let chosen;
+  let chosen, tabStop;
+
+  // Tab stops at one row: the chosen one, or else the first that is visible.
+  function moveTabStop() {
+    if (tabStop) button(tabStop).tabIndex = -1;
+    tabStop = chosen && !chosen.hidden ? chosen : visible()[0];
+    if (tabStop) button(tabStop).tabIndex = 0;
+  }
 
   function show(row, content) {
-    if (chosen) {
-      chosen.removeAttribute("aria-current");
-      button(chosen).tabIndex = -1;
-    }
+    chosen?.removeAttribute("aria-current");
     chosen = row;
     row?.setAttribute("aria-current", "true");
-    if (rows.length) button(row ?? rows[0]).tabIndex = 0;
+    moveTabStop();
     byId("detail").hidden = false;
-    refill(byId("detail"), row ? draw(button(row).textContent, readData(`detail-${row.dataset.index}`)) : content);
+    refill(byId("detail"), content);
   }
 
-  // A page in a sandboxed frame, as in a notebook, has no address to keep the name in.
-  function remember(row, method) {
-    if (window.top === window) history[method](null, "", `#${encodeURIComponent(button(row).textContent)}`);
+  function details(row, place = {}) {
+    byId("detail").hidden = false; // A plot takes its width from this.
+    return draw(button(row).textContent, readData(`detail-${row.dataset.index}`), place);
   }
 
-  function choose(row) {
+  function choose(row, method = "pushState") {
     if (!row || row === chosen) return;
-    show(row);
-    remember(row, "pushState");
+    show(row, details(row));
+    writeAddress(method, button(row).textContent);
   }
 
   function search() {
     const { value } = byId("search");
     const left = filterRows(rows, value);
     byId("matches").textContent = value ? `${count(left)} of ${count(rows.length)} match` : "";
+    moveTabStop();
   }
 
   function chooseFromAddress() {
-    const names = namesInAddress();
+    const { names, place } = readAddress();
     const row = names[0] ? named.get(names.find((name) => named.has(name))) : rows[0];
     if (!row) {
       const message = `This report has no benchmark named “${names[0]}”. Choose one in the table.`;
@@ -155,9 +190,14 @@ function startPage(draw) {
       byId("search").value = "";
       search();
     }
-    if (row !== chosen) show(row);
-    if (!names[0]) remember(row, "replaceState");
+    show(row, details(row, place));
+    if (!names[0]) writeAddress("replaceState", button(row).textContent);
     scrollWithin(body.closest(".scroll"), row);
+  }
+
+  function goTo(row) {
+    choose(row);
+    if (row) button(row).focus();
   }
 
   body.addEventListener("click", (event) => choose(event.target.closest("tr")));
@@ -167,23 +207,19 @@ function startPage(draw) {
     const next = list[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: list.length - 1 }[event.key]];
     if (!next) return;
     event.preventDefault();
-    choose(next);
-    button(next).focus();
+    goTo(next);
   });
   byId("search").addEventListener("input", () => {
     search();
-    if (chosen?.hidden) choose(visible()[0]);
+    if (chosen?.hidden) choose(visible()[0], "replaceState");
   });
+  byId("search").addEventListener("keydown", leadingTo(() => goTo(visible()[0])));
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.matches("input")) return;
     event.preventDefault();
     byId("search").focus();
   });
-  byId("theme").addEventListener("click", () => {
-    const { style } = document.documentElement;
-    const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-    style.colorScheme = (style.colorScheme || preferred) === "dark" ? "light" : "dark";
-  });
+  startTheme();
   addEventListener("hashchange", chooseFromAddress);
   chooseFromAddress();
   return (name) => choose(named.get(name));
@@ -194,6 +230,7 @@ function startPage(draw) {
 const shape = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS(byId("svg").namespaceURI, tag), attributes, children);
 
+const REACH = 24; // How far from a point a click may land.
 const SYMBOLS = {
   dot: "M-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0 -7 0",
   up: "M0 -8L8 6H-8Z",
@@ -277,19 +314,29 @@ function plot({ width, height, lines, rules = [], xTicks, xTitle, yTitle, allowL
   });
   const path = (line) => line.points.filter((point) => point.y !== null)
     .map((point, i) => `${i && !point.gap ? "L" : "M"}${x.at(point.x)} ${y.at(point.y)}`).join("");
-  // The ring makes a point large enough for a finger. Only marked points stop the Tab key.
+  const place = (point) => [x.at(point.x), point.y === null ? bottom - 7 : y.at(point.y)];
+  // Points may lie closer together than a finger is wide, so a click goes to the nearest one.
+  function chooseNearest({ clientX, clientY, currentTarget }) {
+    const click = new DOMPoint(clientX, clientY).matrixTransform(currentTarget.getScreenCTM().inverse());
+    const distance = (point) => Math.hypot(place(point)[0] - click.x, place(point)[1] - click.y);
+    const nearest = points.reduce((a, b) => (distance(a) < distance(b) ? a : b));
+    if (distance(nearest) < REACH) nearest.activate();
+  }
+  // A point's ring shows its tooltip, and must not cover the next. Only marked points stop the Tab key.
+  const ring = Math.min(8, (right - left) / sizes.length / 2);
   const marker = (line, point) => shape("g", {
     class: "marker",
     role: "button",
     tabindex: point.symbol && 0,
-    transform: `translate(${x.at(point.x)} ${point.y === null ? bottom - 7 : y.at(point.y)})`,
-    click: point.activate,
+    transform: `translate(${place(point).join(" ")})`,
     keydown: (event) => event.key === "Enter" && point.activate(),
-  }, shape("title", {}, point.text), shape("circle", { r: point.symbol ? 14 : 8 }),
-  shape("path", { d: SYMBOLS[point.symbol ?? "dot"], class: `point ${point.style ?? line.style}` }));
+  }, shape("title", {}, point.text), shape("circle", { r: point.symbol ? 10 : ring }),
+  shape("path", { d: SYMBOLS[point.symbol ?? "dot"], class: `point ${point.style ?? line.style}`,
+    transform: !point.symbol && ring < 4 && `scale(${ring / 4})` }));
   const markers = (line, marked) => line.points.filter((point) => Boolean(point.symbol) === marked).map((point) => marker(line, point));
 
-  return shape("svg", { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": `${yTitle} by ${xTitle}` },
+  const label = `${yTitle} by ${xTitle}`;
+  return shape("svg", { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": label, click: chooseNearest },
     y.ticks.map((tick, i) => [
       shape("path", { class: "gridline", d: `M${left} ${y.at(tick)}H${right}` }),
       text(left - 6, y.at(tick) + 4, "end", yLabels[i]),

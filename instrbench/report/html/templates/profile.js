@@ -42,7 +42,7 @@ function functionTable(view, isDiff, choose) {
   const rows = functions.map((values, index) =>
     el("tr", {}, nameCell(owners[index], choose), (isDiff ? changeCells : resultCells)(values)));
   const node = sortable(table(columns, rows));
-  node.className = `functions ${isDiff ? "changes" : ""}`;
+  node.className = `functions ${isDiff ? "changes" : "results"}`;
   if (others) {
     node.append(el("tfoot", {}, el("tr", {},
       el("td", {}, `${plural(others, "other function")} (--all lists them)`),
@@ -53,6 +53,12 @@ function functionTable(view, isDiff, choose) {
     node: box,
     owners,
     search: (matches) => rows.forEach((row, index) => { row.hidden = Boolean(matches) && !matches(owners[index]); }),
+    chooseFirst() {
+      const button = node.querySelector("tbody tr:not([hidden]) button");
+      button?.focus();
+      button?.click();
+      return button;
+    },
     mark(chosen) {
       rows.forEach((row, index) => row.classList.toggle("chosen", owners[index].label === chosen?.label));
       scrollWithin(box, node.querySelector(".chosen:not([hidden])"));
@@ -95,7 +101,7 @@ function callLists(view, { diff, callUnit }, choose) {
       ...(diff ? ["delta", `head ${callUnit}`] : [callUnit]),
       view.foldsRecursion ? "calls, with recursion" : "calls",
     ];
-    return el("div", { class: `scroll calls ${title}` }, rows.length
+    return el("div", { class: `scroll calls ${title} ${diff ? "changes" : ""}` }, rows.length
       ? sortable(table([[title], ...numbers.map((each) => [each, true])], rows))
       : el("p", { class: "quiet" }, `No ${title} are stored.`));
   }
@@ -117,7 +123,7 @@ function callLists(view, { diff, callUnit }, choose) {
       el("p", { class: "reason" }, notes.filter(Boolean).join(" ")));
   }
 
-  return { node, show };
+  return { node, show, owners: calls.flatMap((call) => [call.caller, call.callee]) };
 }
 
 // Annotated source: the lines of one function in one file.
@@ -175,15 +181,17 @@ function sourceList({ sources, moreSources, diff }) {
   return { node, show };
 }
 
-function profile(data) {
+// `place` is the view and the function to open at. `onMove(place)` is called when the reader chooses others.
+function profile(data, place, onMove) {
   const body = el("div");
   const search = el("input", {
     type: "search", placeholder: "Search functions", "aria-label": "Search functions", input: applySearch,
+    keydown: leadingTo(() => functions.chooseFirst() || graph.chooseMatch()),
   });
   const found = el("span", { id: "found", class: "quiet", role: "status" });
-  const tabs = data.views.map((view) => el("button", { type: "button", click: () => open(view) }, view.title));
+  const tabs = data.views.map((view) => el("button", { type: "button", click: () => switchTo(view) }, view.title));
   const sources = sourceList(data);
-  let graph, functions, calls;
+  let graph, functions, calls, viewIndex;
 
   function applySearch() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
@@ -201,27 +209,44 @@ function profile(data) {
     sources.show(chosen);
   }
 
+  function choose(chosen) {
+    show(chosen);
+    onMove({ view: viewIndex, label: chosen?.label });
+  }
+
   function chooseInList(chosen) {
     // A click among the calls replaces the button that has the focus.
     const wasInCalls = calls.node.contains(document.activeElement);
     graph.reveal(chosen);
-    show(chosen);
+    choose(chosen);
     if (wasInCalls) calls.node.focus({ preventScroll: true });
     calls.node.scrollIntoView({ block: "nearest" });
   }
 
+  const wholeNote = () => el("span", { class: "reason" }, ", each in all its frames");
+
+  function switchTo(view) {
+    open(view);
+    onMove({ view: viewIndex });
+  }
+
   function open(view) {
-    tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", data.views[index] === view));
-    graph = flameGraph(view, { isDiff: data.diff, unit: data.unit, onChoose: show });
+    viewIndex = data.views.indexOf(view);
+    tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", index === viewIndex));
+    graph = flameGraph(view, { isDiff: data.diff, unit: data.unit, onChoose: choose });
     functions = functionTable(view, data.diff, chooseInList);
     calls = callLists(view, data, chooseInList);
     refill(body, graph.node, el("div", { class: "columns" },
-      el("div", {}, el("h3", {}, data.diff ? "Functions whose own cost changed" : "Functions"), functions.node),
+      el("div", {}, el("h3", {}, data.diff ? "Functions whose own cost changed" : "Functions", wholeNote()), functions.node),
       el("div", {}, calls.node, sources.node)));
     show();
     if (search.value) applySearch();
   }
 
-  open(data.views[0]);
+  open(data.views[place.view] ?? data.views[0]);
+  const linked = [...functions.owners, ...graph.owners, ...calls.owners].find((each) => each.label === place.label);
+  if (place.label && !linked) found.textContent = `No function here is named “${place.label}”`;
+  // The lists can scroll to a function only once they are in the page.
+  if (linked) queueMicrotask(() => { graph.reveal(linked); show(linked); });
   return { controls: [tabs.length > 1 && el("span", { class: "tabs" }, tabs), found, search], body };
 }

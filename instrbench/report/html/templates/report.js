@@ -15,8 +15,8 @@ function factTable({ title, headers, rows, numbers, changed, open }) {
     el("div", { class: "scroll facts" }, table(headers.map((header, i) => [header, numbers && i > 0]), body)));
 }
 
-function drawBenchmark(name, data) {
-  const { controls, body } = data.views ? profile(data) : {};
+function drawBenchmark(name, data, place) {
+  const { controls, body } = data.views ? profile(data, place, (to) => writeAddress("pushState", name, to)) : {};
   return [
     el("div", { class: "bar" }, el("h2", {}, name), el("span", { class: "quiet grow" }, data.headline), controls),
     remarkList(data.remarks),
