@@ -31,7 +31,10 @@ _PIPE_SECONDS = 0.25  # how long `exec` waits for piped input
     *RUN_OPTIONS,
     *SUITE_OPTIONS,
     option("--shard", "I/N", "Count the I-th of N parts; `merge` joins them."),
-    switch("--rebuild/--no-rebuild", "Run the settings' `build` command first."),
+    switch(
+        "--rebuild/--no-rebuild",
+        "Run the settings' `build` command first.  [default: if a binary is out of date]",
+    ),
     short_help="Count a suite, print it, store it.",
 )
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
@@ -39,7 +42,6 @@ def run_command(
     paths: tuple[Path, ...],
     output: Path | None,
     shard: str | None,
-    rebuild: bool | None,
     **flags: Any,
 ) -> None:
     """Count the benchmarks of each PATH: a suite, or a folder with bench_*.py files in it.
@@ -52,8 +54,6 @@ def run_command(
     measuring = measuring_from(flags)
     baseline, report, gate = baseline_from(flags), report_from(flags), gate_from(flags)
     find_valgrind()
-    if gate.settings.rebuild if rebuild is None else rebuild:
-        measuring.rebuild()
     paths = paths or gate.settings.paths or (Path(),)
     path = destination(output, (file for each in paths for file in defining_files(each)))
     artifact, selected = measuring.against(baseline, gate).run(paths, shard)
@@ -109,6 +109,8 @@ def exec_command(
     environ = dict(map(_variable, flags["env"]))
     find_valgrind()
     path = destination(flags["output"], [*argv, stdin])
+    if measuring.settings.rebuild is None:
+        measuring.rebuild([Path(flags["cwd"] or "", argv[0])])
     given = _input(stdin)
     timer = Timer.command(
         argv,

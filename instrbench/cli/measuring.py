@@ -131,6 +131,8 @@ SUITE_OPTIONS = [
 # The flags that replace the setting of their name.
 _SETTINGS = {each.name for each in (*COUNTING_OPTIONS, *SUITE_OPTIONS)} & set(vars(Settings()))
 
+_SETTINGS |= {"rebuild"}
+
 
 def measuring_from(flags: Flags) -> Measuring:
     """How to count. Until the command ends, progress is shown and SIGTERM acts as Ctrl-C."""

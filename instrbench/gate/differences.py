@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from instrbench.host.words import some
 from instrbench.results import environment
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats, flatten, recompile_reason
-from instrbench.results.warnings import Coded, code_of
+from instrbench.results.warnings import BLOCKING, Coded, code_of
 
 _SHORT_VALUE = 60
 
@@ -89,6 +89,28 @@ def between(
         side = "base" if base.memory is None else "head"
         notes.append(f"Memory is not gated: the {side} has no figures, which --memory counts.")
     return Differences(tuple(reasons), tuple(warnings), tuple(notes), other_environment)
+
+
+def with_doubts(
+    found: Differences,
+    base: CallgrindStats | None,
+    head: CallgrindStats | None,
+    ignored: Collection[str],
+) -> Differences:
+    """Turn the warnings that keep a result from passing into reasons why it cannot be compared."""
+    if head is None or head.error is not None:
+        return found
+    codes = {*BLOCKING} - {*ignored}
+    doubts = [f"{text} [{code_of(text)}]" for text in head.warnings if code_of(text) in codes]
+    codes -= {"memory-not-counted"}  # A head that has the figures is the first to have them.
+    doubts += (
+        f"In the base: {text} [{code_of(text)}]"
+        for text in (base.warnings if base else ())
+        if code_of(text) in codes and text not in head.warnings
+    )
+    told = codes | {code_of(text) for text in head.warnings if code_of(text) in BLOCKING}
+    others = tuple(text for text in found.warnings if code_of(text) not in told)
+    return found._replace(reasons=(*found.reasons, *doubts), warnings=others)
 
 
 def mismatches(

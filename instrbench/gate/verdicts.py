@@ -46,13 +46,14 @@ def judge(
         facts=not (cause or explained_above),
         uncounted=not explained_above,
     )
+    found = differences.with_doubts(found, base, head, settings.ignore_warnings)
     notes = list(found.notes)
     if head is None:
         verdict = Verdict.MISSING
     elif head.error is not None:
         verdict = Verdict.FAILED
     elif base is None or base.error is not None:
-        verdict = Verdict.NEW
+        verdict = Verdict.INCOMPARABLE if found.reasons else Verdict.NEW
     else:
         verdict = Verdict.INCOMPARABLE if found.reasons else _verdict([shown, *others], main)
         notes += causes.contradictions(base.events, head.events)

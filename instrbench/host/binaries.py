@@ -114,6 +114,14 @@ def sources_of(binary: Path) -> set[Path]:
     return {Path(os.path.normpath(source)) for source in found if os.path.isfile(source)}
 
 
+def source_names(binary: Path) -> set[str]:
+    """The names of a binary's source files, which its symbols keep without debug information."""
+    rows = (
+        line.split(maxsplit=7) for line in run_tool("readelf", "-sW", binary).output.splitlines()
+    )
+    return {os.path.basename(row[7]) for row in rows if len(row) == 8 and row[3] == "FILE"}
+
+
 def _line_table_files(binary: Path) -> Iterator[str]:
     folders: dict[str, str] = {}
     for kind, rows in _TABLE.findall(_dump(binary, "rawline")):

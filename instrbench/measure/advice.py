@@ -3,20 +3,22 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from instrbench.errors import MeasurementError
-from instrbench.host.binaries import sources_of
+from instrbench.errors import InstrbenchError, MeasurementError
+from instrbench.host.binaries import source_names, sources_of
 from instrbench.host.build import WORKER, DoesNotBuild
+from instrbench.host.git import Repository, listed
 from instrbench.host.processes import TimedOut
 from instrbench.host.secrets import Secrets, passed_variables
 from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, Results, Skipped, UncountedWork
 from instrbench.measure.compiled.code import CompiledCode
+from instrbench.measure.python.search_path import is_installed
 from instrbench.results.definition import TaskSpec
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded, code_of
@@ -34,7 +36,7 @@ _USERS_WORDS = ("sources", "flags", "environ", "params")  # the fields of a Defi
 # A checkout writes a committed library and its sources moments apart, in either order.
 _GRACE_SECONDS = 2
 # /usr/lib/libz.so.1      /usr/include/stdio.h      /opt/python/lib/libpython3.11.so.1.0
-_SYSTEM = re.compile(
+SYSTEM = re.compile(
     r"(?:/usr)?/(?:s?bin|include|lib(?:32|64|exec)?)/|.*/(?:(?:lib)?python3[^/]*$|lib-dynload/)"
 )
 
@@ -111,7 +113,7 @@ def stale_warnings(binaries: Iterable[Path]) -> list[str]:
         Coded(
             "stale-build",
             f"{binary.name} is older than its source {some(edited, 3)}, so old code was counted. "
-            "Build it again; `instrbench run --rebuild` runs the `build` setting first.",
+            "Build it again, or give the command as the `build` setting.",
         )
         for binary in sorted(set(binaries))
         if (edited := _edited_since(binary))
@@ -119,7 +121,7 @@ def stale_warnings(binaries: Iterable[Path]) -> list[str]:
 
 
 def _edited_since(binary: Path) -> list[str]:
-    if _SYSTEM.match(str(binary)) or binary.is_relative_to(WORKER) or not os.path.isfile(binary):
+    if SYSTEM.match(str(binary)) or binary.is_relative_to(WORKER) or not os.path.isfile(binary):
         return []
     built = binary.stat().st_mtime
     sources = (each for each in _sources(binary, built) if os.path.isfile(each))
@@ -128,4 +130,16 @@ def _edited_since(binary: Path) -> list[str]:
 
 @lru_cache(maxsize=1 << 10)
 def _sources(binary: Path, _built: float) -> list[Path]:
-    return [source for source in sources_of(binary) if not _SYSTEM.match(str(source))]
+    known = [source for source in sources_of(binary) if not SYSTEM.match(str(source))]
+    return known or list(_namesakes(binary))
+
+
+def _namesakes(binary: Path) -> Iterator[Path]:
+    """Without debug information, only the sources' names are known. Take the oldest of each."""
+    names = set() if is_installed(binary) else source_names(binary)
+    with suppress(InstrbenchError):
+        top = Repository.around(binary.parent).top if names else None
+        tracked = [top / name for name in listed(top, "ls-files")] if top else []
+        tracked = [file for file in tracked if file.name in names and file.is_file()]
+        newest_first = sorted(tracked, key=os.path.getmtime, reverse=True)
+        yield from {file.name: file for file in newest_first}.values()

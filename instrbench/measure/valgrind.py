@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -130,6 +131,15 @@ def fixed_environment(
     return with_steady_runtimes(environment, num_threads)
 
 
+# The options of Python's build that change its machine code.
+_BUILD_OPTION = re.compile(
+    r"--(?:enable-(?:optimizations|bolt|experimental-jit)|disable-gil|without-(?:pymalloc|computed-gotos)"
+    r"|with-(?:lto|pydebug|assertions|dtrace|tail-call-interp))"
+    r"|-march=[\w-]+|-f(?:lto|profile-(?:instr-)?use|stack-protector[\w-]*|cf-protection"
+    r"|no-omit-frame-pointer|no-semantic-interposition)"
+)
+
+
 def find_valgrind() -> Valgrind:
     """The Valgrind on PATH. Raises ToolError if there is none that works."""
     if sys.platform != "linux":
@@ -238,3 +248,16 @@ def machine_environment() -> Environment:
 
 def python_name() -> str:
     return f"{platform.python_implementation()} {platform.python_version()}"
+
+
+@cache
+def python_build() -> str:
+    """What tells builds of one Python version apart: Debian's counts a fifth less than pyenv's."""
+    names = "CONFIG_ARGS", "CFLAGS", "PY_CFLAGS_NODIST"
+    flags = " ".join(str(sysconfig.get_config_var(name) or "") for name in names)
+    compiler = re.sub(r"(\d+\.\d+).*", r"\1", platform.python_compiler())
+    # Debian's static interpreter reports the settings of its shared library.
+    is_shared = b"/libpython3" in Path("/proc/self/maps").read_bytes()
+    options = sorted({found.lstrip("-") for found in _BUILD_OPTION.findall(flags)})
+    level = re.findall(r"-O\w", flags)[-1:]
+    return " ".join([compiler, *level, "shared" if is_shared else "static", *options])

@@ -32,7 +32,13 @@ class Baselines:
     root: Path
 
     def path(self, name: str, environment: Environment) -> Path:
-        return self.root / FOLDER / environment_name(environment) / _relative_path(name)
+        """Where a baseline is, or is to be. One that knows no Python build serves them all."""
+        own, older = self._paths(name, environment)
+        return older if os.path.lexists(older) and not os.path.lexists(own) else own
+
+    def _paths(self, name: str, environment: Environment) -> list[Path]:
+        both = environment, replace(environment, python_build=None)
+        return [self.root / FOLDER / environment_name(each) / _relative_path(name) for each in both]
 
     def environments(self, name: str) -> list[str]:
         """The environments that have a baseline of this name."""
@@ -52,7 +58,7 @@ class Baselines:
     def write(self, name: str, stats: CallgrindStats) -> bool:
         """Store a `reviewable` result, and say whether that changed anything."""
         assert stats.environment is not None
-        path, environment = self.path(name, stats.environment), stats.environment
+        (path, older), environment = self._paths(name, stats.environment), stats.environment
         with suppress(ReadError):
             old = Artifact.load(path).get(name)
             if old and old.environment:
@@ -61,6 +67,8 @@ class Baselines:
                 if old == replace(stats, environment=same):
                     return False
         Artifact({name: stats}).save(path)
+        if older != path:
+            self.remove(older)
         return True
 
     def stored(self) -> Iterator[tuple[str, Path]]:
@@ -92,6 +100,7 @@ def environment_name(environment: Environment) -> str:
     """
     words = asdict(environment) | {
         "architecture": environment.architecture or "-",
+        "python_build": (build := environment.python_build) and "build" + _digest(build)[:6],
         "valgrind": f"valgrind{environment.valgrind}",
         "cpu_features": "cpu" + _digest(" ".join(environment.cpu_features or ()))[:6],
         "heap": None,  # A test that changes its heap must still find its baseline, and fail.

@@ -24,6 +24,7 @@ class Environment:
     # The compiler of our C extension, whose loop and heap are part of each Python count.
     extension_compiler: str | None = None
     cpus: str | None = None  # "2 of 8" could be used. Only where a program saw the real ones.
+    python_build: str | None = None  # "GCC 12.2 -O3 shared". Older results lack it.
 
 
 class Factor(NamedTuple):
@@ -32,6 +33,8 @@ class Factor(NamedTuple):
     label: str
     blocks: bool = True  # A change makes counts incomparable. Otherwise it is only noted.
     of_machine: bool = True  # It is the same for all the benchmarks of a run.
+
+    optional: bool = False  # Older results lack it, and are taken to have the same.
 
 
 # The gate, `merge`, the baselines' folders and the reports all go by this table.
@@ -43,6 +46,7 @@ FACTORS = {
     "libc": Factor("libc"),
     "valgrind": Factor("Valgrind version"),
     "cpu_features": Factor("CPU features"),
+    "python_build": Factor("Python build", optional=True),
     "heap": Factor("heap", of_machine=False),
     "extension_compiler": Factor("compiler of instrbench's extension", blocks=False),
     "cpus": Factor("number of CPUs", blocks=False, of_machine=False),
@@ -63,7 +67,7 @@ def differences(base: Environment | None, head: Environment | None) -> Iterator[
         return
     for name, factor in FACTORS.items():
         old, new = getattr(base, name), getattr(head, name)
-        if old == new:
+        if old == new or (factor.optional and None in (old, new)):
             continue
         if name == "cpu_features":
             if None not in (old, new) and (changed := sorted({*old} ^ {*new})):
@@ -89,5 +93,6 @@ def same_environments(base: Iterable[Environment], head: Iterable[Environment]) 
         {name: {getattr(each, name) for each in side} - {None, ()} for name in FACTORS}
         for side in (list(base), list(head))
     )
-    compared = (name for name in FACTORS if FACTORS[name].blocks or (old[name] and new[name]))
+    needed = {name for name, factor in FACTORS.items() if factor.blocks and not factor.optional}
+    compared = (name for name in FACTORS if name in needed or (old[name] and new[name]))
     return any(old.values()) and all(old[name] == new[name] for name in compared)

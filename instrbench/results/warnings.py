@@ -22,9 +22,11 @@ CODES = (
     "memory-not-counted",
     "optimised-away",
     "other-environment",
+    "other-pin",
     "own-requests",
     "python-functions",
     "recompile",
+    "shared-code",
     "shared-input",
     "shared-region",
     "slow-setup",
@@ -37,6 +39,9 @@ CODES = (
     "unsteady",
     "used-up",
 )
+
+# With one of these, a result is not that of the code in question, so it cannot pass a gate.
+BLOCKING = ("memory-not-counted", "other-pin", "shared-code", "stale-build")
 
 
 class Coded(str):

@@ -15,7 +15,7 @@ from instrbench.results.figures import MEMORY_FIGURES
 from instrbench.settings import Settings
 from instrbench.workflows.revisions import Revisions
 from instrbench.workflows.sides.checkout import BuildError
-from instrbench.workflows.sides.side import Side, pin_notes
+from instrbench.workflows.sides.side import Side
 
 _BRANCH_EVENTS = ("Bc", "Bcm", "Bi", "Bim")
 
@@ -66,7 +66,7 @@ def count_commits(
             history(run, event=followed)  # It refuses a misspelt event before the rest is counted.
         sides.insert(0, side)
         runs.insert(0, run)
-    notes = [*(note for side in sides for note in side.notes), *pin_notes(*sides)]
+    notes = [note for side in sides for note in side.notes]
     if skipped:
         notes.append(
             f"Skipped {some(skipped)}: the build failed, or the suite cannot be loaded. A change "

@@ -2,20 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import SuiteError, UsageError, WriteError
-from instrbench.frameworks.find import find_benchmarks
+from instrbench.frameworks.find import defining_files, find_benchmarks
 from instrbench.frameworks.search import Search
 from instrbench.gate.recount import Recount
-from instrbench.host.files import write_atomically
+from instrbench.host.files import is_elf, write_atomically
 from instrbench.host.project import run_build
 from instrbench.host.words import some
 from instrbench.measure import timing
+from instrbench.measure.advice import stale_warnings
 from instrbench.measure.benchmark import Benchmark, RunOptions, confirming, narrowed, say_nothing
 from instrbench.measure.forkserver import pool
 from instrbench.measure.run import count_all
@@ -29,6 +30,7 @@ from instrbench.results.names import (
     parse_shard,
     take_shard,
 )
+from instrbench.results.warnings import code_of
 from instrbench.settings import Settings
 from instrbench.workflows.baseline import Baseline, Gate
 
@@ -107,16 +109,32 @@ class Measuring:
     def run(self, paths: Sequence[Path], shard: str | None) -> tuple[Artifact, Selection]:
         """Count what `paths` hold. Also return which names the artifact is meant to have."""
         split = parse_shard(shard) if shard is not None else (1, 1)
+        may_rebuild = not self.rebuild(file for path in paths for file in defining_files(path))
         benchmarks = find_benchmarks(paths, self.search(Path.cwd()))
         chosen = self.choose(benchmarks)
         part, is_mine = take_shard((name for each in chosen for name in each.names), *split)
         artifact = self.count(narrowed(chosen, is_mine))
+        # Which libraries the benchmarks load is known only now.
+        codes = {code_of(warning) for stats in artifact.values() for warning in stats.warnings}
+        if (
+            "stale-build" in codes
+            and may_rebuild
+            and self._builds_on_demand
+            and not artifact.partial
+        ):
+            return replace(self, settings=replace(self.settings, rebuild=True)).run(paths, shard)
         names = {name for each in benchmarks for name in each.names}
         selected = covered(lambda name: self.selected(name) and is_mine(name), names, artifact)
         return artifact.replace(artifact, shard=part if shard else None), selected
 
-    def rebuild(self) -> None:
-        """Run the `build` setting in the user's own tree."""
+    def rebuild(self, programs: Iterable[Path]) -> bool:
+        """Run the `build` setting in the user's tree, if asked to or if a program is out of date.
+
+        Return whether it ran.
+        """
+        is_stale = self._builds_on_demand and stale_warnings(filter(is_elf, programs))
+        if not (self.settings.rebuild or is_stale):
+            return False
         build, file = self.settings.build, self.settings.file
         if not (build and file):
             raise UsageError(
@@ -125,6 +143,11 @@ class Measuring:
             )
         self.options.announce(f"Building: {build}")
         run_build(build, file.parent, os.environ)
+        return True
+
+    @property
+    def _builds_on_demand(self) -> bool:
+        return self.settings.rebuild is None and bool(self.settings.build)
 
     def _move_profiles(self, artifact: Artifact, folder: Path) -> Artifact:
         """Write the results' profiles to `folder`.

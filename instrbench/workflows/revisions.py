@@ -25,8 +25,9 @@ from instrbench.workflows import clock
 from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides.base import Base
+from instrbench.workflows.sides.pins import pins_of
 from instrbench.workflows.sides.project import Built, Project
-from instrbench.workflows.sides.side import Counted, Side, count, pin_notes, with_shared_files
+from instrbench.workflows.sides.side import Counted, Side, count, with_shared_files
 from instrbench.workflows.sides.suite import Suite, find_suite
 
 
@@ -55,7 +56,8 @@ class Revisions:
         searches = [paths] if paths else [[cwd], [project_root(cwd)]]
         changed = self.repository.changed(base, head, between=between)
         holder = WORKING_TREE if self.suites else head
-        return find_suite(self.repository, head, searches, settings.framework, changed, holder)
+        suite = find_suite(self.repository, head, searches, settings.framework, changed, holder)
+        return replace(suite, pins=pins_of(self.repository, changed, base, head))
 
     def count_pair(self, base: Revision, head: Revision, suite: Suite) -> tuple[Side, Side]:
         """Count both. Then, while both checkouts exist, run the passes for what changed."""
@@ -90,7 +92,7 @@ class Revisions:
         result = self.gate.diff(
             base.artifact, head.artifact, covered(selected, head.benchmarks, head.artifact)
         )
-        notes = [*base.notes, *head.notes, *pin_notes(base, head)]
+        notes = [*base.notes, *head.notes]
         for name, stats in base.artifact.items():
             if stats.error is not None and name in head.artifact and not head.artifact[name].error:
                 cause = " ".join(" ".join(stats.error.splitlines()[:2]).split())

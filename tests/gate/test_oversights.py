@@ -1,11 +1,14 @@
 """Mistakes that would let a change through in silence."""
 
+from dataclasses import replace
+
 import pytest
-from support import make_stats
+from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact, diff
 from instrbench.results.limit import parse_limits
 from instrbench.results.names import covered, parse_keywords
+from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
 from instrbench.testing import assert_growth
 
@@ -50,3 +53,27 @@ def test_the_sum_of_two_processes_says_so(tmp_path):
     [stats] = Artifact.load(tmp_path).values()
     assert stats.counts() == 20
     assert "sum of 2 processes in 2 files" in stats.warnings[0]
+
+
+@pytest.mark.parametrize("code", ["stale-build", "memory-not-counted", "other-pin", "shared-code"])
+@pytest.mark.parametrize("name", ["old", "new"])
+def test_a_result_that_is_not_of_the_code_in_question_does_not_pass(code, name):
+    base = {"old": make_stats(100)}
+    head = base | {name: replace(make_stats(100), warnings=(Coded(code, "Why."),))}
+    row = diff(base, head)[name]
+    assert (row.verdict, row.reasons, row.warnings) == ("incomparable", (f"Why. [{code}]",), ())
+    assert diff(base, head, settings=Settings(ignore_warnings=(code,))).passed
+    assert diff(head, head | base).passed == (name == "old" and code == "memory-not-counted")
+
+
+@pytest.mark.parametrize(
+    ("old", "verdict"),
+    [("GCC 12.2 -O3 shared", "regressed"), (None, "regressed"), ("GCC 12.2 -O2", "incomparable")],
+)
+def test_two_builds_of_one_python_are_different_environments(old, verdict):
+    def side(total, build):
+        environment = replace(ENVIRONMENT, python="CPython 3.11.7", python_build=build)
+        return {"it": replace(make_stats(total), environment=environment)}
+
+    row = diff(side(100, old), side(125, "GCC 12.2 -O3 shared"))["it"]
+    assert (row.verdict, row.notes) == (verdict, ())

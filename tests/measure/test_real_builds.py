@@ -8,6 +8,7 @@ import time
 from types import ModuleType
 
 import pytest
+from git_projects import Repo
 from support import needs_rustc, run_here
 
 from instrbench import Artifact, Timer
@@ -219,6 +220,26 @@ def test_headers_and_modules_are_found_in_debug_information(tmp_path, build):
     for name in ("main.c", "main.rs", "out/built"):
         make_old(tmp_path / name)
     assert "its source part." in stale_warnings([tmp_path / "out/built"])[0]
+
+
+@pytest.mark.parametrize("flags", ["-g", ""])
+def test_an_old_program_fails_a_gate_or_is_built_again(tmp_path, flags):
+    suite = "from instrbench import Timer\ntool = Timer.command(['./a.out'])"
+    main = SPIN.format("spin") + "int main() { spin(); }"
+    files = {"main.c": main.replace("TURNS", "9"), "other/main.c": "", "bench_it.py": suite}
+    repo = Repo.create(tmp_path / "repo", files)
+    subprocess.run(f"cc {flags} main.c", shell=True, cwd=repo.top, check=True)
+    gate = "run", "--baseline", "base.json"
+    assert run_here(repo.top, *gate, "--accept").returncode == 0
+    for name in ("a.out", "main.c"):
+        make_old(repo.top / name)
+    assert stale_warnings([repo.top / "a.out"]) == []
+    repo.write({"main.c": main.replace("TURNS", "90000")})
+    os.utime(repo.top / "a.out", (time.time() - 90,) * 2)
+    assert run_here(repo.top, *gate).returncode == 4
+    repo.write({"instrbench.toml": f"build = 'cc {flags} main.c'"})
+    assert run_here(repo.top, *gate, "--no-rebuild").returncode == 4
+    assert run_here(repo.top, *gate).returncode == 3
 
 
 def test_rebuilding_needs_a_command_that_works(tmp_path):

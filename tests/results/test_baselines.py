@@ -90,3 +90,14 @@ def test_an_upgrade_alone_leaves_the_file_alone(tmp_path, before, rewritten):
     baselines.write("test_a.py::test_it", old)
     assert baselines.write("test_a.py::test_it", new) == rewritten
     assert baselines.read("test_a.py::test_it", now) == (new if rewritten else old)
+
+
+def test_a_baseline_that_knows_no_python_build_serves_until_it_is_recorded_again(tmp_path):
+    baselines, name = Baselines(tmp_path), "test_a.py::test_it"
+    older, ours, theirs = (replace(ENVIRONMENT, python_build=b) for b in (None, "GCC", "Clang"))
+    baselines.write(name, replace(make_stats(100), environment=older))
+    assert baselines.read(name, ours).counts() == baselines.read(name, theirs).counts() == 100
+    baselines.write(name, replace(make_stats(200), environment=ours))
+    assert baselines.read(name, theirs) is None
+    baselines.write(name, replace(make_stats(300), environment=theirs))
+    assert [baselines.read(name, each).counts() for each in (ours, theirs)] == [200, 300]

@@ -35,24 +35,19 @@ def refusal(repo, *args, **variables):
     return done.err
 
 
-def test_installed_wheels_give_way_and_what_else_differs_is_said(tmp_path):
+def test_installed_wheels_give_way(tmp_path):
     setup = "from acme.shop import work as a; from deep import work as b; work = lambda: (a(), b())"
     versioned = "from ._version import version\n"
     files = {
-        "pyproject.toml": PROJECT + 'dependencies = ["six==1.15"]',
+        "pyproject.toml": PROJECT,
         "src/acme/shop/__init__.py": versioned + shop(1000),
         "packages/core/deep/__init__.py": shop(1000),
         "benchmarks/bench_it.py": suite(setup),
         ".gitignore": "_version.py\n",
-        "uv.lock": "",
-        "tasks/requirements.txt": "invoke==1",
     }
     repo = QuickRepo.create(tmp_path / "repo", files)
     repo.write({"src/acme/shop/__init__.py": versioned + shop(2000)})
     repo.write({"packages/core/deep/__init__.py": shop(2000)})
-    repo.write({"pyproject.toml": PROJECT + 'dependencies = ["six==1.16"]'})
-    repo.write({"tasks/requirements.txt": "invoke==2"})
-    repo.git("rm", "-q", "uv.lock")
     repo.git("mv", "benchmarks/bench_it.py", "benchmarks/bench_renamed.py")
     site = repo.add_environment()
     install(site, repo.top / "src", "acme/shop/__init__.py")
@@ -64,9 +59,7 @@ def test_installed_wheels_give_way_and_what_else_differs_is_said(tmp_path):
     report = json.loads(done.out)
     [row] = report["benchmarks"]
     assert row["head"] / row["base"] > 1.9
-    assert [note[:90] for note in report["notes"]] == [
-        "The dependencies in pyproject.toml differ, but both sides used the installed versions. To "
-    ]
+    assert report["notes"] == []
 
 
 def test_two_folders_that_could_be_the_installed_package_are_the_users_choice(tmp_path):
@@ -93,7 +86,6 @@ def test_a_build_can_install_each_sides_own_dependencies(tmp_path):
     repo.write({"requirements.txt": "2000"})
     done = repo.run("compare", "HEAD", QUICK, "--build", f"{sys.executable} install.py")
     assert done.returncode == 3, done.err
-    assert "installed versions" not in done.out
 
 
 def test_python_functions_are_counted_for_what_changed(tmp_path):
@@ -199,3 +191,24 @@ def test_an_extension_that_no_side_builds_is_an_error_that_names_build(tmp_path)
     said = refusal(repo)
     assert "You have the extension shop/fast.abi3.so" in said
     assert "the `build` setting" in said
+
+
+def test_what_both_sides_share_does_not_pass_for_their_own(tmp_path):
+    subprocess.run(["cc", "-xc", "-", "-o", tmp_path / "tool"], input=b"int main() {}", check=True)
+    text = f"""
+        from instrbench import Timer
+        installed = Timer.command(["{tmp_path}/tool"])
+        system = Timer.command(["true"])
+        generated = Timer("sum(range(table.SIZE))", "import table")
+        fallback = Timer("shop.work()", "import shop")
+    """
+    files = {"bench_it.py": text, "shop.py": "LIBRARY = 'libfast.so'\n" + shop(1)}
+    repo = QuickRepo.create(tmp_path / "repo", files | {".gitignore": "table.py\n*.so\n"})
+    repo.write({"table.py": "SIZE = 10", "libfast.so": ""})
+    rows = repo.rows("compare", "HEAD", QUICK, status=4)
+    assert {name: "".join(row.get("reasons", ()))[:30] for name, row in rows.items()} == {
+        "installed": "It ran no code from the checko",
+        "generated": "Both sides used your table.py,",
+        "fallback": "Its code names libfast.so, whi",
+        "system": "",
+    }

@@ -26,7 +26,7 @@ from instrbench.measure.python.functions import add_python_functions
 from instrbench.measure.python.imports import changed_module_warnings
 from instrbench.measure.python.jobs import Finished, make_job, run_job, run_to_end
 from instrbench.measure.python.launch import PythonCode, check_extension, read_report
-from instrbench.measure.valgrind import machine_environment, python_name
+from instrbench.measure.valgrind import machine_environment, python_build, python_name
 from instrbench.results.warnings import Coded
 
 _PROBE_SECONDS = 10
@@ -67,6 +67,7 @@ def _found(finished: Finished, options: RunOptions) -> Job:
     environment = replace(
         machine_environment(),
         python=python_name(),
+        python_build=python_build(),
         heap=report["heap"],
         extension_compiler=at_start["compiler"],
         packages=package_versions(_users_modules(finished), launch.path),

@@ -8,6 +8,7 @@ benchmarks that the head dropped, and its own version of those that need the hea
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from instrbench.gate.matching import match_unique, renamed_to
 from instrbench.gate.result import Verdict
@@ -16,6 +17,8 @@ from instrbench.host.words import some
 from instrbench.measure.benchmark import narrowed
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import Selection, owner_of
+from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
 from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
@@ -65,7 +68,7 @@ class Base:
             base = self._with_hidden_regressions(base, head, wanted)
         if certain.names:
             base = self._with_own_versions(base, head, wanted)
-            files = some(str(name) for name in certain.names if name not in self.suite.deleted)
+            files = some(str(name) for name in certain.names if self._is_edited(name))
             base = _noting(base, files and f"Both sides ran the head's version of {files}.")
         return self._checked(base, certain.names)
 
@@ -76,13 +79,27 @@ class Base:
         names = {name: self._in_head(name, head) for each in chosen for name in each.names}
         plans |= {old: plans[new] for old, new in names.items() if new in plans}
         options = replace(self.measuring.options, plans=plans)
-        return count(built, chosen, replace(self.measuring, options=options))
+        counted = count(built, chosen, replace(self.measuring, options=options))
+        if built.benchmarks or not built.failed_installs:
+            return counted
+        warnings = tuple(Coded("other-pin", message) for message in built.failed_installs)
+        failures = {
+            name: CallgrindStats(
+                stats.task_spec, None, error="It cannot be loaded.", warnings=warnings
+            )
+            for name, stats in head.artifact.items()
+        }
+        return counted._replace(side=counted.side.with_results(failures))
+
+    def _is_edited(self, name: Path) -> bool:
+        is_in_base = self.project.repository.find_file(self.revision, name)
+        return is_in_base and name not in self.suite.deleted
 
     def _in_head(self, name: str, head: Side) -> str:
         renames = {**self.gate.settings.renames, **self.gate.renames}
         return name if owner_of(name, head.benchmarks) else renamed_to(name, renames)
 
-    def _checked(self, base: Counted, replaced: Collection[object]) -> Counted:
+    def _checked(self, base: Counted, replaced: Collection[Path]) -> Counted:
         """Raise if a file that cannot be loaded has made the head's benchmarks look new."""
         own = self._copies.get(_AS_IT_IS)
         for name, problem in own.dropped.items() if own else ():

@@ -1,15 +1,16 @@
 """Files that the user's build has generated, which git ignores and so no revision has."""
 
+import ast
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from instrbench.host.git import is_ignored, listed
 from instrbench.measure.python.search_path import package_root
 from instrbench.workflows.sides.checkout import Checkout, files_under, put_file
-from instrbench.workflows.sides.metadata import defines_no_function
 from instrbench.workflows.sides.packages import Installed, own_copy
 
 # VERSION      version.txt      acme_version.h
@@ -71,4 +72,7 @@ def _holds_no_code(file: Path) -> bool:
         return False
     if file.suffix != ".py":
         return bool(_VERSION_FILE.fullmatch(file.name)) and not os.access(file, os.X_OK)
-    return defines_no_function(file)
+    functions = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
+    with suppress(SyntaxError, ValueError):
+        return not any(isinstance(n, functions) for n in ast.walk(ast.parse(file.read_bytes())))
+    return False

@@ -13,6 +13,7 @@ from pathlib import Path
 from instrbench.errors import ToolError
 from instrbench.host.scratch import cache_folder
 from instrbench.host.words import some
+from instrbench.measure.advice import SYSTEM
 from instrbench.measure.python.launch import PACKAGE
 from instrbench.measure.python.search_path import is_installed, is_standard, real
 from instrbench.workflows.sides.checkout import Checkout, files_under
@@ -47,6 +48,13 @@ def check(copy: Checkout, installed: Installed, used: Used) -> None:
             others = [other for other in namesakes[_family(file)] if other not in own]
             for problem in _problems(copy, installed, file, others, ran_own):
                 raise ToolError(f"In {copy.revision.name}, {name} uses {file}{problem}")
+
+
+def not_the_systems(files: Collection[Path]) -> list[str]:
+    """The names of the programs and libraries among `files` that no system package has brought."""
+    ours = PACKAGE, real(cache_folder("builds").parent)
+    others = (f for f in files if not SYSTEM.match(str(f)) and not any(map(f.is_relative_to, ours)))
+    return sorted({f.name for f in others if _is_binary(f) and "valgrind" not in str(f)})
 
 
 def _problems(

@@ -6,8 +6,10 @@ An installed wheel, or an editable install of another checkout, would be the sam
 import filecmp
 import json
 import os
+import re
 import sys
 import sysconfig
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +19,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
+from packaging.utils import canonicalize_name
+
 from instrbench.host.git import git, has_object
 from instrbench.host.project import project_root
 from instrbench.measure.benchmark import Benchmark
@@ -24,14 +28,43 @@ from instrbench.measure.program.invocation import Command
 from instrbench.measure.python import search_path
 from instrbench.measure.python.search_path import real
 from instrbench.workflows.sides.checkout import BuildError, Checkout, files_under
-from instrbench.workflows.sides.metadata import declared_names, is_product, normalised
 
 _SOURCE_FOLDERS = ("", "src", "lib", "python")
 _DEEPEST_NAMESPACE = 3
 _SAMPLE = 20  # of a package's files, to tell whose it is
 
+# Folders that hold other people's code, a build's copies, or code that is not shipped.
+_NOT_PRODUCT = {
+    *("vendor", "_vendor", "vendored", "third_party", "thirdparty", "3rdparty", "external"),
+    *("build", "dist", "target", "node_modules", "site-packages"),
+    *("test", "tests", "fixtures", "testdata", "doc", "docs", "example", "examples", "stubs"),
+}
+# setup(name="acme",      name = acme
+_NAME = re.compile(r"""\bname\s*=\s*["']([\w.-]+)["']|^name\s*=\s*([\w.-]+)$""", re.I | re.M)
+
 Installed = Mapping[Path, list[Path]]
 """The project's installed packages and modules, each with the copy's folders that may hold it."""
+
+
+def is_product(name: Path) -> bool:
+    """Whether this file, named from the repository's top, may be part of what it ships."""
+    return not any(part.lower() in _NOT_PRODUCT or part[0] == "." for part in name.parts[:-1])
+
+
+def declared_names(copy: Checkout) -> set[str]:
+    """The names of the distributions that the revision's own project files define."""
+    names = set()
+    for file in (copy.tree / name for name in copy.files if is_product(name)):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if file.name == "pyproject.toml":
+                document = tomllib.loads(file.read_text("utf-8-sig"))
+                poetry = document.get("tool", {}).get("poetry", {})
+                names.add(canonicalize_name((poetry | document.get("project", {}))["name"]))
+            elif file.name in ("setup.py", "setup.cfg"):
+                text = file.read_text(errors="replace")
+                found = _NAME.findall(text.rpartition("setup(")[2]) or _NAME.findall(text)
+                names.add(canonicalize_name("".join(found[0])))
+    return set(names)
 
 
 def find_installed(copy: Checkout, cwd: Path) -> Installed:
@@ -125,7 +158,7 @@ def _files_of_own_distributions(copy: Checkout) -> Iterator[Path]:
                 continue  # Its files only lead to a checkout.
             # A wheel or an archive that is kept in the tree may be anybody's.
             folder = unquote(urlparse(origin.get("url", "")).path) if "dir_info" in origin else None
-            if normalised(info.stem.partition("-")[0]) in names or (
+            if canonicalize_name(info.stem.partition("-")[0]) in names or (
                 folder and copy.is_users(folder)
             ):
                 files = (site / file for file in Distribution.at(info).files or ())

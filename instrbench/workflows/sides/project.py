@@ -18,7 +18,7 @@ from instrbench.host.scratch import new_folder
 from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, say_nothing
 from instrbench.settings import Settings, load_settings
-from instrbench.workflows.sides import generated, metadata, packages
+from instrbench.workflows.sides import generated, packages, pins
 from instrbench.workflows.sides.checkout import (
     BuildError,
     Checkout,
@@ -40,10 +40,14 @@ class Built:
     lacking: Mapping[Path, Path]  # generated files that a head lacks, and where the user's are
     needed: Mapping[Path, Path]  # those whose absence is an error if a benchmark uses them
     copied: Sequence[Path]  # generated files that it was given
-    pins: Mapping[str, bytes] | None  # None where the build has installed its dependencies
+    unmet: Mapping[str, pins.Unmet]  # by package
     notes: Sequence[str]
     # The changed files that were left out, since they cannot be loaded, and why.
     dropped: Mapping[Path, str] = field(default_factory=dict)
+
+    @property
+    def failed_installs(self) -> list[str]:
+        return [each.message for each in self.unmet.values() if each.was_tried]
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,10 @@ class Project:
         """Check out, build and load the revision whose suite is counted."""
         with checkout(self.repository, revision) as copy:
             own = self._own_settings(copy)
+            asked = pins.read_pins(copy) if suite.pins else {}
             suite.added.lay(copy)
             built, search = self._prepare(copy, own, self.search.settings, is_head=True)
+            built, search = _with_packages(built, search, asked, suite)
             yield _load_head(built, suite, search)
 
     @contextmanager
@@ -73,8 +79,10 @@ class Project:
             own, settings, paths = self._own_settings(copy), self.search.settings, suite.paths
             if own and heads:
                 settings, paths = self._own_scope(own, heads, paths)
+            asked = pins.read_pins(copy) if suite.pins else {}
             laid = overlay.lay(copy)
             built, search = self._prepare(copy, own, settings, is_head=False)
+            built, search = _with_packages(built, search, asked, suite)
             # Without an overlay, a file that the head has fixed or deleted may be broken.
             instead = laid if overlay.names else dict.fromkeys(suite.changed)
             yield _load_base(built, paths, search, dict(instead))
@@ -112,7 +120,7 @@ class Project:
         self, copy: Checkout, own: Settings | None, settings: Settings, *, is_head: bool
     ) -> tuple[Built, Search]:
         """Build a checkout, and say how to look for its benchmarks."""
-        pins, notes = metadata.pins(copy), list[str]()
+        notes: list[str] = []
         folder = self._build(copy, own, None if is_head else notes)
         environment = list(packages.built_environment(copy, folder or self._folder(copy, settings)))
         installed = packages.find_installed(copy, self.search.cwd)
@@ -129,8 +137,7 @@ class Project:
             first=packages.own_folders(copy, installed, environment),
             announce=self.search.announce if is_head else say_nothing,
         )
-        shared = None if environment else pins
-        return Built(copy, own, (), installed, lacking, needed, copied, shared, notes), search
+        return Built(copy, own, (), installed, lacking, needed, copied, {}, notes), search
 
     def _build(self, copy: Checkout, own: Settings | None, notes: list[str] | None) -> Path | None:
         """Run the revision's own command, else the user's. Return the folder in which it ran."""
@@ -203,6 +210,17 @@ def _environment(copy: Checkout) -> dict[str, str]:
     return variables | {"UV_PYTHON": sys.executable, "UV_PROJECT_ENVIRONMENT": ".venv"}
 
 
+def _with_packages(
+    built: Built, search: Search, asked: pins.Pins, suite: Suite
+) -> tuple[Built, Search]:
+    """Install what the side pins differently. Each side gets the folder, so that it costs both."""
+    if not suite.pins:
+        return built, search
+    folder = make_folder(built.copy.tree, Path(pins.FOLDER))
+    unmet = pins.install(built.copy, asked, suite.pins, search.first)
+    return replace(built, unmet=unmet), replace(search, first=(*search.first, folder))
+
+
 def _loaded(built: Built, paths: Sequence[Path], search: Search) -> Built:
     found = find_benchmarks(paths, search)
     led = [packages.with_own_folders(built.copy, search.first, each) for each in found]
@@ -216,7 +234,7 @@ def _load_head(built: Built, suite: Suite, search: Search) -> Built:
         return _loaded(built, paths, search)
     except SuiteError as error:
         lines = [f"In {copy.revision.name}: {copy.shorten(error)}"]
-        lines += lacking_hint(copy, built.lacking)
+        lines += [*lacking_hint(copy, built.lacking), *built.failed_installs]
         is_absent = isinstance(error, SuiteImportError) and error.missing
         if is_absent or not all(on_disk(path).exists() for path in paths):
             lines.append("Ignored files are not copied: if it needs any, make them with --build.")
@@ -237,6 +255,8 @@ def _load_base(
             name, cause = Path(copy.shorten(error.file)), error.cause
         except SuiteError as error:
             name, cause = None, str(error)
+        if built.failed_installs:
+            break  # That is the likely cause, and it makes the head's results incomparable.
         problem = f"{name or 'The suite'} cannot be loaded in {copy.revision.name}"
         problem = copy.shorten(f"{problem} ({cause.splitlines()[0]})")
         advice = f"{problem}. Name another revision, or other suites with --suite."

@@ -1,5 +1,6 @@
 """One side of a comparison: a revision's results, checked, with what a reader must know of them."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,17 +9,21 @@ from os.path import isabs, isfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from instrbench.errors import ToolError
 from instrbench.host.git import Repository
 from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, by_result
-from instrbench.measure.python.search_path import real
+from instrbench.measure.python.count import package_versions
+from instrbench.measure.python.search_path import real, site_folders
 from instrbench.measure.run import side_by_side, with_commit
 from instrbench.results.artifact import Artifact
 from instrbench.results.definition import Plan
 from instrbench.results.names import owner_of
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol
+from instrbench.results.warnings import BLOCKING, Coded, code_of
 from instrbench.settings import Settings
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides import generated, isolation
@@ -32,7 +37,6 @@ class Side:
     artifact: Artifact
     benchmarks: frozenset[str]  # the names of all that it has, counted or not
     settings: Settings | None  # the revision's own, without flags. None if they cannot be read.
-    pins: Mapping[str, bytes] | None  # None where it did not use the installed packages
     notes: tuple[str, ...]
     shared: Shared = field(default_factory=Shared)  # of a head: the files that its bases are given
 
@@ -51,7 +55,13 @@ class Counted(NamedTuple):
         """Count some results again, as gate/recount.py asks."""
         first = next(filter(None, (stats.environment for stats in self.side.artifact.values())))
         again = measuring.recount(self.benchmarks, plans, attempt)
-        return {name: with_commit(again[name], first.commit, first.dirty) for name in again}
+        results = {}
+        for name, stats in again.items():
+            before = self.side.artifact.get(name, stats).warnings
+            doubts = [w for w in before if code_of(w) in BLOCKING and w not in stats.warnings]
+            stats = replace(stats, warnings=(*stats.warnings, *doubts))
+            results[name] = with_commit(stats, first.commit, first.dirty)
+        return results
 
     def with_python_functions(self, names: Collection[str], options: RunOptions) -> "Counted":
         """Divide the results of these names among Python functions, in a second run."""
@@ -122,7 +132,8 @@ def _conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
     copy = built.copy
     isolation.check(copy, built.installed, used)
     files = {file for each in used.values() for file in each}
-    notes = [*built.notes, *_notes(built, artifact, used, files)]
+    has_failure = any(stats.error is not None for stats in artifact.values())
+    notes = [*built.notes, *(lacking_hint(copy, built.lacking) if has_failure else ())]
     if missed := some(map(str, generated.missed_extensions(copy, built.needed, files))):
         raise ToolError(
             f"You have the extension {missed}, but no revision's copy has built it, so a "
@@ -131,44 +142,49 @@ def _conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
             "To count the fallback, delete the extension."
         )
     names = frozenset(name for benchmark in built.benchmarks for name in benchmark.names)
-    is_python = any(file.suffix in (".py", ".pyc") for file in files)
-    pins = built.pins if is_python else None
-    return Side(_stamped(artifact, built), names, built.settings, pins, tuple(notes))
+    results = {}
+    for name, stats in artifact.items():
+        doubts = _doubts(built, stats, used.get(owner_of(name, used) or name, ()))
+        results[name] = replace(stats, warnings=(*stats.warnings, *doubts))
+    return Side(_stamped(artifact.replace(results), built), names, built.settings, tuple(notes))
 
 
-def pin_notes(*sides: Side) -> Iterator[str]:
-    pins = [side.pins for side in sides if side.pins is not None]
-    names = sorted({name for each in pins for name in each})
-    # A lock file that comes or goes changes how versions are written down, and no version.
-    if changed := [n for n in names if len({each[n] for each in pins if n in each}) > 1]:
-        who = "both sides" if len(sides) == 2 else "all commits"
-        yield (
-            f"The dependencies in {some(changed)} differ, but {who} used the installed "
-            "versions. To count that change, let `build` install each side's own into .venv."
-        )
+def _doubts(built: Built, stats: CallgrindStats, used: Collection[Path]) -> Iterator[Coded]:
+    """Why a result may not show the revision's own code. Each of these keeps it from passing."""
+    if stats.error is not None:
+        yield from (Coded("other-pin", message) for message in built.failed_installs)
+        return
+    is_command = stats.definition is not None and stats.definition.language == "command"
+    imported = stats.environment.packages if stats.environment else {}
+    if is_command and built.unmet:
+        folders = site_folders()
+        inside = (f.relative_to(site) for f in used for site in folders if site in f.parents)
+        imported = package_versions({file.parts[0] for file in inside}, folders)
+    for package in sorted(built.unmet.keys() & map(canonicalize_name, imported)):
+        yield Coded("other-pin", built.unmet[package].message)
 
-
-def _notes(
-    built: Built, artifact: Artifact, used: isolation.Used, files: set[Path]
-) -> Iterator[str]:
-    copy = built.copy
-    if any(stats.error is not None for stats in artifact.values()):
-        yield from lacking_hint(copy, built.lacking)
-    elif libraries := [str(name) for name in built.lacking if name.suffix in (".so", ".a")]:
-        yield (
-            f"The copies lack {some(libraries, 3)}, which git ignores. If the benchmarks should "
-            "use it, give the command that builds it with --build."
-        )
-    copied = [str(name) for name in built.copied if copy.tree / name in files]
+    own = {file for file in used if file.is_relative_to(built.copy.tree)}
+    copied = [str(name) for name in built.copied if built.copy.tree / name in own]
     if copied := [name for name in copied if "version" not in Path(name).name.lower()]:
-        yield f"Both sides used your {some(copied)}, which git ignores. --build can make their own."
-    for benchmark in built.benchmarks:
-        own = [file for file in used.get(benchmark.name, ()) if file.is_relative_to(copy.tree)]
-        if benchmark.definition.language == "command" and benchmark.name in used and not own:
-            yield (
-                f"{benchmark.name} ran no code from the checkout. If its program is the project's "
-                "own, both sides ran one installed copy: name it by a relative path."
-            )
+        yield Coded(
+            "shared-code",
+            f"Both sides used your {some(copied)}, which git ignores. Give the command that makes "
+            "it: --build, or the `build` setting.",
+        )
+    libraries = [name for name in built.lacking if name.suffix in (".so", ".a")]
+    texts = [file.read_bytes() for file in own if libraries and file.suffix == ".py"]
+    if wanted := [str(n) for n in libraries if any(os.fsencode(n.stem) in text for text in texts)]:
+        yield Coded(
+            "shared-code",
+            f"Its code names {some(wanted)}, which git ignores, so both sides ran without. Give "
+            "the command that builds it: --build, or the `build` setting.",
+        )
+    if is_command and not own and (others := isolation.not_the_systems(used)):
+        yield Coded(
+            "shared-code",
+            f"It ran no code from the checkout, so both sides ran the same {some(others, 2)}. Name "
+            "the project's program by a relative path.",
+        )
 
 
 def _stamped(artifact: Artifact, built: Built) -> Artifact:

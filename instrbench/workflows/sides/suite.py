@@ -28,6 +28,7 @@ from instrbench.workflows.sides.checkout import (
     put_file,
     remove_file,
 )
+from instrbench.workflows.sides.pins import Pins
 
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".rs", ".pyx", ".S", ".s")
 # test_url.py      conftest.py      bench_sort.py      parser_benchmark.cc
@@ -75,6 +76,7 @@ class Suite:
     added: Overlay  # what the head takes from the working tree
     changed: Collection[Path]  # all files in which the revisions differ, from the repository's top
     deleted: Collection[Path]  # those of them that the head lacks
+    pins: Sequence[Pins] = ()  # the base's and the head's, where they differ
 
 
 @dataclass(frozen=True)
