@@ -1,22 +1,85 @@
 """Where one benchmark changed, as lines of text: its functions, then their source lines."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
 from instrbench.gate.explain.culprits import Culprit
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
-from instrbench.gate.result import BenchmarkDiff
-from instrbench.host.words import plural
-from instrbench.report import cells, clock, listing, memory, names
+from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
+from instrbench.host.words import plural, some
+from instrbench.report import cells, clock, listing, memory, names, overview
 from instrbench.report.listing import View
 from instrbench.results.costs import INSTRUCTIONS
-from instrbench.results.figures import SIDE_FIGURES
+from instrbench.results.figures import MEMORY_FIGURES, SIDE_FIGURES
+from instrbench.results.names import without_parameters
 from instrbench.results.stats import CallgrindStats
 
 FUNCTIONS = 5
+_CAUSES = 10
 _NATIVE_UNDER_PYTHON = 3
 _LINES = 5
 _ALLOCATORS = 3
+
+
+def explain_all(result: Diff, view: View) -> Iterator[list[str]]:
+    """Explain each cause of a diff's losses and gains once, by the worst benchmark that has it."""
+    causes: dict[object, list[BenchmarkDiff]] = {}
+    for row in overview.listed(result, view):
+        if row.delta is not None and (view.all or _is_worth_explaining(row, result, view)):
+            causes.setdefault(row.name if view.all else _cause_of(row), []).append(row)
+    groups = list(causes.values())
+    shown = groups if view.all else groups[:_CAUSES]
+    for first, *alike in shown:
+        blocks = explain(first, view)
+        if alike and blocks:
+            named = some((cells.heading_name(row.name, 40) for row in alike), 2)
+            sentence = f"The same function leads in {named} (-k NAME explains one)."
+            blocks.append(textwrap.wrap(sentence, 100, break_on_hyphens=False))
+        yield from blocks
+    if rest := sum(map(len, groups[len(shown) :])):
+        yield [f"{rest:,} more not explained (--all or -k NAME explains them)"]
+
+
+def _is_worth_explaining(row: BenchmarkDiff, result: Diff, view: View) -> bool:
+    """A change within its limit is explained only to a reader who has asked about it."""
+    is_asked = len(result) == 1 or view.lines or view.event is not None
+    if not row.passed:
+        return bool(row.deciding.delta)
+    has_moved = bool(row.deciding.delta or row.memory_functions)
+    return has_moved and row.gated and (is_asked or row.verdict is not Verdict.UNCHANGED)
+
+
+def _cause_of(row: BenchmarkDiff) -> object:
+    """A key that is the same for benchmarks that one function has moved in one direction."""
+    change = row.deciding
+    if change.figure in MEMORY_FIGURES and row.memory_functions:
+        function, file, *_ = row.memory_functions[0]
+        is_own = True
+    elif change.figure == change.event and (found := _leading_function(row)):
+        function, file, is_own = found.function, found.file, not _is_interpreted(row)
+    else:
+        return row.name
+    # Every Python benchmark runs in the interpreter's functions, and each has its own `<stmt>`.
+    # Those are one cause only for the sizes of one benchmark.
+    family = None if is_own and not file.startswith("<") else without_parameters(row.name)
+    return change.figure, (change.delta or 0) > 0, function, file, family
+
+
+def _leading_function(row: BenchmarkDiff) -> FunctionDelta | None:
+    if row.culprit:
+        return row.culprit.own
+    event = row.deciding.event
+    rows = (
+        (row.python_functions or row.functions) if event == row.event else row.functions_in(event)
+    )
+    return rows[0] if rows else None
+
+
+def _is_interpreted(row: BenchmarkDiff) -> bool:
+    """Whether only native functions explain a Python benchmark."""
+    environment = row.head_stats and row.head_stats.environment
+    return bool(environment and environment.python) and not row.python_functions
 
 
 def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:

@@ -53,14 +53,6 @@ def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
     return crossed or moved[:_WITHIN_LIMIT]
 
 
-def explained(rows: Sequence[BenchmarkDiff], view: View) -> list[BenchmarkDiff]:
-    """Choose the rows whose functions are shown: those that fail, or else those that moved."""
-    compared = [row for row in rows if row.delta is not None]
-    failing = [row for row in compared if not row.passed and row.deciding.delta]
-    moved = [row for row in compared if (row.deciding.delta or row.memory_functions) and row.gated]
-    return compared if view.all else failing or moved
-
-
 def hidden(result: Diff, rows: Sequence[BenchmarkDiff]) -> list[str]:
     """A line that says how many unchanged benchmarks are not among `rows`."""
     rest = len(result) - len(rows)

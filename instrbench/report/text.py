@@ -7,14 +7,14 @@ from dataclasses import replace
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.words import plural
 from instrbench.report import cells, clock, listing, memory, overview, remarks
-from instrbench.report.explanation import explain, second_run
+from instrbench.report.explanation import explain, explain_all, second_run
 from instrbench.report.listing import FunctionRow, View
 from instrbench.results.artifact import Artifact
 from instrbench.results.environment import same_environments
 from instrbench.results.stats import CallgrindStats, fact_text, flatten
 from instrbench.results.symbols import standard_file
 
-_EXPLAINED, _DETAILED = 10, 12  # the most benchmarks whose functions `diff` and `show` list
+_DETAILED = 12  # the most benchmarks whose functions `show` lists
 _FUNCTIONS_OF_ONE, _FUNCTIONS_OF_EACH = 20, 5
 _FILES, _LINES_WITHOUT_TEXT = 5, 10
 
@@ -22,15 +22,8 @@ _FILES, _LINES_WITHOUT_TEXT = 5, 10
 def diff(result: Diff, view: View) -> str:
     """The diff screen: worst first, and the verdict last."""
     rows = overview.listed(result, view)
-    wanted = overview.explained(rows, view)
-    shown = wanted if view.all else wanted[:_EXPLAINED]
-    blocks = [
-        diff_header(result),
-        [*totals(rows, view), *overview.hidden(result, rows)],
-        *(block for row in shown for block in explain(row, view)),
-    ]
-    if rest := len(wanted) - len(shown):
-        blocks.append([f"{rest:,} more not explained (--all or -k NAME explains them)"])
+    table = [*totals(rows, view), *overview.hidden(result, rows)]
+    blocks = [diff_header(result), table, *explain_all(result, view)]
     colour = cells.GREEN if result.passed else cells.RED
     verdict = cells.paint(result.summary, colour if view.colour else None)
     return cells.screen([*blocks, remarks.flat(remarks.of_diff(result, view)), [verdict]])

@@ -15,6 +15,8 @@ from instrbench.results.schema import Shard
 Selection = Callable[[str], bool]
 
 _WORDS = ("and", "or", "not")
+# The ends of `sort[n=10]`, `sort/10` and `sort/size:10/real_time`
+_PARAMETERS = r"\[.*\]|/(?:\w+:)?-?[\d.]+(?:/.*)?"
 # program/region      test_parse::label      test_parse#2
 _LAST_PIECE = re.compile(r"(.*)(?:/|::|#).*", re.S)
 
@@ -104,6 +106,10 @@ def matches(pattern: str, name: str) -> bool:
     return _compiled(pattern).fullmatch(name) is not None
 
 
+def without_parameters(name: str) -> str:
+    return re.sub(rf"(?s)(?:{_PARAMETERS})\Z", "", name)
+
+
 def specificity(pattern: str) -> int:
     """The number of characters that a pattern spells out."""
     return len(pattern) - pattern.count("*") - pattern.count("?")
@@ -111,6 +117,5 @@ def specificity(pattern: str) -> int:
 
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    # `sort` fits `sort[n=10]`, `sort/10` and `sort/size:10/real_time`.
     wild = re.escape(re.sub(r"\*+", "*", pattern)).replace(r"\*", ".*").replace(r"\?", ".")
-    return re.compile(wild + r"(?:\[.*\]|/(?:\w+:)?-?[\d.]+(?:/.*)?)?", re.DOTALL)
+    return re.compile(wild + f"(?:{_PARAMETERS})?", re.DOTALL)

@@ -52,6 +52,9 @@ def test_the_diff_screen():
              -10  f2                 k.c   gone
              -30  3 other functions
 
+        Where tokenize changed
+          -200  kernel  kernel.c  cheaper per call
+
         warning: quiet: It starts a child.
 
         FAILED: 1 regressed, 1 improved, 1 unchanged
@@ -142,3 +145,51 @@ def test_colour_only_repeats_the_words():
     coloured = render(result, view=View(colour=True))
     assert "\x1b[31mREGRESSED\x1b[0m" in coloured
     assert coloured.replace("\x1b[31m", "").replace("\x1b[0m", "") == render(result)
+
+
+def titles(screen):
+    return [line for line in screen.splitlines() if line.startswith(("Where", "The same"))]
+
+
+def test_twelve_sizes_with_one_cause_are_explained_once():
+    def side(cost, text):
+        return {f"scan[n={n}]": with_source(cost * n, text) for n in range(100, 1300, 100)}
+
+    result = diff(side(1, "i++;"), side(2, "i += step();"))
+    assert len(render(result).splitlines()) <= 40
+    for format in ("text", "markdown"):
+        assert titles(render(result, format)) == [
+            "Where scan[n=1200] changed",
+            "The same function leads in scan[n=1100], scan[n=1000] and 9 more "
+            "(-k NAME explains one).",
+        ]
+    assert len(titles(render(result, view=View(all=True)))) == 12
+
+
+def test_the_interpreter_and_a_statement_are_one_cause_only_within_one_benchmark():
+    python = replace(ENVIRONMENT, python="CPython 3.11.7")
+    for row, environment in (("ceval.c:eval", python), ("<stmt>:statement", ENVIRONMENT)):
+        base, head = (
+            dict.fromkeys(["a/1", "a/2", "b/1"], make_stats({row: n}, environment=environment))
+            for n in (100, 200)
+        )
+        assert titles(render(diff(base, head))) == [
+            "Where a/1 changed",
+            "The same function leads in a/2 (-k NAME explains one).",
+            "Where b/1 changed",
+        ]
+
+
+def test_a_gain_is_explained_beside_a_loss_and_a_wobble_only_on_request():
+    def screen(view=None, **totals):
+        base = dict.fromkeys(totals, make_stats(10_000))
+        return render(diff(base, {name: make_stats(n) for name, n in totals.items()}), view=view)
+
+    assert titles(screen(up=12_000, down=8000, wobble=10_014)) == [
+        "Where up changed",
+        "Where down changed",
+    ]
+    passing = screen(a=10_014, b=10_021)
+    assert not titles(passing) and len(passing.splitlines()) == 8
+    assert titles(screen(a=10_014)) == ["Where a changed"]
+    assert titles(screen(View(lines=True), a=10_014, b=10_000)) == ["Where a changed"]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from instrbench.gate.result import Diff
 from instrbench.host.words import plural
 from instrbench.report import cells, memory, names, overview, remarks, text
-from instrbench.report.explanation import explain
+from instrbench.report.explanation import explain_all
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 
@@ -38,7 +38,7 @@ def show(artifact: Artifact, view: View) -> str:
 def diff(result: Diff, view: View) -> str:
     rows = overview.listed(result, view)
     table = [line for row in rows for line in overview.row_cells(row, view.all)]
-    details = (block for row in overview.explained(rows, view) for block in explain(row, view))
+    details = explain_all(result, view)
     return cells.screen(
         [
             [f"### instrbench {result.summary}"],

@@ -7,7 +7,7 @@ from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.words import plural
 from instrbench.report import cells, listing, overview, remarks
-from instrbench.report.explanation import explain
+from instrbench.report.explanation import explain_all
 from instrbench.report.html import Cell, Row, detail, growth, render
 from instrbench.report.html.profile import Profiles
 from instrbench.report.listing import View
@@ -106,7 +106,7 @@ def notebook(result: Diff) -> str:
     view = View()
     rows = overview.listed(result, View(all=len(result) <= 30))
     body = "".join(table_row("td", line) for row in rows for line in overview.row_cells(row))
-    blocks = [block for row in overview.explained(rows, view)[:10] for block in explain(row, view)]
+    blocks = explain_all(result, view)
     said = remarks.flat(remarks.of_diff(result, view))
     text = escape(cells.screen([overview.hidden(result, rows), *blocks, said]).strip())
     return (
