@@ -34,9 +34,17 @@ Size = TypeVar("Size", int, float)
 _LONGEST_NAME = 50
 _LARGEST_CACHED_INT = 256
 
+_FIRST_RUN = (
+    "The counted runs do a small part of the first run's work, since the warm-up uses up the input "
+    "or fills a cache. To check the warm path alone, count with `first_run=False`."
+)
+
 
 def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None) -> None:
-    """Fail if the total over all runs, of instructions or of `event`, is above `n`."""
+    """Fail if the total over all runs, of instructions or of `event`, is above `n`.
+
+    A first run that does most of the work is held against `n` too.
+    """
     _require_stats(stats, "stats")
     if isinstance(n, bool) or not isinstance(n, Real) or not n >= 0:
         raise UsageError(f"The most allowed must be a count, such as 2_000_000, not {n!r}.")
@@ -45,6 +53,15 @@ def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None)
         return
     total = stats.stats(event=event).sum()
     if total <= n:
+        if event is None and (first := _real_work(stats)) > n:
+            _fail(
+                [
+                    [
+                        f"Its first run took {first:,} instructions, over the most allowed, {int(n):,}."
+                    ],
+                    [_FIRST_RUN],
+                ]
+            )
         return
     name, most, runs = _name(stats), int(n), stats.number_per_run or 1
     headline = (
@@ -136,8 +153,14 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     per_run: dict[float, float] = {size: _per_run(result) for size, result in results.items()}
     measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
     found = growth.classify(per_run)
+    is_first = False
     if not growth.is_worse(found, stated):
-        return
+        if not (len(measured) == len(results) and _real_work(measured[max(measured)])):
+            return
+        per_run = {size: stats.first_run or per_run[size] for size, stats in measured.items()}
+        found, is_first, measured = growth.classify(per_run), True, {}
+        if not growth.is_worse(found, stated):
+            return
 
     rows = []
     for before, size in zip((None, *per_run), per_run, strict=False):
@@ -146,8 +169,11 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
             step = f"x{per_run[size] / per_run[before]:,.2f} for x{size / before:,.2f} the size"
         rows.append([f"{size:,.12g}", f"{per_run[size]:,.0f}", step])
     blocks = [
-        [f"The count's growth is {found}, but at most {stated} is allowed."],
+        [
+            f"The {'first run' if is_first else 'count'}'s growth is {found}, but at most {stated} is allowed."
+        ],
         cells.table(rows, "rrl", ["size", "per run", "growth"]),
+        [_FIRST_RUN] * is_first,
     ]
     if len(measured) == len(results):
         if all(stats.call_tree for stats in measured.values()):
@@ -186,6 +212,12 @@ def _growing_functions(
         return []
     lines = cells.table(rows[:FUNCTIONS], "rlfp")
     return [f"{kind} that grow faster than {stated}, at the largest size", *cells.indented(lines)]
+
+
+def _real_work(stats: CallgrindStats) -> int:
+    """The first run's count, if a counted run does a small part of that work. Otherwise 0."""
+    first = stats.first_run or 0
+    return first if first >= 4 * _per_run(stats) else 0
 
 
 def _per_run(result: CallgrindStats | int) -> float:

@@ -112,3 +112,14 @@ def test_a_failed_result_never_passes():
 def test_wrong_arguments(assertion, arguments):
     with pytest.raises(UsageError):
         assertion(*arguments)
+
+
+def test_a_call_that_the_warm_up_has_emptied_passes_no_ceiling():
+    emptied = {n: make_stats(900, first_run=50 * n * n) for n in (100, 200, 400, 800, 1600)}
+    with pytest.raises(AssertionError, match=r"(?s)first run took 500,000 .*`first_run=False`"):
+        assert_at_most(emptied[100], 1000)
+    assert_at_most(emptied[100], 500_000)
+    assert_at_most(make_stats(900, first_run=1500), 1000)
+    with pytest.raises(AssertionError, match=r"first run's growth is n\^2"):
+        assert_growth(emptied, "n")
+    assert_growth({n: make_stats(n, first_run=10**7 + n) for n in emptied}, "n")

@@ -1,6 +1,7 @@
 """instrbench's own suites: the Timers and `@benchmark` functions of bench_*.py files."""
 
 import filecmp
+import re
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -18,6 +19,9 @@ from instrbench.measure.choices import from_description
 from instrbench.measure.python import search_path
 
 _OUTPUT_FOLDERS = {"build", "dist"}
+
+# sort = Timer("sorted(xs)")      @instrbench.benchmark(n=[10, 100])
+_DEFINES_OURS = re.compile(rb"^(\w+ *= *(instrbench\.)?Timer\b|@(instrbench\.)?benchmark\b)", re.M)
 
 
 def files(path: Path) -> list[Path]:
@@ -42,7 +46,8 @@ def load(
         try:
             return _load(file, search)
         except SuiteImportError as error:
-            if file not in theirs:  # Those need not be importable without their framework.
+            # Another framework's file need not be importable without that framework.
+            if file not in theirs or _DEFINES_OURS.search(file.read_bytes()):
                 failures.append(error)
             return []
 

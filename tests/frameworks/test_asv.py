@@ -77,6 +77,21 @@ FILES = {
 
         Few, Many = _sized(10), _sized(1000)
 
+        class Fifty:
+            number = 50
+
+            def setup(self):
+                self.made = []
+
+            def time_flush(self):
+                self.made.append(1)
+                assert len(self.made) <= self.number
+                if len(self.made) == 50:
+                    sum(range(10_000))
+
+        class Once(Fifty):
+            number = 1
+
         def TimeRenamed():
             raise SkipNotImplemented("later")
 
@@ -113,6 +128,8 @@ def test_names(run):
         "Ranges.time_sum[size=1000,param2='list']",
         "Cached.time_it[param1=1]",
         "Cached.time_it[param1=2]",
+        "Fifty.time_flush",
+        "Once.time_flush",
         "Few.time_sum",
         "Rows.time_sum",
         "time_broken",
@@ -135,6 +152,12 @@ def test_the_cache_is_made_once_outside_the_project(run):
     assert not list(run.top.rglob("made here"))
     once, twice = (run.results[f"Cached.time_it[param1={n}]"].counts() for n in (1, 2))
     assert twice > 1.5 * once
+
+
+def test_number_is_how_many_calls_share_a_set_up(run):
+    fifty, once = run.results["Fifty.time_flush"], run.results["Once.time_flush"]
+    assert (fifty.number_per_run, once.number_per_run) == (50, 1)
+    assert fifty.counts() > 50 * once.counts() + 300_000
 
 
 def test_raw_code_runs_where_nothing_is_imported(run):

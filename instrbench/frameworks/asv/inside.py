@@ -202,6 +202,7 @@ def _described(module: ModuleType) -> Iterator[dict[str, Any]]:
             "file": module.__file__,
             "place": (module.__name__, holder, attribute),
             "labels": _labels(benchmark),
+            "number": number if type(number := benchmark.setting("number")) is int else 0,
             "cache": _cache_key(benchmark.setting("setup_cache"), module),
         }
 

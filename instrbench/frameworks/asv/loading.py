@@ -22,7 +22,14 @@ from instrbench.host.files import read_whole
 from instrbench.host.git import checked_out
 from instrbench.host.project import project_root, python_files
 from instrbench.host.scratch import new_folder
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
+from instrbench.measure.benchmark import (
+    Benchmark,
+    Results,
+    RunOptions,
+    Skipped,
+    skip_lines,
+    with_number,
+)
 from instrbench.measure.choices import from_description
 from instrbench.measure.python import count as python
 from instrbench.measure.python import search_path
@@ -168,12 +175,14 @@ def _left_out(kinds: Sequence[str]) -> list[str]:
 def _timed(
     name: str, entry: Any, index: int, launch: Launch, cache: _Cache | None, search: Search
 ) -> Benchmark[PythonCode]:
-    """The benchmark of a `time_` function. Its set-up runs before each call."""
+    """The benchmark of a `time_` function. Its set-up runs before each call, or `number` calls."""
     description = Timer(_timed).spec.describe()  # Any callable gives a callable's defaults.
     description["stmt_name"] = entry["name"]
     made = from_description(
         name, description, Path(entry["file"]).parent, search.cwd, search.settings, launch
     )
+    if entry["number"] > 0:
+        made = replace(with_number(made, entry["number"]), in_a_row=entry["number"] > 1)
     request = {"place": entry["place"], "index": index, "cache": cache and str(cache.folder)}
     target = replace(made.target, count=cache.count) if cache else made.target
     return replace(made, target=target, code=replace(made.code, request=request))

@@ -236,3 +236,10 @@ def test_a_path_without_benchmarks_says_what_was_looked_for(write, find):
     write({"tests/test_it.py": "def test_it(): pass"})
     with pytest.raises(NoBenchmarkError, match=r"(?s)`benchmark`.*asv\.conf\.json"):
         find("tests")
+
+
+def test_timers_are_not_lost_in_a_file_that_only_pytest_can_import(write, find):
+    text = f"import shop\nfrom instrbench import Timer\nown = Timer('1')\n{ONE}"
+    write({"pytest.ini": "[pytest]\npythonpath = lib", "lib/shop.py": "", "bench_it.py": text})
+    with pytest.raises(SuiteImportError, match="No module named 'shop'"):
+        find()

@@ -10,7 +10,9 @@ import pytest
 from instrbench.worker.counting import Rounds, takes_nothing
 
 if TYPE_CHECKING:
-    from instrbench.worker.counting import Call, Counting
+    from instrbench.worker.counting import Call
+
+    Count = Callable[[Callable[[], Call], Rounds | None], Any]
 
 
 class FixtureAlreadyUsed(RuntimeError):
@@ -18,18 +20,18 @@ class FixtureAlreadyUsed(RuntimeError):
 
 
 class BenchmarkFixture:
-    """Counts the call that it is given. Without `counting` it only makes the call."""
+    """Counts the call that it is given. Without `count` it only makes the call."""
 
     enabled, disabled = True, False
 
-    def __init__(self, item: pytest.Item, counting: Counting | None) -> None:
+    def __init__(self, item: pytest.Item, count: Count | None) -> None:
         callspec, marker = getattr(item, "callspec", None), item.get_closest_marker("benchmark")
         self.name, self.fullname = item.name, item.nodeid
         self.param: str | None = callspec and callspec.id
         self.params: dict[str, Any] | None = callspec and callspec.params
         self.group = marker.kwargs.get("group") if marker else None
         self.extra_info: dict[str, Any] = {}
-        self._item, self._counting = item, counting
+        self._item, self._counter = item, count
         self.was_used = self.call_raised = self.stats_were_read = False
 
     def __repr__(self) -> str:
@@ -94,11 +96,11 @@ class BenchmarkFixture:
         if self.was_used:
             raise FixtureAlreadyUsed("The `benchmark` fixture can only be used once in a test.")
         self.was_used = True
-        if self._counting is None:
+        if self._counter is None:
             function, args, kwargs = prepare()
             return function(*args, **kwargs)
         self.call_raised = True
-        result = self._counting.call(prepare, runs)
+        result = self._counter(prepare, runs)
         self.call_raised = False
         return result
 

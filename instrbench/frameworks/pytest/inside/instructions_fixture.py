@@ -9,6 +9,7 @@ import os
 import pickle
 import signal
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,9 +18,10 @@ import pytest
 
 from instrbench.errors import UsageError
 from instrbench.frameworks.pytest.inside.items import NESTED, Block, block_spec, call_spec, outline
+from instrbench.timer import Timer
 
 if TYPE_CHECKING:
-    from instrbench.worker.counting import Counting
+    from instrbench.worker.counting import Call, Counting, Rounds
     from instrbench.worker.spec import Spec
 
 _IDLE_SECONDS = 10
@@ -52,6 +54,14 @@ class InstructionsInWorker:
         return self._counting.block(block)
 
     checking = counting
+
+    def benchmark(self, prepare: Callable[[], Call], rounds: Rounds | None) -> Any:
+        """Count a call of the `benchmark` fixture, as one more count of this test."""
+        if self._earlier(call_spec(self._item, Timer(prepare, label="benchmark")), checks=True):
+            function, args, kwargs = prepare()
+            return function(*args, **kwargs)
+        self._counting.call(prepare, rounds)
+        self._counting.stop()
 
     def _compare(self, here: dict[str, str], there: dict[str, str]) -> None:
         for name in (name for name in there if here.get(name) != there[name]):

@@ -45,6 +45,7 @@ class OneTest:
         self._collection_errors: list[str] = []
         self._counting: Counting | None = None
         self._benchmark: BenchmarkFixture | None = None
+        self._instructions: InstructionsInWorker | None = None
         self._reports: list[pytest.TestReport] = []
         self._raised: list[BaseException] = []
 
@@ -71,7 +72,27 @@ class OneTest:
             factory._given_basetemp, factory._basetemp = Path(counting.folder, "tmp"), None
         if counting and counting.request.get("runs_outside_too"):
             give_up_when_idle()
-        if counting and counting.warms_up:
+        warms_up = bool(counting and counting.warms_up)
+        outcome = self._run(item)
+        is_outside_too = counting and "runs_outside_too" in counting.request
+        if "skipped" in outcome and not (self._has_begun() or is_outside_too):
+            # A fixture may skip all but a run of the benchmarks.
+            vars(item.config.option).update(
+                codspeed=True, benchmark_only=True, benchmark_enable=True
+            )
+            self._reports, self._benchmark, self._instructions = [], None, None
+            if counting:
+                counting.warms_up = warms_up
+            outcome = self._run(item)
+        return outcome
+
+    def _has_begun(self) -> bool:
+        """Whether the test has come as far as something to count."""
+        has_stopped = bool(self._counting and self._counting.has_stopped)
+        return has_stopped or bool(self._benchmark and self._benchmark.was_used)
+
+    def _run(self, item: pytest.Item) -> Report:
+        if (counting := self._counting) and counting.warms_up:
             # With its parent as the next test, only the test's own fixtures are torn down.
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
             counting.warms_up, self._benchmark = False, None
@@ -90,7 +111,11 @@ class OneTest:
                 return {"error": f"{_READS_STATS}\n{report.longreprtext}"}
             said = f"The test failed: {first_line}\n{report.longreprtext}"
             return {"error": said, "asserted": isinstance(error, AssertionError)}
-        if skipped := [report for report in self._reports if report.skipped]:
+        # What is skipped or expected to fail after its call has been counted keeps that count.
+        is_counted = (
+            self._benchmark and self._benchmark.was_used and not self._benchmark.call_raised
+        )
+        if not is_counted and (skipped := [report for report in self._reports if report.skipped]):
             return {"skipped": skip_reason(skipped[0])}
         if self._benchmark and self._benchmark.call_raised:
             return {"skipped": "its call raises, as the test expects, and so cannot be counted"}
@@ -131,7 +156,10 @@ class OneTest:
         """Count the test's function. An async one needs its plugin, so that is counted too."""
         is_plain = inspect.isroutine(getattr(item, "obj", None))
         where = "obj" if is_plain and not inspect.iscoroutinefunction(item.obj) else "runtest"
-        test, fixture = getattr(item, where), BenchmarkFixture(item, self._counting)
+        test, fixture = (
+            getattr(item, where),
+            BenchmarkFixture(item, self._counting.call if self._counting else None),
+        )
 
         @functools.wraps(test)
         def counted(*args: Any, **kwargs: Any) -> Any:
@@ -142,8 +170,11 @@ class OneTest:
 
     @pytest.fixture
     def codspeed_benchmark(self, request: pytest.FixtureRequest) -> BenchmarkFixture:
-        counting = None if "instructions" in request.fixturenames else self._counting
-        self._benchmark = self._benchmark or BenchmarkFixture(request.node, counting)
+        count = self._counting.call if self._counting else None
+        if self._counting and kind_of(request.node) == "instructions":
+            is_gated_here = "runs_outside_too" in self._counting.request
+            count = None if is_gated_here else self._counts_of(request.node).benchmark
+        self._benchmark = self._benchmark or BenchmarkFixture(request.node, count)
         return self._benchmark
 
     @pytest.fixture
@@ -156,9 +187,13 @@ class OneTest:
 
     @pytest.fixture
     def instructions(self, request: pytest.FixtureRequest) -> InstructionsInWorker:
+        return self._counts_of(request.node)
+
+    def _counts_of(self, item: pytest.Item) -> InstructionsInWorker:
         if self._counting is None:
             pytest.skip("It needs Valgrind.")
-        return InstructionsInWorker(request.node, self._counting)
+        self._instructions = self._instructions or InstructionsInWorker(item, self._counting)
+        return self._instructions
 
 
 def _ending_quietly() -> Generator[None, None, None]:
