@@ -54,14 +54,8 @@ def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None)
     total = stats.stats(event=event).sum()
     if total <= n:
         if event is None and (first := _real_work(stats)) > n:
-            _fail(
-                [
-                    [
-                        f"Its first run took {first:,} instructions, over the most allowed, {int(n):,}."
-                    ],
-                    [_FIRST_RUN],
-                ]
-            )
+            said = f"Its first run took {first:,} instructions, over the most allowed, {int(n):,}."
+            _fail([[said], [_FIRST_RUN]])
         return
     name, most, runs = _name(stats), int(n), stats.number_per_run or 1
     headline = (
@@ -152,15 +146,17 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     }
     per_run: dict[float, float] = {size: _per_run(result) for size, result in results.items()}
     measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
-    found = growth.classify(per_run)
-    is_first = False
+    found, subject, advice = growth.classify(per_run), "count", []
+    largest = results[max(results)]
+    if (
+        not growth.is_worse(found, stated)
+        and isinstance(largest, CallgrindStats)
+        and _real_work(largest)
+    ):
+        per_run |= {size: stats.first_run for size, stats in measured.items() if stats.first_run}
+        found, subject, advice = growth.classify(per_run), "first run", [_FIRST_RUN]
     if not growth.is_worse(found, stated):
-        if not (len(measured) == len(results) and _real_work(measured[max(measured)])):
-            return
-        per_run = {size: stats.first_run or per_run[size] for size, stats in measured.items()}
-        found, is_first, measured = growth.classify(per_run), True, {}
-        if not growth.is_worse(found, stated):
-            return
+        return
 
     rows = []
     for before, size in zip((None, *per_run), per_run, strict=False):
@@ -169,13 +165,11 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
             step = f"x{per_run[size] / per_run[before]:,.2f} for x{size / before:,.2f} the size"
         rows.append([f"{size:,.12g}", f"{per_run[size]:,.0f}", step])
     blocks = [
-        [
-            f"The {'first run' if is_first else 'count'}'s growth is {found}, but at most {stated} is allowed."
-        ],
+        [f"The {subject}'s growth is {found}, but at most {stated} is allowed."],
         cells.table(rows, "rrl", ["size", "per run", "growth"]),
-        [_FIRST_RUN] * is_first,
+        advice,
     ]
-    if len(measured) == len(results):
+    if len(measured) == len(results) and not advice:
         if all(stats.call_tree for stats in measured.values()):
             blocks.append(
                 _growing_functions("Python functions", listing.python_functions, measured, stated)

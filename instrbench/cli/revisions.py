@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from instrbench.cli.measuring import COUNTING_OPTIONS, SUITE_OPTIONS, revisions_from
+from instrbench.cli.measuring import COUNTING_OPTIONS, SUITE_OPTIONS, revisions_from, store
 from instrbench.cli.options import (
     BUILD_OPTIONS,
     FOLDER,
@@ -20,6 +20,7 @@ from instrbench.errors import UsageError
 from instrbench.host.files import check_not_an_input, check_writable, write_atomically
 from instrbench.report import cells
 from instrbench.report.formats import FORMATS, render
+from instrbench.results.artifact import Artifact, now
 from instrbench.workflows.bisect import bisect
 from instrbench.workflows.compare import compare
 
@@ -57,7 +58,13 @@ def compare_command(
         check_writable(file)
     if save:
         revisions = revisions.changing(python_functions=revisions.explains)
-    result = compare(revisions, base_ref, head_ref)
+    try:
+        result = compare(revisions, base_ref, head_ref)
+    except KeyboardInterrupt:
+        # The head is counted first.
+        for results, file in zip(revisions.measuring.finished.values(), files[::-1], strict=False):
+            store(Artifact(results, partial=True, created=now()), file)
+        raise
     for artifact, file in zip((result.base, result.head), files, strict=False):
         artifact.save(file)
     for format, file in others:

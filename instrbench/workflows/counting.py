@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,14 @@ from instrbench.host.project import run_build
 from instrbench.host.words import some
 from instrbench.measure import timing
 from instrbench.measure.advice import stale_warnings
-from instrbench.measure.benchmark import Benchmark, RunOptions, confirming, narrowed, say_nothing
+from instrbench.measure.benchmark import (
+    Benchmark,
+    Results,
+    RunOptions,
+    confirming,
+    narrowed,
+    say_nothing,
+)
 from instrbench.measure.forkserver import pool
 from instrbench.measure.run import count_all
 from instrbench.results.artifact import Artifact
@@ -43,6 +50,8 @@ class Measuring:
     options: RunOptions
     keywords: str = ""  # of -k
     profiles: Path | None = None  # the folder for raw profiles
+    # What each revision has given so far, by its commit, for a command to keep after Ctrl-C.
+    finished: dict[str | None, Results] = field(default_factory=dict)
     # Holds a run against a stored baseline, and counts again what its verdicts need.
     settle: Callable[[Artifact, Recount], Artifact] | None = None
 

@@ -342,10 +342,13 @@ def test_an_interrupted_build_leaves_nothing_behind(repo, tmp_path, number):
 def test_an_interrupted_count_gives_no_verdict(repo, tmp_path):
     mark = tmp_path / "mark"
     slow = f"t = Timer.command(['sh', '-c', ': > {mark}; exec sleep 120'])"
-    repo.commit({"benchmarks/bench_c.py": f"from instrbench import Timer\n{slow}"})
-    with repo.start("compare", "HEAD") as process:
+    quick = "quick = Timer.command(['true'])"
+    repo.commit({"benchmarks/bench_c.py": f"from instrbench import Timer\n{quick}\n{slow}"})
+    with repo.start("compare", "HEAD", "-j1", "--save", str(tmp_path / "saved")) as process:
         wait_until(lambda: mark.exists() or process.poll() is not None)
         process.terminate()
         out, said = process.communicate()
     assert (process.returncode, out, mark.exists()) == (1, "", True)
+    saved = Artifact.load(tmp_path / "saved" / "head.json")
+    assert (list(saved), saved.partial) == (["quick"], True)
     assert "Traceback" not in said

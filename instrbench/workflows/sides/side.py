@@ -93,9 +93,12 @@ def count(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) 
     if measuring.profiles:
         folder = measuring.profiles / (built.copy.revision.commit or "working-tree")[:12]
         measuring = replace(measuring, profiles=folder)
-    if (artifact := measuring.count(chosen)).partial:
+    artifact = measuring.count(chosen)
+    side = _conclude(built, artifact, used)
+    measuring.finished.setdefault(built.copy.revision.commit, {}).update(side.artifact)
+    if artifact.partial:
         raise KeyboardInterrupt
-    return Counted(_conclude(built, artifact, used), chosen, used)
+    return Counted(side, chosen, used)
 
 
 def with_shared_files(head: Counted, copy: Checkout, suite: Suite, options: RunOptions) -> Counted:

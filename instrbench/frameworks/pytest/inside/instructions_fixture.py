@@ -55,7 +55,7 @@ class InstructionsInWorker:
 
     checking = counting
 
-    def benchmark(self, prepare: Callable[[], Call], rounds: Rounds | None) -> Any:
+    def benchmark(self, prepare: Callable[[], Call], rounds: Rounds | None = None) -> Any:
         """Count a call of the `benchmark` fixture, as one more count of this test."""
         if self._earlier(call_spec(self._item, Timer(prepare, label="benchmark")), checks=True):
             function, args, kwargs = prepare()
