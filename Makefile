@@ -18,7 +18,7 @@ test: system-test .venv/has-tools .venv/has-torch .venv/has-actionlint .venv/has
 	$(PYTEST) -m 'not extra' $(ARGS)
 
 # What needs criterion's crates, Firefox, Go or the cross compiler: about 300 more system packages.
-test-extra: system-test-extra .venv/has-tools
+test-extra: system-test-extra .venv/has-tools .venv/has-catch2
 	$(PYTEST) -m extra $(ARGS)
 
 # The code that reads, gates and reports. It takes seconds.
@@ -62,10 +62,10 @@ system-%:
 		ln -sf ../tools/bin/actionlint $(BIN) && touch $@; \
 	fi
 
-# A newer Google Benchmark than Debian's. Without it, the tests of a second version skip.
-.venv/has-benchmark:
+# A newer Google Benchmark and Catch2 than Debian's. Without them, the tests of a second version skip.
+.venv/has-benchmark .venv/has-catch2: .venv/has-%:
 	@if command -v micromamba >/dev/null; then \
-		micromamba create -qy -p "$(CURDIR)/.venv/benchmark" -c conda-forge benchmark && touch $@; \
+		micromamba create -qy -p "$(CURDIR)/.venv/$*" -c conda-forge $* && touch $@; \
 	fi
 
 .venv/has-tools: $(PACKAGE)

@@ -36,7 +36,13 @@ extensions = [
     extension("_pause", [f"{WORKER}/harness/pause.c"]),
     extension("_steady", [f"{WORKER}/preload/steady.c"]),
     extension("_opened", [f"{WORKER}/preload/opened.c"], libraries=["dl"]),
-    # With the unwinder inside it, so that it brings no further library into a program.
+    # With the unwinder inside them, so that they bring no further library into a program.
+    extension(
+        "_loops",
+        [f"{WORKER}/preload/loops.c", f"{WORKER}/harness/server.c"],
+        libraries=["dl", "pthread"],
+        linking=["-static-libgcc"],
+    ),
     extension(
         "_tracker",
         tracker,

@@ -17,7 +17,7 @@ from instrbench.results.limit import Limits, parse_limits
 from instrbench.results.warnings import CODES
 from instrbench.worker import checks
 
-FRAMEWORK_NAMES = ("pytest", "asv", "google-benchmark", "cargo")
+FRAMEWORK_NAMES = ("pytest", "asv", "google-benchmark", "catch2", "cargo")
 
 _SIMULATIONS = ("cache", "branch")
 

@@ -8,7 +8,7 @@ from typing import Any
 from instrbench.errors import SuiteError
 from instrbench.frameworks import suites
 from instrbench.frameworks.asv import loading as asv
-from instrbench.frameworks.compiled import cargo, google_finding
+from instrbench.frameworks.compiled import cargo, catch2, finding, google_benchmark
 from instrbench.frameworks.pytest import collection
 from instrbench.frameworks.pytest.files import split_node_id
 from instrbench.frameworks.search import Framework, NoBenchmarkError, Search
@@ -19,7 +19,8 @@ from instrbench.measure.python import search_path
 FRAMEWORKS: dict[str, Framework] = {
     "pytest": collection.FRAMEWORK,
     "asv": asv.FRAMEWORK,
-    "google-benchmark": google_finding.FRAMEWORK,
+    "google-benchmark": google_benchmark.FRAMEWORK,
+    "catch2": catch2.FRAMEWORK,
     "cargo": cargo.FRAMEWORK,
 }
 _OUR_OWN = "a Timer or a @benchmark function at the top level of a bench_*.py file"
@@ -90,4 +91,6 @@ def _nothing_found(paths: Sequence[Path], framework: str | None) -> str:
     kinds = [_OUR_OWN, *(each.looks_for for each in FRAMEWORKS.values())]
     listed = [FRAMEWORKS[framework].looks_for] if framework else kinds
     start = f"No benchmark was found in {some(map(str, paths))}. instrbench looked for:"
-    return "\n".join([start, *(f"  {kind}" for kind in listed), "Write one, or name another path."])
+    advice = [line for path in paths for line in finding.uncounted(on_disk(path))]
+    looked_for = (f"  {kind}" for kind in listed)
+    return "\n".join([start, *looked_for, *(advice or ["Write one, or name another path."])])

@@ -16,7 +16,6 @@ CODES = (
     "graph-break",
     "incomplete-profile",
     "kernel-replay",
-    "lazy-value",
     "memoised",
     "memory-in-part",
     "memory-not-counted",
@@ -36,6 +35,7 @@ CODES = (
     "unbalanced-regions",
     "uncoded",
     "uncounted-work",
+    "unoptimised",
     "unsteady",
     "used-up",
 )

@@ -1,6 +1,6 @@
-"""Counting another tool's benchmark binary, unmodified: Google Benchmark, criterion or libtest.
+"""Counting the benchmarks of a C++ or Rust binary, unmodified, each in a process of its own.
 
-Callgrind cuts its counts at the functions with which the tool starts and stops its own clock.
-`recording` keeps those cuts in order with what the binary prints. A `Harness` says from the two
-which cuts belong to which name. `counting` runs the binary and reads the costs.
+worker/preload/loops.c answers the framework's readings of the clock from a script, which fixes the
+iterations of its loops. A `Harness` writes the scripts for one framework, `running` plays them,
+and `counting` makes the results. `finding` and `cargo` find the benchmarks.
 """

@@ -8,38 +8,44 @@ import subprocess
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import ToolError
-from instrbench.frameworks.compiled import counting
-from instrbench.frameworks.compiled.binary import (
-    Binary,
-    as_command,
-    ask,
+from instrbench.frameworks.compiled import rust
+from instrbench.frameworks.compiled.finding import (
+    UNOPTIMISED,
+    Listing,
     files_under,
-    listing,
-    named_apart,
+    libraries,
+    named,
 )
-from instrbench.frameworks.compiled.rust import Criterion, Libtest
+from instrbench.frameworks.compiled.harness import Harness
 from instrbench.frameworks.search import Framework, Search, SuiteImportError
 from instrbench.host.binaries import is_program_with
-from instrbench.host.processes import NOT_STARTED, Guarded, run_tool
+from instrbench.host.processes import Guarded, run_tool
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.program.invocation import Command
 
 _MANIFEST = "Cargo.toml"
-# Lines need debug information, and functions need symbols. Neither changes the code.
 _PROFILE = {
-    "CARGO_PROFILE_BENCH_DEBUG": "1",
-    "CARGO_PROFILE_BENCH_STRIP": "false",
-    "CARGO_PROFILE_BENCH_SPLIT_DEBUGINFO": "off",
+    # Lines need debug information, and functions need symbols. Neither changes the code.
+    "DEBUG": "1",
+    "STRIP": "false",
+    "SPLIT_DEBUGINFO": "off",
+    # With several, an edit moves functions between them, and so changes what is inlined elsewhere.
+    "CODEGEN_UNITS": "1",
 }
+# Optimised, the function that starts their clock leaves no frame on the stack to be known by. Their
+# loops are generic, so those are compiled with the benchmarks whatever this says.
+_NOT_OPTIMISED = ("criterion", "codspeed-criterion-compat-walltime")
 # -p parser      --package=parser
 _CHOOSES_PACKAGES = re.compile(r"-p.*|--(?:package|workspace|all)(?:=.*)?")
-# sort/1000: benchmark      sort/1000: bench
-_LISTED = re.compile(r"(.+): bench(?:mark)?")
-_LIST = ("--list", "--bench")  # Without the second, criterion 0.3 runs them instead.
+# --profile release      --config profile.bench.codegen-units=16
+_CHOSEN_PROFILE = re.compile(r"--profile[ =](\S+)")
+_CHOSEN_UNITS = re.compile(r"codegen-units *= *(\d+)")
 _LOG_LINES = 30
 
 Message = dict[str, Any]
@@ -56,7 +62,7 @@ def files(path: Path) -> list[Path]:
 def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
     if shutil.which("cargo") is None:
         raise ToolError("cargo was not found on PATH. Install Rust, from rustup.rs or a package.")
-    groups: dict[str, Benchmark[Binary]] = {}
+    found: dict[str, list[Benchmark[Harness]]] = {}
     for path in (Path(os.path.normpath(search.cwd / path)) for path in paths):
         built: set[Path] = set()
         for manifest in filter(_sources, _manifests(path)):
@@ -66,13 +72,12 @@ def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
             built.add(manifest.parent)
             messages = _build(manifest, search)
             for message in filter(_is_benchmark_binary, messages):
-                group = _is_asked_for(message, path) and _group(message, messages, root, search)
-                if group:
-                    groups[message["executable"]] = group
-    return named_apart(list(groups.values()), search)
+                if _is_asked_for(message, path):
+                    found[message["executable"]] = _benchmarks(message, messages, root, search)
+    return named([each for listed in found.values() for each in listed], search)
 
 
-FRAMEWORK = Framework("a Cargo package with criterion or #[bench] benchmarks", files, load)
+FRAMEWORK = Framework("a Cargo package with criterion, divan or #[bench] benchmarks", files, load)
 
 
 def _manifests(path: Path) -> list[Path]:
@@ -94,8 +99,8 @@ def _table(manifest: Path) -> dict[str, Any]:
 def _sources(manifest: Path) -> list[Path]:
     folder, table = manifest.parent, _table(manifest)
     targets = (each for each in table.get("bench", ()) if isinstance(each, dict))
-    named = {folder / str(each["path"]) for each in targets if "path" in each}
-    own = sorted(filter(Path.is_file, {*folder.glob("benches/**/*.rs"), *named}))
+    elsewhere = {folder / str(each["path"]) for each in targets if "path" in each}
+    own = sorted(filter(Path.is_file, {*folder.glob("benches/**/*.rs"), *elsewhere}))
     inner = filter(Path.is_file, folder.glob("src/**/*.rs"))
     marked = [file for file in inner if b"#[bench]" in file.read_bytes()]
     members = _manifests(folder)[1:] if "workspace" in table else []
@@ -116,14 +121,29 @@ def _arguments(search: Search) -> tuple[Sequence[str], Sequence[str]]:
     return given[:split], given[split + 1 :]
 
 
+def _profile(given: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """The name of cargo's profile, and the variables that set it. The user's own prevail."""
+    name = ["bench", *_CHOSEN_PROFILE.findall(" ".join(given))][-1]
+    start = f"CARGO_PROFILE_{name.upper().replace('-', '_')}_"
+    return name, {start + key: os.environ.get(start + key, _PROFILE[key]) for key in _PROFILE}
+
+
+def _codegen_units(given: Sequence[str]) -> str:
+    (units,) = (value for key, value in _profile(given)[1].items() if key.endswith("_UNITS"))
+    return str([units, *_CHOSEN_UNITS.findall(" ".join(given))][-1])
+
+
 def _build(manifest: Path, search: Search) -> list[Message]:
     given, workspace = _arguments(search)[0], _table(manifest).get("workspace")
-    command = ["cargo", "bench", "--no-run", "--message-format=json-render-diagnostics", *given]
+    command = ["cargo", "bench", "--no-run", "--message-format=json-render-diagnostics"]
+    profile, variables = _profile(given)
+    command += [f"--config=profile.{profile}.package.{n}.opt-level=0" for n in _NOT_OPTIMISED]
+    command += given
     is_chosen = any(map(_CHOOSES_PACKAGES.fullmatch, given))
     if workspace is not None and "default-members" not in workspace and not is_chosen:
         command.append("--workspace")
     jobs = {"CARGO_BUILD_JOBS": str(search.settings.jobs)} if search.settings.jobs else {}
-    env = {**_PROFILE, **os.environ, **jobs, "CARGO_TERM_COLOR": "never"}
+    env = {**variables, **os.environ, **jobs, "CARGO_TERM_COLOR": "never"}
     if search.relocate:  # In a shared folder, one revision's build would pass for the other's.
         env["CARGO_TARGET_DIR"] = str(_workspace_root(manifest) / "target")
         env["CARGO_BUILD_BUILD_DIR"] = env["CARGO_TARGET_DIR"]
@@ -163,28 +183,31 @@ def _is_asked_for(message: Message, path: Path) -> bool:
     return Path(message["target"]["src_path"]).resolve().is_relative_to(path.resolve())
 
 
-def _group(
+def _benchmarks(
     message: Message, messages: Sequence[Message], root: Path, search: Search
-) -> Benchmark[Binary] | None:
+) -> list[Benchmark[Harness]]:
     binary, folder = Path(message["executable"]), Path(message["manifest_path"]).parent
     name = os.path.normpath(f"{os.path.relpath(folder, search.cwd)}/{message['target']['name']}")
-    given = _arguments(search)[1]
-    is_criterion = is_program_with(binary, b"CRITERION_HOME")
-    if not is_criterion and not is_program_with(binary, b"RUST_TEST_THREADS"):
-        search.announce(f"Left out, as it uses neither criterion nor libtest: {name}.")
-        return None
+    kind = next((each for each in rust.HARNESSES if is_program_with(binary, *each.signs)), None)
+    if kind is None:
+        search.announce(f"Left out, as it uses none of criterion, divan and libtest: {name}.")
+        return []
     # Without a home of its own, criterion starts cargo to ask for one.
     variables = {"CARGO_MANIFEST_DIR": str(folder), "CRITERION_HOME": "target/criterion"}
-    command = as_command(name, binary, root, folder, search.settings, variables)
-    answer = ask(command, search, *given, *_LIST)
-    if answer.status == NOT_STARTED:
+    if kind is rust.Divan:  # It gives whole names only to nextest.
+        variables["NEXTEST"] = "1"
+    if libraries(binary, search, variables) is None:
         variables["LD_LIBRARY_PATH"] = _library_path(binary, folder, messages)
-        command = as_command(name, binary, root, folder, search.settings, variables)
-        answer = ask(command, search, *given, *_LIST)
-    names = [found[1] for line in listing(command, answer) if (found := _LISTED.fullmatch(line))]
-    harness = Criterion(tuple(names)) if is_criterion else Libtest(tuple(given))
+    listing = Listing(kind, name, Command((str(binary),), cwd=str(folder)), root, search, variables)
     version = run_tool(os.environ.get("RUSTC", "rustc"), "--version", cwd=folder).output
-    return counting.group(command, harness, names, " ".join(version.split()[:2]) or None)
+    listing.binary = replace(
+        listing.binary,
+        compiler=" ".join(version.split()[:2]) or None,
+        warnings=(UNOPTIMISED,) * (message["profile"]["opt_level"] == "0"),
+    )
+    for_cargo, given = _arguments(search)
+    units = f"-Ccodegen-units={_codegen_units(for_cargo)}"
+    return listing.benchmarks(kind.listed(listing, tuple(given)), units)
 
 
 def _library_path(binary: Path, folder: Path, messages: Sequence[Message]) -> str:

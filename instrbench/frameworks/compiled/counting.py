@@ -1,212 +1,234 @@
-"""Running a benchmark binary under Callgrind, and making a result of each timed loop.
+"""Choosing how many iterations of a benchmark to count, and counting, timing or tracking them."""
 
-As many benchmarks as possible share one run. One that crashes or times out fails alone: the
-binary is started again for those after it.
-"""
-
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from instrbench.errors import MeasurementError
-from instrbench.frameworks.compiled.binary import Binary, as_program, with_arguments
-from instrbench.frameworks.compiled.harness import Failed, Harness, Outcome, Skipped, Timed
-from instrbench.frameworks.compiled.memory import track_binary
-from instrbench.frameworks.compiled.recording import Recording, Transcript
-from instrbench.frameworks.compiled.timing import stopwatch
-from instrbench.host.processes import DISCARD, Deadline
+from instrbench.frameworks.compiled.harness import WINDOWS, Harness, Played, Script, clock_was_read
+from instrbench.frameworks.compiled.running import SURVEY_BLOCKS, natively, play_well
 from instrbench.host.project import project_roots
-from instrbench.host.scratch import temporary_folder
+from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import (
     Benchmark,
+    Reading,
     Results,
     RunOptions,
+    Stopwatch,
     Target,
     make_result,
-    skip_lines,
 )
 from instrbench.measure.calls import stands_out, without_binding
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
-from instrbench.measure.program.count import program_environment
-from instrbench.measure.program.invocation import prepare
-from instrbench.measure.program.run import Starter, log_pipe
+from instrbench.measure.failures import log_warnings
+from instrbench.measure.forkserver.native import tracked_processes, with_tracker
+from instrbench.measure.memory.tracker import Tracked
+from instrbench.measure.valgrind import machine_environment
 from instrbench.results.costs import Costs
-from instrbench.results.definition import TaskSpec
-from instrbench.results.reader.parser import Lines, Parser
-from instrbench.results.stats import CallgrindStats
+from instrbench.results.definition import Plan
+from instrbench.results.reader import read_parts
+from instrbench.results.reader.parser import Lines
+from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_dumps
 from instrbench.results.warnings import Coded
 
-_TWICE = "The binary has two benchmarks of this name. Give each a name of its own."
-_ZEROED = "Its timed loop zeroes Callgrind's counts with a client request of its own. Remove that."
-_USED_UP = (
+_CLOCK_BLOCKS = 10, 100  # the least and the most that the readings add to a loop
+_CLOCK_INSTRUCTIONS = 1000  # the most of one function, for one stretch of a loop
+_USED_UP = Coded(
+    "used-up",
     "The counted run does a small part of the first run's work. If the warm-up uses up its input "
-    "or fills a cache, renew that before the loop. To count the warm path, set `first-run = false`."
+    "or fills a cache, renew that before the loop. For the warm path, set `first-run = false`.",
 )
-_NOT_RUN = (
-    "The binary lists it, but did not report on it. Its main() must pass its arguments on to the "
-    "framework, and leave the filter and the reporters to them."
+_LEFT_OUT = Coded(
+    "child-left-out", "A child process is left out of the count: it was killed, or not waited for."
 )
 
 
-@dataclass(frozen=True)
-class Found:
-    """What became of one benchmark, and the run in which it did."""
-
-    name: str  # as the binary prints it
-    outcome: Outcome
-    recording: Recording = field(default_factory=lambda: Recording(b""))
-    warnings: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class _DeadlineOfEach(Deadline):
-    """Starts afresh whenever the binary moves on to another benchmark."""
-
-    transcript: Transcript = field(kw_only=True)
-
-    def check(self) -> None:
-        Deadline(self.seconds, self.cancelled, self.subject, self.transcript.progressed).check()
+class _Count(NamedTuple):
+    played: Played
+    number: int
+    costs: Costs
+    profile: bytes
+    rep_turns: int
+    warnings: list[str]
 
 
-def group(
-    command: Benchmark[Any],
-    harness: Harness,
-    listed: Sequence[str],
-    compiler: str | None = None,
-) -> Benchmark[Binary]:
-    """A binary that has listed its names. `named_apart` then makes them its members."""
-    code = Binary(command.code, command.definition.environ, harness, tuple(listed), {}, compiler)
-    definition = replace(command.definition, environ={})
-    return replace(command, target=TARGET, code=code, definition=definition)
+def count(benchmark: Benchmark[Harness], options: RunOptions) -> Results:
+    """Count with the other side's plan, and with whatever more this side's iterations need."""
+    harness, given = benchmark.code, options.plans.get(benchmark.name, Plan())
+    _rehearse(benchmark, options, 1)
+    script, survey = harness.script(1), harness.survey()
+    window = given.window if survey else 1
+    one = counted = _count(benchmark, options, script)
+    if survey and window == 1:
+        window = _window(benchmark, options, survey, one.played, follows=given.warmup is not None)
+    if window > 1:
+        _rehearse(benchmark, options, window)
+        counted = _count(benchmark, options, harness.script(window))
 
-
-def count(benchmark: Benchmark[Binary], options: RunOptions) -> Results:
-    names = {benchmark.code.printed_as[name]: name for name in benchmark.members}
-    results: Results = {}
-    skipped: dict[str, str] = {}
-    reader = _Reader()
-    for found in find_loops(benchmark, options):
-        name = names[found.name]
-        if isinstance(found.outcome, Skipped):
-            skipped[name] = found.outcome.reason
-        else:
-            member = replace(benchmark, task=TaskSpec(name, ""))
-            results[name] = _result(member, options, found, reader)
-    for line in skip_lines(skipped):
-        options.announce(line)
-    return results
-
-
-TARGET = Target(count, time=stopwatch, memory=track_binary)
-
-
-def find_loops(benchmark: Benchmark[Binary], options: RunOptions) -> Iterator[Found]:
-    """Run the binary until each of the group's members has an outcome."""
-    binary = benchmark.code
-    listed, waiting = Counter(binary.listed), []
-    for name in map(binary.printed_as.__getitem__, benchmark.members):
-        if reason := _TWICE if listed[name] > 1 else binary.harness.refusal(name):
-            yield Found(name, Failed(reason))
-        else:
-            waiting.append(name)
-    for names in binary.harness.batches(waiting):
-        while names:
-            settled = _run(benchmark, options, names)
-            yield from settled.values()
-            names = [name for name in names if name not in settled]
-
-
-def _run(
-    benchmark: Benchmark[Binary], options: RunOptions, names: Sequence[str]
-) -> dict[str, Found]:
-    """One run, which settles at least one of the names."""
-    harness, recording = benchmark.code.harness, Recording(benchmark.code.harness.boundary)
-    deadline = _DeadlineOfEach(
-        benchmark.settings.timeout, options.cancelled, transcript=recording.log
-    )
-    failure, warnings = None, tuple[str, ...]()
-    with temporary_folder() as folder:
-        pipe = log_pipe(folder)
-        command = with_arguments(as_program(benchmark), *harness.arguments(names, pipe))
-        runner = Starter(command, options, prepare(command, folder), deadline)
-        output = pipe if harness.prints_to_stdout else DISCARD
-        try:
-            warnings = runner.record(folder, recording, harness.options(names), output)
-        except MeasurementError as error:
-            if options.cancelled.is_set():
-                raise
-            failure = str(error)
-    options.record(benchmark, [runner.invocation.program, *recording.log.objects])
-    report = harness.read(names, recording.log.printed, recording.cuts)
-    outcomes = {
-        name: report.outcomes[name]
-        for name in names
-        if name in report.outcomes and recording.is_whole(report.ends[name])
-    }
-    if failure and report.running and report.running in names:
-        outcomes[report.running] = Failed(failure)
-    elif not failure or not outcomes:
-        outcomes = dict.fromkeys(names, Failed(failure or _NOT_RUN)) | outcomes
-    return {name: Found(name, outcome, recording, warnings) for name, outcome in outcomes.items()}
-
-
-class _Reader:
-    """Reads many small profiles of one program, which have most of their lines in common."""
-
-    def __init__(self) -> None:
-        self._parser = Parser[str]()
-
-    def costs(self, profile: bytes) -> Costs:
-        self._parser.parse(Lines("its profile", [profile]), lambda _: "")
-        tally = self._parser.tallies.pop("")
-        return without_callers(tally.costs()).renamed(plain_symbol, plain_file)
-
-
-def _result(
-    benchmark: Benchmark[Binary], options: RunOptions, found: Found, reader: _Reader
-) -> CallgrindStats:
-    binary, timed = benchmark.code, found.outcome
-    environment = replace(program_environment([found.recording.log]), compiler=binary.compiler)
-    if not isinstance(timed, Timed):
-        return benchmark.result(error=timed.reason, environment=environment)
-    profile = found.recording.profile(timed.cuts)
-    costs = reader.costs(profile)
-    is_zeroed = any(cut.is_zeroed for cut in timed.cuts)
-    if doubt := _ZEROED if is_zeroed else binary.harness.doubt(costs):
-        return benchmark.result(error=doubt, environment=environment)
-    first_run = _first_run(benchmark, found.recording, timed, costs.total, reader)
-    definition = replace(benchmark.definition, warmup=timed.warmup)
-    return make_result(
-        replace(benchmark, number=timed.iterations, definition=definition),
+    warmup = script.counted - script.first
+    wants_first = benchmark.settings.first_run and warmup > 0
+    first_run = _first_run(benchmark, options, one, given.first_run) if wants_first else None
+    is_misleading = (first_run or 0) >= 4 * counted.costs.total / counted.number
+    made = replace(benchmark.definition, warmup=warmup)
+    stats = make_result(
+        replace(benchmark, number=counted.number, definition=made),
         options,
-        costs,
-        environment,
-        roots=project_roots(benchmark.home, Path(binary.command.argv[0]).resolve().parent),
-        warnings=[
-            *found.warnings,
-            *(Coded("lazy-value", w) for w in binary.harness.warnings(costs)),
-            *([Coded("used-up", _USED_UP)] if first_run else []),
-        ],
-        profile=profile,
+        counted.costs,
+        replace(machine_environment(), compiler=harness.binary.compiler),
+        roots=project_roots(benchmark.home, Path(harness.binary.command.argv[0]).resolve().parent),
+        warnings=[*harness.binary.warnings, *counted.warnings, *[_USED_UP] * is_misleading],
+        profile=counted.profile,
+        plan=Plan(window, first_run=first_run is not None, warmup=warmup),
         first_run=first_run,
-        repeated=found.recording.rep_turns(timed.cuts) or None,
+        first_run_blocks=(one.played.blocks[script.first] or None) if wants_first else None,
+        repeated=counted.rep_turns or None,
     )
+    return {benchmark.name: stats}
+
+
+def _rehearse(benchmark: Benchmark[Harness], options: RunOptions, window: int) -> None:
+    """Check, without Valgrind, that only the framework reads the clock."""
+    if rehearsal := benchmark.code.rehearsal(window):
+        script, expected = rehearsal
+        with play_well(natively(benchmark), options, script) as played:
+            if played.readings > expected:
+                raise clock_was_read(played.readings, expected)
+
+
+def _window(
+    benchmark: Benchmark[Harness], options: RunOptions, survey: Script, one: Played, follows: bool
+) -> int:
+    """How many iterations to count: 1, unless the `one` that was counted is unlike their mean.
+
+    A side that `follows` another's plan leaves it only for twice the usual difference, so that a
+    near thing stays comparable.
+    """
+
+    def weigh(script: Script) -> list[tuple[int, int]]:
+        with play_well(benchmark, options, replace(script, counted=-1, stops=True)) as played:
+            ran = list(zip(script.loops, played.blocks, strict=True))[script.first + 1 :]
+        return [(loop.iterations, blocks) for loop, blocks in ran if blocks]
+
+    if one.blocks[one.script.counted] * WINDOWS[0] > SURVEY_BLOCKS:
+        return 1
+    loops = weigh(survey)
+    # A loop that is counted weighs more, since Valgrind has to translate its code anew.
+    alone = dict(loops).get(1) or weigh(one.script)[-1][1]
+    if not differs(alone, loops, tolerance=max(alone / 200, 2) * (2 if follows else 1)):
+        return 1
+    surveyed = max(sum(n for n, _ in loops), WINDOWS[0])
+    return max(window for window in WINDOWS if window <= surveyed)
+
+
+def differs(alone: int, loops: Sequence[tuple[int, int]], tolerance: float) -> bool:
+    """Whether a loop of one iteration is unlike the mean of these, each as iterations and blocks.
+
+    Every loop also holds the readings of the clock. Two of different lengths show what those weigh.
+    """
+    if not (longer := [(n, blocks) for n, blocks in loops if n > 1]):
+        return False
+    least, most = _CLOCK_BLOCKS
+    shown = [(a * m - b * n) / (m - n) for (n, a), (m, b) in pairwise(longer) if m != n]
+    clocks = [min(max(each, least), most) for each in shown] or [least, most]
+    iterations, blocks = map(sum, zip(*longer, strict=True))
+    gaps = [(blocks - len(longer) * clock) / iterations - (alone - clock) for clock in clocks]
+    return min(gaps) > tolerance or max(gaps) < -tolerance
 
 
 def _first_run(
-    benchmark: Benchmark[Binary], recording: Recording, timed: Timed, total: int, reader: _Reader
+    benchmark: Benchmark[Harness], options: RunOptions, one: _Count, is_wanted: bool
 ) -> int | None:
-    """What the warm-up did beyond the later runs of its loop, with one run's own work."""
-    counted = total / timed.iterations
-
-    def first(whole_loop: int) -> int:
-        return round(whole_loop - total + counted)
-
-    if not benchmark.settings.first_run or not timed.first_cuts:
+    """What the first loop did beyond the counted one, with one iteration's own work."""
+    script, total, each = one.played.script, one.costs.total, one.costs.total / one.number
+    more = one.played.blocks[script.first] - one.played.blocks[script.counted]
+    # A block has some ten instructions at most. The blocks of several threads are not known.
+    if not (is_wanted or script.threads > 1 or stands_out(benchmark, each + 10 * more, each)):
         return None
-    if not stands_out(benchmark, first(recording.instructions(timed.first_cuts)), counted):
-        return None
-    found = first(without_binding(reader.costs(recording.profile(timed.first_cuts))))
-    return found if stands_out(benchmark, found, counted) else None
+    first = _count(benchmark, options, replace(benchmark.code.script(1), counted=script.first))
+    found = round(without_binding(first.costs) - total + each)
+    return found if is_wanted or stands_out(benchmark, found, each) else None
+
+
+def _count(benchmark: Benchmark[Harness], options: RunOptions, script: Script) -> _Count:
+    harness = benchmark.code
+    with play_well(benchmark, options, script) as played:
+        outcome = played.outcome
+        preamble, dumps = split_dumps(outcome.profile.read_bytes())
+        children = [_own_dumps(profile) for profile in outcome.children]
+        if not (timed := _timed(dumps)):
+            hint = full_disk_hint(outcome.folder) or f" {harness.not_found}"
+            raise MeasurementError(f"Its timed loop cannot be found.{hint}")
+    timed += (dump for child in children for dump in child)
+    profile = join_dumps(preamble, timed)
+    whole = read_parts([Lines("its profile", [profile])], lambda _: "")[""]
+    costs = _without_clock(whole, harness, len(timed))
+    options.record(benchmark, harness.binary.command.argv)
+    warnings = [*log_warnings(outcome.log), *[_LEFT_OUT] * (not all(children))]
+    turns = sum(dump.rep_turns() for dump in timed)
+    return _Count(played, harness.iterations(played), costs, profile, turns, warnings)
+
+
+def _timed(dumps: list[Dump]) -> list[Dump]:
+    """The dumps of the timed stretches. One that the program itself makes goes with the next."""
+    timed, waiting = [], []
+    for dump in dumps:
+        waiting.append(dump)
+        if (label := dump_label(dump.trigger)) in ("statement", "set-up"):
+            timed += waiting if label == "statement" else []
+            waiting = []
+    return timed
+
+
+def _own_dumps(profile: Path) -> list[Dump]:
+    """The work of a process that the loop has started, if it has ended."""
+    dumps = split_dumps(profile.read_bytes())[1] if profile.exists() else []
+    labels = [dump_label(dump.trigger) for dump in dumps]
+    own = [dump for dump, label in zip(dumps, labels, strict=True) if label != "inherited"]
+    return own if None in labels else []
+
+
+def _without_clock(costs: Costs, harness: Harness, stretches: int) -> Costs:
+    """Leave out the way from the loop to the clock and back."""
+    kept = {
+        name: cost
+        for name, cost in costs.functions.items()
+        if "/_loops." not in name.object
+        # Callgrind can take one function for another, and then it holds the benchmark's work.
+        if cost.self[0] > stretches * _CLOCK_INSTRUCTIONS
+        or not re.match(harness.own, f"{name.function} {name.object}")
+    }
+    return without_callers(replace(costs, functions=kept)).renamed(plain_symbol, plain_file)
+
+
+def stopwatch(benchmark: Benchmark[Harness], options: RunOptions, counted: Results) -> Stopwatch:
+    harness, stats = benchmark.code, counted[benchmark.name]
+
+    def read(number: int) -> dict[str, Reading]:
+        script = _counted_script(benchmark, counted)
+        if number > (stats.number_per_run or 1) and harness.survey():
+            script = harness.script(number)
+        with play_well(benchmark, options, script) as played:
+            seconds = number / harness.iterations(played) / 1e9
+            return {benchmark.name: Reading(played.cpu * seconds, played.wall * seconds)}
+
+    return read
+
+
+def track(
+    benchmark: Benchmark[Harness], options: RunOptions, counted: Results
+) -> dict[str, Tracked]:
+    tracked = with_tracker(benchmark, counted[benchmark.name])
+    with play_well(tracked, options, _counted_script(benchmark, counted)) as played:
+        return {benchmark.name: Tracked(tracked_processes(played.outcome))}
+
+
+def _counted_script(benchmark: Benchmark[Harness], counted: Results) -> Script:
+    plan = counted[benchmark.name].plan or Plan()
+    script = benchmark.code.script(plan.window)
+    return replace(script, counted=script.first) if plan.warmup == 0 else script
+
+
+TARGET = Target(count, time=stopwatch, memory=track)

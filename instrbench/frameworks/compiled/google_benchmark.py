@@ -1,225 +1,162 @@
-"""Which cuts of a Google Benchmark binary are the timed loop of which benchmark.
-
-It reports each benchmark in JSON as soon as its repetitions are over, so the loops between two
-reports are those of the second.
-"""
+"""Google Benchmark, from 1.5. It runs a loop again, up to ten times longer, until one is long."""
 
 import json
-import os
 import re
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
+from instrbench.errors import MeasurementError, SuiteError
+from instrbench.frameworks.compiled.finding import Listing, built_framework
 from instrbench.frameworks.compiled.harness import (
-    Failed,
+    REPORT,
+    WINDOWS,
     Harness,
-    Outcome,
-    Report,
-    Skipped,
-    Timed,
-    any_of,
+    Loop,
+    Played,
+    Role,
+    Script,
     escaped,
+    growing,
 )
-from instrbench.frameworks.compiled.recording import Cut
-from instrbench.host.binaries import has_section
-from instrbench.results.costs import Costs
+from instrbench.measure.benchmark import Skipped
 
-START = "--dump-after=benchmark::State::StartKeepRunning()"
-FINISH = "--dump-before=benchmark::State::FinishKeepRunning()"
-RESUME = "--dump-after=benchmark::State::ResumeTiming()"
-PAUSE = "--dump-before=benchmark::State::PauseTiming()"
+# BM_sort/8/min_time:0.300/iterations:7/repeats:3/real_time/threads:2
+_SETTING = re.compile(r"/(min_time|iterations|repeats|threads):([\d.]+)(?=/|$)")
+# --benchmark_min_time=1000x
+_ITERATIONS = re.compile(r"--benchmark_min_time=(\d+)x")
+# --benchmark_repetitions=10
+_REPLACED = re.compile(r"--benchmark_(min_time|min_warmup_time|repetitions|out|out_format)=.*")
+_LIST = ("--benchmark_list_tests=true", "--benchmark_format=console")
+_NOTHING = "--benchmark_filter=^$"
+#       "error_message": "no input"
+_MESSAGE = re.compile(r'^ +"(error|skip)_message": (".*")', re.MULTILINE)
+#       "run_type": "iteration",   ...   "iterations": 64,
+_RUN = re.compile(r'"run_type": "iteration",.*?"iterations": (\d+)', re.DOTALL)
 
-# Nothing before a loop is wanted, and to drop it is far quicker than to write it out. Callgrind
-# loses one of two equal patterns, hence the `?`.
-_DROP_SET_UP = "--zero-before=?enchmark::State::StartKeepRunning()*"
-
-_BEGUN = b'"benchmarks": ['
-#     {\n      "name": "BM_sort/8",\n      ...\n    }
-_RECORD = re.compile(rb"^    \{\n.*?\n    \}", re.MULTILINE | re.DOTALL)
-# BM_sort/8/min_time:0.300/iterations:7/real_time/threads:2
-_SETTING = re.compile(r"/(min_time|min_warmup_time|iterations|threads):([\d.]+)(?=/|$)")
-_CPU_CLOCKS = ("clock_gettime", "getrusage")
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
 _NO_INLINING = "Link Google Benchmark as a library that is built without link-time optimisation."
-
-Record = dict[str, Any]
-Loop = list[Cut]
 
 
 @dataclass(frozen=True)
 class GoogleBenchmark(Harness):
-    binary: Path
-    given: tuple[str, ...]  # the user's arguments
-    listed: tuple[str, ...]  # what it runs with those
-    takes_iterations: bool  # From 1.8 a flag sets them, whatever time a benchmark asks for.
-    may_pause: bool = True  # The library pauses at each loop's ends too, and every cut takes time.
+    is_unique: bool = True
+    fixed: int | None = None  # the iterations that the user's flag asks for
+    has_warmup: bool = True  # From 1.7 a flag asks for one. Before, a repetition serves.
+    has_units: bool = True  # From 1.8 a time is written `1s`, and iterations `1x`.
 
-    boundary = b'"run_name"'
-    prints_to_stdout = False
+    # A static binary holds the library's flags, and another names a function of the shared library.
+    signs = (b"benchmark_list_tests", b"_ZN9benchmark5State16StartKeepRunningEv")
+    library_signs = signs
+    roles: ClassVar = {
+        r"benchmark::State::(StartKeepRunning|ResumeTiming)\(": Role.START,
+        r"benchmark::State::PauseTiming\(": Role.PAUSE,
+        r"benchmark::State::FinishKeepRunning\(": Role.END,
+    }
+    own = (
+        r"benchmark::(State::((Start|Finish)KeepRunning|(Pause|Resume)Timing)|ChronoClockNow"
+        r"|(Thread|Process)CPUUsage|\(anonymous namespace\)::MakeTime|internal::ThreadTimer::"
+        r"|internal::GetNullLogInstance)|0x\w+ .*/libbenchmark\.so"
+    )
+    not_found = (
+        f"Count a build that is not stripped, and let main() pass on its arguments. {_NO_INLINING}"
+    )
 
-    def refusal(self, name: str) -> str | None:
-        if "min_time" in _settings(name) and not self.takes_iterations:
-            return (
-                "Its iterations follow the clock, since it sets MinTime(). Use Iterations() in "
-                "its place, or Google Benchmark 1.8 or newer, where a flag overrides it."
+    def _setting(self, name: str, default: float = 0) -> float:
+        return float(dict(_SETTING.findall(self.name)).get(name, default))
+
+    @property
+    def _by_hand(self) -> bool:
+        """With UseManualTime() the library does not go by its clock."""
+        return "manual_time" in self.name.split("/")
+
+    def script(self, window: int) -> Script:
+        if not self.is_unique:
+            raise MeasurementError(
+                "The binary has two benchmarks of this name. Give each a name of its own."
             )
-        return None
-
-    def batches(self, names: Sequence[str]) -> Iterator[Sequence[str]]:
-        kinds = defaultdict(list)
-        for name in names:
-            kinds[threads_of(name) > 1, _is_timed_by_hand(name)].append(name)
-        for alike in kinds.values():
-            yield from [alike] if tuple(alike) == self.listed else super().batches(alike)
-
-    def arguments(self, names: Sequence[str], output: Path) -> list[str]:
-        wanted = [f"--benchmark_filter={any_of(map(escaped, names))}"]
-        by_hand = _is_timed_by_hand(names[0])
-        return [
-            *self.given,
-            *(() if tuple(names) == self.listed else wanted),
-            f"--benchmark_min_time={'1x' if self.takes_iterations else '0'}",
-            # The shortest warm-up is one run. A time that is set by hand may stay 0 for ever.
-            f"--benchmark_min_warmup_time={'0' if by_hand else '1e-12'}",
-            f"--benchmark_repetitions={2 if by_hand else 1}",
-            "--benchmark_enable_random_interleaving=false",
+        if self._by_hand and self._setting("min_time") and not self.has_units:
+            raise MeasurementError(
+                "Its iterations follow the times that it sets by hand, up to its MinTime(). Use "
+                "Iterations() in its place, or Google Benchmark 1.8 or newer."
+            )
+        warms_up, seconds = self.has_warmup and not self._by_hand, "s" * self.has_units
+        repetitions = 1 if warms_up or window > 1 else 2
+        threads = int(self._setting("threads", 1))
+        loop = Loop(int(self._setting("iterations", self.fixed or 1)) * threads)
+        if window == 1:
+            loops = [loop] * (warms_up + int(self._setting("repeats", repetitions)))
+            least = ("1x" if self.has_units else "0") if self._by_hand else f"1{seconds}"
+        else:
+            loops = [*[loop] * warms_up, *growing(10, window)]
+            least = f"1e15{seconds}" if self._by_hand else f"1{seconds}"
+        arguments = [
+            f"--benchmark_filter=^{escaped(self.name)}$",
+            f"--benchmark_min_time={f'{self.fixed}x' if self.fixed else least}",
+            *[f"--benchmark_min_warmup_time={int(warms_up)}"] * self.has_warmup,
+            f"--benchmark_repetitions={repetitions}",
             "--benchmark_report_aggregates_only=false",
             "--benchmark_out_format=json",
-            f"--benchmark_out={output}",
+            f"--benchmark_out=/proc/self/fd/{REPORT}",
         ]
+        # Its further repetitions would each run the whole window again.
+        stops = window > 1 and (self._by_hand or self._setting("repeats") > 1)
+        return Script(
+            [*self.given, *arguments], loops, len(loops) - 1, 0, stops, threads, 0, REPORT
+        )
 
-    def timing_arguments(self, names: Sequence[str], output: Path) -> list[str]:
-        """For a native run, whose loops go on until the clock's own cost is small."""
-        seconds = "0.0002s" if self.takes_iterations else "0.0002"
-        return [*self.arguments(names, output), f"--benchmark_min_time={seconds}"]
+    def survey(self) -> Script | None:
+        is_fixed = self.fixed or self._setting("iterations") or self._setting("threads") > 1
+        if is_fixed or (self._by_hand and self._setting("min_time")):
+            return None
+        return replace(self.script(WINDOWS[-1]), growth=10)
 
-    def seconds_per_iteration(self, printed: bytes) -> dict[str, tuple[float, float]]:
-        """Each benchmark's CPU time and wall time, in its last repetition or else their median."""
-        seconds = {}
-        for name, _, records in _reports(printed):
-            runs = [each for each in records if each["run_type"] == "iteration"]
-            runs = runs or [each for each in records if each.get("aggregate_name") == "median"]
-            if runs and not any(run.get("error_occurred") or run.get("skipped") for run in runs):
-                last, unit = runs[-1], _SECONDS[runs[-1]["time_unit"]]
-                seconds[name] = last["cpu_time"] * unit, last["real_time"] * unit
-        return seconds
-
-    def options(self, names: Sequence[str]) -> list[str]:
-        # Threads that each run the loop pause on their own. A single loop counts its helpers too.
-        apart = ["--separate-threads=yes"] if threads_of(names[0]) > 1 else []
-        markers = (START, FINISH, RESUME, PAUSE) if self.may_pause else (START, FINISH)
-        return [*apart, _DROP_SET_UP, *(f"{marker}*" for marker in markers)]
-
-    def read(self, names: Sequence[str], printed: bytes, cuts: Sequence[Cut]) -> Report:
-        report, first = Report(), 0
-        for name, end, records in _reports(printed):
-            last = bisect_right(cuts, end, key=lambda cut: cut.printed)
-            report.outcomes[name] = self._outcome(name, records, cuts[first:last])
-            report.ends[name], first = end, last
-        if _BEGUN in printed:
-            report.running = next((name for name in names if name not in report.outcomes), None)
-        return report
-
-    def doubt(self, costs: Costs) -> str | None:
-        """Pausing reads both the wall clock and the CPU's, which gives away an inlined pause."""
-        wall = {name for name in costs.functions if name.function.endswith("_clock::now()")}
-        others = (callee for caller, callee in costs.calls if caller not in wall)
-        if wall and any(name.function.lstrip("_").startswith(_CPU_CLOCKS) for name in others):
-            return (
+    def review(self, played: Played) -> None:
+        if found := _MESSAGE.search(played.output):
+            message = json.loads(found[2], strict=False)
+            if found[1] == "skip":
+                raise Skipped(message)
+            raise MeasurementError(f"It called SkipWithError: {message}")
+        if played.hidden_pause:
+            raise MeasurementError(
                 "Its timed loop reads the wall clock and the CPU clock, as PauseTiming() does "
-                "where it is inlined or called from a plug-in, so paused work may be in the "
-                f"count. {_NO_INLINING} "
+                f"where it is inlined, so paused work may be in the count. {_NO_INLINING} "
                 "If the code reads those clocks itself, move that out of the loop."
             )
-        return None
 
-    def _outcome(self, name: str, records: Sequence[Record], cuts: Sequence[Cut]) -> Outcome:
-        for record in records:
-            if record.get("error_occurred"):
-                return Failed(f"It called SkipWithError: {record.get('error_message')}")
-            if record.get("skipped"):
-                return Skipped(record.get("skip_message", ""))
-        if not (loops := _loops(cuts)):
-            return Failed(self._why_no_loop())
-        runs = [record for record in records if record["run_type"] == "iteration"]
-        threads, repetitions = records[0]["threads"], records[0]["repetitions"]
-        asked = int(float(_settings(name).get("iterations", 1))) * threads
-        iterations = runs[-1]["iterations"] if runs else asked
-        # A memory manager and a profiler manager each run the loop again after a repetition.
-        again = int(any("allocs_per_iter" in run for run in runs))
-        each, warm = threads + again, 0 if _is_timed_by_hand(name) else threads
-        if "min_warmup_time" in _settings(name):
-            warm = max(len(loops) - each * repetitions, warm)
-        elif iterations == asked and len(loops) == warm + (each + 1) * repetitions:
-            each += 1
-        if len(loops) != (expected := warm + each * repetitions):
-            return Failed(
-                f"Its loop ran {len(loops)} times, where {expected} were asked for: its "
-                "iterations follow the clock, or the library's functions are partly inlined. "
-                f"Give it Iterations(), and let main() pass on its arguments. {_NO_INLINING}"
+    def iterations(self, played: Played) -> int:
+        """KeepRunningBatch() runs more than it is asked to. The report tells of the last loop."""
+        loops = played.script.loops[: played.begun]
+        reported = int([loops[-1].iterations, *_RUN.findall(played.output)][-1])
+        return reported * super().iterations(played) // loops[-1].iterations
+
+
+def _list(listing: Listing) -> list[Harness]:
+    given = listing.search.settings.framework_args
+    # A flag that it cannot read, it quotes. Whether it then fails is up to its main().
+    probe = listing.run(Script([*_LIST, _NOTHING, "--benchmark_min_time=1x"]))
+    has_units, fixed = '"1x"' not in probe.errors, None
+    for word in given:
+        if found := _ITERATIONS.fullmatch(word):
+            fixed = int(found[1])
+        elif _REPLACED.fullmatch(word):
+            listing.search.announce(
+                f"{word} has no effect, since nothing is timed. To count so many iterations, "
+                "use Iterations() or --benchmark_min_time=1000x."
             )
-        counted, first = (
-            [cut for loop in loops[start : start + threads] for cut in loop]
-            for start in (len(loops) - each, 0)
+    if fixed and not has_units:
+        raise SuiteError(
+            f"{listing.name} has a Google Benchmark older than 1.8, which cannot be given a number "
+            "of iterations by a flag. Call Iterations() on the benchmark, or upgrade the library."
         )
-        warmup = repetitions - 1 + bool(warm)
-        return Timed(counted, iterations, warmup, first if warmup else ())
-
-    def _why_no_loop(self) -> str:
-        start = "Its timed loop cannot be found"
-        if not has_section(str(self.binary), ".symtab"):
-            return f"{start}: {self.binary.name} is stripped. Count a build that is not stripped."
-        return (
-            f"{start}: it left the loop early, or StartKeepRunning() and FinishKeepRunning() are "
-            f"inlined. {_NO_INLINING}"
-        )
+    given = tuple(word for word in given if not _REPLACED.fullmatch(word))
+    # What it prints when nothing is listed comes from its own main().
+    own = listing.lines(*given, *_LIST, _NOTHING)
+    names = Counter(line for line in listing.lines(*given, *_LIST) if line not in own)
+    has_warmup = listing.holds(b"benchmark_min_warmup_time")
+    return [
+        GoogleBenchmark(listing.binary, name, given, count == 1, fixed, has_warmup, has_units)
+        for name, count in names.items()
+    ]
 
 
-def _settings(name: str) -> dict[str, str]:
-    return dict(_SETTING.findall(name))
-
-
-def threads_of(name: str) -> int:
-    """An argument may be named `threads` too, which only costs a run of its own."""
-    return int(float(_settings(name).get("threads", 1)))
-
-
-def _is_timed_by_hand(name: str) -> bool:
-    return "manual_time" in name.split("/")
-
-
-def _reports(printed: bytes) -> Iterator[tuple[str, int, list[Record]]]:
-    """Each benchmark's name, where its records begin, and the records. The JSON may be cut off."""
-    records = (
-        (found.start(), json.loads(os.fsdecode(found[0]), strict=False))
-        for found in _RECORD.finditer(printed, max(printed.find(_BEGUN), 0))
-    )
-    own = (each for each in records if each[1].get("aggregate_name") not in ("BigO", "RMS"))
-    for name, group in groupby(own, lambda each: each[1]["run_name"]):
-        starts, grouped = zip(*group, strict=True)
-        yield name, starts[0], list(grouped)
-
-
-def _loops(cuts: Sequence[Cut]) -> list[Loop]:
-    """The loops that were finished, each with the cuts that end a stretch of its timed work."""
-    finished: list[Loop] = []
-    running: dict[int, Loop] = {}
-    paused: set[int] = set()
-    for cut in cuts:
-        if cut.thread in running and cut.thread not in paused:
-            running[cut.thread].append(cut)
-        if cut.trigger.startswith(START):
-            running[cut.thread] = []
-            paused.discard(cut.thread)
-        elif cut.trigger.startswith(RESUME):
-            paused.discard(cut.thread)
-        elif cut.trigger.startswith(PAUSE):
-            paused.add(cut.thread)
-        elif cut.trigger.startswith(FINISH) and cut.thread in running:
-            finished.append(running.pop(cut.thread))
-    return finished
+FRAMEWORK = built_framework("Google Benchmark", GoogleBenchmark, _list)

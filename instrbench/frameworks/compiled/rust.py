@@ -1,188 +1,190 @@
-"""Which cuts of a criterion or libtest binary are the timed routine of which benchmark.
+"""Rust's frameworks: criterion with CodSpeed's fork of it, libtest's `#[bench]`, and divan."""
 
-Without `--bench`, both print a benchmark's name, run its routine once between two readings of the
-clock, and print how that went.
-"""
-
-import os
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
+from instrbench.errors import MeasurementError
+from instrbench.frameworks.compiled.finding import Listing
 from instrbench.frameworks.compiled.harness import (
-    Failed,
+    AGES,
+    WINDOWS,
     Harness,
-    Outcome,
-    Report,
-    Skipped,
-    Timed,
-    any_of,
+    Loop,
+    Played,
+    Role,
+    Script,
+    clock_was_read,
     escaped,
+    growing,
 )
-from instrbench.frameworks.compiled.recording import Cut
-from instrbench.results.costs import Costs
+from instrbench.measure.benchmark import Skipped
 
-
-def _spellings(option: str, method: str, *types: str) -> tuple[str, ...]:
-    """As Valgrind writes a method's name under each of Rust's two mangling schemes."""
-    return tuple(f"{option}={owner}::{method}" for each in types for owner in (each, f"<{each}>"))
-
-
-# No optimiser can inline the C library, so the readings are counted there.
-READING, READ = "--dump-before=clock_gettime", "--dump-after=clock_gettime"
-# Where these are functions, the work inside them is cut off too.
-_INSTANT, _TIMESPEC = "std::time::Instant", "std::sys::pal::unix::time::Timespec"
-_ELAPSED = _spellings("--dump-before", "elapsed", _INSTANT)
-_ENTERED = (*_ELAPSED, *_spellings("--dump-before", "now", _TIMESPEC))
-_LEFT = _spellings("--dump-after", "now", _INSTANT, _TIMESPEC)
-# Only criterion calls these, so between them the routine is free to read the clock.
-_WALL_TIME = "<criterion::measurement::WallTime as criterion::measurement::Measurement>"
-_START, _END = f"--dump-after={_WALL_TIME}::start", f"--dump-before={_WALL_TIME}::end"
-
-# <std::sys::sync::once::futex::Once>::call      once_cell::imp::OnceCell<T>::initialize
-_ONCE = re.compile(r"\bOnce>?::call|\bOnce(?:Cell|Lock)\b.*::initialize")
-_NOTABLE_SHARE = 0.05
+# sort/1000: benchmark      sort/1000: bench
+_LISTED = re.compile(r"(.+): bench(?:mark)?")
 # a very long name...      a very long name... #2
 _SHORTENED = re.compile(r"(.*?)(\.\.\.)?( #\d+)?", re.DOTALL)
+# test slow ... ignored, too slow
+_IGNORED = re.compile(r"^test .* \.\.\. ignored(?:, (.*))?$", re.MULTILINE)
+_STEP = 20  # iterations in each loop of a survey, where loops continue one another
+_STEPS = WINDOWS[-1] // _STEP
 
 
 @dataclass(frozen=True)
-class _Span:
-    """From where a name was printed to where the next was."""
+class RustHarness(Harness):
+    near = False
+    # <std::time::Instant>::now      std::sys::pal::unix::time::Timespec::now
+    own = (
+        r"<?std::(time::Instant>?::(now|elapsed)|sys::\S*(Timespec|Instant)>?::now) "
+        r"|<\w+::measurement::WallTime as "
+    )
 
-    name: str
-    start: int
-    text: bytes
+    @classmethod
+    def listed(cls, listing: Listing, given: tuple[str, ...]) -> Sequence[Harness]:
+        return [cls(listing.binary, name, given) for name in _names(listing, *given)]
 
-
-class _RustHarness(Harness):
-    prints_to_stdout = True
-
-    def options(self, names: Sequence[str]) -> list[str]:
-        """Callgrind loses one of two equal patterns, so those for leaving start with a `?`."""
-        leaving = (marker.partition("=")[2] for marker in (READ, *_LEFT, _START))
-        return [
-            *(f"{marker}*" for marker in (READING, *_ENTERED, _END)),
-            *(f"--dump-after=?{function[1:]}*" for function in leaving),
-        ]
-
-    def warnings(self, costs: Costs) -> list[str]:
-        once = [
-            c.inclusive[0] for name, c in costs.functions.items() if _ONCE.search(name.function)
-        ]
-        if not once or max(once) < _NOTABLE_SHARE * costs.total:
-            return []
-        return [
-            f"{max(once) / costs.total:.0%} of the count sets up a lazy value, which later runs "
-            "would not. The routine runs once, without a warm-up: call it once before `iter`."
-        ]
+    def _ignored(self) -> list[str]:
+        return [word for word in self.given if word in ("--ignored", "--include-ignored")]
 
 
 @dataclass(frozen=True)
-class Criterion(_RustHarness):
-    listed: tuple[str, ...]  # A filter may run more of them than were asked for.
+class Criterion(RustHarness):
+    """Its warm-up doubles the iterations until they take long. Slow samples then have one each."""
 
-    boundary = b"Success\n"
+    pattern: str = ""  # for its filter
+    place: int | None = None  # among the benchmarks that the pattern matches, if there are several
+    outer: int = 1  # the readings at each end of `iter`, around those of the measurement
 
-    def arguments(self, names: Sequence[str], output: Path) -> list[str]:
-        return [any_of(map(_pattern_of_title, names))]
+    signs = (b"CRITERION_HOME",)
+    roles: ClassVar = {
+        r"<?\w*criterion\w*::bencher::\w*Bencher.*::(__codspeed_root_frame__)?iter": Role.AROUND,
+        r"<\w+::measurement::WallTime as .*>::start": Role.START,
+        r"<\w+::measurement::WallTime as .*>::end": Role.PAUSE,
+    }
+    not_found = (
+        "Call `iter`, with the default measurement. In `iter_custom`, use `Instant::now()` and "
+        "`elapsed()`."
+    )
 
-    def read(self, names: Sequence[str], printed: bytes, cuts: Sequence[Cut]) -> Report:
-        report = Report()
-        for span in _spans(printed, "Testing {}\n", self.listed):
-            if self.boundary not in span.text:
-                report.running = span.name
-                continue
-            # The routine may print the word too.
-            report.ends[span.name] = end = span.start + span.text.rindex(self.boundary)
-            report.outcomes[span.name] = _criterion_routine(_between(cuts, span.start, end))
-        return report
+    @classmethod
+    def listed(cls, listing: Listing, given: tuple[str, ...]) -> Sequence[Harness]:
+        """criterion matches whole names, but shortens long ones and numbers equal ones."""
+        outer = 2 if listing.holds(b"instrument_hooks_init") else 1  # CodSpeed's, from version 4
+        parts = filter(None, map(_SHORTENED.fullmatch, _names(listing, *given)))
+        titles = {each[0]: each.groups() for each in parts}
+        alike = Counter(start for start, _, _ in titles.values())
+        found = []
+        for name, (start, dots, number) in titles.items():
+            pattern = f"^{escaped(start)}" + (".*" if dots else f"({number})?$" if number else "$")
+            is_alone = not dots and alike[start] == 1
+            matched = [name] if is_alone else _names(listing, pattern)
+            place = matched.index(name) if len(matched) > 1 and name in matched else None
+            found.append(cls(listing.binary, name, (), pattern, place, outer))
+        return found
+
+    def script(self, window: int) -> Script:
+        if self.place is not None:  # Without `--bench` each runs once, so the others take no time.
+            loops = [Loop(1, skip=self.outer)] * (self.place + 1)
+            return Script([self.pattern], loops, counted=self.place, first=self.place)
+        loops = growing(2, window, too_short=-AGES, skip=self.outer) * (2 if window == 1 else 1)
+        arguments = ["--bench", "--noplot", "--warm-up-time=100000", self.pattern]
+        return Script(arguments, loops, counted=len(loops) - 1, stops=True)
+
+    def survey(self) -> Script | None:
+        script = replace(self.script(WINDOWS[-1]), growth=2)
+        return script if self.place is None else None
+
+    def review(self, played: Played) -> None:
+        readings, expected = played.loop_readings[played.script.first], 2 * self.outer + 2
+        if not played.marked and readings > expected:
+            raise clock_was_read(
+                readings,
+                expected,
+                "Only `iter` and `iter_batched` allow the clock, in a build without LTO: "
+                '--framework-args "--config profile.bench.lto=false".',
+            )
+        is_sampling = ": Collecting " in played.output + played.errors
+        is_meant_to = played.script.loops[-1].iterations == 1
+        is_timed = played.marked or readings == expected
+        if self.place is None and is_timed and played.ended > 1 and is_sampling != is_meant_to:
+            raise MeasurementError(
+                "Its warm-up went by the true clock, so its iterations are not known. Remove its "
+                "`warm_up_time`, or keep the clock out of its executor."
+            )
+
+    def has_left_early(self, played: Played) -> bool:
+        if self.place is None:
+            return super().has_left_early(played)
+        return played.output.count("Success\n") <= self.place
 
 
 @dataclass(frozen=True)
-class Libtest(_RustHarness):
-    given: tuple[str, ...]  # the user's arguments
+class Libtest(RustHarness):
+    """It times one iteration, and then makes 50 samples of as many as fit in a millisecond."""
 
-    boundary = b" ... "
+    signs = (b"RUST_TEST_THREADS",)
+    unmarked = Role.EITHER
+    not_found = "Call `iter`."
 
-    def arguments(self, names: Sequence[str], output: Path) -> list[str]:
-        ignored = [word for word in self.given if word in ("--ignored", "--include-ignored")]
-        return [*ignored, "--test-threads=1", "--exact", *names]
+    def _arguments(self) -> list[str]:
+        return [*self._ignored(), "--test-threads=1", "--nocapture", "--exact", self.name]
 
-    def read(self, names: Sequence[str], printed: bytes, cuts: Sequence[Cut]) -> Report:
-        report = Report()
-        for span in _spans(printed, "\ntest {} ... ", names):
-            # ok      FAILED      ignored, too slow
-            if not (verdict := re.search(rb"(ok|FAILED|ignored)(?:, (.*))?$", span.text, re.M)):
-                report.running = span.name
-                continue
-            report.ends[span.name] = end = span.start + verdict.start()
-            if verdict[1] == b"ok":
-                outcome = _between_readings(_between(cuts, span.start, end), 2)
-            elif verdict[1] == b"ignored":
-                outcome = Skipped(os.fsdecode(verdict[2] or b"it is marked #[ignore]"))
-            else:
-                outcome = Failed(f"It panicked. {_panic_message(printed, span.name)}".strip())
-            report.outcomes[span.name] = outcome
-        return report
+    def script(self, window: int) -> Script:
+        # It also reads the clock when it starts, and before its samples.
+        loops = [Loop(1, 10**6 // window, skip=1), Loop(window, skip=1)]
+        return Script(["--bench", *self._arguments()], loops, counted=1, stops=True)
 
+    def survey(self) -> Script:
+        script = self.script(_STEP)
+        loops = [*script.loops, *[Loop(_STEP)] * (_STEPS - 1)]
+        return replace(script, loops=loops, growth=1)
 
-def _pattern_of_title(title: str) -> str:
-    """criterion matches whole names, but prints long ones shortened, and equal ones numbered."""
-    found = _SHORTENED.fullmatch(title)
-    assert found is not None
-    return escaped(found[1]) + (".*" if found[2] else f"({found[3]})?" if found[3] else "")
+    def rehearsal(self, window: int) -> tuple[Script, int]:
+        return Script(self._arguments(), [Loop(1, skip=1)]), 4
+
+    def review(self, played: Played) -> None:
+        if found := _IGNORED.search(played.output):
+            raise Skipped(found[1] or "it is marked #[ignore]")
 
 
-def _spans(printed: bytes, heading: str, names: Sequence[str]) -> Iterator[_Span]:
-    headings = {os.fsencode(heading.format(name)): name for name in names}
-    found = list(re.finditer(b"|".join(map(re.escape, headings)), printed))
-    ends = [each.start() for each in found[1:]] + [len(printed)]
-    for each, end in zip(found, ends, strict=False):
-        yield _Span(headings[each[0]], each.end(), printed[each.end() : end])
+@dataclass(frozen=True)
+class Divan(RustHarness):
+    """Its flags fix the iterations. It calibrates the clock once, before the first sample."""
+
+    signs = (b"DIVAN_SAMPLE_COUNT",)
+    roles: ClassVar = {r"<?std::\S*::Once>?::call": Role.IGNORED}
+    unmarked = Role.EITHER
+    not_found = "Call `bench` on its Bencher."
+
+    @classmethod
+    def listed(cls, listing: Listing, given: tuple[str, ...]) -> Sequence[Harness]:
+        names = _names(listing, *given, "--format=terse")
+        return [cls(listing.binary, name, given) for name in names]
+
+    def _samples(self, count: int, size: int) -> Script:
+        arguments = [
+            *("--bench", *self._ignored(), "--exact", self.name),
+            *(f"--sample-count={count}", f"--sample-size={size}", "--threads=1", "--timer=os"),
+            *("--min-time=0", "--max-time=1e12", "--skip-ext-time=true"),
+        ]
+        return Script(arguments, [Loop(size)] * count, counted=count - 1)
+
+    def script(self, window: int) -> Script:
+        return replace(self._samples(2, window), stops=True)
+
+    def survey(self) -> Script:
+        return replace(self._samples(_STEPS + 1, _STEP), growth=1)
+
+    def rehearsal(self, window: int) -> tuple[Script, int]:
+        return self._samples(2, window), 4
 
 
-def _between(cuts: Sequence[Cut], start: int, end: int) -> Sequence[Cut]:
-    first = bisect_left(cuts, start, key=lambda cut: cut.printed)
-    return cuts[first : bisect_right(cuts, end, key=lambda cut: cut.printed)]
+def _names(listing: Listing, *arguments: str) -> list[str]:
+    lines = listing.lines(*arguments, "--list", "--bench")  # Else criterion 0.3 runs them.
+    return [found[1] for line in lines if (found := _LISTED.fullmatch(line))]
 
 
-def _places(cuts: Sequence[Cut], markers: str | tuple[str, ...]) -> list[int]:
-    return [place for place, cut in enumerate(cuts) if cut.trigger.startswith(markers)]
-
-
-def _criterion_routine(cuts: Sequence[Cut]) -> Outcome:
-    """criterion reads the clock around `iter` as a whole, and again around the routine."""
-    starts, ends = _places(cuts, _START), _places(cuts, _END)
-    if len(starts) == len(ends) == 1:
-        return Timed(cuts[starts[0] + 1 : ends[0] + 1])
-    return _between_readings(cuts, 4)
-
-
-def _between_readings(cuts: Sequence[Cut], expected: int) -> Outcome:
-    """The work between the middle two of the readings, if these are the harness's own."""
-    before, after = _places(cuts, READING), _places(cuts, READ)
-    if len(after) < expected or len(before) != len(after):
-        return Failed(
-            "Its routine is not timed with the clock, so it cannot be found. Call `iter`, with "
-            "the default measurement; in `iter_custom`, use `Instant::now()` and `elapsed()`."
-        )
-    start, end = after[expected // 2 - 1], before[expected // 2]
-    if len(after) > expected or _places(cuts[:start], _ELAPSED):
-        return Failed(
-            f"It read the clock {len(after):,} times, where its harness does so {expected} times, "
-            "so the routine's start and end are not certain. Call `iter` once, and keep the clock "
-            "out of the benchmark. Only criterion's `iter` and `iter_batched` allow it, in a "
-            'build without LTO: --framework-args "--config profile.bench.lto=false".'
-        )
-    start += max(_places(cuts[start:end], _LEFT), default=0)
-    end = start + min(_places(cuts[start:end], _ENTERED), default=end - start)
-    return Timed(cuts[start + 1 : end + 1])
-
-
-def _panic_message(printed: bytes, name: str) -> str:
-    section = os.fsdecode(printed).partition(f"\n---- {name} stdout ----\n")[2]
-    lines = re.split(r"\n---- |\nfailures:\n", section)[0].strip().splitlines()
-    return "\n  ".join(line[:300] for line in lines[-12:] if "RUST_BACKTRACE" not in line)
+# criterion and divan hold libtest's sign too where they are built as tests.
+HARNESSES: Sequence[type[RustHarness]] = (Criterion, Divan, Libtest)

@@ -1,4 +1,4 @@
-"""ClockReading the record that the tracker leaves for each process. worker/memory/ writes it."""
+"""Reading the record that the tracker leaves for each process. worker/memory/ writes it."""
 
 import os
 import struct
@@ -15,7 +15,6 @@ _ENTRY = struct.Struct("2HI")  # its kind, and the sizes of its value and its ke
 _FRAME = struct.Struct("2I3Q")
 _SCOPE = struct.Struct("5q")
 _TALLY = struct.Struct("7q")
-_READING = struct.Struct("qiI")
 
 
 class Flag(IntFlag):
@@ -32,7 +31,6 @@ class _Kind(IntEnum):
     STACK = 5
     SCOPE = 6
     TALLY = 7
-    READING = 8
 
 
 class NativeFrame(NamedTuple):
@@ -69,21 +67,12 @@ class Scope(NamedTuple):
     tallies: list[Tally]
 
 
-class ClockReading(NamedTuple):
-    """A reading of the clock, in a benchmark binary."""
-
-    printed: int  # how many bytes the binary had printed
-    thread: int
-    stack: Stack
-
-
 @dataclass(frozen=True)
 class Record:
     pid: int
     program: str
     flags: Flag
     scopes: dict[str, Scope]
-    readings: list[ClockReading]
 
 
 def read_records(folder: Path) -> list[Record]:
@@ -113,11 +102,7 @@ def _read(path: Path) -> Record | None:
         for at, (_, name) in entries[_Kind.SCOPE].items()
     }
     program = b"".join(key for _, key in entries[_Kind.PROGRAM].values())
-    read = (_READING.unpack(value) for value, _ in entries[_Kind.READING].values())
-    readings = [
-        ClockReading(printed, thread, stacks.get(stack, ())) for printed, thread, stack in read
-    ]
-    return Record(pid, os.fsdecode(program), Flag(flags), scopes, readings)
+    return Record(pid, os.fsdecode(program), Flag(flags), scopes)
 
 
 _Entries = defaultdict[int, dict[int, tuple[bytes, bytes]]]

@@ -26,7 +26,7 @@
 typedef uint32_t entry_id; /* Where an entry's value lies in the record. 0 is none. */
 
 enum kind {
-    PROGRAM = 1, OBJECT, FRAME, PYTHON_FRAME, STACK, SCOPE, TALLY, READING,
+    PROGRAM = 1, OBJECT, FRAME, PYTHON_FRAME, STACK, SCOPE, TALLY,
     PLACE, STEP, LOADED, CODE, /* These are only for the tracker itself. */
 };
 enum flag { OWN_MALLOC = 1, RACED = 2, FULL = 4 };

@@ -157,6 +157,46 @@ static void fills(State &state)
 }
 BENCHMARK(fills);
 
+// Input 0 is cheap. Every fiftieth iteration of `flushes` is not.
+static void in_turn(State &state)
+{
+    long i = 0;
+    for (auto _ : state)
+        spin(i++ % 2 ? 900 : 100);
+}
+BENCHMARK(in_turn);
+BENCHMARK(in_turn)->Iterations(4);
+
+static void flushes(State &state)
+{
+    static long i;
+    for (auto _ : state)
+        spin(++i % 50 ? 100 : 45100);
+}
+BENCHMARK(flushes);
+
+static void exits(State &state)
+{
+    for (auto _ : state)
+        exit(0);
+}
+BENCHMARK(exits);
+
+static void forks_astray(State &state)
+{
+    fork();
+    for (auto _ : state)
+        spin(1500);
+}
+BENCHMARK(forks_astray);
+
+static void allocates(State &state)
+{
+    for (auto _ : state)
+        benchmark::DoNotOptimize(malloc(40));
+}
+BENCHMARK(allocates);
+
 static void hangs(State &state)
 {
     for (auto _ : state)

@@ -113,8 +113,8 @@ def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     errors = {name: stats.error for name, stats in counted[0].items() if stats.error}
     assert "on purpose" in errors.pop("spin/by_criterion:panics")
     assert "on purpose" in errors.pop("spin/by_libtest:panics")
-    assert "read the clock 4 times" in errors.pop("clock")
-    assert "not timed with the clock" in errors.pop("custom without a clock")
+    assert "read the clock 6 times, where its framework does so 4" in errors.pop("clock")
+    assert "Its timed loop cannot be found" in errors.pop("custom without a clock")
     assert errors == {}
 
 
@@ -123,13 +123,20 @@ def test_what_is_left_out_is_said(counted):
     artifact, done = counted
     assert not {"ignored", "is_no_benchmark"} & set(artifact)
     assert "Skipped ignored: " in done.stderr
-    assert "neither criterion nor libtest: spin/by_hand" in done.stderr
+    assert "divan and libtest: spin/by_hand" in done.stderr
 
 
 @pytest.mark.extra
-def test_a_lazy_value_in_the_routine_gets_a_warning(counted):
-    (warning,) = counted[0]["lazy"].warnings
-    assert "call it once before `iter`" in warning
+def test_a_lazy_value_is_in_the_first_run_alone(counted):
+    assert counted[0]["lazy"].counts() < 50
+    assert 18000 < counted[0]["lazy"].first_run < 18500
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize(("name", "number"), [("in turn", 1024), ("inputs_in_turn", 1000)])
+def test_iterations_that_differ_are_counted_in_a_window(counted, name, number):
+    assert counted[0][name].number_per_run == number
+    assert 1000 < counted[0][name].counts() / number < 1030
 
 
 @pytest.mark.extra
@@ -140,6 +147,8 @@ def test_the_example_has_lines_and_its_results_no_paths(counted, workspace):
     assert any(file.endswith("words/src/lib.rs") for file in large.source_text)
     assert str(workspace) not in repr(large.definition)
     assert large.environment.compiler.startswith("rustc 1.")
+    assert large.definition.flags == ("-Ccodegen-units=1",)
+    assert [warning.code for warning in large.warnings] == ["unoptimised"]
 
 
 @pytest.mark.extra

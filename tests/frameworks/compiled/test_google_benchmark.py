@@ -8,12 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import run_here
+from support import load_suite, run_here
 
-from instrbench.frameworks.compiled import google_finding
-from instrbench.frameworks.compiled.google_benchmark import GoogleBenchmark
-from instrbench.frameworks.compiled.recording import Cut
+from instrbench.frameworks.compiled.counting import differs
+from instrbench.frameworks.compiled.google_benchmark import FRAMEWORK
+from instrbench.measure.benchmark import RunOptions
 from instrbench.results.artifact import Artifact
+from instrbench.results.definition import Plan
 from instrbench.results.reader import read_profile
 
 HERE = Path(__file__).parent
@@ -37,6 +38,11 @@ KNOWN = {
     "reads_the_clock/manual_time": (50000, 1),
     "helper_thread": (150000, 1),
     "child_process": (250000, 1),
+    "plain/700/min_time:0.300": (700, 1),
+    "in_turn": (500, 1000),
+    "in_turn/iterations:4": (500, 4),
+    "flushes": (1000, 1000),
+    "forks_astray": (1500, 1),
 }
 
 
@@ -99,19 +105,37 @@ def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     assert "no input" in artifact["skipped_before"].error
     assert "bad input" in artifact["skipped_inside"].error
     assert "two benchmarks of this name" in artifact["twice/1"].error
+    assert "left its timed loop early" in artifact["exits"].error
     assert "Loading the data" not in artifact
 
 
 def test_what_depends_on_the_version(counted):
     artifact, done, folder = counted
-    timed = artifact["plain/700/min_time:0.300"]
+    given = "-k", "in_turn", "--framework-args=--benchmark_min_time=6x --benchmark_repetitions=9"
     if has_iterations_flag(folder):
-        assert is_known_cost(timed, 700)
+        fixed, asked = count(folder, *given)
+        assert {stats.number_per_run for stats in fixed.values()} == {6, 4}
+        assert is_known_cost(fixed["in_turn"], 500)
+        assert "--benchmark_repetitions=9 has no effect" in asked.stderr
         assert "left_out" not in artifact
         assert "Skipped left_out: no such CPU" in done.stderr
     else:
-        assert "follow the clock" in timed.error
-        assert "Iterations()" in timed.error
+        assert "older than 1.8" in run_here(folder, "run", "build", *given).stderr
+
+
+def test_a_count_does_not_depend_on_the_selection(counted):
+    artifact, _, folder = counted
+    alone = count(folder, "-k", "allocates")[0]["allocates"]
+    assert alone.counts() == artifact["allocates"].counts()
+
+
+def test_the_other_sides_plan_is_followed(system):
+    (plain,) = (each for each in load_suite(system / "build") if each.name == "plain/500")
+    plan = Plan(window=100, first_run=True, warmup=1)
+    stats = plain.target.count(plain, RunOptions(plans={plain.name: plan}))[plain.name]
+    assert (stats.plan, stats.number_per_run) == (plan, 100)
+    assert is_known_cost(stats, 500)
+    assert stats.first_run == pytest.approx(1011, abs=10)
 
 
 def test_a_first_run_is_shown_where_it_does_far_more(counted):
@@ -129,10 +153,9 @@ def test_the_turns_of_a_rep_prefix_are_known(counted):
 def test_a_kept_profile_stands_alone(counted):
     artifact, _, folder = counted
     kept = read_profile(folder / "profiles/callgrind.out.plain_5000")
-    assert kept.total == artifact["plain/5000"].counts()
-    assert [name.function for name, cost in kept.functions.items() if cost.self[0]] == [
-        "plain(benchmark::State&)"
-    ]
+    (own,) = (cost for name, cost in kept.functions.items() if name.function.startswith("plain"))
+    assert own.self[0] == artifact["plain/5000"].counts() == 10011
+    assert kept.total < 10011 + 500  # with the readings of the clock
 
 
 def test_a_selection_with_simulation_repeats_and_a_memory_manager(system):
@@ -179,14 +202,16 @@ def test_a_pause_in_a_library_of_its_own_is_seen(system, tmp_path):
     ):
         command = ["g++", "-xc++", "-", *flags]
         subprocess.run(command, input=start + text, text=True, cwd=tmp_path, check=True)
-    assert is_known_cost(count(tmp_path)[0]["loop"], 5000)
+    stats = count(tmp_path)[0]["loop"]
+    assert is_known_cost(stats, 5000)
+    assert [warning.code for warning in stats.warnings] == ["unoptimised"]
 
 
 def test_only_its_binaries_are_recognised(system, tmp_path):
     shutil.copy("/bin/true", tmp_path)
     shutil.copy(HERE / "loops.cc", tmp_path)
-    assert google_finding.files(tmp_path) == []
-    assert google_finding.files(system) == [system / "build/loops"]
+    assert FRAMEWORK.files(tmp_path) == []
+    assert FRAMEWORK.files(system) == [system / "build/loops"]
     done = run_here(tmp_path, "run", "loops.cc", "--framework=google-benchmark")
     assert "loops.cc is not a binary. Build" in done.stderr
 
@@ -197,21 +222,17 @@ def test_a_binary_that_cannot_list_says_why(system):
     assert "Could not compile benchmark re" in done.stderr
 
 
-REPORT = b"""  "benchmarks": [
-    {
-      "run_name": "a", "run_type": "iteration", "repetitions": 1, "threads": 1, "iterations": 90
-    }"""
-LOOP = (
-    "--dump-after=benchmark::State::StartKeepRunning()",
-    "--dump-before=benchmark::State::FinishKeepRunning()",
-)
-
-
 @pytest.mark.parametrize(
-    ("triggers", "cause"),
-    [((), "true is stripped"), (LOOP[:1] * 2, "true is stripped"), (LOOP * 3, "follow the clock")],
+    ("alone", "loops", "expected"),
+    [
+        (526, [(10, 5026), (100, 50026), (1000, 500026)], False),
+        (526, [(10, 5026), (100, 50076), (1000, 500026)], False),  # One iteration met a cold path.
+        (526, [(20, 10026)] * 50, False),
+        (28, [(10, 246), (100, 2226), (1000, 22026)], True),  # 2 and 42 blocks in turn
+        (526, [(10, 5026), (100, 50026), (1000, 550026)], True),
+        (526, [(10, 1026), (100, 5526)], True),  # Only the first is expensive.
+        (526, [], False),
+    ],
 )
-def test_cuts_that_do_not_fit_the_report_give_no_number(triggers, cause):
-    cuts = [Cut(number, trigger, 0, 10) for number, trigger in enumerate(triggers)]
-    harness = GoogleBenchmark(Path("/bin/true"), (), ("a",), takes_iterations=True)
-    assert cause in harness.read(["a"], REPORT, cuts).outcomes["a"].reason
+def test_whether_iterations_differ(alone, loops, expected):
+    assert differs(alone, loops, tolerance=2) is expected

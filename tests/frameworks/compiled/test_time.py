@@ -79,4 +79,4 @@ def test_libtest(folder, monkeypatch):
     (folder / "src" / "lib.rs").write_text(LIBTEST)
     rows = timed(folder)
     assert rows["long"]["time"]["median"] == pytest.approx(100e-6)
-    assert "too short" in rows["short"]["not_timed"] and "time" not in rows["short"]
+    assert rows["short"]["time"]["median"] == pytest.approx(1e-6)

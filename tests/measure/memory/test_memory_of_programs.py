@@ -179,7 +179,7 @@ def test_google_benchmark(tmp_path):
         "plain/3000/iterations:5": (5, 15_000, 3000, 0),
         "paused/iterations:3/threads:1": (3, 3 * 70, 70, 0),
         "paused/iterations:3/threads:2": (6, 6 * 70, 70, 0),
-        "replaces": (1, 500, 500, 0),
+        "replaces": (1000, 500_000, 500, 0),  # Its first blocks cost more than later ones.
         "idle": (0, 0, 0, 0),
         "leaks/iterations:4": (4, 32, 32, 32),
     }
@@ -198,7 +198,7 @@ def test_cargo(tmp_path, monkeypatch):
     counted = {name: s.memory for name, s in Artifact.load(tmp_path / "out.json").items()}
     assert {name: figures(memory) for name, memory in counted.items()} == {
         "small": (1, 100, 100, 0),
-        "leaks": (1, 64, 64, 64),
+        "leaks": (1000, 64_000, 64_000, 64_000),  # What a block costs varies as the heap grows.
     }
     [function] = counted["leaks"].functions
     assert (function.function, function.file) == ("heap::buffer", "benches/heap.rs")

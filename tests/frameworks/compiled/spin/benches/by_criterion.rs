@@ -40,6 +40,10 @@ fn routines(c: &mut Criterion) {
         static ONCE: Once = Once::new();
         b.iter(|| ONCE.call_once(|| spin(9000)))
     });
+    c.bench_function("in turn", |b| {
+        let mut inputs = [100, 900].into_iter().cycle();
+        b.iter(|| spin(inputs.next().unwrap()))
+    });
     for turns in [900, 1000] {
         c.bench_function(&format!("{}{turns}", "long".repeat(30)), |b| b.iter(|| spin(turns)));
     }

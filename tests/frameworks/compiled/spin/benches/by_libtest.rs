@@ -16,6 +16,12 @@ fn ignored(b: &mut Bencher) {
 }
 
 #[bench]
+fn inputs_in_turn(b: &mut Bencher) {
+    let mut inputs = [100, 900].into_iter().cycle();
+    b.iter(|| spin(inputs.next().unwrap()))
+}
+
+#[bench]
 fn panics(b: &mut Bencher) {
     b.iter(|| panic!("on purpose"))
 }

@@ -1,0 +1,424 @@
+/* Preloaded into a benchmark binary of another framework, this runs one benchmark in each process.
+ *
+ * Every framework reads the clock at both ends of its timed loop, and chooses the iterations from
+ * what it reads. So this library answers those readings from a script, which fixes the iterations,
+ * and counts, times or tracks what runs between them. All other readings get the true time.
+ * frameworks/compiled/running.py writes the script, and harness.py explains its fields. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <time.h>
+#include <unistd.h>
+#include <unwind.h>
+
+static int (*true_clock)(clockid_t, struct timespec *);
+#define clock_gettime true_clock
+#include "clock.h"
+#undef clock_gettime
+#include "instrbench_requests.h"
+#include "jobs.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define TOGGLE_COUNTING() instrbench_request(0x43540002, 0) /* for this thread */
+#define SECOND 1000000000LL
+#define AGES (1000000 * SECOND) /* A loop that takes so long is any framework's last. */
+
+enum role { OTHER, START, PAUSE, END, EITHER, AROUND, IGNORED };
+enum { NEAR_WORDS = 128, NEAR_FRAMES = 3, MOST_FRAMES = 48, MOST_ARGUMENTS = 256 };
+enum { UNTIMED_SHARE = 50, MOST_WAITS = 80 };
+
+/* A file that this process shares with instrbench. The arguments follow the loops. */
+static struct script {
+    int64_t length, first, counted, stops, threads, unmarked, near, tick, budget, growth, output;
+    int64_t begun, ended, readings, marked, hidden_pause;
+    struct instrbench_times times;
+    struct loop {
+        int64_t elapsed, skip, blocks, readings;
+    } loops[];
+} *script;
+static const struct instrbench_job *job;
+
+static struct mark {
+    uintptr_t role, start, size;
+} marks[1 << 14];
+static int mark_count;
+static uintptr_t lowest = UINTPTR_MAX, highest;
+
+static struct loop beyond = {.elapsed = AGES}, *loop = &beyond;
+static int in_loop, finished_threads, running_threads, survey_is_over, is_counting, forked;
+static THREAD_LOCAL int running; /* The role that has started its clock, if that runs. */
+static THREAD_LOCAL int has_finished, is_busy;
+static THREAD_LOCAL int64_t true_time; /* of the reading that was looked at last */
+
+static const struct mark *mark_at(uintptr_t address)
+{
+    for (int i = 0; lowest <= address && address < highest && i < mark_count; i++)
+        if (address - marks[i].start < marks[i].size)
+            return &marks[i];
+    return NULL;
+}
+
+/* Unwinding is slow, and most readings can be dismissed by a glance at the top of the stack. */
+static int may_be_marked(const uintptr_t *stack)
+{
+    for (int i = 0; i < NEAR_WORDS; i++) {
+        const struct mark *mark = mark_at((stack[i] << 16 >> 16) - 1); /* Arm signs addresses. */
+        if (mark && mark->role != AROUND)
+            return 1;
+    }
+    return 0;
+}
+
+struct reader {
+    enum role role;
+    const struct mark *around;
+    uintptr_t site; /* A digest of the calls that lead from that function to the clock. */
+    int depth;
+};
+
+static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *state)
+{
+    struct reader *reader = state;
+    const struct mark *mark = mark_at(_Unwind_GetIP(frame) - 1);
+    reader->site = 31 * reader->site + _Unwind_GetIP(frame);
+    if (mark && mark->role == AROUND)
+        reader->around = mark;
+    else if (mark && (mark->role != EITHER || (!reader->role && reader->depth <= NEAR_FRAMES)))
+        reader->role = mark->role;
+    return reader->around || ++reader->depth == MOST_FRAMES ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+static int is_weighed(void)
+{
+    return !job->timed && script->threads == 1 && loop != &beyond && script->begun > script->first;
+}
+
+static void track(enum instrbench_moment moment)
+{
+    if (instrbench_track)
+        instrbench_track(moment, instrbench_job_file(""));
+}
+
+/* A result that is dropped after the loop, but before the next or the exit, is not retained. */
+static int awaits_garbage;
+static void end_garbage(void)
+{
+    if (awaits_garbage)
+        track(INSTRBENCH_AFTER_GARBAGE);
+    awaits_garbage = 0;
+}
+
+static struct instrbench_clock stopwatch;
+static int64_t loop_began, waits_before, paused_blocks, set_up_blocks, surveyed_blocks;
+
+static int64_t waits_so_far(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw;
+}
+
+static void begin_loop(void)
+{
+    int64_t number = script->begun++;
+    loop = number < script->length && !survey_is_over ? &script->loops[number] : &beyond;
+    in_loop = 1;
+    finished_threads = paused_blocks = 0;
+    loop_began = instrbench_read_clock(CLOCK_MONOTONIC);
+    waits_before = waits_so_far();
+}
+
+/* A survey ends where its next loop would run, pause or wait for too long. Untimed work weighs
+ * less, and a slow set-up must not keep it from the five loops that Google Benchmark needs. */
+static void review_survey(void)
+{
+    int64_t waited = instrbench_read_clock(CLOCK_MONOTONIC) - loop_began;
+    int64_t blocks = loop->blocks + paused_blocks / UNTIMED_SHARE;
+    int64_t set_up = script->begun - script->first > 4 ? set_up_blocks / UNTIMED_SHARE : 0;
+    surveyed_blocks += blocks;
+    survey_is_over = surveyed_blocks + set_up + blocks * script->growth > script->budget ||
+                     waited * script->growth > 20 * SECOND ||
+                     (waits_so_far() - waits_before) * script->growth >= MOST_WAITS;
+}
+
+static void end_loop(void)
+{
+    in_loop = 0;
+    script->ended = script->begun;
+    if (script->begun - 1 == script->counted) {
+        INSTRBENCH_STOP_INSTRUMENTATION();
+        atexit(end_garbage);
+    }
+    if (script->growth && loop != &beyond && script->begun - 1 > script->first)
+        review_survey();
+    if (script->stops && (survey_is_over || script->begun == script->length)) {
+        end_garbage();
+        _exit(0);
+    }
+}
+
+static void follow_children(int yes)
+{
+    is_counting = yes;
+    INSTRBENCH_CHANGE_OPTION(yes ? "--trace-children=yes" : "--trace-children=no");
+    INSTRBENCH_CHANGE_OPTION(yes ? "--child-silent-after-fork=no" : "--child-silent-after-fork=yes");
+}
+
+/* A stretch is the part of a loop between two pauses. */
+static void start_stretch(enum role role)
+{
+    int64_t ahead = script->counted - (script->begun - 1);
+    running = role;
+    /* Simulated caches start empty, so the loop before has to be instrumented to fill them. */
+    if (script->counted >= 0 && ahead >= 0 && ahead <= job->warm_caches)
+        INSTRBENCH_START_INSTRUMENTATION();
+    if (!running_threads++ && script->begun > script->first) {
+        end_garbage();
+        if (ahead >= 0)
+            track(ahead ? INSTRBENCH_BEFORE_WARMUP : INSTRBENCH_BEFORE_COUNTED);
+        if (!ahead)
+            follow_children(1);
+    }
+    if (!ahead)
+        INSTRBENCH_DUMP("set-up");
+}
+
+static void stop_stretch(const char *label)
+{
+    running = 0;
+    if (is_counting)
+        INSTRBENCH_DUMP(label);
+    if (--running_threads || script->begun <= script->first || script->begun - 1 > script->counted)
+        return;
+    track(is_counting ? INSTRBENCH_AFTER_COUNTED : INSTRBENCH_AFTER_WARMUP);
+    awaits_garbage = is_counting;
+    follow_children(0);
+}
+
+static struct reader opening;
+
+/* criterion's `iter` reads the clock `skip` times before all its stretches, and as often after them.
+ * Its first reading begins a loop. Which one ends it is known from the loop before. Without marks,
+ * the rest come in pairs. */
+static enum role role_inside_iter(struct reader reader)
+{
+    static uintptr_t latest[2], closing;
+    if (reader.around != opening.around || reader.site == opening.site) {
+        closing = reader.around == opening.around ? latest[loop->skip > 1] : 0;
+        opening = reader;
+        if (running) /* That was the closing reading. */
+            stop_stretch("set-up");
+        if (in_loop)
+            end_loop();
+        begin_loop();
+        loop->readings = 0;
+    }
+    latest[1] = latest[0];
+    latest[0] = reader.site;
+    if (reader.site == closing)
+        return END;
+    if (loop->readings < loop->skip)
+        return AROUND;
+    return script->marked || !in_loop ? OTHER : running ? PAUSE : EITHER;
+}
+
+/* Acts on a reading. Returns its role, which is OTHER if it is to get the true time. */
+static enum role take(struct reader reader)
+{
+    static int64_t skipped;
+    enum role role = reader.role ? reader.role : script->unmarked;
+    script->marked |= role == START;
+    if (reader.around && !reader.role && running != START)
+        role = role_inside_iter(reader);
+    else if (role == EITHER && running)
+        role = running == EITHER ? END : OTHER;
+    if (role == OTHER || role == IGNORED)
+        return OTHER;
+    if (forked) /* A stray fork has come back to the framework. */
+        _exit(0);
+    script->readings++;
+    if (role == START || role == EITHER) {
+        if (!in_loop && script->begun < script->length && skipped++ < script->loops[script->begun].skip)
+            return OTHER;
+        if (!in_loop)
+            begin_loop();
+        skipped = has_finished = 0;
+        if (!running)
+            start_stretch(role);
+    } else if (running) {
+        stop_stretch("statement");
+    }
+    loop->readings++;
+    if (role == END && in_loop && !has_finished++ && ++finished_threads == script->threads)
+        end_loop();
+    return role == END && reader.around ? OTHER : role;
+}
+
+/* Catch2 and divan first measure the clock itself. Steady, long ticks make that quick. */
+static int64_t ticked(int64_t now)
+{
+    static int64_t last;
+    return last = now > last + script->tick ? now : last + script->tick;
+}
+
+/* Google Benchmark reads two clocks in a row, which gives away a pause that has been inlined. */
+static void note_other_reading(clockid_t clock)
+{
+    static THREAD_LOCAL clockid_t before = -1;
+    int is_cpu = clock == CLOCK_THREAD_CPUTIME_ID || clock == CLOCK_PROCESS_CPUTIME_ID;
+    script->hidden_pause |= running && is_cpu && before == CLOCK_MONOTONIC;
+    before = clock;
+}
+
+/* Results leave out this library's instructions, but not libc's. So libc is only called while
+ * counting is off, and the lock is our own. */
+__attribute__((noinline)) static enum role look_at_reading(void)
+{
+    static char is_locked;
+    while (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE))
+        continue;
+    int was_running = running, was_in_loop = in_loop;
+    is_busy = 1;
+    TOGGLE_COUNTING();
+    if (job->timed && is_counting)
+        instrbench_stop_clock(&stopwatch, &script->times);
+    int64_t blocks = is_weighed() ? instrbench_weight() : 0;
+    struct reader reader = {.depth = 0};
+    _Unwind_Backtrace(visit, &reader);
+    true_time = instrbench_read_clock(CLOCK_MONOTONIC);
+    TOGGLE_COUNTING(); /* now, since starting the instrumentation would turn it on */
+
+    if (reader.role != START || !was_running)
+        *(was_running ? &loop->blocks : was_in_loop ? &paused_blocks : &set_up_blocks) += blocks;
+    enum role role = take(reader);
+
+    TOGGLE_COUNTING();
+    if (role && running && is_counting)
+        INSTRBENCH_ZERO();
+    if (job->timed && is_counting)
+        instrbench_start_clock(&stopwatch);
+    if (is_weighed())
+        instrbench_start_weighing();
+    TOGGLE_COUNTING();
+    is_busy = 0;
+    __atomic_clear(&is_locked, __ATOMIC_RELEASE);
+    return role;
+}
+
+EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
+{
+    if (!true_clock)
+        true_clock = dlsym(RTLD_NEXT, "clock_gettime");
+    if (!script || is_busy)
+        return true_clock(clock, time);
+    int is_near = script->near || running == START;
+    int is_other = is_near && !may_be_marked(__builtin_frame_address(0));
+    enum role role = is_other ? OTHER : look_at_reading();
+    int64_t answer = role == END ? (survey_is_over ? AGES : loop->elapsed) : 0;
+    /* criterion's loop seems to have begun earlier, and ends at the true time. */
+    if (role && opening.around)
+        answer = true_time - (loop->readings <= loop->skip + 1 ? loop->elapsed : 0);
+    if (role == OTHER) {
+        note_other_reading(clock);
+        if (!script->tick || script->begun || clock != CLOCK_MONOTONIC)
+            return true_clock(clock, time);
+        answer = ticked(instrbench_read_clock(clock));
+    }
+    time->tv_nsec = (answer % SECOND + SECOND) % SECOND;
+    time->tv_sec = (answer - time->tv_nsec) / SECOND;
+    return 0;
+}
+
+/* A forked child starts with a copy of its parent's counts, which must not be added twice. */
+void instrbench_after_fork(void)
+{
+    forked = 1;
+    if (is_counting)
+        INSTRBENCH_DUMP("inherited");
+    else
+        INSTRBENCH_STOP_INSTRUMENTATION();
+}
+
+/* Each line holds a role, an address, a size, and the library. For the program that is "-". */
+static void read_marks(const char *text)
+{
+    char path[4096];
+    int used;
+    for (struct mark *mark = marks; mark < marks + sizeof marks / sizeof *marks; mark++, text += used) {
+        if (sscanf(text, "%lu %lu %lu %4095[^\n]%n", &mark->role, &mark->start, &mark->size, path, &used) < 4)
+            break;
+        struct link_map *object = dlopen(strcmp(path, "-") ? path : NULL, RTLD_LAZY | RTLD_NOLOAD);
+        mark->start += object ? object->l_addr : 0;
+        lowest = mark->start < lowest ? mark->start : lowest;
+        highest = mark->start + mark->size > highest ? mark->start + mark->size : highest;
+        mark_count++;
+    }
+}
+
+static void *map_job_file(const char *name)
+{
+    int file = open(instrbench_job_file(name), O_RDWR);
+    void *content = mmap(NULL, lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    return content;
+}
+
+typedef int start_main(void *main, int argc, char **argv, void *, void *, void *, void *);
+static start_main *true_start_main;
+
+static void run_job(void *state)
+{
+    void **given = state;
+    static char *argv[MOST_ARGUMENTS + 1];
+    struct script *mapped = map_job_file("script");
+    int argc = 1, output = open(instrbench_job_file("output"), O_WRONLY | O_APPEND);
+    argv[0] = given[1];
+    char *word = (char *)&mapped->loops[mapped->length];
+    for (; *word && argc < MOST_ARGUMENTS; word += strlen(word) + 1)
+        argv[argc++] = word + 1; /* Each has a space before it, as it may be empty. */
+    dup2(output, mapped->output);
+    close(output);
+    read_marks(map_job_file("marks"));
+    beyond.skip = mapped->length ? mapped->loops[0].skip : 0;
+    track(INSTRBENCH_BEFORE_SETUP);
+    script = mapped;
+    /* Callgrind would give the work of a thread that is waiting by then to the wrong function. */
+    if (script->threads > 1)
+        INSTRBENCH_START_INSTRUMENTATION();
+    true_start_main(given[0], argc, argv, given[2], given[3], given[4], given[5]);
+}
+
+/* The processes are forked here, before the program's own constructors have opened any file. */
+EXPORTED int __libc_start_main(void *main, int argc, char **argv, void *init, void *fini,
+                               void *loader_fini, void *stack_end)
+{
+    true_start_main = dlsym(RTLD_NEXT, "__libc_start_main");
+    if (argc != 3 || strcmp(argv[1], "--instrbench-serve") != 0) /* It may be Valgrind's launcher. */
+        return true_start_main(main, argc, argv, init, fini, loader_fini, stack_end);
+    INSTRBENCH_STOP_INSTRUMENTATION();
+    follow_children(0);
+    char *own = strrchr(getenv("LD_PRELOAD"), ' ');
+    if (own)
+        *own = 0; /* This library comes last, and is not for the programs that a benchmark starts. */
+    /* Else Google Benchmark starts itself again, and a profiler that criterion has is counted. */
+    personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
+    sigset_t profiling;
+    sigemptyset(&profiling);
+    sigaddset(&profiling, SIGPROF);
+    sigprocmask(SIG_BLOCK, &profiling, NULL);
+
+    true_clock = dlsym(RTLD_NEXT, "clock_gettime");
+    instrbench_open_server(argv[2]);
+    job = instrbench_serve(!instrbench_has_threads());
+    instrbench_on_aligned_stack(run_job, (void *[]){main, argv[0], init, fini, loader_fini, stack_end});
+    return 0;
+}
