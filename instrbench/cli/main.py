@@ -22,7 +22,7 @@ COMMANDS = {
     "bisect": "revisions.bisect_command",
     "merge": "reading.merge_command",
     "history": "reading.history_command",
-    "inductor": "inductor.command",
+    "inductor": "counting.inductor_command",
     "doctor": "counting.doctor_command",
 }
 

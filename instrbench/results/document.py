@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from itertools import chain, repeat
@@ -11,14 +12,25 @@ import msgspec
 
 from instrbench.errors import ReadError
 from instrbench.host.secrets import without_home
-from instrbench.results.costs import Costs
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Vector
 from instrbench.results.counts import CallTree, Context
 from instrbench.results.environment import Environment
 from instrbench.results.json_text import Spread, decode, lay_out
-from instrbench.results.schema import FORMAT, VERSION, Benchmark, Document, Extras, Shard, Tree
+from instrbench.results.reader.tally import LineTable
+from instrbench.results.schema import (
+    FORMAT,
+    VERSION,
+    Benchmark,
+    Callee,
+    Counts,
+    Document,
+    Extras,
+    Shard,
+    Table,
+    Tree,
+)
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol
-from instrbench.results.tables import Inconsistent, read_table, write_table
 from instrbench.results.warnings import Coded, code_of
 
 RESTORE = "Restore the file, or count again."
@@ -100,8 +112,8 @@ def _entry(name: str, stats: CallgrindStats, common: dict[str, Any]) -> Spread:
         "roots": stats.roots,
         "facts": stats.facts and Spread(dict(sorted(stats.facts.items()))),
         "extras": _stated(Extras(**{f.name: getattr(stats, f.name) for f in fields(Extras)})),
-        "costs": stats.costs != Costs() and write_table(stats.costs),
-        "baseline": stats.baseline != Costs() and write_table(stats.baseline),
+        "costs": stats.costs != Costs() and _write_table(stats.costs),
+        "baseline": stats.baseline != Costs() and _write_table(stats.baseline),
         "call_tree": tree
         and Spread({"total": tree.total, **_stated(tree), "contexts": Spread([*tree.contexts])}),
         "source_text": source_text and Spread(source_text),
@@ -135,9 +147,9 @@ def read_document(
         entry = document.benchmarks.pop()
         try:
             if entry.name in results:
-                raise Inconsistent("is there twice")
+                raise _Inconsistent("is there twice")
             results[entry.name] = _stats(entry, document.environment, symbols)
-        except Inconsistent as problem:
+        except _Inconsistent as problem:
             raise ReadError(
                 f"{name} is damaged: the benchmark {entry.name!r} {problem}. {RESTORE}"
             ) from None
@@ -158,18 +170,20 @@ def _with_home(data: bytes | bytearray) -> bytes | bytearray:
 def _stats(
     entry: Benchmark, common: Environment, symbols: dict[tuple[str, str, str], Symbol]
 ) -> CallgrindStats:
-    costs = read_table(entry.costs, symbols) if entry.costs else Costs()
+    costs = _read_table(entry.costs, symbols) if entry.costs else Costs()
     if entry.error is None:
         found = entry.costs.totals[costs.events.index(costs.main_event)] if entry.costs else 0
         if entry.total != found:
-            raise Inconsistent(f"has a total of {entry.total}, but its functions add up to {found}")
+            raise _Inconsistent(
+                f"has a total of {entry.total}, but its functions add up to {found}"
+            )
     return CallgrindStats(
         entry.task,
         entry.number,
         entry.debug_symbols,
         stmt_callgrind_out=None if entry.profile is None else "\n".join(entry.profile),
         costs=costs,
-        baseline=read_table(entry.baseline, symbols) if entry.baseline else None,
+        baseline=_read_table(entry.baseline, symbols) if entry.baseline else None,
         definition=entry.definition,
         environment=entry.environment and replace(common, **_stated(entry.environment)),
         limit=entry.limit,
@@ -189,7 +203,124 @@ def _stats(
 def _call_tree(tree: Tree) -> CallTree:
     contexts = tuple(map(Context._make, tree.contexts))
     if not all(-1 <= context.parent < index for index, context in enumerate(contexts)):
-        raise Inconsistent("has a call tree in which a function comes before its caller")
+        raise _Inconsistent("has a call tree in which a function comes before its caller")
     if not all(0 <= b <= a < len(contexts) for a, b, _ in tree.recursive_calls or ()):
-        raise Inconsistent("has a recursive call that does not lead back up its call tree")
+        raise _Inconsistent("has a recursive call that does not lead back up its call tree")
     return CallTree(contexts, tree.total, tree.recursive_calls)
+
+
+class _Inconsistent(Exception):
+    """A benchmark's entry has the right shape, but contradicts itself."""
+
+
+def _write_table(costs: Costs) -> Spread:
+    """Write costs so that an edit changes few lines: calls refer to names, not to indices."""
+    namesakes = Counter(symbol.function for symbol in costs.functions)
+    callees = defaultdict(list)
+    for (caller, callee), call in sorted(costs.calls.items()):
+        place = (callee.file, callee.object) if namesakes[callee.function] > 1 else ()
+        callees[caller].append((callee.function, call.calls, call.inclusive, *place))
+
+    objects: dict[str, dict[str, list[object]]] = defaultdict(lambda: defaultdict(list))
+    for symbol in sorted(costs.functions, key=lambda s: (s.object, s.file, s.function)):
+        own, inclusive, calls = costs.functions[symbol]
+        row: dict[str, object] = {
+            "function": symbol.function,
+            "self": _counts(own),
+            "inclusive": _counts(inclusive),
+            "calls": calls,
+        }
+        if symbol in callees:
+            row["callees"] = callees[symbol]
+        if symbol in costs.lines:
+            files: dict[str, dict[int, Counts]] = defaultdict(dict)
+            for (file, number), vector in sorted(costs.lines[symbol].items()):
+                files[file][number] = _counts(vector)
+            row["lines"] = files.pop(symbol.file, {})
+            if files:
+                row["inlined"] = files
+        objects[symbol.object][symbol.file].append(row)
+
+    functions = {
+        name: Spread({file: Spread(rows) for file, rows in in_object.items()})
+        for name, in_object in objects.items()
+    }
+    totals = [costs.totals[event] for event in costs.events]
+    return Spread({"events": costs.events, "totals": totals, "functions": Spread(functions)})
+
+
+def _read_table(table: Table, symbols: dict[tuple[str, str, str], Symbol]) -> Costs:
+    """Read and check a table. All the tables of an artifact share `symbols`, to save memory."""
+    functions: dict[Symbol, FunctionCost] = {}
+    lines: dict[Symbol, Mapping[str, Mapping[int, Counts]]] = {}
+    callers: list[tuple[Symbol, tuple[Callee, ...]]] = []
+    width = len(table.events)
+    for in_object, files in table.functions.items():
+        for file, rows in files.items():
+            for row in rows:
+                key = file, row.function, in_object
+                symbol = symbols.get(key) or symbols.setdefault(key, Symbol(*key))
+                own = _vector(row.self)
+                inclusive = own if row.inclusive == row.self else _vector(row.inclusive)
+                if symbol in functions:
+                    raise _Inconsistent(f"lists the function {symbol.row!r} twice")
+                if not len(own) == len(inclusive) == width:
+                    raise _Inconsistent(f"does not give {symbol.row!r} one count for each event")
+                functions[symbol] = FunctionCost(own, inclusive, row.calls)
+                if row.callees:
+                    callers.append((symbol, row.callees))
+                if row.lines is not None:
+                    lines[symbol] = {**(row.inlined or {}), symbol.file: row.lines}
+
+    if not len(set(table.events)) == len(table.totals) == width:
+        raise _Inconsistent("does not have one total for each event")
+    sums = _sum((cost.self for cost in functions.values()), width)
+    for event, stated, found in zip(table.events, table.totals, sums, strict=True):
+        if stated != found:
+            raise _Inconsistent(
+                f"has a total of {stated} for {event!r}, but its functions add up to {found}"
+            )
+    for symbol, by_file in lines.items():
+        if not _adds_up(by_file, functions[symbol].self):
+            raise _Inconsistent(f"has lines that do not add up to the cost of {symbol.row!r}")
+    return Costs(table.events, functions, _calls(callers, functions), LineTable(lines, _vector))
+
+
+def _calls(
+    callers: list[tuple[Symbol, tuple[Callee, ...]]], functions: Mapping[Symbol, FunctionCost]
+) -> dict[tuple[Symbol, Symbol], CallCost]:
+    named: dict[str, Symbol | None] = {}
+    for symbol in functions if callers else ():
+        named[symbol.function] = None if symbol.function in named else symbol
+    calls = {}
+    for caller, callees in callers:
+        for call in callees:
+            if call.file is None:
+                callee = named.get(call.function)
+            else:
+                callee = Symbol(call.file, call.function, call.object or "")
+            if callee is None or callee not in functions:
+                raise _Inconsistent(f"calls {call.function!r}, which is not one of its functions")
+            calls[caller, callee] = CallCost(call.calls, call.inclusive)
+    return calls
+
+
+def _adds_up(by_file: Mapping[str, Mapping[int, Counts]], own: Vector) -> bool:
+    counts = [count for costs in by_file.values() for count in costs.values()]
+    try:
+        found = (sum(counts),) if len(own) == 1 else _sum(counts, len(own))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return False
+    return not counts or found == own
+
+
+def _sum(vectors: Iterable[Vector], width: int) -> Vector:
+    return tuple(map(sum, zip((0,) * width, *vectors, strict=True)))
+
+
+def _counts(vector: Vector) -> Counts:
+    return vector[0] if len(vector) == 1 else vector
+
+
+def _vector(counts: Counts) -> Vector:
+    return (counts,) if isinstance(counts, int) else counts

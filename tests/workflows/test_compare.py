@@ -49,6 +49,14 @@ def test_two_commits_are_counted_with_the_heads_suite(repo):
     assert row["head"] / row["base"] == pytest.approx(1.03, abs=0.002)
 
 
+def test_the_head_is_not_blamed_for_a_suite_that_the_working_tree_changed(repo):
+    repo.commit({"kernel.c": kernel(1001)})
+    repo.write({"benchmarks/bench_c.py": C_SUITE.replace("spin();", "spin(); spin();")})
+    done = repo.run("compare", "HEAD~", "HEAD", "--suite", "benchmarks")
+    assert "Both sides ran the working tree's version of benchmarks/bench_c.py" in done.out
+    assert "the head's version" not in done.out
+
+
 def test_a_suite_that_the_head_shrank_or_deleted_hides_nothing_and_is_pointed_out(repo):
     suite = "from inputs import CALLS\n" + textwrap.dedent(C_SUITE)
     suite = suite.replace('"spin();"', '"spin();" * CALLS')

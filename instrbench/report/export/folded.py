@@ -26,7 +26,7 @@ def show(artifact: Artifact, view: View, python: bool = True) -> str:
 
 
 def diff(result: Diff, view: View, python: bool = True) -> str:
-    """Each line ends in the base's count and the head's."""
+    """Write stacks with two counts each: the base's and the head's."""
     return "".join(
         line
         for row in result.benchmarks

@@ -57,7 +57,7 @@ def native_graph(stats: CallgrindStats, labels: Mapping[Symbol, Labelled]) -> Gr
 
 
 def python_graph(stats: CallgrindStats, with_recursion: bool) -> Graph:
-    """Without `with_recursion`, recursive calls are added to the outermost call."""
+    """Read a call tree. Without `with_recursion`, recursive calls count as the outermost one's."""
     assert stats.call_tree is not None
     graph, tree = Graph(), stats.call_tree
     names = [python_label(Symbol.from_row(each.function), stats) for each in tree.contexts]

@@ -17,7 +17,7 @@ from instrbench.results.costs import INSTRUCTIONS
 # The functions and frames of a page are shared out among its benchmarks, so that it stays small.
 _ROWS_OF_A_PAGE = 50_000
 _MOST_PROFILES = 1_000  # Further benchmarks get their figures and remarks, but no functions.
-_SCRIPTS = ("flame.js", "profile.js", "report.js")
+_SCRIPTS = ("flame.js", "profile.js")
 
 
 def show(artifact: Artifact, view: View) -> str:

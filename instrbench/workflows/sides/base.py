@@ -68,8 +68,10 @@ class Base:
             base = self._with_hidden_regressions(base, head, wanted)
         if certain.names:
             base = self._with_own_versions(base, head, wanted)
-            files = some(str(name) for name in certain.names if self._is_edited(name))
-            base = _noting(base, files and f"Both sides ran the head's version of {files}.")
+            edited, added = set(filter(self._is_edited, certain.names)), {*self.suite.added.names}
+            for whose, names in (("head", edited - added), ("working tree", edited & added)):
+                files = some(map(str, sorted(names)))
+                base = _noting(base, files and f"Both sides ran the {whose}'s version of {files}.")
         return self._checked(base, certain.names)
 
     def _count(self, overlay: Overlay, head: Side, wanted: Selection) -> Counted:
