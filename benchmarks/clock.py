@@ -63,7 +63,7 @@ def edited(parent, python_edit="", padding=0):
     shutil.copytree(HERE / "harmless", folder, dirs_exist_ok=True)
     for source, line in (
         (HERE / "pairs" / "alternatives.py", python_edit),
-        (HERE / "harmless" / "kernels.cc", f"#define PADDING {padding + 1}"),
+        (HERE / "harmless" / "kernels.cc", f"#define PADDING {padding}"),
     ):
         (folder / source.name).write_text(f"{line}\n{source.read_text()}")
     return find_benchmarks([folder], Search(folder, Settings()))

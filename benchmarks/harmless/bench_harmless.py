@@ -5,27 +5,13 @@ from pathlib import Path
 
 from instrbench import Timer
 
-COMPUTING = [
-    "join_parts",
-    "add_to_bytes",
-    "copy_at_once",
-    "pack_each",
-    "append_to_list",
-    "insert_at_front",
-    "search_set",
-    "tally_by_get",
-    "sort_for_smallest",
-    "sum_of_generator",
-    "with_cache",
-    "deep_copy",
-    "format_by_percent",
-    "plain_objects",
-    "tree",
-    "closure_recursion",
-    "find_by_regex",
-    "sum_along_an_axis",
-    "with_temporaries",
-]
+COMPUTING = (
+    *("join_parts", "add_to_bytes", "copy_at_once", "pack_each", "append_to_list", "search_set"),
+    *("insert_at_front", "tally_by_get", "sort_for_smallest", "sum_of_generator", "with_cache"),
+    *("deep_copy", "format_by_percent", "plain_objects", "tree", "closure_recursion"),
+    *("find_by_regex", "sum_along_an_axis", "with_temporaries"),
+)
+KERNELS = re.findall(r"NAMED\((\w+)\)[,}]", Path(__file__).with_name("kernels.cc").read_text())
 WAITING = {
     "file_writes": "for _ in range(200): file.write(b'x' * 100)",
     "fsync": "file.write(b'x'); os.fsync(file.fileno())",
@@ -53,7 +39,5 @@ compiled = [
         sources=["kernels.cc"],
         environ={"KERNEL": name},
     )
-    for name in re.findall(
-        r"NAMED\((\w+)\)[,}]", Path(__file__).with_name("kernels.cc").read_text()
-    )
+    for name in KERNELS
 ]

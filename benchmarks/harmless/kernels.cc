@@ -10,14 +10,14 @@
 #include <vector>
 
 #define TEXT(x) #x
-#define SKIP(bytes) asm(".skip " TEXT(bytes))
+#define SKIP(bytes) asm(".text; .p2align 6; .skip " TEXT(bytes))
 #define KERNEL __attribute__((noinline)) static uint64_t
 
 static std::vector<uint32_t> numbers(30000), spare(30000);
 static std::string text(100000, 'a');
 static uint32_t bins[256];
 
-__attribute__((used, aligned(64))) static void unrelated() { SKIP(PADDING); }
+SKIP(PADDING);
 
 KERNEL empty_loop() {
   for (int i = 0; i < 200000; i++) asm volatile("");

@@ -19,6 +19,7 @@ from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, Results, Skipped, UncountedWork
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.python.search_path import is_installed
+from instrbench.measure.unoptimised import unoptimised_warnings
 from instrbench.results.definition import TaskSpec
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded, code_of
@@ -63,14 +64,14 @@ def with_advice(benchmark: Benchmark[Any]) -> Iterator[None]:
 
 
 def with_input_warnings(benchmark: Benchmark[Any], stats: CallgrindStats) -> CallgrindStats:
-    """Add warnings about old builds, and the names of the variables that were passed on."""
+    """Add warnings about the build, and the names of the variables that were passed on."""
     if stats.error is not None:
         return stats
     ran = {symbol.object for symbol in stats.costs.functions}
     binaries = [Path(name) for name in ran if name.startswith("/")]
     if isinstance(benchmark.code, CompiledCode):
         binaries += benchmark.code.prebuilt(benchmark.home)
-    found = stale_warnings(binaries)
+    found = [*stale_warnings(binaries), *unoptimised_warnings(stats.costs)]
     passed = " ".join(passed_variables(benchmark.settings.pass_environ))
     return replace(
         stats,

@@ -260,7 +260,9 @@ def _time(readings: Sequence[Reading], runs: int, session: str) -> Time:
 
 
 def _may_run_more(benchmark: Benchmark[Any], results: Results) -> bool:
-    """Whether its runs are one loop. Without a warm-up, it is the first run that is wanted."""
-    made = next(iter(results.values())).definition
-    is_loop = made and made.warmup and not made.rerun_setup and made.language != "command"
-    return bool(is_loop) and not benchmark.members and len(results) == 1
+    """Whether counting has found its calls alike, and they need no set-up between them."""
+    made, plan = (stats := next(iter(results.values()))).definition, stats.plan
+    if not (made and plan and plan.warmup) or plan.fresh or plan.window > 1:
+        return False
+    is_chosen = "number" in benchmark.fixed or made.warmup != benchmark.definition.warmup
+    return (benchmark.in_a_row or not made.rerun_setup) and not is_chosen

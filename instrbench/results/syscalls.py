@@ -94,7 +94,7 @@ _WRAPPER = re.compile(
 # /usr/lib/libc.so.6      /lib/ld-linux-x86-64.so.2      /lib/libpthread-2.31.so
 _C_LIBRARY = re.compile(r"/(?:libc|libpthread|librt|ld)[-.][^/]*$")
 # write@plt [???]      std::fs::File::sync_all [app]      _M_sync [/usr/lib/libstdc++.so.6]
-_RUNTIME = re.compile(r"@plt |^<?(?:std|core)::|/lib(?:std)?c\+\+")
+_RUNTIME = re.compile(r"@plt |^<?(?:std|core)::|^getrandom |/lib(?:std)?c\+\+")
 # Who calls syscall() for a futex: std::sys::futex::futex_wait, parking_lot::park, or a stripped one
 _MAY_WAIT = re.compile(r"(?i)futex|park|lock|wait|wake|notify|sync::|thread::|^0x")
 _LONGEST_WRAPPER = 60  # instructions
@@ -131,9 +131,7 @@ def system_calls(costs: Costs) -> tuple[SystemCall, ...]:
     found: Counter[tuple[str, str]] = Counter()
     for wrapper, left in made.items():
         for caller, call in sorted(callers[wrapper].items()):
-            name = wrappers[wrapper]
-            if name == "syscall" and _MAY_WAIT.search(caller.function):
-                name = "futex"
+            name = _made_by(caller) if wrappers[wrapper] == "syscall" else wrappers[wrapper]
             count = min(call.calls, left)
             found[name, _own_caller(caller, callers)] += count
             left -= count
@@ -168,6 +166,12 @@ def _in_c_library(object: str) -> bool:
 def _kernel_name(function: str) -> str | None:
     found = _WRAPPER.fullmatch(function)
     return _KERNEL_NAMES.get(found[1]) if found else None
+
+
+def _made_by(caller: Symbol) -> str:
+    """Name what `caller` asks of syscall(). It may be a wrapper itself, as our `getrandom` is."""
+    guess = "futex" if _MAY_WAIT.search(caller.function) else "syscall"
+    return _kernel_name(caller.function) or guess
 
 
 def _own_caller(symbol: Symbol, callers: Mapping[Symbol, Mapping[Symbol, CallCost]]) -> str:

@@ -13,6 +13,7 @@ from instrbench.measure.calls import Job
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
 from instrbench.measure.forkserver.server import COUNTED, Outcome
+from instrbench.measure.unoptimised import unoptimised_warnings
 from instrbench.results.costs import Costs, FunctionCost
 from instrbench.results.environment import Environment
 from instrbench.results.reader import read_dumps
@@ -68,6 +69,7 @@ def job_result(
         warnings=[
             *warnings,
             *_optimised_away(benchmark, stmt, costs, empty),
+            *unoptimised_warnings(dumps["statement"]),  # while a statement's file has its path
             *_slow_setup(benchmark, outcome),
             *log_warnings(outcome.log),
         ],
