@@ -264,5 +264,6 @@ def _may_run_more(benchmark: Benchmark[Any], results: Results) -> bool:
     made, plan = (stats := next(iter(results.values()))).definition, stats.plan
     if not (made and plan and plan.warmup) or plan.fresh or plan.window > 1:
         return False
-    is_chosen = "number" in benchmark.fixed or made.warmup != benchmark.definition.warmup
+    has_own_rounds = made.language == "python" and made.warmup != benchmark.definition.warmup
+    is_chosen = "number" in benchmark.fixed or has_own_rounds
     return (benchmark.in_a_row or not made.rerun_setup) and not is_chosen

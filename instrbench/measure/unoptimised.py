@@ -13,15 +13,22 @@ from instrbench.results.costs import Costs
 from instrbench.results.symbols import UNKNOWN, Symbol
 from instrbench.results.warnings import Coded
 
+UNOPTIMISED = Coded(
+    "unoptimised",
+    "The counted code was built without optimisation, so its count says little about a release. "
+    "Build with -O2, CMake's -DCMAKE_BUILD_TYPE=RelWithDebInfo, or cargo's `--release`.",
+)
+
 _LEAST_SHARE = 0.1  # of the count
 _LARGEST = 64 << 20  # bytes; objdump takes seconds on more
 # Others have built these: /usr/lib/libz.so.1, a wheel's extension, and Python with its own
 _PACKAGED = re.compile(
     r"(?:/usr)?/(?:s?bin|lib\w*)/|.*/(?:site-packages/|lib-dynload/|(?:lib)?python3[^/]*$)"
 )
-# Any optimising build of Rust inlines these, or leaves them out.
-_RUST_DEBUG = re.compile(
-    r"Step>::forward_unchecked$|::precondition_check$|^<I as core::\S*IntoIterator>::into_iter$"
+# Any optimiser inlines these: std::forward<int>(int&), and the steps of Rust's `for`
+_TRIVIAL = re.compile(
+    r"&& std::(?:move|forward)<|^std::vector<.*>::operator\[\]\(unsigned long\)"
+    r"|Step>::forward_unchecked$|::precondition_check$|^<I as core::\S*IntoIterator>::into_iter$"
 )
 #     1139:	mov    %edi,-0x14(%rbp)
 _INSTRUCTION = re.compile(r"^ +[0-9a-f]+:\t(.*)", re.MULTILINE)
@@ -40,13 +47,8 @@ def unoptimised_warnings(costs: Costs) -> list[Coded]:
             continue
         own = (symbol for symbol in costs.functions if symbol.object == file)
         hottest = sorted(own, key=lambda symbol: -costs.functions[symbol].self[0])
-        if any(_RUST_DEBUG.search(each.function) for each in hottest) or _is_plain(hottest[0]):
-            text = (
-                "The counted code was built without optimisation, so a change in its count may "
-                "not be one in a release. Build it with -O2, -DCMAKE_BUILD_TYPE=Release or "
-                "`--release`."
-            )
-            return [Coded("unoptimised", text)]
+        if any(_TRIVIAL.search(each.function) for each in hottest) or _is_plain(hottest[0]):
+            return [UNOPTIMISED]
     return []
 
 

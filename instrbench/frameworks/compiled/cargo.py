@@ -15,7 +15,6 @@ from typing import Any
 from instrbench.errors import ToolError
 from instrbench.frameworks.compiled import rust
 from instrbench.frameworks.compiled.finding import (
-    UNOPTIMISED,
     Listing,
     files_under,
     libraries,
@@ -28,6 +27,7 @@ from instrbench.host.processes import Guarded, run_tool
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.program.invocation import Command
+from instrbench.measure.unoptimised import UNOPTIMISED
 
 _MANIFEST = "Cargo.toml"
 _PROFILE = {

@@ -208,7 +208,9 @@ def stopwatch(benchmark: Benchmark[Harness], options: RunOptions, counted: Resul
 
     def read(number: int) -> dict[str, Reading]:
         script = _counted_script(benchmark, counted)
-        if number > (stats.number_per_run or 1) and harness.survey():
+        if number > (stats.number_per_run or 1):
+            if not harness.survey():
+                raise MeasurementError("Its iterations are fixed.")
             script = harness.script(number)
         with play_well(benchmark, options, script) as played:
             seconds = number / harness.iterations(played) / 1e9

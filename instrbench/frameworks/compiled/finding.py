@@ -23,22 +23,11 @@ from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.failures import explain
 from instrbench.measure.program.invocation import Command
 from instrbench.results.definition import METHOD, Definition, TaskSpec
-from instrbench.results.warnings import Coded
 
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__", "CMakeFiles", "_deps")
 _FOREIGN_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", ".cargo-checksum.json", "conda-meta")
 # 	libbenchmark.so.1 => /usr/lib/libbenchmark.so.1 (0x00007f0000000000)
 _LIBRARY = re.compile(r"^\t(?:.* => )?(.*/.*) \(0x\w+\)$", re.MULTILINE)
-# Functions that any optimiser inlines: std::forward<int>(int&), and what runs C++'s initialisers
-_TRIVIAL = re.compile(
-    r".*&& std::(move|forward)<|std::vector<.*>::(operator\[\]\(unsigned long\)|size\(\)) const$"
-    r"|__static_initialization_and_destruction_0\(int, int\)$"
-)
-UNOPTIMISED = Coded(
-    "unoptimised",
-    "Its binary has code that was built without optimisation, whose count says little about a "
-    "release. Build with -O2, CMake's -DCMAKE_BUILD_TYPE=RelWithDebInfo, or cargo's `opt-level`.",
-)
 # Frameworks that offer no way to run one benchmark for so many iterations, by a text of theirs
 _UNCOUNTED = {"nanobench": b"NANOBENCH_ENDLESS", "Celero": b"_ZN6celero", "folly": b"bm_min_usec"}
 WAY_ROUND = (
@@ -78,14 +67,12 @@ class Listing:
             for each in sorted(filter(lambda each: re.match(pattern, each.name), defined))
         )
         self.defines = {each.name for each in defined}
-        is_slow = any(_TRIVIAL.match(each.name) for each in defined if each.object == str(path))
-        self.binary = Binary(
-            command, variables or {}, os.fsencode("\n".join(marks)), (UNOPTIMISED,) * is_slow
-        )
+        self.binary = Binary(command, variables or {}, os.fsencode("\n".join(marks)))
         made = Definition("command", simulate=search.settings.simulate, method=METHOD)
         self._benchmark = Benchmark(
             *(name, counting.TARGET, kind(self.binary, ""), home, Path(command.cwd or home)),
             *(TaskSpec(name, ""), made, search.settings),
+            fixed=frozenset(),
         )
 
     def holds(self, text: bytes) -> bool:
