@@ -20,7 +20,7 @@ from instrbench.results.warnings import Coded
 Events = Mapping[str, Sequence[int]]
 
 _LONGEST_WINDOW = 1000
-_BLOCK = 5  # instructions, on average
+_BLOCK, _SHORT_BLOCK = 5, 3  # instructions: on average, and in the tightest loops
 _USED_UP = Coded(
     "used-up",
     "The counted runs do a small part of the first run's work. If the warm-up uses up the input or "
@@ -77,7 +77,9 @@ def count_calls(
 
     result, first_blocks = warm, events["first run"][0]
     wants_first = benchmark.settings.first_run and bool(plan.warmup)
-    is_used_up = wants_first and stands_out(benchmark, first_blocks, events["warm runs"][0], 1)
+    # The counted call may be the first that finds nothing left to do.
+    later_blocks = min(events["warm runs"][0], warm.counts() / benchmark.number / _SHORT_BLOCK)
+    is_used_up = wants_first and stands_out(benchmark, first_blocks, later_blocks, 1)
     if _can_be_fresh(benchmark, events) and (is_used_up or given.fresh):
         with suppress(*[MeasurementError] * (not given.fresh)):  # A set-up need not bear repeating.
             fresh = count(replace(plan, fresh=True))
@@ -167,4 +169,6 @@ def _window(benchmark: Benchmark[Any], events: Events, counted: float, follows: 
     else:
         return 1
     least = max(max(usual, counted) / 200, _floors(benchmark).later_calls) * (2 if follows else 1)
-    return calls if calls > benchmark.number and abs(mean - usual) > least else 1
+    # Python goes on specialising for a while, which makes later calls a little cheaper.
+    fall = max(least, usual / 20) if benchmark.definition.language == "python" else least
+    return calls if calls > benchmark.number and not -fall <= mean - usual <= least else 1
