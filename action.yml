@@ -12,13 +12,13 @@ inputs:
     description: The project's folder.
     default: .
   python:
-    description: The Python that has the project's dependencies. By default an active or local venv.
+    description: The Python that has the project's dependencies. By default an active or local environment.
     default: ""
   comment:
     description: Set to true to keep one comment on the pull request up to date.
     default: "false"
   token:
-    description: The token that writes the comment.
+    description: The token that fetches the base, reads the description and writes the comment.
     default: ${{ github.token }}
   name:
     description: The name of the report's artifact and comment. Give each job of a matrix its own.
@@ -51,7 +51,19 @@ runs:
       env:
         ACTION_PYTHON: ${{ steps.install.outputs.python }}
         INPUT_BASE: ${{ inputs.base }}
+        INPUT_TOKEN: ${{ inputs.token }}
       run: '"$ACTION_PYTHON" "$GITHUB_ACTION_PATH/action/base.py"'
+
+    # Neither the cache nor the upload may decide the job: both fail when a quota is used up.
+    - name: Restore the base's build and counts
+      continue-on-error: true
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/instrbench-cache
+        key: ${{ inputs.name }}-${{ runner.arch }}-${{ steps.base.outputs.commit }}-${{ github.run_id }}
+        restore-keys: |
+          ${{ inputs.name }}-${{ runner.arch }}-${{ steps.base.outputs.commit }}-
+          ${{ inputs.name }}-${{ runner.arch }}-
 
     - id: compare
       name: Compare
@@ -60,11 +72,23 @@ runs:
       env:
         ACTION_PYTHON: ${{ steps.install.outputs.python }}
         ACTION_BASE: ${{ steps.base.outputs.commit }}
+        ACTION_DESCRIPTION: ${{ steps.base.outputs.description }}
+        ACTION_PACKAGES: ${{ steps.install.outputs.packages }}
+        GIT_CONFIG_GLOBAL: ${{ steps.base.outputs.gitconfig }}
         INPUT_ARGS: ${{ inputs.args }}
+        INSTRBENCH_CACHE_DIR: ${{ runner.temp }}/instrbench-cache
       run: '"$ACTION_PYTHON" "$GITHUB_ACTION_PATH/action/compare.py"'
 
+    - name: Keep the base's build and counts
+      continue-on-error: true
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/instrbench-cache
+        key: ${{ inputs.name }}-${{ runner.arch }}-${{ steps.base.outputs.commit }}-${{ github.run_id }}
+
     - name: Keep the report
-      uses: actions/upload-artifact@v4
+      continue-on-error: true
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
       with:
         name: ${{ inputs.name }}
         path: ${{ steps.compare.outputs.reports }}

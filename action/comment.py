@@ -5,27 +5,15 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import Request, urlopen
+
+from api import FAILURES, call
 
 LONGEST_COMMENT = 65_536
 PAGE = 100
-
-
-def call(method: str, path: str, body: str | None = None) -> Any:
-    request = Request(
-        os.environ["GITHUB_API_URL"] + path,
-        None if body is None else json.dumps({"body": body}).encode(),
-        {"Accept": "application/vnd.github+json", "Content-Type": "application/json"},
-        method=method,
-    )
-    request.add_unredirected_header("Authorization", f"Bearer {os.environ['INPUT_TOKEN']}")
-    with urlopen(request, timeout=60) as response:
-        return json.load(response)
 
 
 def own_comments(path: str) -> Iterator[dict[str, Any]]:
@@ -43,7 +31,16 @@ def own_comments(path: str) -> Iterator[dict[str, Any]]:
             return
 
 
-def publish(number: int, report: str) -> None:
+def has_news(report: Path) -> bool:
+    """Whether a report is worth a new comment. There is no JSON if `compare` could not run."""
+    if not report.exists():
+        return True
+    found = json.loads(report.read_bytes())
+    quiet = (row["verdict"] in ("unchanged", "untouched") for row in found["benchmarks"])
+    return not (found["passed"] and all(quiet))
+
+
+def publish(number: int, report: str, may_be_new: bool) -> None:
     issues = f"/repos/{os.environ['GITHUB_REPOSITORY']}/issues"
     marker = f"<!-- instrbench {quote(os.environ['INPUT_NAME'])} -->\n"
     body = (marker + report)[:LONGEST_COMMENT]
@@ -51,7 +48,8 @@ def publish(number: int, report: str) -> None:
         if comment["body"].startswith(marker):
             call("PATCH", f"{issues}/comments/{comment['id']}", body)
             return
-    call("POST", f"{issues}/{number}/comments", body)
+    if may_be_new:
+        call("POST", f"{issues}/{number}/comments", body)
 
 
 def main() -> None:
@@ -59,10 +57,11 @@ def main() -> None:
     if "pull_request" not in event:
         print("This is no pull request, so there is nothing to comment on.")
         return
-    report = Path(os.environ["ACTION_REPORTS"], "report.md").read_text("utf-8")
+    folder = Path(os.environ["ACTION_REPORTS"])
+    report = (folder / "report.md").read_text("utf-8")
     try:
-        publish(event["pull_request"]["number"], report)
-    except (OSError, ValueError, HTTPException) as error:
+        publish(event["pull_request"]["number"], report, has_news(folder / "report.json"))
+    except FAILURES as error:
         # A ValueError's message could quote the token.
         cause = error if isinstance(error, OSError) else type(error).__name__
         print(

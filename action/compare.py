@@ -16,7 +16,7 @@ REPORTS = {"html": "report.html", "markdown": "report.md", "json": "report.json"
 
 def compare(options: list[str]) -> tuple[int, str]:
     """Its exit status and the first line of its error. All that it prints goes to the log."""
-    command = [sys.executable, "-P", "-m", "instrbench", "compare", *options]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("start.py")), "compare", *options]
     # A build command's `python` is to be the one that counts.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     error = ""
@@ -45,7 +45,8 @@ def main() -> None:
     except ValueError as error:
         sys.exit(f"::error::The input `args` cannot be split into words: {error}.")
     reports = [f"--also={format}={folder / name}" for format, name in REPORTS.items()]
-    status, error = compare([os.environ["ACTION_BASE"], *given, *reports])
+    description = f"--description={os.environ['ACTION_DESCRIPTION']}"
+    status, error = compare([os.environ["ACTION_BASE"], description, *given, *reports])
 
     markdown = folder / REPORTS["markdown"]
     if not markdown.exists():

@@ -20,21 +20,22 @@ def test_the_workflows_pass_actionlint(tmp_path):
         assert not os.environ.get("CI"), "CI must have actionlint on PATH"
         pytest.skip("actionlint is not on PATH")
     workflows = [job for job in JOBS if "runs-on" in job]
-    assert len(workflows) == 3
+    assert len(workflows) == 6
     # As a local action, ours is checked too, and so are the inputs that a workflow gives it.
     inputs = "\n        with: {comment: true, args: --limit 2%}"
     (tmp_path / ".git").mkdir()
     (tmp_path / ".github/workflows").mkdir(parents=True)
     shutil.copy(ROOT / "action.yml", tmp_path)
     for index, text in enumerate(workflows):
-        local = text.replace("uses: OWNER/instrbench@REF", f"uses: ./{inputs}")
+        own = "" if "args:" in text else inputs
+        local = text.replace("uses: OWNER/instrbench@REF", f"uses: ./{own}")
         (tmp_path / f".github/workflows/{index}.yml").write_text(local)
     done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_jobs_commands_parse():
-    text = re.sub(r"\$\{\{.*?\}\}", "1", "".join(JOBS))
+    text = re.sub(r"\$\{\{.*?\}\}", "1", "".join(JOBS)).replace("/tmp/description", os.devnull)
     lines = re.findall(r"- (?:run: )?instrbench ([^>\n]*)", text)
     assert [line.split()[0] for line in lines] == ["compare", "run", "merge", "diff"]
     for name, *args in map(shlex.split, lines):

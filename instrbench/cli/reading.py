@@ -27,6 +27,7 @@ from instrbench.cli.options import (
 )
 from instrbench.cli.reporting import conclude
 from instrbench.errors import ToolError, UsageError
+from instrbench.gate.allowances import Allowance
 from instrbench.gate.diff import require_event
 from instrbench.gate.history import ORDERS, history
 from instrbench.host.files import check_not_an_input, read_source
@@ -196,11 +197,14 @@ def history_command(
         raise UsageError(
             "--build, --suite, --touching and --save are for counting. Add --commits A..B."
         )
-    runs, notes = (files, []) if commits is None else _count_commits(commits, save, flags)
+    runs, notes, allowed = (
+        (files, [], {}) if commits is None else _count_commits(commits, save, flags)
+    )
     result = history(
         runs,
         limits,
         order=flags["order"],
+        allowed=allowed,
         settings=replace(load_settings(), fail_on_improvement=False),
         selected=parse_keywords(flags["keywords"] or ""),
         ignore_environment=flags["ignore_environment"],
@@ -217,11 +221,14 @@ def history_command(
         click.echo(": ".join(summary(result)), err=True)
 
 
-def _count_commits(span: str, save: Path | None, flags: Flags) -> tuple[list[Artifact], list[str]]:
+def _count_commits(
+    span: str, save: Path | None, flags: Flags
+) -> tuple[list[Artifact], list[str], dict[str, list[Allowance]]]:
     if sys.platform == "win32":
         raise ToolError("--commits needs Valgrind on Linux. Use WSL, a container or CI.")
     from instrbench.cli.measuring import revisions_from
-    from instrbench.workflows.commits import count_commits
+    from instrbench.workflows.commits import allowances_of, count_commits
 
     revisions = revisions_from({name: flags[name] for name in ("build", "suites", "keywords")})
-    return count_commits(revisions, span, save, flags["event"], flags["touching"])
+    runs, notes = count_commits(revisions, span, save, flags["event"], flags["touching"])
+    return runs, notes, allowances_of(revisions.repository, runs)

@@ -17,6 +17,7 @@ from instrbench.cli.options import (
     switch,
 )
 from instrbench.errors import UsageError
+from instrbench.gate.allowances import Allowance
 from instrbench.host.files import check_not_an_input, check_writable, write_atomically
 from instrbench.report import cells
 from instrbench.report.formats import FORMATS, render
@@ -36,6 +37,18 @@ _OPTIONS = [*BUILD_OPTIONS, *SUITE_OPTIONS, *COUNTING_OPTIONS, *GATE_OPTIONS, *r
         "Write the report to FILE in FORMAT too, as in html=diff.html. Repeatable.",
         multiple=True,
     ),
+    option(
+        "--allow",
+        "'CEILING PATTERN'",
+        "Accept this growth once, as an Instrbench-Accept line does: '8% test_parse*'. Repeatable.",
+        multiple=True,
+    ),
+    option(
+        "--description",
+        "FILE",
+        "Also read Instrbench-Accept lines from this text of the pull request; - is stdin.",
+        type=click.File(encoding="utf-8-sig", errors="replace"),
+    ),
     *_OPTIONS,
     short_help="Count two git revisions, and say what changed.",
 )
@@ -50,6 +63,8 @@ def compare_command(
     a scratch copy, so the working tree and the index stay as they are.
     """
     report, revisions = report_from(flags), revisions_from(flags)
+    allowed = [Allowance.parse(text, "--allow") for text in flags["allow"]]
+    description = flags["description"].read() if flags["description"] else ""
     files = [save / "base.json", save / "head.json"] if save else []
     others = list(map(_format_and_file, also))
     written = [*files, *(file for _, file in others)]
@@ -59,7 +74,7 @@ def compare_command(
     if save:
         revisions = revisions.changing(python_functions=revisions.explains)
     try:
-        result = compare(revisions, base_ref, head_ref)
+        result = compare(revisions, base_ref, head_ref, allowed, description)
     except KeyboardInterrupt:
         # The head is counted first.
         for results, file in zip(revisions.measuring.finished.values(), files[::-1], strict=False):

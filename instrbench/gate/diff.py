@@ -66,7 +66,7 @@ def diff(
             "Count both sides in one environment, as `instrbench compare` does, "
             "or gate anyway with --ignore-environment.",
         )
-    return Diff(base, head, tuple(sorted((row for row, _ in judged), key=_severity)), notes)
+    return Diff(base, head, tuple(sorted((row for row, _ in judged), key=severity)), notes)
 
 
 def require_event(event: str, results: Iterable[CallgrindStats]) -> None:
@@ -127,7 +127,8 @@ def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) ->
     )
 
 
-def _severity(row: BenchmarkDiff) -> tuple[bool, int, float, str]:
+def severity(row: BenchmarkDiff) -> tuple[bool, int, float, str]:
+    """The key that sorts rows worst first."""
     moved = row.deciding if row.deciding.figure in FIGURES else row
     size = float("inf") if moved.percent is None else abs(moved.percent)
     return row.passed, verdicts.RANKS[row.verdict], -size, row.name

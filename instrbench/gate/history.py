@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instrbench.errors import NotFoundError, ReadError, UsageError
-from instrbench.gate import differences
+from instrbench.gate import allowances, differences
+from instrbench.gate.allowances import Allowance
 from instrbench.gate.diff import diff, require_event
 from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff, Verdict
@@ -44,11 +45,13 @@ def history(
     selected: Callable[[str], bool] | None = None,
     ignore_environment: bool = False,
     event: str | None = None,
+    allowed: Mapping[str, Sequence[Allowance]] | None = None,
 ) -> History:
     """Follow the benchmarks of `sources`: files, folders of files, or Artifacts, oldest first.
 
     `order` is "given", "created" or "auto", which orders alphabetical files by their creation.
-    The other arguments are those of `diff`, which holds each run against the counts before it.
+    `allowed` gives, by a run's commit, the lines that accept its step. The other arguments are
+    those of `diff`, which holds each run against the counts before it.
     """
     runs, notes = _load_runs(sources, order)
     figure, event = (event, None) if event in MEMORY_FIGURES else (None, event)
@@ -68,11 +71,14 @@ def history(
         result = diff(
             base, head, limit, settings=settings, ignore_environment=ignore_environment, event=event
         )
+        accepted = allowances.apply(result, (allowed or {}).get(_commit(run) or "", ()))
         whole = not run.partial and run.shard is None
         followed = {}
         for row in result.benchmarks:
             track = _Track(head[row.name]) if row.base_name is None else tracks.pop(row.base_name)
             if row.head_stats is not None or (whole and row.name not in run):
+                is_step = row.verdict in (Verdict.REGRESSED, Verdict.SUSPICIOUS)
+                row = accepted[row.name] if is_step else row
                 track.add(index, _showing(row, figure) if figure else row)
             followed[row.name] = track
         tracks |= followed
@@ -141,7 +147,8 @@ def _marks(row: BenchmarkDiff, first_run: bool) -> tuple[tuple[Mark, ...], tuple
     limited = (c.figure for c in row.changes if c.limit)
     problems = [problem for problem, _ in differences.mismatches(old, new, limited)]
     found = {
-        Mark.STEP: row.verdict in (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.SUSPICIOUS),
+        Mark.STEP: row.verdict not in (Verdict.UNCHANGED, Verdict.INCOMPARABLE),
+        Mark.ACCEPTED: row.verdict is Verdict.ACCEPTED,
         Mark.ENVIRONMENT: bool(changes),
         Mark.INCOMPARABLE: bool(problems),
     }
@@ -157,6 +164,7 @@ class Mark(StrEnum):
     """What happened to a benchmark in one run."""
 
     STEP = "step"  # it moved by more than its limit, up or down
+    ACCEPTED = "accepted"  # a step that an Instrbench-Accept line in its commits covers
     DRIFT = "drift"  # it crept up past its limit, in steps that were each within it
     ENVIRONMENT = "environment"
     INCOMPARABLE = "incomparable"  # for another reason, such as another `number`

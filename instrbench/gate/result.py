@@ -38,6 +38,7 @@ class Verdict(StrEnum):
     REGRESSED = "regressed"
     SUSPICIOUS = "suspicious"
     MISSING = "missing"
+    ACCEPTED = "accepted"
     IMPROVED = "improved"
     NEW = "new"
     UNCHANGED = "unchanged"
@@ -150,7 +151,7 @@ class BenchmarkDiff(Change):
     @property
     def deciding(self) -> Change:
         """The event that the verdict is about: the first with a limit, or the one that crossed."""
-        wanted = {Verdict.REGRESSED: 1, Verdict.IMPROVED: -1}.get(self.verdict)
+        wanted = {Verdict.REGRESSED: 1, Verdict.ACCEPTED: 1, Verdict.IMPROVED: -1}.get(self.verdict)
         limited = [change for change in self.changes if change.limit] or [self]
         return next((change for change in limited if change.direction == wanted), limited[0])
 
@@ -231,6 +232,8 @@ class Diff(Mapping[str, BenchmarkDiff]):
     head: Artifact
     benchmarks: tuple[BenchmarkDiff, ...]
     notes: tuple[str, ...] = ()  # on the comparison as a whole
+    way_out: str = ""  # how to accept what fails, where that can be done
+    accept_lines: tuple[str, ...] = ()  # the lines that `way_out` speaks of
 
     @cached_property
     def _by_name(self) -> dict[str, BenchmarkDiff]:

@@ -175,6 +175,20 @@ class Repository:
         """A commit as it is stored, with the parents that a shallow clone hides elsewhere."""
         return git(self.top, "cat-file", "commit", commit).partition("\n\n")[0]
 
+    def messages(self, old: str, new: str) -> list[tuple[str, str]]:
+        """The commits that `new` has and `old` has not, each named and with its message."""
+        span = [new, f"^{old}", "--"]
+        if self.is_cut_off(old, new):  # Older commits may be `old`'s too, which the clone hides.
+            since = git(self.top, "log", "-1", "--no-show-signature", "--format=%ct", old, "--")
+            span.insert(0, f"--max-age={int(since) + 1}")
+        rows = listed(self.top, "log", "--no-show-signature", "--format=%H %B", *span)
+        return [(f"commit {row[:7]}", row.partition(" ")[2]) for row in rows]
+
+    def is_cut_off(self, old: str, new: str) -> bool:
+        """Whether a shallow clone lacks some of the commits between the two."""
+        roots = "rev-list", "--max-parents=0", new, f"^{old}", "--"
+        return bool(self.shallow_hint() and git(self.top, *roots))
+
     def is_dirty(self) -> bool:
         """Whether the working tree holds uncommitted or untracked work."""
         return bool(_status(self.top, "--untracked-files=normal"))

@@ -12,6 +12,7 @@ from instrbench.results.figures import MEMORY_FIGURES
 _MOST_ROWS = 100
 _TALLY = {
     Mark.STEP: "with steps",
+    Mark.ACCEPTED: "with accepted steps",
     Mark.DRIFT: "with drift",
     Mark.ENVIRONMENT: "with a change of environment",
     Mark.INCOMPARABLE: "with incomparable runs",

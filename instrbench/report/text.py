@@ -26,7 +26,8 @@ def diff(result: Diff, view: View) -> str:
     blocks = [diff_header(result), table, *explain_all(result, view)]
     colour = cells.GREEN if result.passed else cells.RED
     verdict = cells.paint(result.summary, colour if view.colour else None)
-    return cells.screen([*blocks, remarks.flat(remarks.of_diff(result, view)), [verdict]])
+    way_out = [result.way_out, *result.accept_lines] if result.way_out else []
+    return cells.screen([*blocks, remarks.flat(remarks.of_diff(result, view)), way_out, [verdict]])
 
 
 def diff_header(result: Diff) -> list[str]:

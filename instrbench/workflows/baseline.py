@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from instrbench.errors import ReadError, UsageError
+from instrbench.errors import EXIT_GATE_FAILED, EXIT_INCOMPARABLE, ReadError, UsageError
 from instrbench.gate.accept import accept
 from instrbench.gate.diff import diff
 from instrbench.gate.recount import Recount, Recounting
@@ -17,6 +17,8 @@ from instrbench.results.limit import Limits
 from instrbench.results.names import Selection
 from instrbench.results.stats import without_time
 from instrbench.settings import Settings
+
+_ACCEPT = "If this is meant, run the command again with `--accept`, which updates the baseline."
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,12 @@ class Baseline:
         return recounting.settle(self.artifact or Artifact({}), head)[1]
 
     def diff(self, head: Artifact, gate: Gate, selected: Selection | None) -> Diff:
-        return gate.diff(Artifact({}) if self.artifact is None else self.artifact, head, selected)
+        result = gate.diff(Artifact({}) if self.artifact is None else self.artifact, head, selected)
+        is_acceptable = result.exit_status in (EXIT_GATE_FAILED, EXIT_INCOMPARABLE)
+        is_artifact = all(stats.number_per_run for stats in result.base.values())
+        if is_acceptable and is_artifact and not (self.accept or gate.settings.strict):
+            return replace(result, way_out=_ACCEPT)
+        return result
 
     def update(self, result: Diff, gate: Gate, selected: Selection | None) -> tuple[int, Diff]:
         """Accept changes into the file. Return how many, and the diff against the updated file."""

@@ -5,6 +5,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from instrbench.errors import UsageError
+from instrbench.gate import allowances
+from instrbench.gate.allowances import Allowance
 from instrbench.gate.history import history
 from instrbench.host.files import check_writable
 from instrbench.host.git import Repository, Revision, git
@@ -73,6 +75,15 @@ def count_commits(
             "shown at the next commit may come from a skipped one."
         )
     return runs, list(dict.fromkeys(notes))
+
+
+def allowances_of(repository: Repository, runs: Sequence[Artifact]) -> dict[str, list[Allowance]]:
+    """For each run's commit, what the commits since the run before it accept."""
+    environments = (next((s.environment for s in run.values()), None) for run in runs)
+    commits = [each.commit for each in environments if each and each.commit]
+    return {
+        new: allowances.read(repository.messages(old, new))[0] for old, new in pairwise(commits)
+    }
 
 
 def _needs(event: str | None, settings: Settings) -> dict[str, object]:

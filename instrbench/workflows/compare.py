@@ -1,27 +1,81 @@
 """`compare`: the diff of two git revisions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from instrbench.errors import ReadError
+from instrbench.gate import allowances
+from instrbench.gate.allowances import Allowance
 from instrbench.gate.result import Diff, Verdict
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.words import plural
 from instrbench.workflows.revisions import Revisions
+from instrbench.workflows.sides.side import Side
+
+_RULES = ("memory", "time", "first_run", "leave_out", "warmup", "strict", "ignore_warnings")
 
 
-def compare(revisions: Revisions, base_ref: str, head_ref: str | None = None) -> Diff:
+def compare(
+    revisions: Revisions,
+    base_ref: str,
+    head_ref: str | None = None,
+    allowed: Sequence[Allowance] = (),
+    description: str = "",
+) -> Diff:
     """Count the head's suite in both revisions.
 
     The default head is the working tree, and the base is then where that forked from `base_ref`.
+    Lines in the commits between them and in the `description` accept changes, as `allowed` does.
     """
     repository = revisions.repository
     named = repository.resolve(base_ref)
     base = _fork(repository, named) if head_ref is None else named
     head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
-    result = revisions.diff(*revisions.count_pair(base, head, revisions.suite_of(head, base)))
+    sides = revisions.count_pair(base, head, revisions.suite_of(head, base))
+    written, problems = _written_allowances(repository, base, head, description)
+    result = allowances.apply(
+        revisions.diff(*sides), [*allowed, *written], _by_former_limits(revisions, *sides)
+    )
+    result = allowances.with_lines_to_paste(result).with_notes(*problems, *_other_rules(*sides))
     if base != named:
         result = result.with_notes(f"The base is {base.name}, where HEAD forked from {named.name}.")
     return result.with_notes(*_history(repository, base, head, result))
+
+
+def _written_allowances(
+    repository: Repository, base: Revision, head: Revision, description: str
+) -> tuple[list[Allowance], list[str]]:
+    old, new = base.commit, head.commit or repository.find("HEAD")
+    messages = repository.messages(old, new) if old and new else []
+    return allowances.read([*messages, ("the description", description)])
+
+
+def _by_former_limits(revisions: Revisions, base: Side, head: Side) -> Diff | None:
+    """The diff as the base's own limits would judge it, if the head has changed any."""
+    before, after = base.settings, head.settings
+    changed = {
+        name: getattr(before, name)
+        for name in ("limit", "limits")
+        if before and after and getattr(before, name) != getattr(after, name)
+    }
+    own = {
+        name: replace(stats, limit=base.artifact[name].limit)
+        for name, stats in head.artifact.items()
+        if name in base.artifact and stats.limit != base.artifact[name].limit
+    }
+    if not (changed or own):
+        return None
+    return revisions.changing(**changed).diff(base, head.with_results(own))
+
+
+def _other_rules(base: Side, head: Side) -> Iterator[str]:
+    """A note on the settings by which a change could hide its own cost."""
+    before, after = base.settings, head.settings
+    if changed := [
+        n for n in _RULES if before and after and getattr(before, n) != getattr(after, n)
+    ]:
+        names = ", ".join(f"`{name.replace('_', '-')}`" for name in changed)
+        yield f"This change edits what the gate looks at: {names}. The new settings were used."
 
 
 def _fork(repository: Repository, named: Revision) -> Revision:
@@ -48,6 +102,8 @@ def _history(repository: Repository, base: Revision, head: Revision, result: Dif
         return
     uncommitted = head.commit is None and repository.is_dirty()
     regressed = any(row.verdict is Verdict.REGRESSED for row in result.benchmarks)
+    if not result.passed and repository.is_cut_off(old, new):
+        yield f"Not every commit was searched for acceptances. {repository.shallow_hint()}"
     if old == new:
         if not uncommitted:
             yield f"Both sides are the same commit, {old[:7]}."

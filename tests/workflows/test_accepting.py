@@ -1,27 +1,71 @@
-"""Runs that accept into one baseline at the same time."""
+"""Accepting a change once, in real repositories."""
 
-from concurrent.futures import ThreadPoolExecutor
+import csv
+import io
+import re
 
 import pytest
-from support import make_stats
+from git_projects import C_SUITE, QuickRepo, kernel
 
-from instrbench import Artifact
-from instrbench.workflows.baseline import Baseline, Gate
+from instrbench.host.git import Repository
 
 
-@pytest.mark.parametrize("exists", [True, False])
-def test_every_run_keeps_its_update(tmp_path, exists):
-    path, names = tmp_path / "base.json", [f"n{index}" for index in range(8)]
-    if exists:
-        Artifact(dict.fromkeys([*names, "gone"], make_stats(100))).save(path)
-    runs = []
-    for name in names:  # All have read the file before any writes it.
-        baseline, chosen = Baseline(path, ("*",)), {name, "gone"}.__contains__
-        result = baseline.diff(Artifact({name: make_stats(200)}), Gate(), chosen)
-        runs.append((baseline, result, Gate(), chosen))
-    with ThreadPoolExecutor(len(runs)) as threads:
-        list(threads.map(lambda run: Baseline.update(*run), runs))
-    assert {n: stats.counts() for n, stats in Artifact.load(path).items()} == dict.fromkeys(
-        names, 200
-    )
-    assert list(tmp_path.iterdir()) == [path]
+@pytest.fixture
+def repo(tmp_path):
+    repo = QuickRepo.create(tmp_path / "repo")
+    repo.git("switch", "-qc", "work")
+    return repo
+
+
+def test_the_printed_line_accepts_this_change_and_no_later_one(repo, tmp_path):
+    repo.commit({"kernel.c": kernel(1250)})
+    (line,) = re.findall("Instrbench-Accept: .*", repo.run("compare", "main").out)
+    (description := tmp_path / "description").write_text(f"\ufeff{line}\r\n")
+    assert repo.rows("compare", "main", "--description", description, status=0)
+
+    repo.git("commit", "-q", "--amend", "-m", f"Check the input\n\n{line}")
+    assert repo.rows("compare", "main", status=0)["spin"]["verdict"] == "accepted"
+    repo.git("branch", "merged")
+    repo.commit({"kernel.c": kernel(1350)})
+    assert repo.rows("compare", "merged", status=3)["spin"]["verdict"] == "regressed"
+
+    done = repo.run("history", "--commits", "main..work", "--format", "csv")
+    marks = [(row["step"], row["accepted"]) for row in csv.DictReader(io.StringIO(done.out))]
+    assert [tuple(each.lower() == "true" for each in pair) for pair in marks] == [
+        (False, False),
+        (True, True),
+        (True, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    "loosened",
+    [
+        {"instrbench.toml": "limits = { 'sp*' = '50%' }"},
+        {"benchmarks/bench_c.py": C_SUITE.replace("language=", "limit='50%', language=")},
+    ],
+)
+def test_a_change_that_raises_its_own_limit_is_accepted_and_not_unchanged(repo, loosened):
+    repo.commit({"kernel.c": kernel(1250), **loosened})
+    row = repo.rows("compare", "main", status=0)["spin"]
+    assert (row["verdict"], row["notes"][0]) == ("accepted", "Its limit was 1% before this change.")
+
+
+def test_a_malformed_flag_stops_before_anything_is_counted(repo):
+    done = repo.run("compare", "main", "--allow", "spin")
+    assert (done.returncode, "Counting" in done.err) == (2, False)
+    assert "'spin' in --allow accepts nothing" in done.err
+
+
+def test_a_shallow_clone_does_not_revive_a_line_that_was_merged_long_ago(repo, tmp_path):
+    repo.commit({}, "Instrbench-Accept: any *")
+    repo.git("branch", "change")
+    base = [repo.commit({}, "Later") for _ in range(2)][-1]
+    repo.git("switch", "-q", "change")
+    head = repo.commit({}, "The change")
+    clone = tmp_path / "clone"
+    repo.git("clone", "-q", "--depth=2", "-b", "change", repo.top.as_uri(), clone)
+    QuickRepo(clone).git("fetch", "-q", "--depth=1", "origin", "work")
+    found = Repository(clone).messages(base, head)
+    assert Repository(clone).is_cut_off(base, head)
+    assert not any("Accept" in message for _, message in found)

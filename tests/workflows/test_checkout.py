@@ -52,6 +52,13 @@ def test_a_sparse_checkout_is_whole_and_knows_its_tags(repo, working):
     assert repo.state()[repo.top / ".git/index"] == before[repo.top / ".git/index"]
 
 
+def test_a_sparse_checkout_may_be_a_partial_clone_too(repo, tmp_path):
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("clone", "-q", "--filter=blob:none", "--sparse", repo.top.as_uri(), tmp_path / "part")
+    with checkout(Repository(tmp_path / "part"), WORKING_TREE) as copy:
+        assert files(copy.tree)["b/two"] == "2"
+
+
 def test_a_submodule_that_has_since_been_removed_is_checked_out(repo, tmp_path):
     library = Repo.create(tmp_path / "library", {"inner": "i"})
     repo.git("submodule", "add", "-q", library.top, "vendor/lib")

@@ -35,6 +35,7 @@ def diff(result: Diff, view: View) -> str:
             "exit_status": result.exit_status,
             "summary": result.summary,
             "notes": result.notes,
+            **({"accept_lines": result.accept_lines} if result.accept_lines else {}),
             "benchmarks": [_comparison(row, view) for row in result.benchmarks],
         }
     )

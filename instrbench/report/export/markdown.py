@@ -11,7 +11,7 @@ from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 
 # In bytes. Together they leave a workflow room for a few lines within GitHub's 65,536 characters.
-_HEADER, _TABLE, _REMARKS, _DETAILS = 2_000, 30_000, 10_000, 20_000
+_HEADER, _TABLE, _REMARKS, _DETAILS, _ACCEPTING = 2_000, 25_000, 10_000, 20_000, 5_000
 _LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 100, 400, 30
 
 
@@ -47,6 +47,8 @@ def diff(result: Diff, view: View) -> str:
             overview.hidden(result, rows),
             _fenced(([*block, ""] for block in details), _DETAILS),
             _fenced((remarks.flat([each]) for each in remarks.of_diff(result, view)), _REMARKS),
+            [result.way_out] if result.way_out else [],
+            _fenced(([line] for line in result.accept_lines), _ACCEPTING),
         ]
     )
 

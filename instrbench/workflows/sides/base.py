@@ -67,7 +67,7 @@ class Base:
         if possible.names:
             base = self._with_hidden_regressions(base, head, wanted)
         if certain.names:
-            base = self._with_own_versions(base, head, wanted)
+            base = self._with_own_limits(self._with_own_versions(base, head, wanted), head)
             edited, added = set(filter(self._is_edited, certain.names)), {*self.suite.added.names}
             for whose, names in (("head", edited - added), ("working tree", edited & added)):
                 files = some(map(str, sorted(names)))
@@ -152,6 +152,24 @@ class Base:
         base = base._replace(side=replace(base.side, artifact=base.side.artifact.replace(results)))
         note = f"The head's version of {some(held)} does not run in the base, which ran its own."
         return _noting(_merged(base, own, taken - moved.keys()), note if held else "")
+
+    def _with_own_limits(self, base: Counted, head: Side) -> Counted:
+        """Give the results the limits of the base's own suite, since the head may raise them."""
+        results = base.side.artifact
+        limited = [name for name, s in head.artifact.items() if s.limit and name in results]
+        if not any(results[name].costs != head.artifact[name].costs for name in limited):
+            return base
+        try:
+            own = {name: each.limit for each in self.built().benchmarks for name in each.names}
+        except BuildError:
+            return base
+        owners = {name: owner for name in limited if (owner := owner_of(name, own))}
+        changed = {
+            name: replace(results[name], limit=own[owner])
+            for name, owner in owners.items()
+            if owner == name or name.startswith(f"{owner}/")  # A test's counts have their own.
+        }
+        return base._replace(side=base.side.with_results(changed))
 
 
 def _good(artifact: Artifact) -> set[str]:

@@ -203,8 +203,10 @@ def _copy_working_tree(top: Path, tree: Path) -> None:
     # A sparse checkout lacks these, though they were not deleted.
     absent = [row[2:] for row in listed(top, "ls-files", "-t") if row.startswith("S ")]
     absent = [name for name in absent if not os.path.lexists(top / name)]
+    writing = "checkout-index", "--ignore-skip-worktree-bits", f"--prefix={tree}/", "--"
     for start in range(0, len(absent), 500):
-        git(tree, *lfs.POINTERS_ONLY, "checkout-index", "--", *absent[start : start + 500])
+        # Through the user's repository, from whose remote a partial clone gets them.
+        git(top, *_WHOLE, *lfs.POINTERS_ONLY, *writing, *absent[start : start + 500])
     lfs.replace_pointers(tree, _git_folder(top), top, "HEAD")
 
 

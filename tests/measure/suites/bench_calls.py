@@ -132,7 +132,9 @@ sound = {
     "meant_to_be_lazy": Timer(lambda: map(sorted, WORDS), leave_out="iterator"),
     "warm_path": Timer(lambda: memo(), first_run=False),
     "stream": Timer(lambda: io.StringIO("line\n")),
-    "update": Timer(lambda: database.execute("update words set word = 1 where 0"), first_run=False),
+    "insert": Timer(
+        lambda: database.execute("insert into words values('a')"), number=1, first_run=False
+    ),
     "read_iterator": Timer("items = iter(words); next(items)", globals={"words": WORDS}),
     "shared_iterator": Timer(lambda: generator, rerun_setup=False),
     "appending": Timer("log.append(1)", "log = []", number=100),
