@@ -17,6 +17,7 @@ from instrbench.results.figures import MEMORY_FIGURES, parse_size
 from instrbench.results.limit import Limits, parse_limits
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol, standardize
+from instrbench.results.warnings import BLOCKING, code_of
 
 __all__ = [
     "assert_at_most",
@@ -227,6 +228,9 @@ def _require_stats(value: object, role: str) -> CallgrindStats:
             f"{role} must be a CallgrindStats, not {type(value).__name__}. Pass what "
             "collect_callgrind() or instructions.count() returns, or Artifact.load(path)[name]."
         )
+    # assert_memory says more about figures that are lacking.
+    if doubts := [w for w in value.warnings if code_of(w) in {*BLOCKING} - {"memory-not-counted"}]:
+        _fail([doubts])
     return value
 
 

@@ -5,6 +5,7 @@ from support import make_stats
 
 from instrbench.errors import InstrbenchError, MeasurementError, UsageError
 from instrbench.results.counts import CallTree, Context
+from instrbench.results.warnings import Coded
 from instrbench.testing import assert_at_most, assert_growth, assert_within
 
 
@@ -123,3 +124,9 @@ def test_a_call_that_the_warm_up_has_emptied_passes_no_ceiling():
     with pytest.raises(AssertionError, match=r"first run's growth is n\^2"):
         assert_growth(emptied, "n")
     assert_growth({n: make_stats(n, first_run=10**7 + n) for n in emptied}, "n")
+
+
+def test_a_count_of_an_old_build_passes_no_ceiling():
+    stale = make_stats(5, warnings=(Coded("stale-build", "libshop.so is older than shop.c."),))
+    with pytest.raises(AssertionError, match="is older than"):
+        assert_at_most(stale, 1000)

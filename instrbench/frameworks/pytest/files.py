@@ -16,6 +16,11 @@ from instrbench.host.project import python_files
 _MARKERS = ("benchmark", "codspeed_benchmark")
 _FIXTURES = frozenset({*_MARKERS, "benchmark_weave", "instructions"})
 _CONFTEST = "conftest.py"
+
+# What pytest may collect, under the usual `python_functions` or a suite's own.
+_TEST_NAME = r"(test|bench|perf_|time_)\w*|\w+_(test|bench|benchmark|perf)"
+# Other code uses our fixtures' names too, but has none of these.
+_PYTEST_CODE = re.compile(rf"fixture|\bmark\.|def\s+({_TEST_NAME})\b".encode())
 _ROOT_MARKS = (".git", "pytest.ini", "pyproject.toml", "instrbench.toml", "setup.py")
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -145,14 +150,12 @@ def _is_autouse(node: ast.AST, names: Set[str]) -> bool:
 
 
 def _is_test(function: _Function) -> bool:
-    """Whether pytest may collect it, under the usual `python_functions` or a benchmarks' own."""
-    starts, ends = ("test", "bench", "perf", "time_"), ("_test", "_bench", "_benchmark", "_perf")
-    return function.name.startswith(starts) or function.name.endswith(ends)
+    return bool(re.fullmatch(_TEST_NAME, function.name))
 
 
 def _is_marker(node: ast.AST) -> bool:
     is_named = isinstance(node, ast.Attribute) and node.attr in _MARKERS
-    return is_named and _last_name(getattr(node, "value", node)).endswith("mark")
+    return is_named and _last_name(getattr(node, "value", node)) == "mark"
 
 
 def _parameters(function: _Function) -> Iterator[str]:
@@ -170,7 +173,8 @@ def _nodes(file: Path, names: Set[str], strict: bool = False) -> list[ast.AST]:
     words = "|".join(map(re.escape, names)).encode()
     with suppress(OSError, *(() if strict else (SyntaxError, ValueError))):
         text = file.read_bytes()
-        is_possible = any(name.encode() in text for name in names)
+        used = {name for name in names if name.encode() in text}
+        is_possible = used - _FIXTURES or (used and _PYTEST_CODE.search(text))
         # (self, benchmark)      @timed      mark.benchmark      ("benchmark")      (base.Rows):
         if is_possible and re.search(rb"""(?:[(,@.'"]|\n)\s*(?:%s)\b""" % words, text):
             with warnings.catch_warnings(action="ignore"):

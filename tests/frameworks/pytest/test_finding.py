@@ -57,6 +57,8 @@ def find(tmp_path):
         ("def test_it(run): pass", "@tool\ndef run(instructions): pass", False),
         ("def test_it():\n  'a benchmark, in words'", "", False),
         ("def assemble(instructions): pass", "", False),
+        ("def perform(instructions): pass", "", False),
+        ("def test_it(): self._benchmark.benchmark()", "", False),
     ],
 )
 def test_files_are_recognised_by_their_text(write, tmp_path, text, conftest, is_found):
@@ -125,6 +127,7 @@ def test_every_kind_of_benchmark_under_a_path_is_found(write, find):
                 def test_late(request): request.getfixturevalue("benchmark")
             """,
             "unit/bench_by_name.py": ONE,
+            "shop/timing.py": "import absent\ndef time_one(benchmark): pass",
             "benchmarks/test_ignored.py": ONE,
             "gpu/test_gpu.py": ONE,
             "wrapped/test_wrapped.py": "def test_one(timed): pass",

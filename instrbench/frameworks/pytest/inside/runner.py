@@ -9,9 +9,11 @@ from __future__ import annotations
 import inspect
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Generator
 from contextlib import redirect_stderr, suppress
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path, PurePath
 from traceback import walk_stack
@@ -183,7 +185,11 @@ class Listing:
 
         inifile = config.inipath and str(config.inipath)
         self.found.update(root=str(config.rootpath), inifile=inifile)
-        config.getini("python_files").extend(escape(str(file)) for file in self.more_files)
+        for file in self.more_files:
+            if _defines_a_test(file, config):
+                config.getini("python_files").append(escape(str(file)))
+            else:  # It is the project's own code, and need not be importable here.
+                self.found["seen"].append(str(file))
         for flag, name in (("-m", "markexpr"), ("-k", "keyword")):
             if flag not in self.own_selection:
                 setattr(config.option, name, with_benchmarks(config.getoption(name)))
@@ -262,6 +268,12 @@ def _describe(name: str, item: pytest.Item) -> dict[str, Any]:
     except UsageError as error:
         test["error"] = str(error)
     return test
+
+
+def _defines_a_test(file: Path, config: pytest.Config) -> bool:
+    names = re.findall(r"\b(?:def|class)\s+(\w+)", file.read_text(errors="replace"))
+    patterns = (*config.getini("python_functions"), *config.getini("python_classes"))
+    return any(n.startswith(p) or fnmatch(n, p) for n in names for p in patterns)
 
 
 def _is_marked_to_skip(item: pytest.Item) -> bool:
