@@ -14,6 +14,7 @@ BENCHMARKS = (
     "existing_suites",
     "frameworks",
     "comparing",
+    "second_compare",
     "memory",
     "clock",
     "html_report",

@@ -32,7 +32,7 @@ _GROUPS = {
     "Measure more": ("--memory", "--time", "--python-functions", "--simulate", "--repeats"),
     "Counting": (
         *("-j", "--shard", "--timeout", "--framework", "--framework-args", "--rebuild"),
-        *("--pass-environ", "--warmup"),
+        *("--pass-environ", "--warmup", "--no-cache"),
     ),
     "The gate": (
         *("--strict", "--fail-on-improvement", "--accept-only", "--rename"),

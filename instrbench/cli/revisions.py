@@ -1,5 +1,6 @@
 """The commands that gate git revisions: `compare` and `bisect`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,10 @@ from instrbench.host.files import check_not_an_input, check_writable, write_atom
 from instrbench.report import cells
 from instrbench.report.formats import FORMATS, render
 from instrbench.results.artifact import Artifact, now
+from instrbench.results.names import parse_shard
 from instrbench.workflows.bisect import bisect
 from instrbench.workflows.compare import compare
+from instrbench.workflows.sides.cache import Cache
 
 _OPTIONS = [*BUILD_OPTIONS, *SUITE_OPTIONS, *COUNTING_OPTIONS, *GATE_OPTIONS, *report_options()]
 
@@ -49,6 +52,8 @@ _OPTIONS = [*BUILD_OPTIONS, *SUITE_OPTIONS, *COUNTING_OPTIONS, *GATE_OPTIONS, *r
         "Also read Instrbench-Accept lines from this text of the pull request; - is stdin.",
         type=click.File(encoding="utf-8-sig", errors="replace"),
     ),
+    option("--shard", "I/N", "Compare the I-th of N parts of the benchmarks."),
+    switch("--no-cache", "Build and count the base afresh, and keep nothing of it."),
     *_OPTIONS,
     short_help="Count two git revisions, and say what changed.",
 )
@@ -65,6 +70,8 @@ def compare_command(
     report, revisions = report_from(flags), revisions_from(flags)
     allowed = [Allowance.parse(text, "--allow") for text in flags["allow"]]
     description = flags["description"].read() if flags["description"] else ""
+    shard = None if flags["shard"] is None else parse_shard(flags["shard"])
+    revisions = replace(revisions, shard=shard, cache=None if flags["no_cache"] else Cache())
     files = [save / "base.json", save / "head.json"] if save else []
     others = list(map(_format_and_file, also))
     written = [*files, *(file for _, file in others)]

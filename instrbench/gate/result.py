@@ -256,7 +256,8 @@ class Diff(Mapping[str, BenchmarkDiff]):
         if self.head.partial:
             return "the head's run was interrupted"
         # One shard may well hold nothing old; the diff of the merged shards answers for that.
-        may_be_empty = self.head.shard is not None and self.head.shard.count > 1 and bool(self.base)
+        is_part = self.head.shard is not None and self.head.shard.count > 1
+        may_be_empty = is_part and bool(self.base or self.base.shard)
         if not may_be_empty and all(
             b.verdict is Verdict.NEW or not b.gated for b in self.benchmarks
         ):

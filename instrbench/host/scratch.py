@@ -4,7 +4,10 @@ Temporary folders are removed when this process ends, however it ends.
 """
 
 import atexit
+import hashlib
+import itertools
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -57,6 +60,35 @@ def temporary_folder() -> Iterator[Path]:
     """A `new_folder` that is removed when the block ends."""
     with tempfile.TemporaryDirectory("", "", scratch_folder(), ignore_cleanup_errors=True) as name:
         yield Path(name)
+
+
+@contextmanager
+def steady_folder(purpose: str) -> Iterator[Path]:
+    """A `temporary_folder` that has the same path in each run, for builds that remember theirs.
+
+    While another process has that path, the next in a row is taken.
+    """
+    for number in itertools.count():
+        name = hashlib.sha256(ascii((os.getuid(), purpose, number)).encode()).hexdigest()
+        top = scratch_folder().with_name(f"instrbench-{name[:8]}")
+        with suppress(FileExistsError):
+            top.mkdir(0o700)
+            break
+    watchdog = start_watchdog('sleep 1; rm -rf -- "$1"', str(top))
+    try:
+        (folder := top / name[8:16]).mkdir()
+        yield folder
+    finally:
+        # This removes read-only folders too.
+        with temporary_folder() as bin:
+            top.rename(bin / "old")
+        stop_group(watchdog)
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether this is in a scratch folder or a steady one."""
+    parent = re.escape(os.path.realpath(scratch_folder().parent))
+    return re.match(rf"{parent}/instrbench-\w{{8}}/", str(path)) is not None
 
 
 def full_disk_hint(folder: Path) -> str:

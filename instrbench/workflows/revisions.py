@@ -1,7 +1,7 @@
 """Counting one suite in several git revisions, for `compare`, `bisect` and `history`."""
 
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,16 +15,19 @@ from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
 from instrbench.host.words import some
 from instrbench.measure import timing
-from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.benchmark import Benchmark, narrowed
+from instrbench.measure.run import check_tools
 from instrbench.measure.valgrind import find_valgrind
 from instrbench.report import cells
 from instrbench.results.artifact import Artifact
-from instrbench.results.names import Selection, covered
+from instrbench.results.names import Selection, covered, take_shard
+from instrbench.results.schema import Shard
 from instrbench.settings import Settings
 from instrbench.workflows import clock
 from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides.base import Base
+from instrbench.workflows.sides.cache import Cache, MustBuild
 from instrbench.workflows.sides.pins import pins_of
 from instrbench.workflows.sides.project import Built, Project
 from instrbench.workflows.sides.side import Counted, Side, count, with_shared_files
@@ -41,6 +44,9 @@ class Revisions:
     suites: Sequence[Path] = ()  # of --suite, in the working tree
     explains: bool = True  # whether to divide a count that changed among Python functions
     flags: Collection[str] = ()  # the settings that the command line has set for all revisions
+
+    cache: Cache | None = None  # keeps the base's work for the next comparison
+    shard: tuple[int, int] | None = None  # which of how many parts of the benchmarks to count
 
     def changing(self, **settings: Any) -> "Revisions":
         """A copy that counts and gates with these settings changed."""
@@ -64,10 +70,17 @@ class Revisions:
         untimed = self.changing(time=False)
         with ExitStack() as stack:
             built = stack.enter_context(self._project.head(head, suite))
-            chosen = self.measuring.choose(built.benchmarks)
+            chosen, wanted, shard = self._choose(built)
             older = untimed._base(base, suite, stack, built.settings or self.measuring.settings)
             new = untimed._count_head(built, chosen, suite)
-            return self._with_passes(older.count(new.side, self.measuring.wants), new)
+            if (results := new.side.artifact) and all(s.error for s in results.values()):
+                return Side(
+                    results.replace({}, path=Path(base.name)), frozenset(), None, ()
+                ), new.side
+            with suppress(MustBuild):
+                before, after = self._with_passes(older.count(new.side, wanted), new)
+                return before.in_shard(shard), after.in_shard(shard)
+        return replace(self, cache=None).count_pair(base, head, suite)
 
     def count_head(self, head: Revision, suite: Suite) -> Side:
         with self._project.head(head, suite) as built:
@@ -89,9 +102,11 @@ class Revisions:
 
     def diff(self, base: Side, head: Side, selected: Selection | None = None) -> Diff:
         selected = selected or self._selection(head.artifact)
-        result = self.gate.diff(
-            base.artifact, head.artifact, covered(selected, head.benchmarks, head.artifact)
-        )
+        # Both sides of a shard hold the same part, so what the head lacks is missing.
+        old, new = (side.in_shard(None).artifact for side in (base, head))
+        result = self.gate.diff(old, new, covered(selected, head.benchmarks, head.artifact))
+        if head.artifact.shard and not base.benchmarks.isdisjoint(head.benchmarks):
+            result = replace(result, base=base.artifact, head=head.artifact)
         notes = [*base.notes, *head.notes]
         for name, stats in base.artifact.items():
             if stats.error is not None and name in head.artifact and not head.artifact[name].error:
@@ -101,12 +116,21 @@ class Revisions:
 
     @property
     def _project(self) -> Project:
-        return Project(self.repository, self.measuring.search(Path.cwd()), self.flags)
+        return Project(self.repository, self.measuring.search(Path.cwd()), self.flags, self.cache)
 
     def _base(
         self, revision: Revision, suite: Suite, stack: ExitStack, heads: Settings | None = None
     ) -> Base:
         return Base(self._project, revision, suite, self.measuring, self.gate, stack, heads)
+
+    def _choose(self, head: Built) -> tuple[list[Benchmark[Any]], Selection, Shard | None]:
+        """The head's benchmarks to count, the names to count in the base, and which part it is."""
+        chosen, wants = self.measuring.choose(head.benchmarks), self.measuring.wants
+        check_tools(chosen)
+        if self.shard is None:
+            return chosen, wants, None
+        shard, is_mine = take_shard((n for each in chosen for n in each.names), *self.shard)
+        return narrowed(chosen, is_mine), lambda name: wants(name) and is_mine(name), shard
 
     def _count_head(self, built: Built, chosen: Sequence[Benchmark[Any]], suite: Suite) -> Counted:
         commit, options = built.copy.revision.commit, self.measuring.options

@@ -31,7 +31,6 @@ from instrbench.measure.benchmark import (
     with_number,
 )
 from instrbench.measure.choices import from_description
-from instrbench.measure.python import count as python
 from instrbench.measure.python import search_path
 from instrbench.measure.python.launch import Launch, PythonCode, Runner, dry_run_imports
 from instrbench.timer import Timer
@@ -130,10 +129,15 @@ class _Cache:
         if self.failure:
             raise self.failure
 
-    def count(self, benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
-        assert benchmark.code.suite is not None
-        self.fill(benchmark, benchmark.code.suite, options)
-        return python.count(benchmark, options)
+    def first(self, measure: Any) -> Any:
+        """A function of a target that fills the folder first. A pass may follow a kept count."""
+
+        def filled(benchmark: Benchmark[PythonCode], options: RunOptions, *results: Results) -> Any:
+            assert benchmark.code.suite is not None
+            self.fill(benchmark, benchmark.code.suite, options)
+            return measure(benchmark, options, *results)
+
+        return filled
 
 
 def _load(config: Path, wanted: set[Path], search: Search) -> Iterator[Benchmark[Any]]:
@@ -184,7 +188,10 @@ def _timed(
     if entry["number"] > 0:
         made = replace(with_number(made, entry["number"]), in_a_row=entry["number"] > 1)
     request = {"place": entry["place"], "index": index, "cache": cache and str(cache.folder)}
-    target = replace(made.target, count=cache.count) if cache else made.target
+    target = made.target
+    if cache:
+        steps = "count", "time", "python_functions"
+        target = replace(target, **{step: cache.first(getattr(target, step)) for step in steps})
     return replace(made, target=target, code=replace(made.code, request=request))
 
 

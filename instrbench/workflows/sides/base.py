@@ -5,16 +5,17 @@ suite, one with files that may be inputs too, and the revision as it is. The las
 benchmarks that the head dropped, and its own version of those that need the head's code.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from instrbench.gate.matching import match_unique, renamed_to
 from instrbench.gate.result import Verdict
 from instrbench.host.git import Revision
-from instrbench.host.words import some
-from instrbench.measure.benchmark import narrowed
+from instrbench.host.words import plural, some
+from instrbench.measure.benchmark import Benchmark, narrowed
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import Selection, owner_of
 from instrbench.results.stats import CallgrindStats
@@ -23,6 +24,7 @@ from instrbench.settings import Settings
 from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides.checkout import BuildError
+from instrbench.workflows.sides.isolation import check_unchanged
 from instrbench.workflows.sides.project import Built, Project
 from instrbench.workflows.sides.side import Counted, Side, count
 from instrbench.workflows.sides.suite import Overlay, Suite
@@ -76,12 +78,16 @@ class Base:
 
     def _count(self, overlay: Overlay, head: Side, wanted: Selection) -> Counted:
         built = self.built(overlay)
+        if self.heads:  # The head is to run again.
+            check_unchanged(head.outside, self.revision.name)
+        if built.entry:
+            built.entry.check_outside(head.outside)
         chosen = narrowed(built.benchmarks, lambda name: wanted(self._in_head(name, head)))
         plans = {name: stats.plan for name, stats in head.artifact.items() if stats.plan}
         names = {name: self._in_head(name, head) for each in chosen for name in each.names}
         plans |= {old: plans[new] for old, new in names.items() if new in plans}
         options = replace(self.measuring.options, plans=plans)
-        counted = count(built, chosen, replace(self.measuring, options=options))
+        counted = _count_once(built, chosen, replace(self.measuring, options=options))
         if built.benchmarks or not built.failed_installs:
             return counted
         warnings = tuple(Coded("other-pin", message) for message in built.failed_installs)
@@ -143,9 +149,14 @@ class Base:
             cause = str(error).partition(". ")[0]
             return _noting(base, f"{cause}, so benchmarks that the head deletes are not noticed.")
         taken = _good(own.side.artifact) - good
-        fresh = {name for name in good if not owner_of(name, own.side.benchmarks)}
         gone = {name for name in taken if self._in_head(name, head) not in head.artifact}
-        moved = _moved(own.side.artifact, gone, base.side.artifact, fresh)
+        laid = base.side.artifact
+        if others := gone and {n for n in head.benchmarks - own.side.benchmarks if not wanted(n)}:
+            # A benchmark's new name may be another shard's.
+            more = self._count(head.shared.certain, head, others.__contains__).side.artifact
+            laid = laid.replace({**laid, **more})
+        fresh = {name for name in _good(laid) if not owner_of(name, own.side.benchmarks)}
+        moved = _moved(own.side.artifact, gone, laid, fresh)
         held = sorted(taken - gone)
         failed = {self._in_head(name, head) for name in held} - good
         results = {n: stats for n, stats in base.side.artifact.items() if n not in failed}
@@ -170,6 +181,21 @@ class Base:
             if owner == name or name.startswith(f"{owner}/")  # A test's counts have their own.
         }
         return base._replace(side=base.side.with_results(changed))
+
+
+def _count_once(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Counted:
+    """Count the benchmarks whose results are not in the cache."""
+    entry, options = built.entry, measuring.options
+    if entry is None or measuring.profiles:
+        return count(built, chosen, measuring)
+    kept, used = entry.counts(chosen, options)
+    names = {name for each in chosen for name in each.names}
+    rest = narrowed(chosen, (names - {owner_of(name, names) for name in kept}).__contains__)
+    if kept:
+        options.announce(f"Took {plural(len(kept), 'result')} of the base from the cache.")
+    counted = count(built, rest, measuring)
+    entry.keep_counts(rest, options, counted.side.artifact, counted.used)
+    return Counted(counted.side.with_results(kept), chosen, {**used, **counted.used})
 
 
 def _good(artifact: Artifact) -> set[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.git import Repository, Revision, git, has_object, listed
-from instrbench.host.scratch import temporary_folder
+from instrbench.host.scratch import steady_folder, temporary_folder
 from instrbench.measure.python.search_path import is_installed, is_standard, real
 from instrbench.workflows.sides import lfs
 
@@ -61,9 +61,12 @@ class Checkout:
 
 
 @contextmanager
-def checkout(repository: Repository, revision: Revision) -> Iterator[Checkout]:
-    """A folder that holds the revision's files. All such folders have paths of one length."""
-    with temporary_folder() as folder:
+def checkout(repository: Repository, revision: Revision, role: str = "") -> Iterator[Checkout]:
+    """A folder that holds the revision's files. All such folders have paths of one length.
+
+    One with a `role` has the same path each time, so that ccache and our own cache find its build.
+    """
+    with steady_folder(f"{role} of {repository.top}") if role else temporary_folder() as folder:
         tree = real(folder) / (repository.top.name or "tree")
         if revision.commit is None:
             _copy_working_tree(repository.top, tree)

@@ -8,10 +8,12 @@ records the files that it imported, mapped and included, and those are checked.
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from instrbench.errors import ToolError
-from instrbench.host.scratch import cache_folder
+from instrbench.host.build_cache import digest
+from instrbench.host.scratch import cache_folder, is_temporary
 from instrbench.host.words import some
 from instrbench.measure.advice import SYSTEM
 from instrbench.measure.python.launch import PACKAGE
@@ -48,6 +50,33 @@ def check(copy: Checkout, installed: Installed, used: Used) -> None:
             others = [other for other in namesakes[_family(file)] if other not in own]
             for problem in _problems(copy, installed, file, others, ran_own):
                 raise ToolError(f"In {copy.revision.name}, {name} uses {file}{problem}")
+
+
+def made_outside(copy: Checkout, used: Used) -> dict[Path, str]:
+    """The hashes of the code that a side's build has put outside its copy, and that it then ran."""
+    cache, began = real(cache_folder("builds").parent), copy.tree.parent.stat().st_ctime
+    return {
+        file: digest(file)
+        for file in set[Path]().union(*used.values())
+        if not is_temporary(file) and not file.is_relative_to(cache)
+        if (file.suffix == ".py" or _is_binary(file)) and is_written_since(file, began)
+    }
+
+
+def check_unchanged(made: Mapping[Path, str], builder: str) -> None:
+    """Raise ToolError if another side's build has replaced such code."""
+    for file in made:
+        if not file.is_file() or digest(file) != made[file]:
+            raise ToolError(
+                f"The build of {builder} has replaced {file}, which the head's made, {_SAME}. "
+                "Let `build` write only inside the folder that it runs in."
+            )
+
+
+def is_written_since(file: Path | str, time: float) -> bool:
+    with suppress(OSError):
+        return os.stat(file).st_ctime >= time
+    return False
 
 
 def not_the_systems(files: Collection[Path]) -> list[str]:

@@ -19,6 +19,7 @@ from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, say_nothing
 from instrbench.settings import Settings, load_settings
 from instrbench.workflows.sides import generated, packages, pins
+from instrbench.workflows.sides.cache import Cache, Entry, keep_crates, restore_crates
 from instrbench.workflows.sides.checkout import (
     BuildError,
     Checkout,
@@ -44,6 +45,7 @@ class Built:
     notes: Sequence[str]
     # The changed files that were left out, since they cannot be loaded, and why.
     dropped: Mapping[Path, str] = field(default_factory=dict)
+    entry: Entry | None = None  # where a base's counts are kept
 
     @property
     def failed_installs(self) -> list[str]:
@@ -55,17 +57,22 @@ class Project:
     repository: Repository
     search: Search  # in the user's tree
     flags: Collection[str]  # the settings that the command line has set for all revisions
+    cache: Cache | None = None
 
     @contextmanager
     def head(self, revision: Revision, suite: Suite) -> Iterator[Built]:
         """Check out, build and load the revision whose suite is counted."""
-        with checkout(self.repository, revision) as copy:
+        with self._checkout(revision, "head") as copy:
             own = self._own_settings(copy)
             asked = pins.read_pins(copy) if suite.pins else {}
             suite.added.lay(copy)
             built, search = self._prepare(copy, own, self.search.settings, is_head=True)
             built, search = _with_packages(built, search, asked, suite)
-            yield _load_head(built, suite, search)
+            built = _load_head(built, suite, search)
+            if self.cache:
+                self.cache.head = copy
+                keep_crates(copy)
+            yield built
 
     @contextmanager
     def base(
@@ -75,17 +82,36 @@ class Project:
 
         Given the settings of the head, it also loads the benchmarks that only its own select.
         """
-        with checkout(self.repository, revision) as copy:
+        with self._checkout(revision, "base with the suite" if overlay.names else "base") as copy:
             own, settings, paths = self._own_settings(copy), self.search.settings, suite.paths
             if own and heads:
                 settings, paths = self._own_scope(own, heads, paths)
             asked = pins.read_pins(copy) if suite.pins else {}
             laid = overlay.lay(copy)
-            built, search = self._prepare(copy, own, settings, is_head=False)
+            command = self._builder(own).build or ""
+            scope = self.search.cwd, paths, settings.framework, settings.framework_args, suite.pins
+            choices = self._folder(copy, self._builder(own)), scope
+            entry = self.cache and self.cache.entry(copy, laid, command, choices)
+            is_built = bool(entry and entry.restore_build())
+            built, search = self._prepare(copy, own, settings, is_head=False, is_built=is_built)
             built, search = _with_packages(built, search, asked, suite)
             # Without an overlay, a file that the head has fixed or deleted may be broken.
             instead = laid if overlay.names else dict.fromkeys(suite.changed)
-            yield _load_base(built, paths, search, dict(instead))
+            built = _load_base(built, paths, search, dict(instead))
+            # Where something failed and gave way, the copy is no longer what the entry stands for.
+            if entry and not (built.notes or built.dropped or built.failed_installs):
+                built = replace(built, entry=entry)
+                if not is_built and (command or any(n.name == "Cargo.toml" for n in copy.files)):
+                    keep_crates(copy)
+                    entry.keep_build(without=(*built.copied, pins.FOLDER))
+            yield built
+
+    @contextmanager
+    def _checkout(self, revision: Revision, role: str) -> Iterator[Checkout]:
+        with checkout(self.repository, revision, role if self.cache else "") as copy:
+            if self.cache:
+                restore_crates(copy)
+            yield copy
 
     def _own_settings(self, copy: Checkout) -> Settings | None:
         """A revision's settings, with their paths in the user's tree."""
@@ -117,18 +143,26 @@ class Project:
         return settings, paths
 
     def _prepare(
-        self, copy: Checkout, own: Settings | None, settings: Settings, *, is_head: bool
+        self,
+        copy: Checkout,
+        own: Settings | None,
+        settings: Settings,
+        *,
+        is_head: bool,
+        is_built: bool = False,
     ) -> tuple[Built, Search]:
         """Build a checkout, and say how to look for its benchmarks."""
-        notes: list[str] = []
-        folder = self._build(copy, own, None if is_head else notes)
-        environment = list(packages.built_environment(copy, folder or self._folder(copy, settings)))
+        builder, notes = self._builder(own), []
+        if not is_built and self._build(copy, builder, may_repair=not is_head):
+            builder = self.search.settings
+            notes.append(f"The `build` setting of {copy.revision.name} fails, so yours was run.")
+        environment = list(packages.built_environment(copy, self._folder(copy, builder)))
         installed = packages.find_installed(copy, self.search.cwd)
         lacking = generated.find_lacking(copy, installed)
         copied = generated.copy_constants(copy, lacking)
         lacking = {name: lacking[name] for name in lacking if name not in copied and is_head}
         # What a build does not make may be left over from an older one.
-        needed = {n: file for n, file in lacking.items() if not (folder and copy.is_users(file))}
+        needed = {n: f for n, f in lacking.items() if not (builder.build and copy.is_users(f))}
         search = replace(
             self.search,
             cwd=make_folder(copy.tree, self.search.cwd.relative_to(copy.top)),
@@ -139,24 +173,23 @@ class Project:
         )
         return Built(copy, own, (), installed, lacking, needed, copied, {}, notes), search
 
-    def _build(self, copy: Checkout, own: Settings | None, notes: list[str] | None) -> Path | None:
-        """Run the revision's own command, else the user's. Return the folder in which it ran."""
+    def _builder(self, own: Settings | None) -> Settings:
+        """The settings by which a revision is built: its own, else the user's."""
+        return own if own and own.build and "build" not in self.flags else self.search.settings
+
+    def _build(self, copy: Checkout, builder: Settings, *, may_repair: bool) -> bool:
+        """Return whether the user's command had to stand in: the change may be its repair."""
         users = self.search.settings
-        chosen = own if own and own.build and "build" not in self.flags else users
-        if not chosen.build:
-            return None
         try:
-            _run(copy, chosen.build, self._folder(copy, chosen))
+            if builder.build:
+                _run(copy, builder.build, self._folder(copy, builder))
         except BuildError:
-            # The change may be the one that repairs the command.
-            if notes is None or not users.build or users.build == chosen.build:
+            if not may_repair or not users.build or users.build == builder.build:
                 raise
             git(copy.tree, "clean", "-qffdX")
-            _run(copy, users.build, self._folder(copy, chosen := users))
-            notes.append(
-                f"The `build` setting of {copy.revision.name} fails, so it was built with yours."
-            )
-        return self._folder(copy, chosen)
+            _run(copy, users.build, self._folder(copy, users))
+            return True
+        return False
 
     def _folder(self, copy: Checkout, settings: Settings) -> Path:
         """The folder of the copy in which the build of these settings runs."""
@@ -183,13 +216,20 @@ def _run(copy: Checkout, command: str, folder: Path) -> None:
     if not folder.is_dir() or not folder.resolve().is_relative_to(copy.tree):
         raise BuildError(f"{problem}: it has no folder {copy.shorten(folder)} of its own.")
     try:
-        run_build(command, folder, _environment(copy) | {"TMPDIR": str(new_folder())})
+        variables = _for_ccache(copy, _environment(copy)) | {"TMPDIR": str(new_folder())}
+        run_build(command, folder, variables)
     except BuildFailed as error:
         headline = (
             f"{problem}: `{command}` exited with status {error.status}. It runs in a copy without "
             "ignored files; fix the command, or name another revision."
         )
         raise BuildError(copy.shorten("\n  ".join([headline, *error.last_lines]))) from None
+
+
+def _for_ccache(copy: Checkout, variables: dict[str, str]) -> dict[str, str]:
+    """Let the sides share objects, but for those whose debug information names a side's folder."""
+    kept = {name: value for name, value in variables.items() if name != "CCACHE_NOHASHDIR"}
+    return kept | {"CCACHE_BASEDIR": str(copy.tree), "CCACHE_HASHDIR": "1"}
 
 
 def _environment(copy: Checkout) -> dict[str, str]:

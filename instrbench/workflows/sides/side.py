@@ -21,6 +21,7 @@ from instrbench.measure.run import side_by_side, with_commit
 from instrbench.results.artifact import Artifact
 from instrbench.results.definition import Plan
 from instrbench.results.names import owner_of
+from instrbench.results.schema import Shard
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import BLOCKING, Coded, code_of
@@ -40,8 +41,13 @@ class Side:
     notes: tuple[str, ...]
     shared: Shared = field(default_factory=Shared)  # of a head: the files that its bases are given
 
+    outside: Mapping[Path, str] = field(default_factory=dict)  # of a head: see `made_outside`
+
     def with_results(self, results: Mapping[str, CallgrindStats]) -> "Side":
         return replace(self, artifact=self.artifact.replace({**self.artifact, **results}))
+
+    def in_shard(self, shard: Shard | None) -> "Side":
+        return replace(self, artifact=self.artifact.replace(self.artifact, shard=shard))
 
 
 class Counted(NamedTuple):
@@ -128,7 +134,8 @@ def with_shared_files(head: Counted, copy: Checkout, suite: Suite, options: RunO
 
     used = {f for f in in_profiles.union(*head.used.values()) if f.is_relative_to(copy.tree)}
     shared = shared_files(copy, suite, set(filter(Path.is_file, used)), ran)
-    return head._replace(side=replace(head.side, shared=shared))
+    outside = isolation.made_outside(copy, head.used)
+    return head._replace(side=replace(head.side, shared=shared, outside=outside))
 
 
 def _conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
