@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from instrbench.host.project import python_files
@@ -129,10 +130,18 @@ def _defined(node: ast.AST, names: Set[str]) -> Iterator[str]:
     """The name of a fixture, class or variable that leads to one of `names`."""
     if isinstance(node, _Function) and (given := _fixture_keywords(node, names)) is not None:
         yield str(given.get("name", node.name))
-    elif isinstance(node, ast.ClassDef) and _counts(ast.walk(node), names):
+    elif isinstance(node, ast.ClassDef) and _counts(_heads(node), names):
         yield node.name
     elif isinstance(node, ast.Assign) and any(map(_is_marker, ast.walk(node.value))):
         yield from {*map(_last_name, node.targets)} - {"pytestmark", ""}
+
+
+def _heads(node: ast.ClassDef) -> Iterator[ast.AST]:
+    """A class, its methods and their decorators, without the methods' bodies."""
+    for each in (node, *node.body):
+        yield each
+        parts = [each] if isinstance(each, ast.Assign) else getattr(each, "decorator_list", ())
+        yield from (inner for part in parts for inner in ast.walk(part))
 
 
 def _fixture_keywords(node: ast.AST, names: Set[str]) -> dict[str | None, object] | None:
@@ -177,6 +186,13 @@ def _nodes(file: Path, names: Set[str], strict: bool = False) -> list[ast.AST]:
         is_possible = used - _FIXTURES or (used and _PYTEST_CODE.search(text))
         # (self, benchmark)      @timed      mark.benchmark      ("benchmark")      (base.Rows):
         if is_possible and re.search(rb"""(?:[(,@.'"]|\n)\s*(?:%s)\b""" % words, text):
-            with warnings.catch_warnings(action="ignore"):
-                return list(ast.walk(ast.parse(text)))
+            return _parsed(text)
     return []
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: bytes) -> list[ast.AST]:
+    """The nodes that can show a benchmark. A file is looked at several times."""
+    kinds = _Function | ast.ClassDef | ast.Assign | ast.Call | ast.Attribute
+    with warnings.catch_warnings(action="ignore"):
+        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, kinds)]
