@@ -116,6 +116,8 @@ def test_the_diff_screen_names_the_function(folder):
         "             +1      +64        +64         +64  remember    b.c",
         "              0   +9,000     +9,000           0  load        a.c",
         "",
+        "If this is meant, run the command again with `--accept`, which updates the baseline.",
+        "",
         "FAILED: 1 regressed, 1 unchanged",
     ]
 
