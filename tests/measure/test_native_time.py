@@ -14,9 +14,9 @@ from instrbench import Timer
 from instrbench.errors import MeasurementError
 from instrbench.host.build import INCLUDE
 from instrbench.host.scratch import built_library
-from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
 from instrbench.measure.program import native
+from instrbench.measure.program.invocation import prepare
 from instrbench.settings import Settings
 
 DECLARED = """
@@ -192,10 +192,10 @@ def test_a_command_is_started_once_for_each_run(no_valgrind, tmp_path):
 
 def test_a_library_that_is_passed_on_stays_loaded_beside_the_clock(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", "libm.so.6")
-    program = from_spec(Timer.command(["sh", "-c", "echo $LD_PRELOAD"]).spec)
-    program, output = (
-        replace(program, settings=Settings(pass_environ=("LD_PRELOAD",)), native=True),
-        tmp_path / "output",
-    )
-    native.run_preloaded(program, RunOptions(), tmp_path, built_library("pause"), output=output)
+    output = tmp_path / "output"
+    program = from_spec(Timer.command(["sh", "-c", f"echo $LD_PRELOAD > {output}"]).spec)
+    program = replace(program, settings=Settings(pass_environ=("LD_PRELOAD",)), native=True)
+    how = native.with_region_clock(prepare(program, tmp_path), built_library("pause"), tmp_path)
+    with how.start() as started:
+        started.wait()
     assert output.read_text().split() == [f"{tmp_path}/clock.so", "libm.so.6"]

@@ -48,7 +48,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
         runs = _make_runs(starter)
         _record_scripts(starter)
     warnings = [warning for run in runs for warning in run.warnings]
-    environment = program_environment([run.log for run in runs])
+    environment = _environment([run.log for run in runs])
     is_beside = benchmark.code.regions is Regions.BESIDE_WHOLE
     costs = defaultdict(list)
     for run in runs:
@@ -80,7 +80,7 @@ def _make_runs(starter: Starter) -> list[RegionTotals]:
     return [starter.run(by_region=by_region) for _ in range(benchmark.number)]
 
 
-def program_environment(logs: Sequence[Log]) -> Environment:
+def _environment(logs: Sequence[Log]) -> Environment:
     """The machine's environment. A static program sees the real CPUs, so those are recorded."""
     library = built_library("steady")
     if library and all(os.path.realpath(library) in log.objects for log in logs):

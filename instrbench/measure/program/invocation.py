@@ -69,13 +69,10 @@ class Invocation:
     facts: dict[str, object]  # what the count depends on that the definition does not hold
 
     def start(
-        self,
-        under: Sequence[str] = (),
-        output: Path | str = DISCARD,
-        stderr: int | IO[bytes] = subprocess.PIPE,
+        self, under: Sequence[str] = (), stderr: int | IO[bytes] = subprocess.PIPE
     ) -> Guarded:
-        """Start it natively, or `under` Valgrind's command. `output` gets its standard output."""
-        with open(self.stdin, "rb") as stdin, open(output, "wb") as stdout:
+        """Start the program natively, or `under` Valgrind's command. Its output is dropped."""
+        with open(self.stdin, "rb") as stdin, open(DISCARD, "wb") as stdout:
             return Guarded(
                 [*under, *self.argv],
                 env=self.environment,

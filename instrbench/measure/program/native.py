@@ -6,9 +6,10 @@ import struct
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from concurrent import futures
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from instrbench.errors import InstrbenchError, MeasurementError
@@ -26,7 +27,7 @@ from instrbench.measure.memory.tracker import (
     calls_of_malloc,
     tracker_variable,
 )
-from instrbench.measure.program.invocation import Command, prepare, region_prefix
+from instrbench.measure.program.invocation import Command, Invocation, prepare, region_prefix
 from instrbench.measure.program.names import Wanted
 from instrbench.results.stats import CallgrindStats
 
@@ -35,86 +36,6 @@ _UNSEEN = (
     "Without Valgrind its entries were not all seen, as happens in a static program, in a library "
     "that is loaded later, or where threads overlap."
 )
-
-
-def run_native(
-    benchmark: Benchmark[Command],
-    options: RunOptions,
-    folder: Path,
-    preload: Callable[[dict[str, str]], dict[str, str]] = dict,
-    number: int = 1,
-    output: Path | str = DISCARD,
-    on_a_clock: bool = True,
-) -> Reading:
-    """Run the program `number` times and return the time, or raise why it failed.
-
-    `folder` is for its files, and `preload` changes its variables. On a clock its stderr is
-    dropped, since a pipe would slow it down.
-    """
-    how, readings = prepare(benchmark, folder), []
-    how = replace(how, environment=preload(how.environment))
-    for _ in range(number):
-        deadline, printed = options.deadline(benchmark.settings.timeout, "The program"), ""
-        with (
-            open(DISCARD, "wb") as discard,
-            futures.ThreadPoolExecutor(1) as thread,
-            how.start(output=output, stderr=discard if on_a_clock else subprocess.PIPE) as guarded,
-        ):
-            if on_a_clock:
-                ending = thread.submit(_reap, guarded.process, guarded.started)
-                while not futures.wait([ending], timeout=0.05).done:
-                    deadline.check()
-                readings.append(ending.result())
-            else:
-                _, printed = guarded.wait(deadline)
-        if status := guarded.process.returncode:
-            raise MeasurementError(how.explain(status, printed))
-    return total(readings)
-
-
-def run_preloaded(
-    benchmark: Benchmark[Command],
-    options: RunOptions,
-    folder: Path,
-    library: Path,
-    number: int = 1,
-    output: Path | str = DISCARD,
-) -> bytes:
-    """Run the program with a library from `build_preload`, and return the library's records."""
-
-    def preload(environ: dict[str, str]) -> dict[str, str]:
-        environ = environ | preloading(library, folder / "clock.so", environ)
-        return environ | {"INSTRBENCH_TIMES": str(records)}
-
-    (records := folder / "times").touch()
-    run_native(benchmark, options, folder, preload, number, output)
-    return records.read_bytes()
-
-
-def build_preload(source: str, *flags: str) -> Path:
-    """Build a file of worker/preload as a library."""
-    try:
-        compiler = find_compiler("c")
-        built = compile_object(
-            compiler, WORKER / "preload" / source, ["-O2", "-fPIC", *flags], WORKER
-        )
-        return link(compiler, [built], ["-shared", "-pthread", "-ldl", "-Wl,-z,now"], WORKER)
-    except InstrbenchError as error:
-        raise MeasurementError("Timing it needs a C compiler: install gcc or clang.") from error
-
-
-def total(readings: Iterable[Reading]) -> Reading:
-    listed = list(readings)
-    return Reading(sum(each.cpu for each in listed), sum(each.wall for each in listed))
-
-
-def _reap(process: subprocess.Popen[bytes], started: float) -> Reading:
-    """Wait for the process, and keep the CPU time that Popen's own wait would drop."""
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - started
-    # Ending counts as one wait. A program with no other has only lost time to other programs.
-    return Reading(cpu, min(cpu, wall) if usage.ru_nvcsw == 1 else wall)
 
 
 def stopwatch(benchmark: Benchmark[Command], options: RunOptions, counted: Results) -> Stopwatch:
@@ -134,23 +55,68 @@ def stopwatch(benchmark: Benchmark[Command], options: RunOptions, counted: Resul
     def read(number: int) -> dict[str, Reading]:
         found = dict.fromkeys(entries, Reading(0, 0, reason))
         with temporary_folder() as folder:
+            how, run = prepare(benchmark, folder), partial(_time, benchmark, options)
             # The library slows the program's start, so the whole is timed in runs without it.
             if wants_whole:
-                found[benchmark.name] = run_native(benchmark, options, folder, number=number)
+                found[benchmark.name] = _total([run(how) for _ in range(number)])
             if library:
-                records = run_preloaded(benchmark, options, folder, library, number)
-                for region, readings in _by_region(records).items():
-                    if len(readings) == entries.get(prefix + region):
-                        found[prefix + region] = total(readings)
+                how = with_region_clock(how, library, folder)
+                for _ in range(number):
+                    run(how)
+                for region, times in _by_region((folder / "times").read_bytes()).items():
+                    if len(times) == entries.get(prefix + region):
+                        found[prefix + region] = _total(times)
         return found
 
     return read
 
 
+def _time(benchmark: Benchmark[Command], options: RunOptions, how: Invocation) -> Reading:
+    """Time one run. The program's stderr is dropped, since a pipe would slow it down."""
+    deadline = options.deadline(benchmark.settings.timeout, "The program")
+    with (
+        open(DISCARD, "wb") as discard,
+        futures.ThreadPoolExecutor(1) as thread,
+        how.start(stderr=discard) as guarded,
+    ):
+        ending = thread.submit(_reap, guarded.process, guarded.started)
+        while not futures.wait([ending], timeout=0.05).done:
+            deadline.check()
+    if status := guarded.process.returncode:
+        raise MeasurementError(how.explain(status))
+    return ending.result()
+
+
+def _reap(process: subprocess.Popen[bytes], started: float) -> Reading:
+    """Wait for the process, and keep the CPU time that Popen's own wait would drop."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - started
+    # Ending counts as one wait. A program with no other has only lost time to other programs.
+    return Reading(cpu, min(cpu, wall) if usage.ru_nvcsw == 1 else wall)
+
+
+def _total(readings: Sequence[Reading]) -> Reading:
+    return Reading(sum(each.cpu for each in readings), sum(each.wall for each in readings))
+
+
 def _region_library() -> Path:
     if platform.machine() != "x86_64":
         raise MeasurementError("Regions can be timed only on x86-64.")
-    return build_preload("region_clock.c", "-mgeneral-regs-only", "-fno-builtin")
+    flags = "-O2", "-fPIC", "-mgeneral-regs-only", "-fno-builtin"
+    try:
+        compiler = find_compiler("c")
+        built = compile_object(compiler, WORKER / "preload" / "region_clock.c", flags, WORKER)
+        return link(compiler, [built], ["-shared", "-pthread", "-ldl", "-Wl,-z,now"], WORKER)
+    except InstrbenchError as error:
+        raise MeasurementError("Timing it needs a C compiler: install gcc or clang.") from error
+
+
+def with_region_clock(how: Invocation, library: Path, folder: Path) -> Invocation:
+    """Preload the `library` that times regions. It writes to the file `times` in `folder`."""
+    (records := folder / "times").touch()
+    preload = preloading(library, folder / "clock.so", how.environment)
+    return replace(how, environment=how.environment | preload | {"INSTRBENCH_TIMES": str(records)})
 
 
 def _by_region(records: bytes) -> dict[str, list[Reading]]:
@@ -212,21 +178,23 @@ def track_run(
     benchmark: Benchmark[Command],
     options: RunOptions,
     variables: Mapping[str, str],
-    output: Path | str = DISCARD,
     number: int = 1,
 ) -> list[Record]:
     """Run the program with the heap tracker and these variables for it, and read its records.
 
     The warm-up is not repeated: its effects lie outside the process.
     """
-
-    def preload(environ: dict[str, str]) -> dict[str, str]:
-        # Python's own allocator would hide its objects, if the program is Python.
-        environ = {"PYTHONMALLOC": "malloc", **environ, **tracker_variable(environ), **variables}
-        return environ | {"INSTRBENCH_MEMORY": str(folder)}
-
     with temporary_folder() as folder:
-        run_native(benchmark, options, folder, preload, number, output, on_a_clock=False)
+        how = prepare(benchmark, folder)
+        # Python's own allocator would hide its objects, if the program is Python.
+        environ = {"PYTHONMALLOC": "malloc", **how.environment, **tracker_variable(how.environment)}
+        how = replace(how, environment={**environ, **variables, "INSTRBENCH_MEMORY": str(folder)})
+        for _ in range(number):
+            with how.start() as program:
+                deadline = options.deadline(benchmark.settings.timeout, "The program")
+                status, printed = program.wait(deadline)
+            if status:
+                raise MeasurementError(how.explain(status, printed))
         if records := read_records(folder):
             return records
     raise Unseen(

@@ -10,11 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.processes import (
-    DISCARD,
     Deadline,
     Guarded,
     Tail,
@@ -48,17 +46,6 @@ _ONLY_UNDER_VALGRIND = (
 )
 
 
-class Receiver(Protocol):
-    """Takes each process's profiles in the order of their writing. `log` is filled before them."""
-
-    @property
-    def log(self) -> Log: ...
-
-    def add(self, pid: int, profile: bytes) -> None: ...
-
-    def unnoticed_forks(self) -> int: ...
-
-
 @dataclass(frozen=True)
 class Starter:
     """Runs one benchmark's program, as often as needed. Its timeout covers all the runs."""
@@ -77,21 +64,11 @@ class Starter:
         """
         totals = RegionTotals(Log(), by_region, self.options.keep_profile)
         toggles = [f"--toggle-collect={pattern}" for pattern in inside]
-        with temporary_folder() as folder:
-            totals.warnings += self.record(folder, totals, [*options, *toggles])
-        return totals
-
-    def record(
-        self, folder: Path, totals: Receiver, options: Sequence[str], output: Path | str = DISCARD
-    ) -> tuple[str, ...]:
-        """Run in an empty `folder`, with more `options` of Callgrind's. Returns the warnings.
-
-        What the program writes to `log_pipe(folder)` reaches the log in the order of events.
-        """
         with (
+            temporary_folder() as folder,
             leaving_no_valgrinds(folder),
             closing(_Collector(folder, totals)) as collector,
-            self._start(collector, options, output) as guarded,
+            self._start(collector, [*options, *toggles]) as guarded,
         ):
             process = guarded.process
             try:
@@ -103,11 +80,10 @@ class Starter:
                 ) from None
             self._raise_if_failed(process, totals.log, printed, full_disk_hint(folder))
         self.options.record(self.benchmark, totals.log.objects)
-        return tuple(_warnings(totals, process.pid, stopped))
+        totals.warnings += _warnings(totals, process.pid, stopped)
+        return totals
 
-    def _start(
-        self, collector: "_Collector", options: Sequence[str], output: Path | str
-    ) -> Guarded:
+    def _start(self, collector: "_Collector", options: Sequence[str]) -> Guarded:
         made = self.benchmark.definition
         options = [*(f"--dump-before={name}" for name in _DUMP_BEFORE), *options]
         command = [
@@ -115,7 +91,7 @@ class Starter:
             *collector.options(),
             *sorted(options, key=lambda option: (stem(option.partition("=")[2]), option)),
         ]
-        return self.invocation.start(command, output)
+        return self.invocation.start(command)
 
     def _follow(
         self, process: subprocess.Popen[bytes], collector: "_Collector"
@@ -169,10 +145,6 @@ class Starter:
         raise MeasurementError("\n".join(reasons) + disk_hint)
 
 
-def log_pipe(folder: Path) -> Path:
-    return folder / "log"
-
-
 class _Collector:
     """Moves profiles out of Callgrind's way as they appear, and into the totals.
 
@@ -182,20 +154,20 @@ class _Collector:
     one, since Callgrind spells out every name again in the file that follows.
     """
 
-    def __init__(self, folder: Path, totals: Receiver) -> None:
+    def __init__(self, folder: Path, totals: RegionTotals) -> None:
         self.folder = folder
         self.totals = totals
         self._serials = itertools.count()
         self._latest: dict[int, str] = {}  # Each process may still be writing to its latest.
         self._moved_at = time.monotonic()
         (folder / "moved").mkdir()
-        os.mkfifo(log_pipe(folder))
-        self.pipe = os.open(log_pipe(folder), os.O_RDWR | os.O_NONBLOCK)
+        os.mkfifo(folder / "log")
+        self.pipe = os.open(folder / "log", os.O_RDWR | os.O_NONBLOCK)
         self._capacity = fcntl.fcntl(self.pipe, fcntl.F_SETPIPE_SZ, 1)
 
     def options(self) -> list[str]:
         # With %p in the path, a forked child announces itself. The detour leads to the one pipe.
-        log = f"--log-file=/proc/%p/../..{str(log_pipe(self.folder)).replace('%', '%%')}"
+        log = f"--log-file=/proc/%p/../..{str(self.folder).replace('%', '%%')}/log"
         return ["-v", *[_FILLER] * (2 * self._capacity // len(_FILLER) + 2), log]
 
     def step(self) -> None:
@@ -232,7 +204,7 @@ class _Collector:
             (self.folder / name).unlink()
 
 
-def _warnings(totals: Receiver, root: int, stopped: set[int]) -> Iterator[str]:
+def _warnings(totals: RegionTotals, root: int, stopped: set[int]) -> Iterator[str]:
     log = totals.log
     for pid, child in log.processes.items():
         yield from log_warnings(log.text(pid))
