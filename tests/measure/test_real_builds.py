@@ -133,14 +133,14 @@ broken = Timer("keep(1);", flags=["-O3 -Wall"], **C)
 """
     files = {
         "instrbench.toml": 'pass-environ = ["ACME_*"]\nbuild = "sh build"',
-        "build": "cc -g -c suite/spin.c -o suite/new.o",
+        "build": "cc -O2 -g -c suite/spin.c -o suite/new.o",
         "suite/bench_all.py": suite,
         "suite/data/words": "",
         "suite/turns.h": "enum { TURNS = 100 }; extern int unused;",
         "suite/spin.c": '#include "turns.h"\n' + SPIN.format("spin"),
     }
     write(folder, files)
-    subprocess.run("cc -g -c spin.c && ar rc libold.a spin.o", shell=True, cwd=folder / "suite")
+    subprocess.run("cc -O2 -g -c spin.c && ar rc libold.a spin.o", shell=True, cwd=folder / "suite")
     for name in ("libold.a", "spin.c"):
         make_old(folder / "suite" / name)
     with pytest.MonkeyPatch.context() as patch:
