@@ -64,7 +64,7 @@ def judge(
         verdict = Verdict.SUSPICIOUS
         notes.append("It has a warning, which fails under `strict`.")
     if any(each.figure == "first_run" and each.direction > 0 for each in others):
-        notes.append("Its first run grew. Count both sides with `warmup=0` to see where.")
+        notes.append("Its first run grew. Count both sides with `--warmup 0` to see where.")
     notes += _advice(pair, verdict, likely_name, settings)
     warned = (Coded("graph-break", cause), *found.warnings) if cause else found.warnings
     row = BenchmarkDiff(
