@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 import resource
 import shutil
@@ -15,6 +16,7 @@ MOST_MEMORY = 8 << 30  # bytes that one process may write to
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # With torch and pandas imported, collections are slow.
 
 
 def pytest_configure():

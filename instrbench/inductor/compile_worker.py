@@ -2,7 +2,6 @@
 
 import logging
 import pickle
-import sys
 import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -45,10 +44,10 @@ class Watched(TypedDict):
     graph_breaks: list[str]  # their reasons
 
 
-def main(folder: Path) -> None:
+def main(folder: str) -> None:
     report: object
     try:
-        job = unpack((folder / "job").read_bytes())
+        job = unpack(Path(folder, "job").read_bytes())
         _configure(job)
         report = _watch(job)
     except UsageError as error:
@@ -58,7 +57,7 @@ def main(folder: Path) -> None:
             f"The compiled function raised {''.join(traceback.format_exception_only(error))}"
             "Check that torch.compile(fn)(*inputs) works without instrbench."
         )
-    (folder / "report").write_bytes(pickle.dumps(report))
+    Path(folder, "report").write_bytes(pickle.dumps(report))
 
 
 def _configure(job: dict[str, Any]) -> None:
@@ -175,7 +174,3 @@ def _does_work(name: str, event: Any) -> bool:
         return name not in _NO_WORK
     children = ((child.name.removeprefix("aten::"), child) for child in event.cpu_children)
     return any(_does_work(*child) for child in children)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -37,6 +37,18 @@ _COUNTERS = (
     "num_bytes_accessed",
 )
 
+# torch makes a million objects as it is imported. Searching them for garbage, then and at the exit,
+# would take nearly half of a small compile's time.
+_START = """
+import gc, sys
+gc.disable()
+from instrbench.inductor.compile_worker import main
+gc.freeze()
+gc.enable()
+main(sys.argv[1])
+gc.freeze()
+"""
+
 _CONFIGS = (
     "torch._dynamo.config",
     "torch._functorch.config",
@@ -165,7 +177,7 @@ def _compile(job: Mapping[str, Any], folder: Path) -> "Watched":
         "TORCH_TRACE": str(folder / "trace"),
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
     }
-    command = [sys.executable, "-P", "-m", "instrbench.inductor.compile_worker", str(folder)]
+    command = [sys.executable, "-P", "-c", _START, str(folder)]
     with Guarded(command, env=environ) as guarded:
         status, said = guarded.wait()
     if status or not (folder / "report").exists():

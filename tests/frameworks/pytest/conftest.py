@@ -23,7 +23,7 @@ class Project:
             (self.root / name).write_text(textwrap.dedent(text))
 
     def pytest(self, *args, module=False, cwd=".", **variables):
-        script = "import sys, pytest; sys.exit(pytest.console_main())"
+        script = "import gc; gc.disable(); import sys, pytest; sys.exit(pytest.console_main())"
         start = ["-m", "pytest"] if module else ["-P", "-c", script]
         dropped = ("CI", "BUILD_NUMBER", "TF_BUILD", "PYTEST_", "COV", "PYTHONDONTWRITEBYTECODE")
         env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
