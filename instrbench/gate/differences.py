@@ -159,9 +159,9 @@ def _other_calls(base: CallgrindStats, head: CallgrindStats) -> str | None:
 def _environments(
     base: CallgrindStats, head: CallgrindStats
 ) -> tuple[Environment | None, Environment | None]:
-    """Both environments.
+    """Return both environments, ready to be compared.
 
-    A graph records torch and Python only if it needs them, which is no change.
+    A compiled graph records torch and Python only if it needs them, so their absence is no change.
     """
     old, new = base.environment, head.environment
     if not (old and new and head.definition and head.definition.language == "inductor"):

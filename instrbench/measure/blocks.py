@@ -60,7 +60,7 @@ class Blocks:
         return result
 
     def _time(self, number: int) -> tuple[float, float]:
-        """A block's seconds, and how many of the seconds allowed it has used."""
+        """Time `number` runs. Return their seconds, and how much of the time budget they used."""
         started = time.monotonic()
         seconds = max(self.run(number), _SHORTEST)
         return seconds, time.monotonic() - started if self.repeats_setup else seconds

@@ -195,7 +195,7 @@ def _ask(path: str, _modified: int) -> Valgrind:
 
 
 def with_steady_runtimes(environment: Mapping[str, str], num_threads: int) -> dict[str, str]:
-    """`environment` with what makes runtimes repeat themselves. Its own settings prevail."""
+    """Add the variables that make runtimes repeatable. Values already in `environment` win."""
     steady = {**dict.fromkeys(_CPU_VARIABLES, str(num_threads)), **_ALLOCATORS, **environment}
     for name, ours in _LISTS.items():
         steady[name] = ",".join(filter(None, (ours, environment.get(name))))

@@ -34,7 +34,7 @@ _UNITS = (
 
 
 def unit_for(seconds: float) -> Unit:
-    """The largest unit in which this time is at least 1."""
+    """The largest unit of time in which `seconds` is 1 or more."""
     return next((unit for unit in _UNITS if seconds >= unit.seconds), _UNITS[-1])
 
 

@@ -50,7 +50,7 @@ def with_fresh_arguments(
     warnings: list[tuple[str, str]],
     prepare: Callable[[], job.Call],
 ) -> Callable[[], job.Call]:
-    """`prepare`, with these arguments added to its call."""
+    """Return a function that prepares a call with these arguments, as they were at first."""
     positional = {f"argument {number}": value for number, value in enumerate(args, 1)}
     noted = None
     if given["rerun_setup"] and not given["inputs_stay"]:

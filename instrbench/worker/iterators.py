@@ -15,7 +15,10 @@ def leaves_an_iterator(
     namespace: dict[str, Any],
     unread: list[str],
 ) -> bool:
-    """`unread` are the variables that the statement assigns, and that none of its code reads."""
+    """Make the call, and say whether it leaves a new iterator that still has items.
+
+    The iterator may be its result, or in `unread`: the variables that it assigns and never reads.
+    """
     function, args, kwargs = call
     result = function(*args, **kwargs)
     if isinstance(result, Awaitable):

@@ -81,7 +81,7 @@ FRAMEWORK = Framework("a Cargo package with criterion, divan or #[bench] benchma
 
 
 def _manifests(path: Path) -> list[Path]:
-    """Those under a folder, the outermost first; or else that of the package around the path."""
+    """Find the Cargo.toml files under a folder, outermost first, or else the nearest one above."""
     found = [file for file in files_under(path) if file.name == _MANIFEST]
     if found or not (path.suffix == ".rs" or path.name in (_MANIFEST, "benches")):
         return found

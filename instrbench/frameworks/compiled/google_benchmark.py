@@ -66,7 +66,7 @@ class GoogleBenchmark(Harness):
 
     @property
     def _by_hand(self) -> bool:
-        """With UseManualTime() the library does not go by its clock."""
+        """Whether the benchmark reports its own time, and so ignores the library's clock."""
         return "manual_time" in self.name.split("/")
 
     def script(self, window: int) -> Script:

@@ -172,7 +172,7 @@ def _parameters(function: _Function) -> Iterator[str]:
 
 
 def _last_name(node: ast.AST) -> str:
-    """`c`, for each of `c`, `a.b.c` and `a.b.c(1)`."""
+    """Return the last name in an expression: `c` for each of `c`, `a.b.c` and `a.b.c(1)`."""
     node = node.func if isinstance(node, ast.Call) else node
     return str(getattr(node, "attr", getattr(node, "id", "")))
 

@@ -35,7 +35,7 @@ Earlier = Sequence[CallgrindStats | InstrbenchError | None]  # what each count g
 def in_place(
     benchmark: Benchmark[PythonCode], launch: Launch, test: str, earlier: Earlier, **more: object
 ) -> Benchmark[PythonCode]:
-    """`benchmark` as the count that follows the `earlier` ones in this test."""
+    """Make a benchmark that runs `test` in a worker, up to the count after the `earlier` ones."""
     files = {
         f"{'raised' if isinstance(each, InstrbenchError) else 'gave'}-{index}": pickle.dumps(each)
         for index, each in enumerate(earlier)
@@ -48,7 +48,7 @@ def in_place(
 
 
 def distinct(name: str, taken: Collection[str]) -> str:
-    """`name`, or else `name#2` and so on."""
+    """Return the first of `name`, `name#2`, `name#3` and so on that is not taken."""
     names = (name, *(f"{name}#{number}" for number in range(2, len(taken) + 2)))
     return next(each for each in names if each not in taken)
 

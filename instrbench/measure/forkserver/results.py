@@ -110,7 +110,7 @@ class _Profile:
 
     @classmethod
     def of_child(cls, path: Path, is_fork: bool) -> "_Profile | None":
-        """None unless the process has left a whole account of its own work, and of no other."""
+        """Read a child process's profile. Return None if it is partial, or has others' work."""
         preamble, dumps = split_dumps(path.read_bytes() if path.exists() else b"")
         given = [dump_label(dump.trigger) for dump in dumps]
         is_set_apart = "inherited" in given

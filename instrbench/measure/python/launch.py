@@ -69,7 +69,7 @@ class Aliases:
         return str(path)
 
     def to_real_paths(self, text: str) -> str:
-        """`text` with the real paths."""
+        """Replace the worker's paths in `text` with the real ones."""
         for root in self.roots:
             link = _link(root)
             for mirror, real in zip((link, *link.parents[:_LEVELS]), (root, *root.parents)):  # noqa: B905

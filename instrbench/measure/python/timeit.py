@@ -152,7 +152,7 @@ class _Calls:
 
 
 def _time_once(call: Callable[[], object], clock: Clock) -> float:
-    """Without the cost of reading the clock, which one run cannot hide."""
+    """Time one call, less the cost of reading the clock."""
     before = clock()
     start = clock()
     call()

@@ -20,7 +20,7 @@ _ORIGIN = ("commit", "dirty", "instrbench")  # These fields of Environment say w
 
 
 def of_result(stats: CallgrindStats, event: str, profiles: Profiles | None) -> Data:
-    """`profiles` is None where the page has no room for this benchmark's functions."""
+    """Make the data of one result's panel. `profiles` is None if its functions do not fit."""
     total = listing.total(stats, event)
     profile = profiles.of_result(stats, event) if profiles else {}
     return {

@@ -99,7 +99,10 @@ class Entry:
 
     @cached_property
     def _index(self) -> dict[str, Any]:
-        """`files` has the hashes of what was read, and `counts` where each benchmark's are."""
+        """Read the index, or return an empty one if a file outside the project has changed.
+
+        `files` has the hashes of what was read, and `counts` where each benchmark's counts are.
+        """
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             index: dict[str, Any] = json.loads(self.stem.with_suffix(".json").read_bytes())
             outside = (f for f in index["files"] if not f.startswith(f"{self.copy.tree}/"))

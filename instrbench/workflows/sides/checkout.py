@@ -46,11 +46,11 @@ class Checkout:
         return not any(map(place.is_relative_to, [*inside, self.tree]))
 
     def relocate(self, path: Path) -> Path:
-        """`path`, in the copy if it is in the user's tree."""
+        """Map a path in the user's tree to the same path in the copy. Leave others alone."""
         return self.tree / real(path).relative_to(self.top) if self.is_users(path) else path
 
     def empty_submodules(self) -> list[Path]:
-        """Those that the user has never checked out."""
+        """Find the submodules that the user has never checked out."""
         rows = (entry.partition("\t") for entry in listed(self.tree, "ls-files", "--stage"))
         names = [Path(name) for details, _, name in rows if details.startswith(_SUBMODULE)]
         return [name for name in names if not os.path.exists(self.tree / name / ".git")]

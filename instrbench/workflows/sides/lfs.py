@@ -24,7 +24,10 @@ _LARGEST_POINTER = 1024
 
 
 def replace_pointers(tree: Path, origin: Path, original: Path, commit: str) -> None:
-    """`origin` is the git folder that `tree` came from, and `original` the user's working tree."""
+    """Replace the Git LFS pointers in `tree` with the files that they stand for.
+
+    `origin` is the git folder that `tree` came from, and `original` the user's working tree.
+    """
     stored = listed(tree, "ls-files", "--cached", "--others", "--", ":(attr:filter=lfs)")
     pointers = {name: wanted for name in stored if (wanted := _pointed_to(tree / name))}
     if not pointers:

@@ -258,7 +258,7 @@ def _top_package(file: Path) -> Path | None:
 
 
 def _words(files: Iterable[Path]) -> set[str]:
-    """All that could be the name of a file or a module in these sources."""
+    """Collect every word in these sources that could name a file or a module."""
     texts = (file.read_text(errors="replace") for file in files if _is_code(file))
     words = {word for text in texts for word in re.findall(r"[\w.-]+", text)}
     return words | {part for word in words for part in word.split(".")}

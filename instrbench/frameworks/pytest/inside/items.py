@@ -46,7 +46,7 @@ class Block:
         return stats
 
     def finish(self, stats: object) -> None:
-        """For the fixture."""
+        """Give the block its result. The fixture calls this."""
         self._stats = stats
 
 
