@@ -9,7 +9,7 @@ PYTHONS ?= python3
 VALGRINDS ?= valgrind
 COMPILERS ?= gcc clang
 
-.PHONY: demo test test-extra test-fast lint bench matrix docs
+.PHONY: demo test test-extra test-arm test-fast lint bench matrix docs
 
 demo: system-demo .venv/has-package
 	@$(BIN)/python examples/demo/demo.py
@@ -20,6 +20,10 @@ test: system-test .venv/has-tools .venv/has-torch .venv/has-actionlint .venv/has
 # What needs criterion's crates, Firefox, Go or the cross compiler: about 300 more system packages.
 test-extra: system-test-extra .venv/has-tools .venv/has-catch2
 	$(PYTEST) -m extra $(ARGS)
+
+# On an emulated aarch64. It is slow, so CI leaves it out.
+test-arm: system-test-arm .venv/has-tools
+	scripts/test-arm $(ARGS)
 
 # The code that reads, gates and reports. It takes seconds.
 test-fast: system-demo .venv/has-tools

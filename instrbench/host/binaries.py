@@ -86,6 +86,8 @@ def inlined_into(path: str, name: str) -> list[str]:
             if entry and tag == "inlined_subroutine":
                 copies += [(entry, host) for host, kind in around if kind == "subprogram"][-1:]
             around.append((found[2], tag))
+        elif entry and "DW_AT_linkage_name" in line and " _ZN" in line:
+            scopes.setdefault(entry, "")  # With -g1, only this shows that it has a scope.
         elif entry and (found := _ATTRIBUTE.match(line)):
             (origins if found[2] else names)[entry] = found[2] or found[1].partition("<")[0]
 

@@ -19,8 +19,9 @@ from instrbench.errors import MeasurementError
 from instrbench.host.processes import Deadline
 from instrbench.host.secrets import passed_variables
 from instrbench.host.words import some
-from instrbench.measure.detail import trim
+from instrbench.measure.detail import by_file, in_own_files, trim
 from instrbench.measure.memory.tracker import Tracking
+from instrbench.measure.probes import sees_returns
 from instrbench.measure.valgrind import STACK_LIMIT, fixed_environment, stack_limit
 from instrbench.results.costs import Costs
 from instrbench.results.definition import Definition, Plan, TaskSpec
@@ -236,13 +237,14 @@ def make_result(
     `generated` holds the text of sources that are no files.
     """
     options.record(benchmark, (file for s in costs.functions for file in (s.file, s.object)))
-    kept, source_text = trim(costs, generated or {}, options.full_detail)
+    named_costs = in_own_files(costs) if sees_returns() else by_file(costs)
+    kept, source_text = trim(named_costs, generated or {}, options.full_detail)
     named = sum(cost.self[0] for name, cost in costs.functions.items() if name.file != UNKNOWN)
     return benchmark.result(
         built_with_debug_symbols=2 * named >= costs.total,
         stmt_callgrind_out=os.fsdecode(profile) if options.keep_profile and profile else None,
         costs=kept,
-        system_calls=system_calls(costs),
+        system_calls=system_calls(costs) if sees_returns() else None,
         environment=environment,
         warnings=tuple(dict.fromkeys([*warnings, *_small_stack_warning(costs)])),
         roots=tuple(dict.fromkeys(map(str, roots))),

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import Benchmark, Purpose, RunOptions, UncountedWork, planned
+from instrbench.measure.probes import sees_returns
 from instrbench.results.costs import Costs
 from instrbench.results.definition import Plan
 from instrbench.results.stats import CallgrindStats
@@ -125,6 +126,8 @@ def stands_out(benchmark: Benchmark[Any], first: float, later: float, unit: int 
 
 def without_binding(costs: Costs) -> int:
     """The total without the dynamic loader, which looks a symbol up when it is first called."""
+    if not sees_returns():  # The loader may have been given its caller's work.
+        return costs.total
     main, functions = costs.selector(), costs.functions.items()
     return sum(main(cost.self) for name, cost in functions if "/ld-" not in name.object)
 

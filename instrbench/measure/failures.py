@@ -46,7 +46,7 @@ _SIGNALS = {
 
 def explain(status: int, log: str, stderr: str = "", subject: str = "The benchmark") -> str:
     """Why a process ended early. `status` is its exit status, or minus the signal's number."""
-    if _DWARF.search(log + stderr) and re.search(r"Giving up|'impossible' happened", log + stderr):
+    if _died_of_dwarf(log + stderr):
         return f"Valgrind cannot read the DWARF 5 debug information that it met. {_DWARF_CURE}"
     if limit := _limit_met(log):
         cause = f"{subject} {limit}"
@@ -80,7 +80,7 @@ def _short(line: str) -> str:
 def is_valgrinds_doing(log: str) -> bool:
     """Whether the log shows that Valgrind ended a process, and `explain` will say so."""
     faults = _UNHANDLED.search(log) or _VALGRIND_FAULT.search(_PREFIX.sub("", log))
-    return bool(_limit_met(log) or faults)
+    return bool(_limit_met(log) or faults or _died_of_dwarf(log))
 
 
 def log_warnings(log: str) -> list[str]:
@@ -92,6 +92,10 @@ def log_warnings(log: str) -> list[str]:
         )
         return [Coded("debug-information", text)]
     return []
+
+
+def _died_of_dwarf(log: str) -> bool:
+    return bool(_DWARF.search(log) and re.search(r"Giving up|'impossible' happened", log))
 
 
 def _limit_met(log: str) -> str | None:

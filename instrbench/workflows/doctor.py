@@ -9,6 +9,7 @@ from functools import partial
 from instrbench.errors import InstrbenchError, ToolError
 from instrbench.host.compilers import find_compiler
 from instrbench.host.scratch import cache_folder, full_disk_hint, scratch_folder
+from instrbench.measure import probes
 from instrbench.measure.valgrind import find_valgrind, python_name
 from instrbench.results.stats import CallgrindStats
 from instrbench.timer import Timer
@@ -38,6 +39,9 @@ def diagnose() -> Iterator[Finding]:
     for language in _TRIALS:
         trial = partial(_trial, language, results, can_count=valgrind.state == "ok")
         yield _check(language.title(), trial, optional=language == "rust")
+    if valgrind.state == "ok":
+        yield _check("functions", _functions, optional=True)
+        yield _check("debug information", _debug_information, optional=True)
     if "c" in results:
         yield _check("libc symbols", partial(_libc_symbols, results["c"]), optional=True)
     yield _check("git", _git, optional=True)
@@ -73,6 +77,26 @@ def _trial(language: str, results: dict[str, CallgrindStats], can_count: bool) -
         raise ToolError(f"{name}: {first.warnings[-1]}")
     results[language] = first
     return f"{name}: a trial counted {first.counts():,} twice"
+
+
+def _functions() -> str:
+    if not probes.sees_returns():
+        raise ToolError(
+            f"{probes.LOSES_RETURNS}. Totals and lines are right. Costs are shown by source file, "
+            "--function is refused, and Python functions and system calls are left out."
+        )
+    return "Callgrind tells them apart"
+
+
+def _debug_information() -> str:
+    compilers = [
+        find_compiler("c"),
+        *([find_compiler("c", "clang")] if shutil.which("clang") else []),
+    ]
+    for compiler in compilers:
+        for problem in probes.debug_information_problems(compiler):
+            raise ToolError(f"With `-g` from {compiler.name}, counting may fail. {problem}")
+    return f"Valgrind reads that of {' and '.join(dict.fromkeys(c.name for c in compilers))}"
 
 
 def _libc_symbols(stats: CallgrindStats) -> str:

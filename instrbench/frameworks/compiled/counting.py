@@ -22,16 +22,18 @@ from instrbench.measure.benchmark import (
     make_result,
 )
 from instrbench.measure.calls import stands_out, without_binding
-from instrbench.measure.detail import plain_file, plain_symbol, without_callers
+from instrbench.measure.detail import by_file, plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
 from instrbench.measure.forkserver.native import tracked_processes, with_tracker
 from instrbench.measure.memory.tracker import Tracked
+from instrbench.measure.probes import sees_returns
 from instrbench.measure.valgrind import machine_environment
 from instrbench.results.costs import Costs
 from instrbench.results.definition import Plan
 from instrbench.results.reader import read_parts
 from instrbench.results.reader.parser import Lines
 from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_dumps
+from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import Coded
 
 _CLOCK_BLOCKS = 10, 100  # the least and the most that the readings add to a loop
@@ -192,14 +194,17 @@ def _own_dumps(profile: Path) -> list[Dump]:
 
 def _without_clock(costs: Costs, harness: Harness, stretches: int) -> Costs:
     """Leave out the way from the loop to the clock and back."""
-    kept = {
-        name: cost
-        for name, cost in costs.functions.items()
-        if "/_loops." not in name.object
+
+    def is_clocks(name: Symbol) -> bool:
+        if not sees_returns():  # Then only files are known, and the framework's share stays in.
+            return "/instrbench/worker/" in name.file
         # Callgrind can take one function for another, and then it holds the benchmark's work.
-        if cost.self[0] > stretches * _CLOCK_INSTRUCTIONS
-        or not re.match(harness.own, f"{name.function} {name.object}")
-    }
+        is_small = costs.functions[name].self[0] <= stretches * _CLOCK_INSTRUCTIONS
+        is_frameworks = re.match(harness.own, f"{name.function} {name.object}")
+        return "/_loops." in name.object or bool(is_small and is_frameworks)
+
+    costs = costs if sees_returns() else by_file(costs)
+    kept = {name: cost for name, cost in costs.functions.items() if not is_clocks(name)}
     return without_callers(replace(costs, functions=kept)).renamed(plain_symbol, plain_file)
 
 

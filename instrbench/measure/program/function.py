@@ -16,6 +16,7 @@ from instrbench.errors import MeasurementError
 from instrbench.host import binaries
 from instrbench.host.binaries import Defined
 from instrbench.host.words import some
+from instrbench.measure.probes import LOSES_RETURNS, sees_returns
 from instrbench.measure.program.names import Wanted, bare, batches, matches
 from instrbench.measure.program.regions import RegionCost, RegionTotals
 from instrbench.measure.program.run import Starter
@@ -46,6 +47,11 @@ _PROFILE_LINE = re.compile(r"^(?:(c?fn)=(.*?)(?:'\d+)?|calls=\d+ 0x([0-9a-f]+).*
 
 def count_inside(starter: Starter, name: str, number: int) -> list[RegionTotals]:
     """Count the work inside the function `name`, `number` times. Raise why if it never ran."""
+    if not sees_returns():
+        raise MeasurementError(
+            f"{name} cannot be counted by itself: {LOSES_RETURNS}. Put a region around its call "
+            "(INSTRBENCH_BEGIN and INSTRBENCH_END), or count the whole program."
+        )
     wanted = Wanted(name)
     own = binaries.functions(str(starter.invocation.program))
     guess = wanted.guess(each.name for each in own)

@@ -12,6 +12,7 @@ from typing import Any
 from instrbench.errors import InstrbenchError
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, as_counted
 from instrbench.measure.forkserver.results import dump_labels
+from instrbench.measure.probes import LOSES_RETURNS, sees_returns
 from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import Finished, run_job
 from instrbench.results.costs import CallCost
@@ -31,6 +32,10 @@ def add_python_functions(
     benchmark: Benchmark[Any], options: RunOptions, results: Results
 ) -> Results:
     stats = results[benchmark.name]
+    if not sees_returns():
+        text = f"The count is right, but is not divided among Python functions: {LOSES_RETURNS}."
+        said = [Coded("python-functions", text)] * benchmark.settings.python_functions
+        return {benchmark.name: replace(stats, warnings=(*stats.warnings, *said))}
     try:
         with run_job(as_counted(benchmark, stats), options, hooked=True) as finished:
             tree = _read_call_tree(finished)

@@ -150,6 +150,12 @@ def test_the_turns_of_a_rep_prefix_are_known(counted):
     assert counted[0]["plain/5000"].repeated is None
 
 
+def test_a_function_is_shown_in_its_own_file(counted):
+    """Its count begins in code that was inlined from benchmark.h."""
+    files = {name.function: name.file for name in counted[0]["allocates"].costs.functions}
+    assert files["allocates(benchmark::State&)"] == str(HERE / "loops.cc")
+
+
 def test_a_kept_profile_stands_alone(counted):
     artifact, _, folder = counted
     kept = read_profile(folder / "profiles/callgrind.out.plain_5000")
