@@ -21,10 +21,12 @@ from instrbench import Artifact, diff
 from instrbench.frameworks.find import find_benchmarks
 from instrbench.frameworks.search import Search
 from instrbench.gate import clock
-from instrbench.measure import timing
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.run import count_all
+from instrbench.measure.timing import Counted
 from instrbench.settings import Settings
+from instrbench.workflows.baseline import Gate
+from instrbench.workflows.clock import add_times
 
 HERE = Path(__file__).parent
 COMMIT = "git init -q && git add . && git -c user.name=a -c user.email=a@a commit -qm Start"
@@ -82,10 +84,9 @@ def harmless(folder, busy):
             spinner = stack.enter_context(subprocess.Popen(["sh", "-c", "while :; do :; done"]))
             stack.callback(spinner.kill)
         for language, head in heads:
-            names = [n for n, stats in counted.items() if stats.definition.language == language]
-            sides = [timing.Counted(each, counted) for each in (base, head)]
-            wanted = {(name, name): clock.undecided(None, 1, 1) for name in names}
-            timed = timing.add_times_in_turns(sides, wanted, {}, RunOptions())
+            results = {n: s for n, s in counted.items() if s.definition.language == language}
+            sides = [Counted(each, results) for each in (base, head)]
+            timed = add_times(*sides, Gate(), lambda _: True, RunOptions())
             rows[language] += diff(*map(Artifact, timed)).benchmarks
     for language, found in rows.items():
         assert all(each.time for each in found)
@@ -94,7 +95,8 @@ def harmless(folder, busy):
         blocks = sum(not each.passed for each in found)
         second = sum(len(each.head_stats.time.samples) > 1 for each in found)
         figure = f"{blocks} blocked and {len(decided) - blocks} improved, of {len(found)}; "
-        figure += "; ".join([f"{second} needed a second pair", *decided])
+        moved = sum(each.head_stats.time.is_unexplained for each in found)
+        figure += "; ".join([f"{second} got a second pair, {moved} put down to layout", *decided])
         yield row(f"harmless edits in {language}, {'cores busy' if busy else 'quiet'}", figure)
 
 

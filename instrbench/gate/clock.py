@@ -19,6 +19,7 @@ from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import standardize
 
 FACTOR = 1.5
+LAYOUT_FACTOR = 2  # A loop that only moves to another address can change by nearly so much.
 UNCLEAR = 0.0, math.inf
 
 _LOCKED = "Ge"  # Callgrind's event for an instruction that locks the bus
@@ -32,7 +33,7 @@ _NANOSECONDS = {
 }
 _SYSTEM_CALL = 500
 _LEAST_SHARE = 0.1  # of the change in time, that a suspect has to account for
-_UNEXPLAINED = (
+UNEXPLAINED = (
     "No system call, wait, locked instruction, cache miss or misprediction explains it. Look for "
     "divisions, denormal numbers, page faults, or instructions that wait for one another."
 )
@@ -51,6 +52,15 @@ def bounds(base: Sequence[float], head: Sequence[float]) -> tuple[float, float]:
     return min(ratios), max(ratios)
 
 
+def may_be_layout(base: CallgrindStats, head: CallgrindStats) -> bool:
+    """Whether a change in time is one that moving the code could make: same work, and no cause."""
+    if not (base.time and head.time and head.time.is_unexplained):
+        return False
+    low, high = bounds(base.time.samples, head.time.samples)
+    is_same_work = 100 * abs(head.costs.total - base.costs.total) <= base.costs.total
+    return is_same_work and low <= LAYOUT_FACTOR and high >= 1 / LAYOUT_FACTOR
+
+
 def default_limit(base: int, head: int) -> Limit:
     """How much slower the head may be, given both sides' instructions.
 
@@ -61,8 +71,12 @@ def default_limit(base: int, head: int) -> Limit:
 
 
 def undecided(limit: Limit | None, base: int, head: int) -> tuple[float, float]:
-    """The ratios of time between which the clock leaves the verdict to the instructions."""
-    return 1 / FACTOR, 1 + float((limit or default_limit(base, head)).allowance(1))
+    """The ratios of time that need no second look.
+
+    A wider limit does not widen them, since the change under test may be what has raised it.
+    """
+    limits = filter(None, (limit, default_limit(base, head)))
+    return 1 / FACTOR, 1 + float(min(each.allowance(1) for each in limits))
 
 
 class _Suspect(NamedTuple):
@@ -86,7 +100,7 @@ def cause(base: CallgrindStats, head: CallgrindStats, old: Time, new: Time) -> s
     least = _LEAST_SHARE * abs(seconds) * 1e9 * (head.number_per_run or 1)
     likely = max(_suspects(base, head), key=lambda each: direction * each.nanoseconds)
     if direction * likely.nanoseconds < least:
-        return _UNEXPLAINED
+        return UNEXPLAINED
     return f"The likely cause is {likely.sentence(direction)}."
 
 

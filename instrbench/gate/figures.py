@@ -120,6 +120,7 @@ def _times(
     found = {}
     for figure, (old, new) in work.items():
         own = limit or clock.default_limit(read(figure, base) or 0, read(figure, head) or 0)
+        is_excused = limit is None and figure == event and clock.may_be_layout(base, head)
         found[figure] = Change(
             "time",
             event,
@@ -127,7 +128,7 @@ def _times(
             round(new.median * _PICOSECONDS),
             own if clock.in_turns(old, new) else None,
             per=_PICOSECONDS,
-            bounds=clock.bounds(old.samples, new.samples),
+            bounds=clock.UNCLEAR if is_excused else clock.bounds(old.samples, new.samples),
         )
     return found
 

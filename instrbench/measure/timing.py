@@ -33,6 +33,7 @@ from instrbench.results.stats import CallgrindStats
 
 _ROUNDS_ALONE = 7, 21  # the least and the most, for a result that is timed by itself
 _ROUNDS_OF_A_PAIR = 3, 7  # for a pair of processes whose sides differ
+_MOST_PAIRS = 10  # where the rounds are noisy, so that fewer might agree by chance
 _ENOUGH_SECONDS = 1  # for one benchmark, once it has had the least rounds
 _MARGIN = 1.3  # A first round that is so far inside the bounds clears a benchmark.
 _LEAST_DIFFERENCE = 10e-6  # seconds in a round. One page fault can make a smaller one.
@@ -59,8 +60,8 @@ def add_times(counted: Counted, options: RunOptions) -> Results:
     timed = dict(counted.results)
     for group in _groups([counted], names, options):
         for _ in _rounds(*_ROUNDS_ALONE):
-            for each, readings in group.read(options).items():
-                group.samples[each].append(readings)
+            group.read(options)
+        group.samples = group.rounds
         timed |= group.finished(session="")[0]
     pool.close_idle()
     return timed
@@ -79,7 +80,7 @@ def add_times_in_turns(
     groups = [(group, wanted) for group in _groups(sides, wanted, options)]
     firsts = [(g.of_first_run(), first_runs) for g, _ in groups if g.open <= first_runs.keys()]
     try:
-        for _ in range(PAIRS):
+        for _ in range(_MOST_PAIRS):
             for group, bounds in (*groups, *firsts):
                 if group.open:
                     options.activity(f"timing {group.sides[-1].benchmark.name}")
@@ -150,6 +151,7 @@ class _Group:
     scale: int = 0  # how many times the counted runs every side makes, once that is chosen
     turns: int = 0
     samples: dict[Names, list[list[Reading]]] = field(default_factory=lambda: defaultdict(list))
+    rounds: dict[Names, list[list[Reading]]] = field(default_factory=lambda: defaultdict(list))
     unfit: dict[Names, list[Reading]] = field(default_factory=dict)
 
     def of_first_run(self) -> "_Group":
@@ -179,6 +181,8 @@ class _Group:
             return self.read(options)
         self.unfit |= unfit
         self.open -= unfit.keys()
+        for names in self.open:
+            self.rounds[names].append(readings[names])
         return {names: readings[names] for names in self.open}
 
     def time_a_pair(self, bounds: Mapping[Names, Bounds], options: RunOptions) -> None:
@@ -194,8 +198,20 @@ class _Group:
                 break
         for names in set(self.open):
             self.samples[names].append(least[names])
-            if {_direction(pair, bounds[names]) for pair in self.samples[names]} not in ({1}, {-1}):
+            if self._is_settled(names, bounds[names]):
                 self.open.remove(names)
+
+    def _is_settled(self, names: Names, bounds: Bounds) -> bool:
+        """Whether a pair has disagreed, or enough pairs agree and were no stroke of luck."""
+        found = {_direction(pair, bounds) for pair in self.samples[names]}
+        if found not in ({1}, {-1}):
+            return True
+        # The faster side must be so in most of its rounds, and not only in its best.
+        sides = zip(*self.rounds[names], strict=True)
+        old, new = (sorted(side, key=lambda reading: reading.wall) for side in sides)
+        usual = 3 * len(old) // 4
+        least_clear = (old[usual], new[0]) if found == {1} else (old[0], new[usual])
+        return len(self.samples[names]) >= PAIRS and {_direction(least_clear, bounds)} == found
 
     def finished(self, session: str) -> list[Results]:
         """Each side's results, with their time or the reason why they have none."""

@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from instrbench.gate.clock import LAYOUT_FACTOR, may_be_layout
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.host.words import plural
 from instrbench.report import cells, listing
-from instrbench.results.figures import PAIRS
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.syscalls import per_run, unsteady
 
@@ -78,12 +78,26 @@ def finding(row: BenchmarkDiff) -> list[str]:
     if not (time and own and time.bounds and row.is_decided_by_time):
         return []
     low, high = time.bounds if time.direction > 0 else (1 / time.bounds[1], 1 / time.bounds[0])
-    subject = "Its first run" if row.times_first_run else "It"
+    subject, taken = ("Its first run", own.first_run) if row.times_first_run else ("It", own)
+    pairs = len((taken or own).samples)
     said = (
         f"{subject} was {low:,.1f} to {high:,.1f} times "
-        f"{'slower' if time.direction > 0 else 'faster'}, in all {PAIRS} pairs of fresh processes."
+        f"{'slower' if time.direction > 0 else 'faster'}, in all {pairs} pairs of fresh processes."
     )
     return [said, own.cause] if own.cause else [said]
+
+
+def layout_note(row: BenchmarkDiff) -> str | None:
+    """Tell of a slowdown that passes only because moving the code could have made it."""
+    time, base, head = row.time, row.base_stats, row.head_stats
+    if not (time and base and head and may_be_layout(base, head)) or time.direction:
+        return None
+    ratio = 1 + (time.percent or 0) / 100
+    said = (
+        f"It was {ratio:.1f} times slower with the same work and no cause. A loop that moves can "
+        f"do that, so it passes up to {LAYOUT_FACTOR} times."
+    )
+    return said if ratio > 1 else None
 
 
 def of_result(name: str, stats: CallgrindStats, shown: int | None) -> list[list[str]]:

@@ -7,6 +7,7 @@ from instrbench.gate.history import History, Mark
 from instrbench.gate.result import BenchmarkDiff, Diff
 from instrbench.host.words import some
 from instrbench.report.cells import indented, printable, printable_lines
+from instrbench.report.clock import layout_note
 from instrbench.report.listing import View
 from instrbench.report.names import benchmark
 from instrbench.results.artifact import Artifact
@@ -57,7 +58,7 @@ def of_diff(result: Diff, view: View) -> list[Remark]:
     deciding_first = sorted(rows, key=lambda row: not row.gated)
     warnings = ((r.name, with_code(text)) for r in deciding_first for text in r.warnings)
     untimed = ((r.name, f"Not timed: {why}") for r in rows if (why := why_untimed(r)))
-    notes = ((r.name, text) for r in rows for text in r.notes)
+    notes = ((r.name, text) for r in rows for text in (*r.notes, layout_note(r)))
     noted = grouped("note", [*notes, *untimed], size)
     if not view.all and (rest := len(noted) - _MOST_NOTES) > 1:
         noted[_MOST_NOTES:] = [Remark("note", f"{rest:,} more notes (--all lists them)")]

@@ -11,7 +11,7 @@ from instrbench.results.measurement import quartiles, unit_for
 MEMORY_FIGURES = ("allocations", "allocated_bytes", "peak_bytes", "retained_bytes")
 # No table of instructions explains these, so each has a block of its own in a report.
 SIDE_FIGURES = ("syscalls", *MEMORY_FIGURES, "time")
-PAIRS = 4  # of fresh processes, which all have to agree before the clock decides
+PAIRS = 4  # The fewest pairs of fresh processes that have to agree before the clock decides
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMG])i?)?B\s*", re.IGNORECASE)  # 1.5 MB
 
@@ -69,7 +69,8 @@ class Time:
     session: str = ""
     waiting: float = 0  # the part of a run that it spent off the CPU, as in a sleep
     first_run: "Time | None" = None  # of the very first call, where that is counted too
-    cause: str | None = None  # of the difference from the base, where the clock has decided
+    cause: str | None = None  # of the difference from the base, where that is large
+    is_unexplained: bool = False  # A cause was looked for, and none was found.
 
     def __post_init__(self) -> None:
         if not self.samples or not all(0 < each < math.inf for each in self.samples):

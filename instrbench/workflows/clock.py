@@ -60,7 +60,8 @@ def _with_causes(
             cause = clock.first_run_cause(other, taken)
         else:
             cause = clock.cause(before[old], after[new], other, taken)
-        explained[new] = replace(news[new], time=replace(taken, cause=cause))
+        taken = replace(taken, cause=cause, is_unexplained=cause is clock.UNEXPLAINED)
+        explained[new] = replace(news[new], time=taken)
     return explained
 
 

@@ -14,7 +14,7 @@ from instrbench.gate import clock
 from instrbench.measure.benchmark import Reading, RunOptions, Target
 from instrbench.measure.choices import from_spec
 from instrbench.measure.timing import Counted, add_times, add_times_in_turns
-from instrbench.report.formats import FORMATS
+from instrbench.report.formats import FORMATS, render
 from instrbench.results.baselines import reviewable
 from instrbench.results.costs import Costs, FunctionCost
 from instrbench.results.figures import PAIRS, Memory, Time
@@ -65,6 +65,24 @@ def decision(base, head, limit=None):
 def test_the_decision(total, seconds, limit, verdict, figure):
     base = timed(1000, [1] * len(seconds) if isinstance(seconds, list) else 1)
     assert decision(base, timed(total, seconds), limit) == (verdict, figure)
+
+
+@pytest.mark.parametrize(
+    ("total", "seconds", "limit", "verdict"),
+    [
+        (1000, 1.9, None, "unchanged"),
+        (1000, 0.55, None, "unchanged"),
+        (1000, 2.1, None, "regressed"),
+        (900, 1.9, None, "regressed"),
+        (1000, 1.9, "time=50%", "regressed"),
+    ],
+)
+def test_the_same_work_with_no_cause_may_only_have_moved(total, seconds, limit, verdict):
+    head = make_stats(total, time=taking(seconds, is_unexplained=True))
+    result = diff({"a": timed(1000, 1)}, {"a": head}, limit)
+    assert result["a"].verdict == verdict
+    is_noted = "1.9 times slower with the same work" in render(result)
+    assert is_noted == (verdict == "unchanged" and seconds > 1)
 
 
 @pytest.mark.parametrize("base", [None, taking(1, ""), taking(1, "another")])
@@ -142,6 +160,13 @@ def test_a_suspect_gets_every_pair_and_the_sides_take_turns():
 def test_noise_ends_the_timing_early(base, head):
     old, new, _ = in_turns(base, head)
     assert len(new.time.samples) < PAIRS and decision(old, new) == ("unchanged", "Ir")
+
+
+def test_a_side_that_is_fast_only_now_and_then_needs_more_pairs():
+    lucky = [1, 9, 9, 9, 9, 9, 9]
+    assert decision(*in_turns(lucky * 5 + [9], [9])[:2]) == ("unchanged", "Ir")
+    old, new, _ = in_turns(lucky * 10, [9])
+    assert len(new.time.samples) == 10 and decision(old, new) == ("regressed", "time")
 
 
 def test_a_side_that_fails_natively_leaves_the_verdict_to_the_count():
