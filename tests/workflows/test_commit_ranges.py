@@ -1,20 +1,19 @@
 """`compare`, `bisect` and `history --commits` in real repositories, without Valgrind.
 
-Each commit states its counts in a file, and a stand-in for `Revisions.counted` reads them there.
+Each commit states its counts in a file, and stand-ins for the methods that count read them there.
 """
 
 import json
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from git_projects import QuickRepo
-from instrbench.workflows.sides.build import BuildError
 from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact
-from instrbench.workflows.revisions import Counted, Revisions
+from instrbench.workflows.revisions import Revisions
+from instrbench.workflows.sides.checkout import BuildError
 from instrbench.workflows.sides.side import Side
 
 FAILS = None  # in place of a benchmark's count
@@ -33,8 +32,7 @@ def repo(tmp_path, monkeypatch):
     repo = QuickRepo.create(tmp_path / "repo", costing(spin=1000, other=1000))
     repo.counted = []
 
-    @contextmanager
-    def counted(revisions, revision, suite, wanted=None):
+    def count(revisions, revision, suite, head=None, wanted=None):
         commit = revision.commit
         on_disk = (repo.top / "counts.json").read_text()
         counts = json.loads(repo.git("show", f"{commit}:counts.json") if commit else on_disk)
@@ -48,10 +46,16 @@ def repo(tmp_path, monkeypatch):
         }
         repo.counted.append((commit, revisions.measuring.settings, list(results)))
         artifact = Artifact(results).replace(results, path=Path(revision.name))
-        yield Counted(Side(artifact, frozenset(counts), None, ()), [])
+        return Side(artifact, frozenset(counts), None, ())
 
-    monkeypatch.setattr(Revisions, "counted", counted)
-    monkeypatch.setattr(Revisions, "suite_of", lambda *_: None)
+    def count_pair(revisions, base, head, suite):
+        new = count(revisions, head, suite)
+        return count(revisions, base, suite), new
+
+    monkeypatch.setattr(Revisions, "count", count)
+    monkeypatch.setattr(Revisions, "count_head", count)
+    monkeypatch.setattr(Revisions, "count_pair", count_pair)
+    monkeypatch.setattr(Revisions, "suite_of", lambda *_, **__: None)
     return repo
 
 
@@ -79,7 +83,7 @@ def test_compare_says_when_the_sides_are_one_commit_or_the_base_is_ahead(repo):
     assert f"Both sides are the same commit, {fork[:7]}." in repo.run("compare", "HEAD").out
     repo.commit(costing(spin=900, other=1000))
     repo.git("switch", "-qc", "side", fork)
-    said = words(repo.run("compare", "main").out)
+    said = words(repo.run("compare", "main", "HEAD").out)
     assert "The base has 1 commit that the head lacks" in said
     assert f"`instrbench compare {fork[:7]}` starts where the two forked" in said
 
