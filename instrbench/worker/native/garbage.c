@@ -99,9 +99,15 @@ static void run_collector(void)
 
 #ifndef Py_GIL_DISABLED
 
+__attribute__((noinline)) void instrbench_free_garbage(void)
+{
+    run_collector();
+}
+
 static int set_aside(struct table *table, PyObject *all)
 {
-    run_collector(); /* The list keeps everything alive, so this only empties the young generation. */
+    /* The list keeps everything alive, so this only empties the young generation. */
+    instrbench_free_garbage();
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(all); i++) {
         PyObject *object = PyList_GET_ITEM(all, i);
         if (!entry_of(table, object)->outside && PyObject_GC_IsTracked(object)) {
@@ -110,11 +116,6 @@ static int set_aside(struct table *table, PyObject *all)
         }
     }
     return 1;
-}
-
-void instrbench_free_garbage(void)
-{
-    run_collector();
 }
 
 #else
