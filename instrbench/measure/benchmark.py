@@ -167,6 +167,10 @@ def by_result(benchmarks: Iterable[Benchmark[Any]]) -> dict[str, Benchmark[Any]]
 class Skipped(MeasurementError):
     """A benchmark declined to run, as a skipped test does. The message is its own reason."""
 
+    def __init__(self, reason: str, variables: Iterable[str] = ()) -> None:
+        super().__init__(reason)
+        self.variables = variables  # those that it may have looked for
+
 
 class UncountedWork(MeasurementError):
     """Some of a benchmark's work cannot be counted, so that its count would mislead."""

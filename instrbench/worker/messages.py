@@ -119,6 +119,7 @@ class Report(TypedDict, total=False):
     runs: dict[str, Any]  # `number`, `warmup` and `rerun_setup`, where the test has chosen them
     rounds: int  # how many calls the test then means to be timed
     gave_coroutine: bool  # which the test's fixture does not await
+    skip_variables: list[str]  # those that the code which skipped may have looked for
     skipped: str  # the reason
     uncounted: Any  # Nothing was counted. It holds the count's description, if that was asked for.
     asserted: bool  # the error is a failed assert

@@ -7,7 +7,7 @@ inside/runner.py.
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
@@ -28,7 +28,7 @@ from instrbench.frameworks.search import (
     failing,
 )
 from instrbench.host.project import project_root
-from instrbench.host.secrets import looks_secret
+from instrbench.host.secrets import looks_secret, passed_variables
 from instrbench.host.words import plural, some
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
 from instrbench.measure.choices import from_description
@@ -36,12 +36,19 @@ from instrbench.measure.python import count as python
 from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import FailedAssertion, Uncounted
 from instrbench.measure.python.launch import Launch, PythonCode, Runner, dry_run_imports
+from instrbench.measure.valgrind import fixed_environment
+from instrbench.settings import Settings
 
 _FILE = itemgetter("file")
 _USAGE_ERROR = 4  # pytest's exit status
 _RUNNER = "instrbench.frameworks.pytest.inside.runner"
 
 _SELECTING = ("-m", "-k", "--ignore", "--deselect")
+
+_LACKS_VARIABLES = (
+    "It is skipped or left out because it does not get your variables {}. "
+    "Name those that it needs in the setting `pass-environ`, or unset them."
+)
 
 # config.getoption("--codspeed")      config.option.benchmark_only
 _READS_FLAG = re.compile(rb"option\W+(codspeed|benchmark.(only|enable))")
@@ -103,17 +110,13 @@ class _Found:
         turns off.
         """
         asked = {name for found in self.listings for name in found["unset"]}
-        names = sorted(name for name in asked & os.environ.keys() if not looks_secret(name))
-        if not names:
+        if not (names := _withheld(asked, self.search.settings)):
             return
         settings = self.search.settings
         settings = replace(settings, pass_environ=(*settings.pass_environ, *names))
         search = replace(self.search, settings=settings)
         found, launch = self._collect(search, (), more_files=self.unseen())
-        error = (
-            f"It is skipped or left out only because it does not get your variables {some(names)}. "
-            "Name those that it needs in the setting `pass-environ`, or unset them."
-        )
+        error = _LACKS_VARIABLES.format(some(names))
         # Variables may also choose parameters, which gives other names to a test that does run.
         running = {name.partition("[")[0] for name, test in self.tests.items() if not test["skips"]}
         for test in found.get("tests", ()):
@@ -272,11 +275,21 @@ def _benchmark(test: dict[str, Any], search: Search) -> Benchmark[Any]:
     return replace(made, target=TARGET, code=code, has_one_setup=True)
 
 
+def _withheld(names: Iterable[str], settings: Settings) -> list[str]:
+    """Those of these variables that the user has set, and that a benchmark does not get."""
+    given = fixed_environment(passed_variables(settings.pass_environ))
+    return sorted(n for n in (os.environ.keys() & names) - given.keys() if not looks_secret(n))
+
+
 def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
     try:
         return python.count(benchmark, options)
     except Uncounted:
         raise Skipped("it asks for the `benchmark` fixture, but never calls it") from None
+    except Skipped as skip:
+        if names := _withheld(skip.variables, benchmark.settings):
+            raise MeasurementError(_LACKS_VARIABLES.format(some(names))) from None
+        raise
     except FailedAssertion as error:
         raise MeasurementError(_with_values(benchmark, options) or str(error)) from None
 

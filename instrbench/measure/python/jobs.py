@@ -183,7 +183,7 @@ class Uncounted(MeasurementError):
 
 def raise_if_uncounted(report: "Report") -> None:
     if "skipped" in report:
-        raise Skipped(report["skipped"])
+        raise Skipped(report["skipped"], report.get("skip_variables", ()))
     if "uncounted" in report:
         raise Uncounted(report["uncounted"])
 

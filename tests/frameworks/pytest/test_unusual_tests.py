@@ -8,7 +8,7 @@ from instrbench import Artifact
 FILES = {
     "pytest.ini": "[pytest]\naddopts = --benchmark-disable",
     "test_it.py": """
-        import pytest
+        import os, pytest
 
         def work(size=1000):
             return sum(range(size))
@@ -35,6 +35,11 @@ FILES = {
             assert benchmark(work) == 499_500
             instructions.count(work)
 
+        def test_needs_a_variable(benchmark):
+            if not os.getenv("RUN_THEM"):
+                pytest.skip("not asked for")
+            benchmark(work)
+
         class TestOwn:
             @pytest.fixture
             def instructions(self):
@@ -46,10 +51,12 @@ FILES = {
 }
 
 
-def test_each_is_counted(project):
+def test_each_is_counted(project, monkeypatch):
+    monkeypatch.setenv("RUN_THEM", "1")
     project.write(FILES)
     done = run_here(project.root, "run", "-j1", "-o", "run.json")
-    stored = Artifact.load(project.root / "run.json")
+    stored = dict(Artifact.load(project.root / "run.json"))
+    assert "variables RUN_THEM" in stored.pop("test_it.py::test_needs_a_variable").error
     counts = {name.partition("test_it.py::")[2]: stats.counts() for name, stats in stored.items()}
     names = ["plain", "skipped_by_a_fixture", "shrunk", "wrong_answer", "both", "both::benchmark"]
     expected = pytest.approx(counts["test_plain"], rel=0.02)

@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Generator
 from pathlib import Path
+from traceback import walk_tb
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -48,6 +49,7 @@ class OneTest:
         self._instructions: InstructionsInWorker | None = None
         self._reports: list[pytest.TestReport] = []
         self._raised: list[BaseException] = []
+        self._skip_variables: list[str] = []
 
     def index(self, session: pytest.Session) -> None:
         """Do before the fork what every job would have to."""
@@ -116,7 +118,7 @@ class OneTest:
             self._benchmark and self._benchmark.was_used and not self._benchmark.call_raised
         )
         if not is_counted and (skipped := [report for report in self._reports if report.skipped]):
-            return {"skipped": skip_reason(skipped[0])}
+            return {"skipped": skip_reason(skipped[0]), "skip_variables": self._skip_variables}
         if self._benchmark and self._benchmark.call_raised:
             return {"skipped": "its call raises, as the test expects, and so cannot be counted"}
         return {}
@@ -148,6 +150,14 @@ class OneTest:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        """Note the strings of a function that reads the environment and calls `pytest.skip`."""
+        if call.excinfo and call.excinfo.errisinstance(pytest.skip.Exception):
+            codes = [frame.f_code for frame, _ in walk_tb(call.excinfo.tb)]
+            own = (code for code in codes[-2:] if {"environ", "getenv"} & {*code.co_names})
+            self._skip_variables = [c for code in own for c in code.co_consts if type(c) is str]
 
     def pytest_exception_interact(self, call: pytest.CallInfo[None]) -> None:
         self._raised += [call.excinfo.value] if call.excinfo else []
