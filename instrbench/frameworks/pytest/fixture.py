@@ -199,10 +199,11 @@ class Instructions:
             return {name: counter(same, replace(options, plans=plans))}
 
         judge = partial(diff, settings=replace(self._settings, renames={}))
-        recounting = Recounting(judge, recount, records=self._config.getoption("instrbench_update"))
-        return recounting.settle(Artifact({name: old} if old else {}), Artifact({name: stats}))[1][
-            name
-        ]
+        if is_lacking := _under_ci() and (old is None or self._is_uncommitted(name, stats)):
+            old = None
+        is_stored = is_lacking or self._config.getoption("instrbench_update")
+        base, head = Artifact({name: old} if old else {}), Artifact({name: stats})
+        return Recounting(judge, recount, records=is_stored).settle(base, head)[1][name]
 
     def _benchmark(self, spec: Spec, checking: bool) -> Benchmark[Any]:
         label, settings = spec.name(""), self._settings
