@@ -35,7 +35,7 @@ _ROUNDS_ALONE = 7, 21  # the least and the most, for a result that is timed by i
 _ROUNDS_OF_A_PAIR = 3, 7  # for a pair of processes whose sides differ
 _MOST_PAIRS = 10  # where the rounds are noisy, so that fewer might agree by chance
 _ENOUGH_SECONDS = 1  # for one benchmark, once it has had the least rounds
-_MARGIN = 1.3  # A first round that is so far inside the bounds clears a benchmark.
+_MARGINS = 1.3, 1.15  # How far inside the bounds clears a benchmark: in one round, and in several.
 _LEAST_DIFFERENCE = 10e-6  # seconds in a round. One page fault can make a smaller one.
 _LEAST_SECONDS = 1e-10  # per run
 # Short runs are repeated up to so many instructions, but no further than counting has looked.
@@ -188,13 +188,14 @@ class _Group:
     def time_a_pair(self, bounds: Mapping[Names, Bounds], options: RunOptions) -> None:
         """Add a sample: each side's least time, since other load only ever adds to one."""
         least: dict[Names, list[Reading]] = {}
-        for _ in _rounds(*_ROUNDS_OF_A_PAIR):
+        for done in _rounds(*_ROUNDS_OF_A_PAIR):
             for names, readings in self.read(options).items():
                 both = zip(readings, least.get(names, readings), strict=True)
                 least[names] = [min(each, key=lambda reading: reading.wall) for each in both]
-            if not self.samples and not any(
-                _direction(least[names], bounds[names], _MARGIN) for names in self.open
-            ):
+            margin = _MARGINS[done > 0]
+            is_clear = not any(_direction(least[n], bounds[n], margin) for n in self.open)
+            # One slow round of the other side must not clear a suspect.
+            if is_clear and (not self.samples or done + 1 >= _ROUNDS_OF_A_PAIR[0]):
                 break
         for names in set(self.open):
             self.samples[names].append(least[names])

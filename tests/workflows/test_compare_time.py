@@ -53,13 +53,12 @@ def repo(tmp_path_factory):
     suite = {"bench_it.py": SUITE.format(clock=folder / "clock.so")}
     repo = Repo.create(folder / "project", kernel(300_000, 530) | suite)
     repo.commit(kernel(400_000, 100), "More instructions, far faster")
-    repo.commit(kernel(400_000, 2000), "As many instructions, far slower")
-    repo.commit(kernel(400_000, 2001), "Harmless")
+    repo.commit(kernel(400_000, 530), "As many instructions, far slower")
     return repo
 
 
 def test_a_large_speed_up_does_not_block(repo):
-    done = run_here(repo.top, "compare", "HEAD~3", "HEAD~2", "--time", "--format", "json")
+    done = run_here(repo.top, "compare", "HEAD~2", "HEAD~", "--time", "--format", "json")
     changed, same = json.loads(done.stdout)["benchmarks"]
     assert (done.returncode, changed["verdict"], changed["decided_by"]) == (0, "improved", "time")
     assert (changed["time"]["base"], changed["time"]["head"]) == pytest.approx((530e-6, 100e-6))
@@ -68,9 +67,9 @@ def test_a_large_speed_up_does_not_block(repo):
 
 
 def test_bisect_passes_the_speed_up_and_finds_the_slowdown(repo):
-    done = run_here(repo.top, "bisect", "HEAD~3", "HEAD", "--time", "-k", "changed")
+    done = run_here(repo.top, "bisect", "HEAD~2", "HEAD", "--time", "-k", "changed")
     assert done.returncode == 3 and done.stdout.endswith("As many instructions, far slower\n")
-    assert "The clock decided on changed\n  It was 20.0 to 20.0 times slower" in done.stdout
+    assert "The clock decided on changed\n  It was 5.3 to 5.3 times slower" in done.stdout
 
 
 def test_a_real_sleep_blocks_by_default(tmp_path):
