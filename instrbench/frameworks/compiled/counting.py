@@ -25,6 +25,7 @@ from instrbench.measure.calls import stands_out, without_binding
 from instrbench.measure.detail import by_file, plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
 from instrbench.measure.forkserver.native import tracked_processes, with_tracker
+from instrbench.measure.forkserver.results import other_processes
 from instrbench.measure.memory.tracker import Tracked
 from instrbench.measure.probes import sees_returns
 from instrbench.measure.valgrind import machine_environment
@@ -42,9 +43,6 @@ _USED_UP = Coded(
     "used-up",
     "The counted run does a small part of the first run's work. If the warm-up uses up its input "
     "or fills a cache, renew that before the loop. For the warm path, set `first-run = false`.",
-)
-_LEFT_OUT = Coded(
-    "child-left-out", "A child process is left out of the count: it was killed, or not waited for."
 )
 
 
@@ -86,6 +84,7 @@ def count(benchmark: Benchmark[Harness], options: RunOptions) -> Results:
         plan=Plan(window, first_run=first_run is not None, warmup=warmup),
         first_run=first_run,
         first_run_blocks=(one.played.blocks[script.first] or None) if wants_first else None,
+        includes=("other processes",) if counted.played.outcome.helpers else (),
         repeated=counted.rep_turns or None,
     )
     return {benchmark.name: stats}
@@ -149,7 +148,8 @@ def _first_run(
     # A block has some ten instructions at most. The blocks of several threads are not known.
     if not (is_wanted or script.threads > 1 or stands_out(benchmark, each + 10 * more, each)):
         return None
-    first = _count(benchmark, options, replace(benchmark.code.script(1), counted=script.first))
+    once = replace(benchmark, purpose="first run")
+    first = _count(once, options, replace(script, counted=script.first))
     found = round(without_binding(first.costs) - total + each)
     return found if is_wanted or stands_out(benchmark, found, each) else None
 
@@ -159,16 +159,16 @@ def _count(benchmark: Benchmark[Harness], options: RunOptions, script: Script) -
     with play_well(benchmark, options, script) as played:
         outcome = played.outcome
         preamble, dumps = split_dumps(outcome.profile.read_bytes())
-        children = [_own_dumps(profile) for profile in outcome.children]
+        others = other_processes(benchmark, outcome)
         if not (timed := _timed(dumps)):
             hint = full_disk_hint(outcome.folder) or f" {harness.not_found}"
             raise MeasurementError(f"Its timed loop cannot be found.{hint}")
-    timed += (dump for child in children for dump in child)
+    timed += (dump for each in others for dump in each.counted)
     profile = join_dumps(preamble, timed)
     whole = read_parts([Lines("its profile", [profile])], lambda _: "")[""]
     costs = _without_clock(whole, harness, len(timed))
     options.record(benchmark, harness.binary.command.argv)
-    warnings = [*log_warnings(outcome.log), *[_LEFT_OUT] * (not all(children))]
+    warnings = log_warnings(outcome.log)
     turns = sum(dump.rep_turns() for dump in timed)
     return _Count(played, harness.iterations(played), costs, profile, turns, warnings)
 
@@ -182,14 +182,6 @@ def _timed(dumps: list[Dump]) -> list[Dump]:
             timed += waiting if label == "statement" else []
             waiting = []
     return timed
-
-
-def _own_dumps(profile: Path) -> list[Dump]:
-    """The work of a process that the loop has started, if it has ended."""
-    dumps = split_dumps(profile.read_bytes())[1] if profile.exists() else []
-    labels = [dump_label(dump.trigger) for dump in dumps]
-    own = [dump for dump, label in zip(dumps, labels, strict=True) if label != "inherited"]
-    return own if None in labels else []
 
 
 def _without_clock(costs: Costs, harness: Harness, stretches: int) -> Costs:

@@ -42,9 +42,7 @@ def job_result(
         return Job(outcome.events)
     own = _Profile.of_job(outcome.profile)
     dumps = _read_job(own, outcome)
-    children = {path: _Profile.of_child(path, fork) for path, fork in outcome.children.items()}
-    helpers = [_Profile.of_child(path, False) for path in outcome.helpers]
-    others = [each for each in (*children.values(), *helpers) if each]
+    others = other_processes(benchmark, outcome)
 
     counted = [dumps[label] for label in COUNTED if label in dumps]
     counted += (without_callers(each.read()["statement"]) for each in others)
@@ -52,14 +50,12 @@ def job_result(
         (tidy(each) if tidy else each).renamed(plain_symbol, plain_file)
         for each in (Costs.sum(counted), dumps["empty"])
     )
-    if benchmark.purpose != "first run":  # It may start a process or thread for later calls.
-        lost = ["a process that was killed, or not waited for"] * (None in children.values())
-        _check_processes(benchmark, outcome.uncounted or lost)
+    if benchmark.purpose != "first run":  # It may start a thread for later calls.
         _check_threads(benchmark, dumps.get("afterwards"), costs)
 
     task = benchmark.task
     stmt = getattr(benchmark.code, "stmt", task.stmt)  # None for a callable, which has a name
-    has_subshell = any(each and each.is_plain_fork for each in children.values())
+    has_subshell = any(each.is_plain_fork for each in others)
     stats = make_result(
         benchmark,
         options,
@@ -77,9 +73,19 @@ def job_result(
         profile=b"".join(each.text() for each in (own, *others)) if options.keep_profile else None,
         baseline=Costs(empty.events, empty.functions) if options.count_empty_loop else None,
         repeated=sum(dump.rep_turns() for each in (own, *others) for dump in each.counted) or None,
-        includes=("other processes",) if helpers or has_subshell else (),
+        includes=("other processes",) if outcome.helpers or has_subshell else (),
     )
     return Job(outcome.events, stats)
+
+
+def other_processes(benchmark: Benchmark[Any], outcome: Outcome) -> list["_Profile"]:
+    """The profiles of the processes that worked for a job. Raises if one could not be counted."""
+    children = [_Profile.of_child(path, fork) for path, fork in outcome.children.items()]
+    helpers = [_Profile.of_child(path, False) for path in outcome.helpers]
+    if benchmark.purpose != "first run":  # It may start a process for later calls.
+        lost = ["a process that was killed, or not waited for"] * (None in children)
+        _check_processes(benchmark, outcome.uncounted or lost)
+    return [each for each in (*children, *helpers) if each]
 
 
 def dump_labels(profile: Path) -> Callable[[str], str | None]:

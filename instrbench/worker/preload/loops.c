@@ -173,6 +173,14 @@ static void follow_children(int yes)
     INSTRBENCH_CHANGE_OPTION(yes ? "--child-silent-after-fork=no" : "--child-silent-after-fork=yes");
 }
 
+/* Processes that were started before a stretch may work for it: see measure/forkserver/helpers.py. */
+static void see_to_helpers(const char *moment)
+{
+    int may_have_some = job->helpers && is_counting && script->threads == 1;
+    if (may_have_some && (job->helpers == INSTRBENCH_ALL_HELPERS || instrbench_has_children()))
+        instrbench_await_host(moment);
+}
+
 /* A stretch is the part of a loop between two pauses. */
 static void start_stretch(enum role role)
 {
@@ -188,6 +196,7 @@ static void start_stretch(enum role role)
         if (!ahead)
             follow_children(1);
     }
+    see_to_helpers("before");
     if (!ahead)
         INSTRBENCH_DUMP("set-up");
 }
@@ -197,6 +206,7 @@ static void stop_stretch(const char *label)
     running = 0;
     if (is_counting)
         INSTRBENCH_DUMP(label);
+    see_to_helpers("after");
     if (--running_threads || script->begun <= script->first || script->begun - 1 > script->counted)
         return;
     track(is_counting ? INSTRBENCH_AFTER_COUNTED : INSTRBENCH_AFTER_WARMUP);
@@ -344,6 +354,8 @@ void instrbench_after_fork(void)
     forked = 1;
     if (is_counting)
         INSTRBENCH_DUMP("inherited");
+    else if (job && job->helpers && script && script->counted >= 0)
+        INSTRBENCH_START_INSTRUMENTATION();
     else
         INSTRBENCH_STOP_INSTRUMENTATION();
 }

@@ -128,6 +128,28 @@ static void child_process(State &state)
 }
 BENCHMARK(child_process);
 
+// A process that the set-up has started does the work: a fork of this one, or another program.
+static void server(State &state)
+{
+    int asks[2], answers[2];
+    char byte = 0;
+    pipe(asks), pipe(answers);
+    if (fork() == 0) {
+        close(asks[1]);
+        dup2(asks[0], 0), dup2(answers[1], 1);
+        if (state.range(0) == 0)
+            execlp("cat", "cat", nullptr);
+        while (read(0, &byte, 1) == 1)
+            spin(state.range(0)), write(1, &byte, 1);
+        _exit(0);
+    }
+    for (auto _ : state)
+        write(asks[1], &byte, 1), read(answers[0], &byte, 1);
+    close(asks[1]);
+    wait(nullptr);
+}
+BENCHMARK(server)->Arg(0)->Arg(60000)->Iterations(2);
+
 static void memo(State &state)
 {
     static bool known;
