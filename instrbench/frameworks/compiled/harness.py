@@ -119,11 +119,11 @@ class Harness(ABC):
         return played.begun == played.ended + 1 <= played.script.counted + 1
 
 
-def growing(factor: int, window: int, too_short: int = 0, skip: int = 0) -> list[Loop]:
+def growing(factor: int, window: int, too_short: int = 0) -> list[Loop]:
     """Loops from one iteration up to the window, for a framework that finds each too short."""
-    loops = [Loop(1, too_short, skip)]
+    loops = [Loop(1, too_short)]
     while loops[-1].iterations < window:
-        loops.append(Loop(factor * loops[-1].iterations, too_short, skip))
+        loops.append(Loop(factor * loops[-1].iterations, too_short))
     return [*loops[:-1], loops[-1]._replace(elapsed=AGES)]
 
 

@@ -55,13 +55,13 @@ class Criterion(RustHarness):
 
     pattern: str = ""  # for its filter
     place: int | None = None  # among the benchmarks that the pattern matches, if there are several
-    outer: int = 1  # the readings at each end of `iter`, around those of the measurement
 
     signs = (b"CRITERION_HOME",)
     roles: ClassVar = {
         r"<?\w*criterion\w*::bencher::\w*Bencher.*::(__codspeed_root_frame__)?iter": Role.AROUND,
         r"<\w+::measurement::WallTime as .*>::start": Role.START,
         r"<\w+::measurement::WallTime as .*>::end": Role.PAUSE,
+        r"nix::time::clock_gettime|<?codspeed::\S*::current_timestamp": Role.IGNORED,
     }
     not_found = (
         "Call `iter`, with the default measurement. In `iter_custom`, use `Instant::now()` and "
@@ -71,7 +71,6 @@ class Criterion(RustHarness):
     @classmethod
     def listed(cls, listing: Listing, given: tuple[str, ...]) -> Sequence[Harness]:
         """criterion matches whole names, but shortens long ones and numbers equal ones."""
-        outer = 2 if listing.holds(b"instrument_hooks_init") else 1  # CodSpeed's, from version 4
         parts = filter(None, map(_SHORTENED.fullmatch, _names(listing, *given)))
         titles = {each[0]: each.groups() for each in parts}
         alike = Counter(start for start, _, _ in titles.values())
@@ -81,14 +80,14 @@ class Criterion(RustHarness):
             is_alone = not dots and alike[start] == 1
             matched = [name] if is_alone else _names(listing, pattern)
             place = matched.index(name) if len(matched) > 1 and name in matched else None
-            found.append(cls(listing.binary, name, (), pattern, place, outer))
+            found.append(cls(listing.binary, name, (), pattern, place))
         return found
 
     def script(self, window: int) -> Script:
         if self.place is not None:  # Without `--bench` each runs once, so the others take no time.
-            loops = [Loop(1, skip=self.outer)] * (self.place + 1)
+            loops = [Loop(1)] * (self.place + 1)
             return Script([self.pattern], loops, counted=self.place, first=self.place)
-        loops = growing(2, window, too_short=-AGES, skip=self.outer) * (2 if window == 1 else 1)
+        loops = growing(2, window, too_short=-AGES) * (2 if window == 1 else 1)
         arguments = ["--bench", "--noplot", "--warm-up-time=100000", self.pattern]
         return Script(arguments, loops, counted=len(loops) - 1, stops=True)
 
@@ -97,7 +96,7 @@ class Criterion(RustHarness):
         return script if self.place is None else None
 
     def review(self, played: Played) -> None:
-        readings, expected = played.loop_readings[played.script.first], 2 * self.outer + 2
+        readings, expected = played.loop_readings[played.script.first], 4
         if not played.marked and readings > expected:
             raise clock_was_read(
                 readings,

@@ -216,14 +216,13 @@ static void stop_stretch(const char *label)
 
 static struct reader opening;
 
-/* criterion's `iter` reads the clock `skip` times before all its stretches, and as often after them.
- * Its first reading begins a loop. Which one ends it is known from the loop before. Without marks,
- * the rest come in pairs. */
+/* criterion's `iter` reads the clock around all its stretches. Its first reading begins a loop,
+ * and the one that came last in the loop before ends it. Without marks, the rest come in pairs. */
 static enum role role_inside_iter(struct reader reader)
 {
-    static uintptr_t latest[2], closing;
+    static uintptr_t latest, closing;
     if (reader.around != opening.around || reader.site == opening.site) {
-        closing = reader.around == opening.around ? latest[loop->skip > 1] : 0;
+        closing = reader.around == opening.around ? latest : 0;
         opening = reader;
         if (running) /* That was the closing reading. */
             stop_stretch("set-up");
@@ -232,11 +231,10 @@ static enum role role_inside_iter(struct reader reader)
         begin_loop();
         loop->readings = 0;
     }
-    latest[1] = latest[0];
-    latest[0] = reader.site;
+    latest = reader.site;
     if (reader.site == closing)
         return END;
-    if (loop->readings < loop->skip)
+    if (!loop->readings)
         return AROUND;
     return script->marked || !in_loop ? OTHER : running ? PAUSE : EITHER;
 }
@@ -336,7 +334,7 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
     int64_t answer = role == END ? (survey_is_over ? AGES : loop->elapsed) : 0;
     /* criterion's loop seems to have begun earlier, and ends at the true time. */
     if (role && opening.around)
-        answer = true_time - (loop->readings <= loop->skip + 1 ? loop->elapsed : 0);
+        answer = true_time - (loop->readings <= 2 ? loop->elapsed : 0);
     if (role == OTHER) {
         note_other_reading(clock);
         if (!script->tick || script->begun || clock != CLOCK_MONOTONIC)
@@ -400,7 +398,6 @@ static void run_job(void *state)
     dup2(output, mapped->output);
     close(output);
     read_marks(map_job_file("marks"));
-    beyond.skip = mapped->length ? mapped->loops[0].skip : 0;
     track(INSTRBENCH_BEFORE_SETUP);
     script = mapped;
     /* Callgrind would give the work of a thread that is waiting by then to the wrong function. */
