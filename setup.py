@@ -36,6 +36,7 @@ extensions = [
     extension("_pause", [f"{WORKER}/harness/pause.c"]),
     extension("_steady", [f"{WORKER}/preload/steady.c"]),
     extension("_opened", [f"{WORKER}/preload/opened.c"], libraries=["dl"]),
+    extension("_tracer", [f"{WORKER}/preload/tracer.c"]),
     # With the unwinder inside them, so that they bring no further library into a program.
     extension(
         "_loops",

@@ -146,6 +146,7 @@ class Settings:
     time: bool | None = field(default=None, metadata=_read_by(_switch))
     build: str | None = field(default=None, metadata=_read_by(_build))
     rebuild: bool | None = field(default=None, metadata=_read_by(_switch))
+    count_all: bool = field(default=False, metadata=_read_by(_switch))
     pass_environ: tuple[str, ...] = field(default=(), metadata=_read_by(variable_names))
     warmup: int | None = field(default=None, metadata=_read_by(_warmup))
     first_run: bool = field(default=True, metadata=_read_by(_switch))

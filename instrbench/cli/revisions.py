@@ -54,6 +54,7 @@ _OPTIONS = [*BUILD_OPTIONS, *SUITE_OPTIONS, *COUNTING_OPTIONS, *GATE_OPTIONS, *r
     ),
     option("--shard", "I/N", "Compare the I-th of N parts of the benchmarks."),
     switch("--no-cache", "Build and count the base afresh, and keep nothing of it."),
+    switch("--count-all", "Count even the benchmarks that the change cannot reach."),
     *_OPTIONS,
     short_help="Count two git revisions, and say what changed.",
 )
@@ -78,6 +79,8 @@ def compare_command(
     for index, file in enumerate(written):
         check_not_an_input(file, [report.output, *written[:index]])
         check_writable(file)
+    if save or flags["count_all"]:
+        revisions = revisions.changing(count_all=True)
     if save:
         revisions = revisions.changing(python_functions=revisions.explains)
     try:

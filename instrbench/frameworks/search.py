@@ -109,4 +109,4 @@ def failing(benchmark: Benchmark[Any], error: MeasurementError) -> Benchmark[Any
     def count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
         raise error
 
-    return replace(benchmark, target=replace(benchmark.target, count=count))
+    return replace(benchmark, target=replace(benchmark.target, count=count, trace=None))

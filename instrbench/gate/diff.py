@@ -10,7 +10,7 @@ from instrbench.gate import verdicts
 from instrbench.gate.explain import causes
 from instrbench.gate.figures import FIGURES
 from instrbench.gate.matching import likely_renames, pair_up
-from instrbench.gate.result import BenchmarkDiff, Diff
+from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.words import plural
 from instrbench.results.artifact import Artifact
 from instrbench.results.costs import INSTRUCTIONS
@@ -31,6 +31,7 @@ def diff(
     selected: Callable[[str], bool] | None = None,
     ignore_environment: bool = False,
     event: str | None = None,
+    untouched: Iterable[str] = (),
 ) -> Diff:
     """Compare `head` with `base`.
 
@@ -38,7 +39,7 @@ def diff(
     `renames` maps old names to new ones. `selected` says which names the head was meant to hold,
     so that the rest are left out and not missing. `ignore_environment` gates results that come
     from different environments. `event` is shown in place of instructions, and a bare `limit`
-    then applies to it.
+    then applies to it. `untouched` names the benchmarks that did not have to be counted.
     """
     base, head = _artifact(base, "base"), _artifact(head, "head")
     settings = settings or Settings()
@@ -58,15 +59,17 @@ def diff(
     )
     breaks = causes.graph_breaks(present)
     judged = [judge(pair, suggestions.get(pair.name), breaks) for pair in present]
+    uncounted = [_untouched(name, event or INSTRUCTIONS) for name in untouched]
     notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
     if head.shard is None and len(wanted) == len(pairs):
-        notes += _unused(settings, renames or {}, [*base, *head])
+        notes += _unused(settings, renames or {}, [*base, *head, *(r.name for r in uncounted)])
     if any(found.other_environment for _, found in judged):
         notes += (
             "Count both sides in one environment, as `instrbench compare` does, "
             "or gate anyway with --ignore-environment.",
         )
-    return Diff(base, head, tuple(sorted((row for row, _ in judged), key=severity)), notes)
+    rows = [*(row for row, _ in judged), *uncounted]
+    return Diff(base, head, tuple(sorted(rows, key=severity)), notes)
 
 
 def require_event(event: str, results: Iterable[CallgrindStats]) -> None:
@@ -84,6 +87,10 @@ def require_event(event: str, results: Iterable[CallgrindStats]) -> None:
             f"No benchmark counted the event {event!r}, only {', '.join(counted)}. "
             "Cache and branch events need `--simulate cache,branch` when counting."
         )
+
+
+def _untouched(name: str, event: str) -> BenchmarkDiff:
+    return BenchmarkDiff(event, event, None, None, None, name, Verdict.UNTOUCHED, None, None, name)
 
 
 def _artifact(results: object, side: str) -> Artifact:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from instrbench.errors import (
     EXIT_ERROR,
@@ -42,6 +42,7 @@ class Verdict(StrEnum):
     IMPROVED = "improved"
     NEW = "new"
     UNCHANGED = "unchanged"
+    UNTOUCHED = "untouched"  # not counted, since nothing that it reads differs
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -54,6 +55,13 @@ _STATUSES = {
     Verdict.SUSPICIOUS: EXIT_GATE_FAILED,
     Verdict.MISSING: EXIT_GATE_FAILED,
 }
+
+
+class NotRun(NamedTuple):
+    """A changed function that no benchmark ran."""
+
+    file: str  # from the repository's top
+    function: str | None  # None for a source file of which no binary has any code
 
 
 def _weight(figure: Change) -> tuple[bool, bool, float]:
@@ -234,6 +242,7 @@ class Diff(Mapping[str, BenchmarkDiff]):
     notes: tuple[str, ...] = ()  # on the comparison as a whole
     way_out: str = ""  # how to accept what fails, where that can be done
     accept_lines: tuple[str, ...] = ()  # the lines that `way_out` speaks of
+    not_run: tuple[NotRun, ...] = ()  # only `compare` knows these
 
     @cached_property
     def _by_name(self) -> dict[str, BenchmarkDiff]:

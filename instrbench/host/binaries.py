@@ -3,7 +3,7 @@
 import mmap
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,11 @@ _UNIT_ATTRIBUTE = re.compile(rf"DW_AT_(name|comp_dir) *: {_TEXT}")
 _TABLE = re.compile(r"^ The (Directory|File Name) Table.*\n((?:.+\n)*)", re.MULTILINE)
 # "  1\t/usr/include"      "  2\t1\t0\t0\tstdio.h"      "  2\t1 0x9f3a...\tstdio.h"
 _ROW = re.compile(rf"^ +(\d+)\t(?:(\d+)[^\t\n]*\t(?:[^\t\n]*\t)*)?{_TEXT}", re.MULTILINE)
+
+
+# table.c                 12              0x1139       1       x
+_DECODED_LINE = re.compile(r"^(\S.*?) +\d+ +(0x[0-9a-f]+)", re.MULTILINE)
+_PLACE = re.compile(r"(.*):(\d+)")  # /src/table.c:12 (discriminator 3)
 
 
 class Defined(NamedTuple):
@@ -122,6 +127,26 @@ def source_names(binary: Path) -> set[str]:
         line.split(maxsplit=7) for line in run_tool("readelf", "-sW", binary).output.splitlines()
     )
     return {os.path.basename(row[7]) for row in rows if len(row) == 8 and row[3] == "FILE"}
+
+
+def functions_at(binary: str, file_names: Collection[str]) -> set[tuple[str, int, str]] | None:
+    """The path, number and function of each line that has code, in the sources of these names.
+
+    None where that cannot be told, as without debug information.
+    """
+    if not os.path.isfile(binary) or os.path.getsize(binary) > _LARGEST_SEARCHED:
+        return None
+    if not (rows := _DECODED_LINE.findall(_dump(binary, "decodedline", "-W"))):
+        return None
+    addresses = sorted({at for name, at in rows if os.path.basename(name) in file_names})
+    found = set()
+    for start in range(0, len(addresses), 10_000):
+        batch = addresses[start : start + 10_000]
+        said = run_tool("addr2line", "-Cfe", binary, *batch).output.splitlines()
+        for function, place in zip(said[::2], said[1::2], strict=False):
+            if (line := _PLACE.match(place)) and function != "??":
+                found.add((line[1], int(line[2]), function))
+    return found
 
 
 def _line_table_files(binary: Path) -> Iterator[str]:

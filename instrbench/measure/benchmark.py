@@ -18,6 +18,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from instrbench.errors import MeasurementError
 from instrbench.host.processes import Deadline
 from instrbench.host.secrets import passed_variables
+from instrbench.host.tracing import Tracer
 from instrbench.host.words import some
 from instrbench.measure.detail import by_file, in_own_files, trim
 from instrbench.measure.memory.tracker import Tracking
@@ -69,6 +70,8 @@ class Target(Generic[Code]):
     python_functions: Callable[[Benchmark[Code], RunOptions, Results], Results] | None = None
     # For a test that makes several counts: a benchmark for each, once it has been counted.
     parts: Callable[[Benchmark[Code]], Iterable[Benchmark[Any]]] | None = None
+    # Runs a `native` benchmark under `options.tracer`, with all the calls that `count` may make.
+    trace: Callable[[Benchmark[Code], RunOptions], object] | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,7 @@ class RunOptions:
     activity: Callable[[str], object] = say_nothing  # is told what is being done, for progress
     cancelled: threading.Event = field(default_factory=threading.Event)  # the run loop sets it
     record_files: Callable[[Benchmark[Any], Iterable[str | Path]], object] | None = None
+    tracer: Tracer | None = None  # follows every process that is started for a benchmark
 
     def record(self, benchmark: Benchmark[Any], files: Iterable[str | Path]) -> None:
         """Tell `record_files` of files that went into a benchmark's count."""

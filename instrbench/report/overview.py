@@ -1,6 +1,7 @@
 """The table of benchmarks at the top of `show` and `diff`: which rows it has, and their cells."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 
 from instrbench.gate.figures import Change
@@ -16,6 +17,7 @@ HEADERS = ("benchmark", "base", "head", "delta", "change", "limit", "verdict")
 ALIGN = "lrrrrrl"
 
 _WITHIN_LIMIT = 10
+_QUIET = (Verdict.UNCHANGED, Verdict.UNTOUCHED)
 
 
 def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
@@ -45,7 +47,7 @@ def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
     """Choose the table's rows: those over their limit, or else those that moved within it."""
     if view.all or len(result) == 1:
         return list(result.benchmarks)
-    crossed = [row for row in result.benchmarks if row.verdict is not Verdict.UNCHANGED]
+    crossed = [row for row in result.benchmarks if row.verdict not in _QUIET]
     # A whole that decides for its parts is shown beside them, even if it is unchanged.
     wholes = {row.whole for row in crossed if not row.gated}
     crossed += [r for r in result.benchmarks if r.name in wholes and r.verdict is Verdict.UNCHANGED]
@@ -54,9 +56,12 @@ def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
 
 
 def hidden(result: Diff, rows: Sequence[BenchmarkDiff]) -> list[str]:
-    """A line that says how many unchanged benchmarks are not among `rows`."""
-    rest = len(result) - len(rows)
-    return [f"{rest:,}{' more' if rows else ''} unchanged (--all lists them)"] if rest else []
+    """A line that says how many unchanged and untouched benchmarks are not among `rows`."""
+    rest = Counter(row.verdict for row in result.benchmarks) - Counter(r.verdict for r in rows)
+    untouched = rest.pop(Verdict.UNTOUCHED, 0)
+    parts = [f"{rest.total():,}{' more' if rows else ''} unchanged"] if rest else []
+    parts += [f"{untouched:,} out of the change's reach, and not counted"] if untouched else []
+    return [f"{', '.join(parts)} (--all lists them)"] if parts else []
 
 
 def headline(row: BenchmarkDiff) -> str:

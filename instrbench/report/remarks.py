@@ -9,7 +9,7 @@ from instrbench.host.words import some
 from instrbench.report.cells import indented, printable, printable_lines
 from instrbench.report.clock import layout_note
 from instrbench.report.listing import View
-from instrbench.report.names import benchmark
+from instrbench.report.names import benchmark, function
 from instrbench.results.artifact import Artifact
 from instrbench.results.figures import Time
 from instrbench.results.stats import CallgrindStats, recompile_reason
@@ -65,9 +65,18 @@ def of_diff(result: Diff, view: View) -> list[Remark]:
     return [
         *grouped("error", errors, size),
         *grouped("warning", warnings, size),
-        *(Remark("note", printable(note)) for note in result.notes),
+        *(Remark("note", printable(note)) for note in (*result.notes, *_not_run(result, view))),
         *noted,
     ]
+
+
+def _not_run(result: Diff, view: View) -> list[str]:
+    names = [
+        f"{function(each.function, _LONGEST_NAME)} ({each.file})" if each.function else each.file
+        for each in result.not_run
+    ]
+    listed = some(names, len(names) if view.all else 5)
+    return [f"Changed, but run by no benchmark: {listed}."] if names else []
 
 
 def times(row: BenchmarkDiff) -> tuple[Time | None, Time | None]:

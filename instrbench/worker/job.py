@@ -68,6 +68,10 @@ def serve(specs: dict[str, Spec], compiled: list[str], may_fork: bool, run: Run 
             from instrbench.worker import tracking
 
             tracking.start(folder)
+        if "watches" in job:
+            from instrbench.worker import entered
+
+            entered.start(job["watches"])
         if run:
             run(job, report)
         else:
@@ -162,12 +166,15 @@ def count_call(
     if not job["request"]:
         report.write()
     prepare = _watched(job, prepare, namespace, report)
+    if "watches" in job:
+        prepare = sys.modules["instrbench.worker.entered"].watching(prepare)
     watched = sys.modules, report.warnings, report.compiled
     _native.count(prepare, empty, awaiter, job["hooked"], watched)
     return finish_count(report)
 
 
 def finish_count(report: Reporter) -> Report:
+    sys.settrace(None)  # What a traced test does after its calls is not counted.
     edges, overflowed = _native.frame_edges()
     named: Any = [
         (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))

@@ -75,6 +75,7 @@ class Job(TypedDict):
     awaits: bool  # whether it needs an event loop
     hooked: bool  # whether this is the pass that finds Python functions
     tracked: NotRequired[bool]  # only in the pass that counts the heap
+    watches: NotRequired[list[str]]  # only in a trace: the files whose functions to note
     first_run: bool  # False where the user means to count the warm path
 
     unread: list[str]  # the variables that the statement assigns and never reads

@@ -1,7 +1,7 @@
 """Holding a run against a stored baseline, and accepting changes into it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -31,8 +31,14 @@ class Gate:
     ignore_environment: bool = False
     event: str | None = None
 
-    def diff(self, base: Artifact, head: Artifact, selected: Selection | None = None) -> Diff:
-        return diff(base, head, selected=selected, **vars(self))
+    def diff(
+        self,
+        base: Artifact,
+        head: Artifact,
+        selected: Selection | None = None,
+        untouched: Iterable[str] = (),
+    ) -> Diff:
+        return diff(base, head, selected=selected, untouched=untouched, **vars(self))
 
 
 @dataclass(frozen=True)

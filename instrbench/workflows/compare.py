@@ -31,7 +31,7 @@ def compare(
     named = repository.resolve(base_ref)
     base = _fork(repository, named) if head_ref is None else named
     head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
-    sides = revisions.count_pair(base, head, revisions.suite_of(head, base))
+    sides = revisions.count_pair(base, head, revisions.suite_of(head, base), traces=True)
     written, problems = _written_allowances(repository, base, head, description)
     result = allowances.apply(
         revisions.diff(*sides), [*allowed, *written], _by_former_limits(revisions, *sides)

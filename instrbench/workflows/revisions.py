@@ -1,5 +1,6 @@
 """Counting one suite in several git revisions, for `compare`, `bisect` and `history`."""
 
+import time
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ from instrbench.workflows.sides.base import Base
 from instrbench.workflows.sides.cache import Cache, MustBuild
 from instrbench.workflows.sides.pins import pins_of
 from instrbench.workflows.sides.project import Built, Project
+from instrbench.workflows.sides.reach import Reach, find_reach, with_coverage
 from instrbench.workflows.sides.side import Counted, Side, count, with_shared_files
 from instrbench.workflows.sides.suite import Suite, find_suite
 
@@ -65,21 +67,32 @@ class Revisions:
         suite = find_suite(self.repository, head, searches, settings.framework, changed, holder)
         return replace(suite, pins=pins_of(self.repository, changed, base, head))
 
-    def count_pair(self, base: Revision, head: Revision, suite: Suite) -> tuple[Side, Side]:
-        """Count both. Then, while both checkouts exist, run the passes for what changed."""
-        untimed = self.changing(time=False)
+    def count_pair(
+        self, base: Revision, head: Revision, suite: Suite, *, traces: bool = False
+    ) -> tuple[Side, Side]:
+        """Count both. Then, while both checkouts exist, run the passes for what changed.
+
+        With `traces`, first find what the change reaches, and count only that.
+        """
+        untimed, began = self.changing(time=False), time.time()
         with ExitStack() as stack:
             built = stack.enter_context(self._project.head(head, suite))
             chosen, wanted, shard = self._choose(built)
             older = untimed._base(base, suite, stack, built.settings or self.measuring.settings)
-            new = untimed._count_head(built, chosen, suite)
+            reach = find_reach(older, built, chosen, self.measuring, began) if traces else Reach()
+            new = untimed._count_head(built, narrowed(chosen, reach.reaches), suite)
+            new = new._replace(side=reach.reviewed(new.side, new.used))
             if (results := new.side.artifact) and all(s.error for s in results.values()):
                 return Side(
                     results.replace({}, path=Path(base.name)), frozenset(), None, ()
                 ), new.side
             with suppress(MustBuild):
-                before, after = self._with_passes(older.count(new.side, wanted), new)
+                if reach.has_mixed_sides(new):
+                    raise MustBuild
+                old = older.count(new.side, lambda name: wanted(name) and reach.reaches(name))
+                before, after = self._with_passes(old, new)
                 return before.in_shard(shard), after.in_shard(shard)
+        # The builds share a folder, so each side has to be counted right after its own.
         return replace(self, cache=None).count_pair(base, head, suite)
 
     def count_head(self, head: Revision, suite: Suite) -> Side:
@@ -104,7 +117,8 @@ class Revisions:
         selected = selected or self._selection(head.artifact)
         # Both sides of a shard hold the same part, so what the head lacks is missing.
         old, new = (side.in_shard(None).artifact for side in (base, head))
-        result = self.gate.diff(old, new, covered(selected, head.benchmarks, head.artifact))
+        selected = covered(selected, head.benchmarks, head.artifact)
+        result = with_coverage(self.gate.diff(old, new, selected, head.untouched), head)
         if head.artifact.shard and not base.benchmarks.isdisjoint(head.benchmarks):
             result = replace(result, base=base.artifact, head=head.artifact)
         notes = [*base.notes, *head.notes]

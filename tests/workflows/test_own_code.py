@@ -178,7 +178,7 @@ def test_what_only_looks_like_the_projects_code_is_not_refused(tmp_path):
     repo = QuickRepo.create(tmp_path / "repo", files)
     installed = {"acme/__init__.py": shared, "acme/other.py": "", "six.py": shop(2)}
     QuickRepo(repo.add_environment()).write(installed)
-    with repo.start("compare", "HEAD", INSTRBENCH_CACHE_DIR="cache") as process:
+    with repo.start("compare", "HEAD", "--count-all", INSTRBENCH_CACHE_DIR="cache") as process:
         out, said = process.communicate()
     assert "PASSED: 2 unchanged" in out, said
 

@@ -31,6 +31,7 @@ from instrbench.measure.benchmark import (
     with_number,
 )
 from instrbench.measure.choices import from_description
+from instrbench.measure.python import count as python
 from instrbench.measure.python import search_path
 from instrbench.measure.python.launch import Launch, PythonCode, Runner, dry_run_imports
 from instrbench.timer import Timer
@@ -117,6 +118,7 @@ class _Cache:
     lock: threading.Lock = field(default_factory=threading.Lock)
     is_filled: bool = False
     failure: MeasurementError | None = None
+    traced: "_Cache | None" = None  # A trace has its own, so that it leaves this one unused.
 
     def fill(self, benchmark: Benchmark[PythonCode], launch: Launch, options: RunOptions) -> None:
         with self.lock:
@@ -138,6 +140,16 @@ class _Cache:
             return measure(benchmark, options, *results)
 
         return filled
+
+    def trace(self, benchmark: Benchmark[PythonCode], options: RunOptions) -> None:
+        code = benchmark.code
+        assert code.suite and code.request and options.tracer
+        with self.lock:
+            cache = self.traced = self.traced or _Cache()
+        cache.fill(benchmark, code.suite, options)
+        options.tracer.assign(benchmark.name, str(cache.folder))
+        code = replace(code, request=code.request | {"cache": str(cache.folder)})
+        python.trace(replace(benchmark, code=code), options)
 
 
 def _load(config: Path, wanted: set[Path], search: Search) -> Iterator[Benchmark[Any]]:
@@ -192,6 +204,7 @@ def _timed(
     if cache:
         steps = "count", "time", "python_functions"
         target = replace(target, **{step: cache.first(getattr(target, step)) for step in steps})
+        target = replace(target, trace=cache.trace)
     return replace(made, target=target, code=replace(made.code, request=request))
 
 
@@ -221,7 +234,9 @@ def _ask(
         benchmark.process_environment,
         options.deadline(benchmark.settings.timeout),
     )
-    report = dry_run_imports(replace(launch, runner=runner), environment, benchmark.cwd, deadline)
+    under = options.tracer.prefix(question["cache"], environment) if options.tracer else ()
+    asking = replace(launch, runner=runner)
+    report = dry_run_imports(asking, environment, benchmark.cwd, deadline, under)
     if "error" in report:
         raise MeasurementError(report["error"])
     if "skipped" in report["found"]:

@@ -36,7 +36,12 @@ from instrbench.measure.compiled.harness import (
     run_program,
 )
 from instrbench.measure.detail import STATEMENT
-from instrbench.measure.forkserver.native import job_stopwatch, tracked_processes, with_tracker
+from instrbench.measure.forkserver.native import (
+    job_stopwatch,
+    make_all_calls,
+    tracked_processes,
+    with_tracker,
+)
 from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import RunJob
 from instrbench.measure.memory.tracker import Tracked
@@ -139,7 +144,11 @@ def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:
     return find_compiler(benchmark.definition.language, benchmark.code.compiler, benchmark.home)
 
 
-TARGET = Target(count, _compiler, stopwatch, track)
+def trace(benchmark: Benchmark[CompiledCode], options: RunOptions) -> None:
+    make_all_calls(benchmark, _build(with_compile_commands(benchmark), options))
+
+
+TARGET = Target(count, _compiler, stopwatch, track, trace=trace)
 
 
 def _compile_steps(

@@ -25,7 +25,12 @@ from instrbench.measure.calls import Job, count_calls
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.compiled.harness import DEFAULT_FLAGS, PREBUILT, build_loader, run_library
 from instrbench.measure.detail import STATEMENT, plain_symbol
-from instrbench.measure.forkserver.native import job_stopwatch, tracked_processes, with_tracker
+from instrbench.measure.forkserver.native import (
+    job_stopwatch,
+    make_all_calls,
+    tracked_processes,
+    with_tracker,
+)
 from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import RunJob
 from instrbench.measure.memory.tracker import Tracked
@@ -117,7 +122,11 @@ def track(
     return {benchmark.name: Tracked(records, rename=_renamer(benchmark), library=library)}
 
 
-TARGET = Target(count, check, stopwatch, track)
+def trace(benchmark: Benchmark[CompiledCode], options: RunOptions) -> None:
+    make_all_calls(benchmark, _build_job(benchmark, options))
+
+
+TARGET = Target(count, check, stopwatch, track, trace=trace)
 
 
 def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:

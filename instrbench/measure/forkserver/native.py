@@ -1,5 +1,6 @@
 """Running a statement as a job without Valgrind: on a clock, or with the heap tracker."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,10 @@ from instrbench.measure.forkserver.server import Outcome, RunJob
 from instrbench.measure.memory.record import Record, read_records
 from instrbench.measure.memory.tracker import Unseen, tracker_variable
 from instrbench.results.stats import CallgrindStats
+
+# worker/harness/survey.c makes 11 further calls, and up to 1,001 that fit into 10 million blocks
+# and 3 seconds. Natively those blocks take well under 50 ms.
+_FEWEST_CALLS, _MOST_CALLS, _SURVEY_CPU_NS, _SURVEY_WALL_NS = 11, 1001, 5 * 10**7, 3 * 10**9
 
 
 def job_stopwatch(benchmark: Benchmark[Any], run: RunJob) -> Stopwatch:
@@ -30,6 +35,20 @@ def _reading(outcome: Outcome, number: int) -> Reading:
     made = outcome.events["timed runs"][0]
     cpu, wall = (nanoseconds / 1e9 * number / made for nanoseconds in outcome.events["time"])
     return Reading(cpu, wall)
+
+
+def make_all_calls(benchmark: Benchmark[Any], run: RunJob) -> None:
+    """For a trace: make the calls that a count and its survey would. A late one may read a file."""
+    may_survey = "number" not in benchmark.fixed and benchmark.definition.warmup > 0
+    calls, most = benchmark.number + _FEWEST_CALLS * may_survey, benchmark.number + _MOST_CALLS
+    while True:
+        with run(replace(benchmark, number=calls)) as outcome:
+            (cpu, wall), set_ups = outcome.events["time"], outcome.events["statement"][0]
+            has_own_number = outcome.events["timed runs"][0] != calls
+        spent = max((cpu + set_ups + 1) / _SURVEY_CPU_NS, wall / _SURVEY_WALL_NS)
+        if not may_survey or has_own_number or calls == most or spent >= 1:
+            return
+        calls = min(math.ceil(1.25 * calls / spent), most)
 
 
 def with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:

@@ -113,6 +113,8 @@ class Server:
         valgrind = []
         if not self._is_native:
             valgrind = [*find_valgrind().command(folder, made.simulate), *_DUMP_AT_FORKS]
+        if options.tracer:
+            command = [*options.tracer.prefix(folder, env), *command]
         channel = _Channel(folder / f"{0:08x}")
         try:
             with open(DISCARD, "wb") as stdout, open(channel.folder / "stderr", "wb") as stderr:
@@ -176,6 +178,8 @@ class Server:
                 reason = os.strerror(events["unforked"][0])
                 raise MeasurementError(f"The worker could not fork: {reason}. Try a lower -j.")
             pid = events.get("pid", [self.pid])[0]
+            if options.tracer:
+                options.tracer.assign(benchmark.name, self.folder, pid)
             others = {pid, *events.get("copy", ())[:1], *helpers.forks}
             children = [each for each in self._family(pid, *helpers.forks) if each not in others]
             yield Outcome(

@@ -19,7 +19,7 @@ from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.program.function import count_inside
 from instrbench.measure.program.invocation import Command, Regions, prepare, region_prefix
 from instrbench.measure.program.log import Log
-from instrbench.measure.program.native import stopwatch, track_command
+from instrbench.measure.program.native import stopwatch, trace, track_command
 from instrbench.measure.program.regions import RegionCost, RegionTotals
 from instrbench.measure.program.run import Starter
 from instrbench.measure.valgrind import find_valgrind, machine_environment
@@ -67,7 +67,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
 
 
 # A missing program fails its own benchmark and no other, so there is nothing to check beforehand.
-TARGET = Target(count, time=stopwatch, memory=track_command)
+TARGET = Target(count, time=stopwatch, memory=track_command, trace=trace)
 
 
 def _make_runs(starter: Starter) -> list[RegionTotals]:

@@ -38,6 +38,19 @@ _UNSEEN = (
 )
 
 
+def trace(benchmark: Benchmark[Command], options: RunOptions) -> None:
+    """Run it under the tracer as often as a count does: a later run may use an earlier's files."""
+    assert options.tracer is not None
+    with temporary_folder() as folder:
+        how = prepare(benchmark, folder)
+        under = options.tracer.prefix(folder, how.environment)
+        options.tracer.assign(benchmark.name, folder)
+        for _ in range(benchmark.definition.warmup + benchmark.number):
+            with how.start(under) as program:
+                if status := program.wait(options.deadline(benchmark.settings.timeout))[0]:
+                    raise MeasurementError(how.explain(status))
+
+
 def stopwatch(benchmark: Benchmark[Command], options: RunOptions, counted: Results) -> Stopwatch:
     """Time the whole program, and each of its regions."""
     if function := benchmark.definition.function:

@@ -17,7 +17,12 @@ from instrbench.measure.benchmark import (
     UncountedWork,
 )
 from instrbench.measure.calls import Job, count_calls
-from instrbench.measure.forkserver.native import job_stopwatch, tracked_processes, with_tracker
+from instrbench.measure.forkserver.native import (
+    job_stopwatch,
+    make_all_calls,
+    tracked_processes,
+    with_tracker,
+)
 from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import Outcome
 from instrbench.measure.memory.tracker import Tracked
@@ -105,7 +110,25 @@ def track(
     return {benchmark.name: Tracked(records, rename=lambda s: s._replace(file=real(s.file)))}
 
 
-TARGET = Target(count, lambda _: check_extension(), stopwatch, track, add_python_functions)
+def trace(benchmark: Benchmark[PythonCode], options: RunOptions) -> None:
+    launch, job = make_job(benchmark, hooked=False)
+    if options.tracer and options.tracer.watched:
+        job["watches"] = list(options.tracer.watched)
+
+    @contextmanager
+    def run(each: Benchmark[PythonCode]) -> Iterator[Outcome]:
+        with run_to_end(each, options, launch, job) as finished:
+            job.update(finished.job)
+            if job["once"]:
+                raise MeasurementError("It fails when repeated, so a count may get further.")
+            yield finished.outcome
+
+    make_all_calls(benchmark, run)
+
+
+TARGET = Target(
+    count, lambda _: check_extension(), stopwatch, track, add_python_functions, trace=trace
+)
 
 
 def _users_modules(finished: Finished) -> set[str]:

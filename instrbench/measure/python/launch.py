@@ -153,12 +153,16 @@ def check_extension() -> None:
 
 
 def dry_run_imports(
-    launch: Launch, environment: Mapping[str, str], cwd: Path, deadline: Deadline | None = None
+    launch: Launch,
+    environment: Mapping[str, str],
+    cwd: Path,
+    deadline: Deadline | None = None,
+    under: Iterable[str] = (),
 ) -> "Report":
     """Do the worker's imports without Valgrind, which fills the code cache, and report them."""
     check_extension()
     with temporary_folder() as folder:
-        command = [*configure(launch, folder, environment, Aliases(())), "dry-run"]
+        command = [*under, *configure(launch, folder, environment, Aliases(())), "dry-run"]
         with Guarded(command, env=interpreter_environment(environment), cwd=cwd) as process:
             status, printed = process.wait(deadline)
         report = read_report(folder)
@@ -180,8 +184,7 @@ def configure(
     launch: Launch, folder: Path, environment: Mapping[str, str], aliases: Aliases
 ) -> list[str]:
     """Write what worker/boot.py reads, and return the command that runs it, but for its mode."""
-    version = f"{sys.implementation.cache_tag}-{sys.hexversion:x}{sys.abiflags}"
-    (folder / "code").symlink_to(cache_folder(version))
+    (folder / "code").symlink_to(code_cache())
     (folder / "instrbench").symlink_to(PACKAGE)
     seen = aliases.to_worker_path
     suite = None
@@ -218,6 +221,11 @@ def configure(
     # A virtual environment's interpreter would read its real path from pyvenv.cfg.
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     return [python, "-S", "-P", "-B", f"{folder}/instrbench/worker/boot.py", str(folder)]
+
+
+def code_cache() -> Path:
+    """The folder in which workers keep compiled modules, by their sources' content."""
+    return cache_folder(f"{sys.implementation.cache_tag}-{sys.hexversion:x}{sys.abiflags}")
 
 
 def _virtual_environment() -> list[Path]:

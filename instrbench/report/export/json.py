@@ -36,6 +36,7 @@ def diff(result: Diff, view: View) -> str:
             "summary": result.summary,
             "notes": result.notes,
             **({"accept_lines": result.accept_lines} if result.accept_lines else {}),
+            "not_run": [each._asdict() for each in result.not_run],
             "benchmarks": [_comparison(row, view) for row in result.benchmarks],
         }
     )

@@ -89,7 +89,8 @@ def _tables(
     """The tables of events, facts, definition and environment, for one side or for two."""
     yield from _totals("Events", "event", {k: listing.events(s) for k, s in sides.items()}, limits)
     yield from _totals("Memory", "figure", {k: memory.figures(s) for k, s in sides.items()}, limits)
-    results = list(sides.values())
+    if not (results := list(sides.values())):  # An untouched benchmark has none.
+        return
     changes = len([*differences(results[0].environment, results[-1].environment)])
     environments = [flatten(asdict(s.environment)) if s.environment else {} for s in results]
     facts = [flatten(stats.facts) for stats in results]

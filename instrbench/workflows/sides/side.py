@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from packaging.utils import canonicalize_name
 
 from instrbench.errors import ToolError
+from instrbench.gate.result import NotRun
 from instrbench.host.git import Repository
 from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, by_result
@@ -40,7 +41,10 @@ class Side:
     settings: Settings | None  # the revision's own, without flags. None if they cannot be read.
     notes: tuple[str, ...]
     shared: Shared = field(default_factory=Shared)  # of a head: the files that its bases are given
-
+    # Of a head, from reach.py:
+    untouched: frozenset[str] = frozenset()  # the benchmarks that neither side has to count
+    not_run: tuple[NotRun, ...] = ()
+    unedited: frozenset[str] = frozenset()  # the results that ran no edited line
     outside: Mapping[Path, str] = field(default_factory=dict)  # of a head: see `made_outside`
 
     def with_results(self, results: Mapping[str, CallgrindStats]) -> "Side":
@@ -87,24 +91,30 @@ class Counted(NamedTuple):
         return self._replace(side=self.side.with_results(divided))
 
 
+class Recorder:
+    """Collects the files that each benchmark uses, as the run's `record_files`."""
+
+    def __init__(self) -> None:
+        self.used: dict[str, set[Path]] = defaultdict(set)
+        self._find = cache(lambda file: real(file) if isabs(file) and isfile(file) else None)
+
+    def __call__(self, benchmark: Benchmark[Any], files: Iterable[str | Path]) -> None:
+        self.used[benchmark.name].update(filter(None, map(self._find, files)))
+
+
 def count(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Counted:
     """Count some of a revision's benchmarks. Raise ToolError if they did not run its own code."""
-    used: dict[str, set[Path]] = defaultdict(set)
-    find = cache(lambda file: real(file) if isabs(file) and isfile(file) else None)
-
-    def record(benchmark: Benchmark[Any], files: Iterable[str | Path]) -> None:
-        used[benchmark.name].update(filter(None, map(find, files)))
-
+    record = Recorder()
     measuring = replace(measuring, options=replace(measuring.options, record_files=record))
     if measuring.profiles:
         folder = measuring.profiles / (built.copy.revision.commit or "working-tree")[:12]
         measuring = replace(measuring, profiles=folder)
     artifact = measuring.count(chosen)
-    side = _conclude(built, artifact, used)
+    side = conclude(built, artifact, record.used)
     measuring.finished.setdefault(built.copy.revision.commit, {}).update(side.artifact)
     if artifact.partial:
         raise KeyboardInterrupt
-    return Counted(side, chosen, used)
+    return Counted(side, chosen, record.used)
 
 
 def with_shared_files(head: Counted, copy: Checkout, suite: Suite, options: RunOptions) -> Counted:
@@ -138,7 +148,7 @@ def with_shared_files(head: Counted, copy: Checkout, suite: Suite, options: RunO
     return head._replace(side=replace(head.side, shared=shared, outside=outside))
 
 
-def _conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
+def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
     copy = built.copy
     isolation.check(copy, built.installed, used)
     files = {file for each in used.values() for file in each}

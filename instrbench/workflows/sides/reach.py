@@ -1,0 +1,335 @@
+"""Finding the benchmarks that a change cannot reach, so that `compare` need not count them.
+
+Each benchmark of the head runs once without Valgrind, under a tracer. If it is started in the same
+way in the base, and every path that it used is the same there, it does the same work there.
+A wrong answer would be a wrong pass, so whatever is in doubt is counted. See docs/reach.md.
+"""
+
+import filecmp
+import os
+import re
+import shutil
+import stat
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from instrbench.errors import InstrbenchError
+from instrbench.gate.result import Diff, Verdict
+from instrbench.host.files import is_elf
+from instrbench.host.processes import run_tool
+from instrbench.host.scratch import cache_folder, scratch_folder, temporary_folder
+from instrbench.host.tracing import Footprint
+from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.python.launch import code_cache
+from instrbench.measure.python.search_path import real
+from instrbench.measure.trace import trace_all
+from instrbench.results.artifact import Artifact
+from instrbench.workflows.counting import Measuring
+from instrbench.workflows.sides.base import Base
+from instrbench.workflows.sides.checkout import BuildError
+from instrbench.workflows.sides.edits import SOURCES, Edits
+from instrbench.workflows.sides.isolation import Used
+from instrbench.workflows.sides.project import Built
+from instrbench.workflows.sides.side import Counted, Recorder, Side, conclude
+
+_NO_FILES = ("/proc/", "/sys/")
+_UNEDITED = (
+    "It ran no edited line. Look for a changed constant, set-up, data file, dependency or build."
+)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What the trace has found. It holds for as long as both checkouts exist."""
+
+    outside: "_Outside | None" = None
+    edits: Edits | None = None
+    footprints: Mapping[str, Footprint] = field(default_factory=dict)  # in the head, where traced
+    untouched: frozenset[str] = frozenset()  # the benchmarks that need no count
+    has_all: bool = False  # whether no benchmark was left out by -k or --shard
+
+    def reaches(self, name: str) -> bool:
+        return name not in self.untouched
+
+    def has_mixed_sides(self, head: Counted) -> bool:
+        """Whether the base's build wrote to a file, outside its tree, that the head then used."""
+        paths = {str(file) for files in head.used.values() for file in files}
+        paths = paths.union(*(each.named for each in self.footprints.values()))
+        return self.outside is not None and any(map(self.outside.is_from_the_base, paths))
+
+    def reviewed(self, head: Side, used: Used) -> Side:
+        """The head, with what its results do not cover."""
+        head = replace(head, untouched=self.untouched)
+        if not self.edits:
+            return head
+        not_run, unedited = self.edits.review(head.artifact, self.footprints, used)
+        return replace(head, not_run=not_run if self.has_all else (), unedited=unedited)
+
+
+class _Entry(NamedTuple):
+    """What a tree had at one path."""
+
+    mode: int
+    link: str | None  # where it leads, with the tree's own path left out
+    stamp: tuple[int, int, int] | None  # shows that a file was written
+
+
+class _Tree:
+    """A side's files as its build has left them."""
+
+    def __init__(self, built: Built) -> None:
+        self.top, self.tracked = str(built.copy.tree), set(map(str, built.copy.files))
+        self.entries = self._scan()
+
+    def name_of(self, path: str) -> str | None:
+        """The path from the top, or None for one outside the tree."""
+        inside = path == self.top or path.startswith(self.top + "/")
+        return os.path.normpath(path[len(self.top) + 1 :]) if inside else None
+
+    def listing(self, folder: str) -> dict[str, int]:
+        with suppress(OSError):
+            names = (os.path.normpath(f"{folder}/{n}") for n in os.listdir(f"{self.top}/{folder}"))
+            return {name: self.entries[name].mode for name in names if name in self.entries}
+        return {}
+
+    def restore(self) -> tuple[set[str], bool]:
+        """Remove what has appeared since. Return its paths, and whether all is now as it was."""
+        now = self._scan()
+        made = {f"{self.top}/{name}" for name in now.keys() - self.entries.keys()}
+        for path in made:
+            shutil.rmtree(path, ignore_errors=True)
+            with suppress(OSError):
+                os.unlink(path)
+        return made, self.entries.items() <= now.items() and not any(map(os.path.lexists, made))
+
+    def _scan(self) -> dict[str, _Entry]:
+        found = {".": _Entry(stat.S_IFDIR, None, None)}
+        for parent, folders, files in os.walk(self.top):
+            for path in (f"{parent}/{name}" for name in (*folders, *files)):
+                status = os.lstat(path)
+                mode, stamp = status.st_mode, (status.st_ino, status.st_size, status.st_ctime_ns)
+                link = os.readlink(path).replace(self.top, "\0") if stat.S_ISLNK(mode) else None
+                kept = stat.S_IFMT(mode) | mode & stat.S_IXUSR  # Git knows no other permission.
+                entry = _Entry(kept, link, None if stat.S_ISDIR(mode) else stamp)
+                found[path[len(self.top) + 1 :]] = entry
+        return found
+
+
+class _Sides:
+    """Compares what a benchmark has used in the head with what the base would give it."""
+
+    def __init__(self, base: _Tree, head: _Tree) -> None:
+        self.base, self.head, self._tracked = base, head, base.tracked | head.tracked
+        self._is_same = cache(self._compare)
+
+    def have_same_links(self) -> bool:
+        """A trace has real paths, which lead to the same places only if all links do."""
+        base, head = (
+            {name: entry.link for name, entry in tree.entries.items() if entry.link}
+            for tree in (self.base, self.head)
+        )
+        return base == head
+
+    def start_alike(self, old: Benchmark[Any] | None, new: Benchmark[Any]) -> bool:
+        """Whether instrbench itself gives both the same code, arguments, variables and paths."""
+        tops = "|".join(map(re.escape, (self.base.top, self.head.top)))
+        # Either side's tree, or /tmp/instrbench-x1y2z3w4/a1b2c3d4
+        folders = re.compile(rf"{tops}|{re.escape(str(scratch_folder()))}/\w+")
+        parts = [name for name in vars(new) if name not in ("target", "settings")]
+        return old is not None and all(
+            _plain(getattr(old, name), folders) == _plain(getattr(new, name), folders)
+            for name in parts
+        )
+
+    def agree_on(self, used: Footprint) -> bool:
+        for path in used.named:
+            if (name := self.head.name_of(path)) is None:
+                continue
+            if not self._is_same(name, used.only_loads(path)):
+                return False
+            if path in used.listed and self.base.listing(name) != self.head.listing(name):
+                return False
+        return True
+
+    def have_same_code(self, old: str, new: str) -> bool:
+        """Whether two binaries differ only in what is never loaded, such as line numbers."""
+        with temporary_folder() as folder:
+            for side, file in (("old", old), ("new", new)):
+                unloaded = "--strip-debug", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink"
+                if not is_elf(Path(file)):
+                    return False
+                if run_tool("objcopy", *unloaded, file, folder / side).status:
+                    return False
+            return self._have_same_bytes(folder / "old", folder / "new")
+
+    def _compare(self, name: str, is_only_loaded: bool) -> bool:
+        old, new = self.base.entries.get(name), self.head.entries.get(name)
+        if old is None or new is None:
+            return old is new
+        if old.mode != new.mode:
+            return False
+        if not stat.S_ISREG(new.mode):
+            return True
+        files = f"{self.base.top}/{name}", f"{self.head.top}/{name}"
+        if self._have_same_bytes(*map(Path, files)):
+            return True
+        return is_only_loaded and name not in self._tracked and self.have_same_code(*files)
+
+    def _have_same_bytes(self, old: Path, new: Path) -> bool:
+        """A build may write its own folder into a file. Both folders' paths have one length."""
+        try:
+            if old.stat().st_size != new.stat().st_size:
+                return False
+            tops = os.fsencode(self.base.top), os.fsencode(self.head.top)
+            return (
+                filecmp.cmp(old, new, False) or old.read_bytes().replace(*tops) == new.read_bytes()
+            )
+        except OSError:
+            return False
+
+
+class _Outside:
+    """Knows the files outside the trees. The sides share them, unless this comparison made them."""
+
+    def __init__(self, head: _Tree, began: float) -> None:
+        self._began, self._tree = began, f"{head.top}/"
+        self.base_build = 0.0, 0.0  # when it began and ended
+        self._builds, self._code = (f"{real(f)}/" for f in (cache_folder("builds"), code_cache()))
+        self._scratch = f"{real(scratch_folder())}/"
+        self._earlier = tuple(f"{self._scratch}{name}/" for name in os.listdir(self._scratch))
+        self._written = cache(self._look_at)
+
+    def compiled(self, used: Footprint) -> set[str]:
+        """What instrbench has compiled for a statement."""
+        return {path for path in used.code if path.startswith(self._builds)}
+
+    def is_unsteady(self, used: Footprint) -> bool:
+        """Whether it used a file that a build or a run has written."""
+        return any(self._written(path) >= self._began for path in used.named)
+
+    def is_from_the_base(self, path: str) -> bool:
+        return self.base_build[0] <= self._written(path) < self.base_build[1]
+
+    def _look_at(self, path: str) -> float:
+        """When a file was last written. It is 0 for anything that cannot tell the sides apart."""
+        if path.startswith((self._tree, self._builds, self._code, *_NO_FILES)):
+            return 0
+        if path.startswith(self._scratch) and not path.startswith(self._earlier):
+            return 0  # It is one of a run's own files.
+        with suppress(OSError):
+            status = os.stat(path)
+            return status.st_ctime if stat.S_ISREG(status.st_mode) else 0
+        return 0
+
+
+def find_reach(
+    older: Base, head: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring, began: float
+) -> Reach:
+    """Find which of the head's `chosen` benchmarks are untouched. Both trees stay as they are.
+
+    `began` is a time before the head was built.
+    """
+    # A changed pin reaches every benchmark. Only a count shows whether a region of -k exists.
+    may_skip = not (measuring.settings.count_all or older.suite.pins)
+    may_skip &= all(measuring.selected(each.name) for each in chosen)
+    watched = [str(name) for name in older.suite.changed if name.suffix in SOURCES]
+    if not (may_skip or watched):
+        return Reach()
+
+    tree, recorder = _Tree(head), Recorder()
+    outside = _Outside(tree, began)
+    footprints = trace_all(chosen, replace(measuring.options, record_files=recorder), watched)
+    made, is_intact = tree.restore()
+    if not footprints and is_intact:
+        return Reach()
+    if older.project.cache:
+        opened = {path for used in footprints.values() for path in used.opened}
+        older.project.cache.read |= {path for path in opened if tree.name_of(path) is None}
+
+    base_began = time.time()
+    try:
+        base = older.built()
+    except BuildError:  # It may yet build with the head's suite.
+        return Reach(outside, None, footprints)
+    finally:
+        outside.base_build = base_began, time.time()
+    sides, twins = _Sides(_Tree(base), tree), {each.name: each for each in base.benchmarks}
+    may_skip &= head.settings is not None and base.settings == head.settings
+    may_skip &= is_intact and sides.have_same_links()
+    unsteady = {name for name, used in footprints.items() if outside.is_unsteady(used)}
+
+    def reads_the_same(benchmark: Benchmark[Any]) -> bool:
+        if not (used := footprints.get(benchmark.name)) or benchmark.name in unsteady:
+            return False
+        uses_the_tree = any(map(sides.head.name_of, (*used.opened, *used.code)))
+        return (
+            used.is_whole
+            and (uses_the_tree or bool(outside.compiled(used)))
+            and sides.start_alike(twins.get(benchmark.name), benchmark)
+            and sides.agree_on(used)
+        )
+
+    alike = [each for each in chosen if may_skip and reads_the_same(each)]
+    # What a run leaves behind, such as a cache, must warm both sides. And only a run of the base
+    # shows what its statements compile to.
+    again = {each.name for each in alike if outside.compiled(footprints[each.name])} | unsteady
+    again |= set() if is_intact else {each.name for each in chosen}
+    in_base = trace_all([twins[name] for name in twins if name in again], measuring.options)
+    if again:
+        sides.base.restore()
+
+    def compiles_alike(name: str) -> bool:
+        old, new = (outside.compiled(side.get(name, Footprint())) for side in (in_base, footprints))
+        return len(old) == len(new) and all(
+            any(sides.have_same_code(other, each) for other in old - new) for each in new - old
+        )
+
+    alike = [each for each in alike if compiles_alike(each.name)]
+    if len(alike) < len(chosen):  # One may have read what another made from a changed file.
+        alike = [each for each in alike if made.isdisjoint(footprints[each.name].named)]
+    for each in alike:
+        recorder(each, (*footprints[each.name].opened, *footprints[each.name].code))
+    untouched = _running_own_code(head, alike, recorder.used)
+    has_all = len(chosen) == len(head.benchmarks)
+    return Reach(outside, Edits(base.copy, head.copy), footprints, untouched, has_all)
+
+
+def with_coverage(result: Diff, head: Side) -> Diff:
+    """Add what no benchmark ran, and a note for each that moved though it ran no edited line."""
+    moved = Verdict.REGRESSED, Verdict.IMPROVED
+    rows = (
+        replace(row, notes=(*row.notes, _UNEDITED))
+        if row.name in head.unedited and row.verdict in moved
+        else row
+        for row in result.benchmarks
+    )
+    return replace(result, benchmarks=tuple(rows), not_run=head.not_run)
+
+
+def _running_own_code(
+    head: Built, benchmarks: Sequence[Benchmark[Any]], used: Used
+) -> frozenset[str]:
+    """Those that pass the checks of a count. Counting the others tells the user what is wrong."""
+    blank = Artifact({each.name: each.result() for each in benchmarks})
+    with suppress(InstrbenchError):
+        checked = conclude(head, blank, {name: used[name] for name in blank}).artifact
+        return frozenset(name for name, stats in checked.items() if not stats.warnings)
+    return frozenset()
+
+
+def _plain(value: Any, folders: re.Pattern[str]) -> object:
+    """A value that is equal on both sides where only the names of these `folders` differ."""
+    if is_dataclass(value):
+        value = [getattr(value, each.name) for each in fields(value) if each.compare]
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return [_plain(each, folders) for each in value]
+    if isinstance(value, str | bytes | Path):
+        return folders.sub("\0", os.fsdecode(value))
+    return None if type(value) is object else value  # A bare object only stands for one run.
