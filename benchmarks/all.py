@@ -14,6 +14,7 @@ BENCHMARKS = (
     "existing_suites",
     "frameworks",
     "comparing",
+    "reaching",
     "second_compare",
     "memory",
     "clock",

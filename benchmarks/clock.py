@@ -30,7 +30,8 @@ from instrbench.workflows.clock import add_times
 
 HERE = Path(__file__).parent
 COMMIT = "git init -q && git add . && git -c user.name=a -c user.email=a@a commit -qm Start"
-COMPARE = [sys.executable, "-m", "instrbench", "compare", "HEAD", "--no-python-functions"]
+COMPARE = [sys.executable, "-m", "instrbench", "compare", "HEAD", "--count-all"]
+COMPARE += ["--no-python-functions"]
 # Each goes at the top of the Python module. They move its code and its data in the heap.
 PYTHON_EDITS = [
     "# A comment.",

@@ -16,7 +16,7 @@ def against_two_runs(folder, count):
     subprocess.run(COMMIT, shell=True, cwd=folder, check=True)
     timed(run, folder)
     two = 2 * median(run, folder)
-    compare = median([sys.executable, "-m", "instrbench", "compare", "HEAD"], folder)
+    compare = median([sys.executable, "-m", "instrbench", "compare", "HEAD", "--count-all"], folder)
     figure = f"{compare / two:.2f}x two runs ({compare:.1f} s against {two:.1f} s)"
     work = f"`compare` of {count} small Python benchmarks, unchanged"
     return row(work, figure)

@@ -7,6 +7,7 @@ input of its own, and is tried against a change of that input and against a chan
 import json
 import os
 import textwrap
+from pathlib import Path
 
 import pytest
 from git_projects import C_SUITE, GIT_VARIABLES, Repo, kernel
@@ -281,6 +282,25 @@ def test_binaries_are_compared_by_what_is_loaded_and_what_they_read(tmp_path, de
     edits = {"input.txt": "b", "kernel.c": kernel(11), "script": "#!/bin/sh\ntrue\n"}
     assert decide(repo, edits) == {"reads", "piped", "spin", "script"}
     assert decide(repo, {"steps.h": "#define STEPS 6\n"}) == {"plain", "reads", "piped", "parses"}
+
+
+@pytest.mark.skipif(not Path("/usr/include/benchmark").exists(), reason="needs Google Benchmark")
+def test_benchmarks_of_one_binary_are_told_apart_by_what_they_read(tmp_path, decide):
+    source = """
+        #include <benchmark/benchmark.h>
+        #include <unistd.h>
+        static void spins(benchmark::State &state) { for (auto _ : state) {} }
+        static void reads_late(benchmark::State &state) {
+          int turn = 0;
+          for (auto _ : state) if (++turn == 1000) access("input.txt", F_OK);
+        }
+        BENCHMARK(spins);
+        BENCHMARK(reads_late);
+        BENCHMARK_MAIN();
+    """
+    settings = "build = 'c++ -O1 -g loops.cc -lbenchmark -o loops'\npaths = ['loops']"
+    repo = suite_of(tmp_path, {"loops.cc": source, "instrbench.toml": settings})
+    assert decide(repo, {"input.txt": "", "loops.cc": f"\n{source}"}) == {"reads_late"}
 
 
 def test_some_changes_reach_everything(tmp_path, decide):

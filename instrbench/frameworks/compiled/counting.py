@@ -24,7 +24,7 @@ from instrbench.measure.benchmark import (
 from instrbench.measure.calls import stands_out, without_binding
 from instrbench.measure.detail import by_file, plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
-from instrbench.measure.forkserver.native import tracked_processes, with_tracker
+from instrbench.measure.forkserver.native import SURVEY_CPU_NS, tracked_processes, with_tracker
 from instrbench.measure.forkserver.results import other_processes
 from instrbench.measure.memory.tracker import Tracked
 from instrbench.measure.probes import sees_returns
@@ -224,10 +224,19 @@ def track(
         return {benchmark.name: Tracked(tracked_processes(played.outcome))}
 
 
+def trace(benchmark: Benchmark[Harness], options: RunOptions) -> None:
+    """Run at least the iterations that a count would. A late one may read a file."""
+    harness = benchmark.code
+    for window in (1, *WINDOWS[::3]):
+        with play_well(benchmark, options, harness.script(window)) as played:
+            if not harness.survey() or played.cpu >= SURVEY_CPU_NS:
+                return
+
+
 def _counted_script(benchmark: Benchmark[Harness], counted: Results) -> Script:
     plan = counted[benchmark.name].plan or Plan()
     script = benchmark.code.script(plan.window)
     return replace(script, counted=script.first) if plan.warmup == 0 else script
 
 
-TARGET = Target(count, time=stopwatch, memory=track)
+TARGET = Target(count, time=stopwatch, memory=track, trace=trace)

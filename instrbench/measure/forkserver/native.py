@@ -13,7 +13,7 @@ from instrbench.results.stats import CallgrindStats
 
 # worker/harness/survey.c makes 11 further calls, and up to 1,001 that fit into 10 million blocks
 # and 3 seconds. Natively those blocks take well under 50 ms.
-_FEWEST_CALLS, _MOST_CALLS, _SURVEY_CPU_NS, _SURVEY_WALL_NS = 11, 1001, 5 * 10**7, 3 * 10**9
+_FEWEST_CALLS, _MOST_CALLS, SURVEY_CPU_NS, _SURVEY_WALL_NS = 11, 1001, 5 * 10**7, 3 * 10**9
 
 
 def job_stopwatch(benchmark: Benchmark[Any], run: RunJob) -> Stopwatch:
@@ -45,7 +45,7 @@ def make_all_calls(benchmark: Benchmark[Any], run: RunJob) -> None:
         with run(replace(benchmark, number=calls)) as outcome:
             (cpu, wall), set_ups = outcome.events["time"], outcome.events["statement"][0]
             has_own_number = outcome.events["timed runs"][0] != calls
-        spent = max((cpu + set_ups + 1) / _SURVEY_CPU_NS, wall / _SURVEY_WALL_NS)
+        spent = max((cpu + set_ups + 1) / SURVEY_CPU_NS, wall / _SURVEY_WALL_NS)
         if not may_survey or has_own_number or calls == most or spent >= 1:
             return
         calls = min(math.ceil(1.25 * calls / spent), most)

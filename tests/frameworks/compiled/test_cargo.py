@@ -165,8 +165,9 @@ def test_each_side_of_compare_is_its_own_build(libtest_only, tmp_path_factory, m
     repo.git("init", "-q")
     repo.commit({})
     source = libtest_only / "src/lib.rs"
-    source.write_text(source.read_text().replace("in(reg) turns", "in(reg) 2 * turns"))
     given = "--framework-args=--bench by_libtest -- longer"
+    assert "PASSED: 1 untouched" in run_here(libtest_only, "compare", "HEAD", given).stdout
+    source.write_text(source.read_text().replace("in(reg) turns", "in(reg) 2 * turns"))
     done = run_here(libtest_only, "compare", "HEAD", given)
     assert done.returncode == 3, done.stderr
     assert re.search(r"plain_and_longer .* \+10,000 .*REGRESSED", done.stdout)
