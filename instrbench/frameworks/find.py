@@ -35,7 +35,7 @@ def find_benchmarks(paths: Sequence[Path], search: Search) -> list[Benchmark[Any
     found = FRAMEWORKS[chosen].load(paths, search) if chosen else _load_all(paths, search)
     if not found:
         raise NoBenchmarkError(_nothing_found(paths, chosen))
-    counted = Counter(name for benchmark in found for name in benchmark.names)
+    counted = Counter(benchmark.name for benchmark in found)
     if twice := [repr(name) for name in counted if counted[name] > 1]:
         raise SuiteError(
             f"Two benchmarks are named {some(twice)}. Rename one, or count them apart."

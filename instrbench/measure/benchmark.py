@@ -95,14 +95,6 @@ class Benchmark(Generic[Code]):
     purpose: Purpose = "count"
     worker: int = 0  # Benchmarks share a started process only if this number is the same.
     native: bool = False  # It runs without Valgrind: on a clock, or to count its heap.
-    # For a group that is counted in one go, such as a binary of another framework: the names of
-    # the results that are wanted. The group's own name is then only for progress.
-    members: tuple[str, ...] = ()
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The names of its results, as far as they are known beforehand."""
-        return self.members or (self.name,)
 
     @property
     def process_environment(self) -> dict[str, str]:
@@ -150,12 +142,7 @@ class RunOptions:
 def narrowed(
     benchmarks: Iterable[Benchmark[Any]], wanted: Callable[[str], bool]
 ) -> list[Benchmark[Any]]:
-    """The benchmarks whose names are wanted, and of each group the wanted members."""
-    kept = []
-    for benchmark in benchmarks:
-        if names := tuple(filter(wanted, benchmark.names)):
-            kept.append(replace(benchmark, members=names) if benchmark.members else benchmark)
-    return kept
+    return [benchmark for benchmark in benchmarks if wanted(benchmark.name)]
 
 
 def by_result(benchmarks: Iterable[Benchmark[Any]]) -> dict[str, Benchmark[Any]]:
@@ -165,7 +152,7 @@ def by_result(benchmarks: Iterable[Benchmark[Any]]) -> dict[str, Benchmark[Any]]
         for each in benchmarks
         for part in (each.target.parts(each) if each.target.parts else [each])
     )
-    return {name: part for part in parts for name in part.names}
+    return {part.name: part for part in parts}
 
 
 class Skipped(MeasurementError):
@@ -223,8 +210,7 @@ def as_counted(benchmark: Benchmark[Any], stats: CallgrindStats) -> Benchmark[An
 
 def as_native(benchmark: Benchmark[Any], counted: Results) -> Benchmark[Any]:
     """The benchmark that makes the same runs as `counted` did, but without Valgrind."""
-    if not benchmark.members:
-        benchmark = as_counted(benchmark, next(iter(counted.values())))
+    benchmark = as_counted(benchmark, next(iter(counted.values())))
     return replace(benchmark, definition=replace(benchmark.definition, simulate=()), native=True)
 
 

@@ -44,7 +44,7 @@ def count_all(benchmarks: Sequence[Benchmark[Any]], options: RunOptions) -> Arti
     """Count each benchmark. A failure becomes a result with an `error`."""
     check_tools(benchmarks)
     checkouts = cache(checked_out)
-    names = {name for benchmark in benchmarks for name in benchmark.names}
+    names = {benchmark.name for benchmark in benchmarks}
     skipped: dict[str, str] = {}
 
     def count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
@@ -160,7 +160,7 @@ def _count(benchmark: Benchmark[Any], options: RunOptions, skipped: dict[str, st
 
 def _without_clashes(benchmark: Benchmark[Any], results: Results, names: set[str]) -> Results:
     """Fail a benchmark whose result would replace another benchmark's of the same name."""
-    for name in results.keys() - set(benchmark.names):
+    for name in results.keys() - {benchmark.name}:
         if name in names:
             problem = f"It gives a result named {name!r}, as another benchmark does. Rename one."
             return _failed(benchmark, problem)
@@ -168,5 +168,4 @@ def _without_clashes(benchmark: Benchmark[Any], results: Results, names: set[str
 
 
 def _failed(benchmark: Benchmark[Any], error: str) -> Results:
-    failure = benchmark.result(error=error, environment=machine_environment())
-    return dict.fromkeys(benchmark.names, failure)
+    return {benchmark.name: benchmark.result(error=error, environment=machine_environment())}

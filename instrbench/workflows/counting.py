@@ -69,7 +69,7 @@ class Measuring:
     def choose(self, benchmarks: Sequence[Benchmark[Any]]) -> list[Benchmark[Any]]:
         chosen = narrowed(benchmarks, self.wants)
         if not chosen:
-            names = some((name for each in benchmarks for name in each.names), 8)
+            names = some((each.name for each in benchmarks), 8)
             raise SuiteError(
                 f"No benchmark matches -k {self.keywords!r}. Use part of a name: {names}."
             )
@@ -99,7 +99,7 @@ class Measuring:
         self, benchmarks: Sequence[Benchmark[Any]], plans: Mapping[str, Plan], attempt: int
     ) -> Artifact:
         """Count some results again, as gate/recount.py asks."""
-        names = {name for benchmark in benchmarks for name in benchmark.names}
+        names = {benchmark.name for benchmark in benchmarks}
         chosen = narrowed(benchmarks, {owner_of(name, names) for name in plans}.__contains__)
         options = replace(self.options, plans=plans, keep_profile=False, announce=say_nothing)
         if attempt:
@@ -121,7 +121,7 @@ class Measuring:
         may_rebuild = not self.rebuild(file for path in paths for file in defining_files(path))
         benchmarks = find_benchmarks(paths, self.search(Path.cwd()))
         chosen = self.choose(benchmarks)
-        part, is_mine = take_shard((name for each in chosen for name in each.names), *split)
+        part, is_mine = take_shard((each.name for each in chosen), *split)
         artifact = self.count(narrowed(chosen, is_mine))
         # Which libraries the benchmarks load is known only now.
         codes = {code_of(warning) for stats in artifact.values() for warning in stats.warnings}
@@ -132,7 +132,7 @@ class Measuring:
             and not artifact.partial
         ):
             return replace(self, settings=replace(self.settings, rebuild=True)).run(paths, shard)
-        names = {name for each in benchmarks for name in each.names}
+        names = {each.name for each in benchmarks}
         selected = covered(lambda name: self.selected(name) and is_mine(name), names, artifact)
         return artifact.replace(artifact, shard=part if shard else None), selected
 

@@ -143,7 +143,7 @@ class Revisions:
         check_tools(chosen)
         if self.shard is None:
             return chosen, wants, None
-        shard, is_mine = take_shard((n for each in chosen for n in each.names), *self.shard)
+        shard, is_mine = take_shard((each.name for each in chosen), *self.shard)
         return narrowed(chosen, is_mine), lambda name: wants(name) and is_mine(name), shard
 
     def _count_head(self, built: Built, chosen: Sequence[Benchmark[Any]], suite: Suite) -> Counted:

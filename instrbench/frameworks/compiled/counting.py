@@ -204,13 +204,13 @@ def stopwatch(benchmark: Benchmark[Harness], options: RunOptions, counted: Resul
     harness, stats = benchmark.code, counted[benchmark.name]
 
     def read(number: int) -> dict[str, Reading]:
-        script = _counted_script(benchmark, counted)
-        if number > (stats.number_per_run or 1):
+        script, scale = _counted_script(benchmark, counted), number // benchmark.number
+        if scale > 1:
             if not harness.survey():
                 raise MeasurementError("Its iterations are fixed.")
-            script = harness.script(number)
+            script = harness.script(scale * (stats.plan or Plan()).window)
         with play_well(benchmark, options, script) as played:
-            seconds = number / harness.iterations(played) / 1e9
+            seconds = scale * (stats.number_per_run or 1) / harness.iterations(played) / 1e9
             return {benchmark.name: Reading(played.cpu * seconds, played.wall * seconds)}
 
     return read

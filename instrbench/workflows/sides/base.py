@@ -84,7 +84,7 @@ class Base:
             built.entry.check_outside(head.outside)
         chosen = narrowed(built.benchmarks, lambda name: wanted(self._in_head(name, head)))
         plans = {name: stats.plan for name, stats in head.artifact.items() if stats.plan}
-        names = {name: self._in_head(name, head) for each in chosen for name in each.names}
+        names = {each.name: self._in_head(each.name, head) for each in chosen}
         plans |= {old: plans[new] for old, new in names.items() if new in plans}
         options = replace(self.measuring.options, plans=plans)
         counted = _count_once(built, chosen, replace(self.measuring, options=options))
@@ -171,7 +171,7 @@ class Base:
         if not any(results[name].costs != head.artifact[name].costs for name in limited):
             return base
         try:
-            own = {name: each.limit for each in self.built().benchmarks for name in each.names}
+            own = {each.name: each.limit for each in self.built().benchmarks}
         except BuildError:
             return base
         owners = {name: owner for name in limited if (owner := owner_of(name, own))}
@@ -189,7 +189,7 @@ def _count_once(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measu
     if entry is None or measuring.profiles:
         return count(built, chosen, measuring)
     kept, used = entry.counts(chosen, options)
-    names = {name for each in chosen for name in each.names}
+    names = {each.name for each in chosen}
     rest = narrowed(chosen, (names - {owner_of(name, names) for name in kept}).__contains__)
     if kept:
         options.announce(f"Took {plural(len(kept), 'result')} of the base from the cache.")

@@ -181,7 +181,7 @@ class Entry:
             return
         # A file that a run writes, such as a log, is none of its inputs.
         data = (Path(f) for f in self.cache.read if not is_written_since(f, self.cache.began))
-        known = {name for benchmark in benchmarks for name in benchmark.names}
+        known = {benchmark.name for benchmark in benchmarks}
         owners = {result: owner_of(result, known) for result in new}
         file = self.stem.with_name(f"{self.stem.name}-{os.urandom(4).hex()}.json")
         with suppress(InstrbenchError, OSError):
@@ -304,11 +304,11 @@ def _keys(
         given = benchmark.task, benchmark.definition, benchmark.number, benchmark.limit
         variables = {k: v for k, v in benchmark.process_environment.items() if k != "LD_PRELOAD"}
         way = settings, given, variables, benchmark.cwd, options.repeats, options.full_detail
-        for name in benchmark.names:
-            plans = {
-                n: p for n, p in options.plans.items() if n.startswith(name) and owner_of(n, [name])
-            }
-            yield benchmark, name, _key(way, plans)
+        name = benchmark.name
+        plans = {
+            n: p for n, p in options.plans.items() if n.startswith(name) and owner_of(n, [name])
+        }
+        yield benchmark, name, _key(way, plans)
 
 
 def _key(*parts: object) -> str:

@@ -161,7 +161,7 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
             'with --build or the `build` setting: build = "python setup.py build_ext --inplace". '
             "To count the fallback, delete the extension."
         )
-    names = frozenset(name for benchmark in built.benchmarks for name in benchmark.names)
+    names = frozenset(benchmark.name for benchmark in built.benchmarks)
     results = {}
     for name, stats in artifact.items():
         doubts = _doubts(built, stats, used.get(owner_of(name, used) or name, ()))
