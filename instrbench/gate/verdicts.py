@@ -1,5 +1,6 @@
 """One benchmark's verdict: which limits it has, what crossed them, and what to do about it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from instrbench.gate import differences, figures
@@ -59,6 +60,10 @@ def judge(
         notes += causes.contradictions(base.events, head.events)
     if verdict is Verdict.SUSPICIOUS and not explained_above:
         notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
+    hides_work = base and head and Counter(head.uncounted) - Counter(base.uncounted)
+    may_hide = explained_above or "uncounted-work" in settings.ignore_warnings
+    if hides_work and not may_hide and verdict in (Verdict.IMPROVED, Verdict.UNCHANGED):
+        verdict = Verdict.SUSPICIOUS  # Its warning says what.
     is_warned = head and warnings.without(settings.ignore_warnings, head.warnings)
     if settings.strict and is_warned and RANKS[verdict] >= RANKS[Verdict.IMPROVED]:
         verdict = Verdict.SUSPICIOUS

@@ -40,8 +40,11 @@ CODES = (
     "used-up",
 )
 
-# With one of these, a result is not that of the code in question, so it cannot pass a gate.
-BLOCKING = ("memory-not-counted", "other-pin", "shared-code", "stale-build")
+# With one of these, a result is not of all the code in question, so it cannot pass a gate.
+BLOCKING = (
+    *("child-left-out", "function-in-part", "incomplete-profile"),
+    *("memory-not-counted", "other-pin", "shared-code", "stale-build"),
+)
 
 
 class Coded(str):

@@ -184,13 +184,12 @@ def finish_count(report: Reporter) -> Report:
 
 
 def _watched(job: Job, prepare: Prepare, namespace: dict[str, Any], report: Reporter) -> Prepare:
-    """Wrap `prepare`, to write down what the first run imports and whether it leaves an
-    iterator.
-    """
+    """Wrap `prepare`, to note what the first run imports and whether it leaves an iterator."""
     imported = 0
 
     def watched_prepare() -> Call:
-        nonlocal imported
+        # The size of this closure sets the addresses of the user's objects, and so stored counts.
+        nonlocal imported, job
         call = prepare()
         imported = imported or len(sys.modules)
         return call

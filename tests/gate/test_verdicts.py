@@ -12,6 +12,7 @@ from instrbench.results.limit import parse_limits
 from instrbench.results.names import matches
 from instrbench.results.schema import Shard
 from instrbench.results.symbols import Symbol
+from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
 
 FAILED = make_stats({}, error="It crashed.")
@@ -186,6 +187,22 @@ def test_changed_definitions_facts_and_uncounted_work_are_pointed_out():
     assert row.warnings == (
         "Work that is not counted appeared, and may hide a cost: extern_kernels.mm.",
     )
+
+
+def test_work_that_moves_out_of_the_count_is_no_gain():
+    base, head = make_stats(1000), make_stats(500, uncounted=("extern_kernels.mm",))
+    assert (one(base, head)["k"].verdict, one(head, head)["k"].verdict) == (
+        "suspicious",
+        "unchanged",
+    )
+    meant = Settings(ignore_warnings=("uncounted-work",))
+    assert diff({"k": base}, {"k": head}, settings=meant)["k"].verdict == "improved"
+
+
+@pytest.mark.parametrize("code", ["child-left-out", "function-in-part", "incomplete-profile"])
+def test_a_count_of_part_of_the_work_does_not_pass(code):
+    part = make_stats(1000, warnings=(Coded(code, "Some is left out."),))
+    assert one(make_stats(1000), part)["k"].verdict == "incomparable"
 
 
 def test_a_rename_is_suggested_and_can_be_declared():

@@ -195,13 +195,13 @@ def test_the_total_decides_when_fusion_changes_the_kernels(record, cli):
     record("base", "spin_0(x, 1000)", "other_1(x)", spin_0=SPIN, other_1=OTHER)
     record("head", "fused_0(x, 400)", "extern_kernels.mm(x, x)", fused_0=SPIN_TWICE)
     assert verdicts(cli) == {
-        "graph1.inference": "improved",
+        "graph1.inference": "suspicious",
         "fused_0": "new",
         "spin_0": "missing",
         "other_1": "missing",
     }
     result = cli("diff", "base.json", "head.json")
-    assert result.exit_code == 0
+    assert result.exit_code == 3
     assert "may hide a cost: extern_kernels.mm" in " ".join(result.stdout.split())
 
 

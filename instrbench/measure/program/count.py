@@ -26,7 +26,7 @@ from instrbench.measure.valgrind import find_valgrind, machine_environment
 from instrbench.results.costs import Costs
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.warnings import Coded
+from instrbench.results.warnings import Coded, without
 
 _SHARED_REGION = Coded(
     "shared-region",
@@ -47,7 +47,8 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
         starter = Starter(benchmark, options, prepare(benchmark, folder), deadline)
         runs = _make_runs(starter)
         _record_scripts(starter)
-    warnings = [warning for run in runs for warning in run.warnings]
+    meant = ("child-left-out",) if "processes" in benchmark.leave_out else ()
+    warnings = list(without(meant, (warning for run in runs for warning in run.warnings)))
     environment = _environment([run.log for run in runs])
     is_beside = benchmark.code.regions is Regions.BESIDE_WHOLE
     costs = defaultdict(list)
