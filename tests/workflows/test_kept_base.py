@@ -4,20 +4,22 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from functools import partial
+from pathlib import Path
 
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel
 from support import make_stats, needs_rustc
 
 from instrbench import Artifact, Timer
-from instrbench.host.git import Repository
+from instrbench.host.git import Repository, Revision
 from instrbench.host.scratch import steady_folder
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
 from instrbench.results.definition import Plan
 from instrbench.workflows.sides import cache
-from instrbench.workflows.sides.checkout import checkout
+from instrbench.workflows.sides.checkout import Checkout, checkout
 
 MAIN = "void spin(void);\nint main(void) { spin(); }\n"
 SUITE = "from instrbench import Timer\ntool = Timer.command(['./tool'])\n"
@@ -44,12 +46,11 @@ def compare(repo, *args, **variables):
 
 def test_the_second_comparison_builds_and_counts_only_the_head(repo, tmp_path):
     repo.write({"kernel.c": kernel(20_000)})
-    first, *work = compare(repo, GITHUB_RUN_ID="1")
-    assert (first["verdict"], work) == ("regressed", [2, False])
-    assert compare(repo, GITHUB_RUN_ID="2") == (first, 1, True)
+    first, *work = compare(repo, "--limit", "900%", GITHUB_RUN_ID="1")
+    assert work == [2, False]
     repo.write({"kernel.c": kernel(30_000)})
-    row, *work = compare(repo, "--limit", "900%")
-    assert (row["base"], work) == (first["base"], [1, True])
+    row, *work = compare(repo, GITHUB_RUN_ID="2")
+    assert (row["verdict"], row["base"], work) == ("regressed", first["base"], [1, True])
     assert row["head"] > first["head"]
     assert compare(repo, "--simulate", "branch", "--limit", "900%")[1:] == (1, False)
     assert compare(repo, "--no-cache", "--limit", "900%")[1:] == (2, False)
@@ -60,25 +61,29 @@ def test_the_second_comparison_builds_and_counts_only_the_head(repo, tmp_path):
     assert (row["base"], work) == (first["base"], [2, False])
 
 
-@pytest.mark.parametrize("change", ["variable", "header", "compiler"])
-def test_a_base_is_built_again_when_something_outside_it_changes(repo, tmp_path, change):
-    """Each change makes both sides cheaper, so the old base would hide the head's regression."""
-    outside = QuickRepo(tmp_path / "outside")
-    outside.write({"steps.h": "#define STEPS 2", "bin/mycc": '#!/bin/sh\nexec cc -DBY=2 "$@"'})
-    (outside.top / "bin/mycc").chmod(0o755)
-    repo.commit({"kernel.c": "#include <steps.h>\n" + kernel("STEPS * BY * SIZE")})
-    repo.write({"kernel.c": "#include <steps.h>\n" + kernel("2 * STEPS * BY * SIZE")})
-    path = f"{outside.top}/bin:{os.environ['PATH']}"
-    variables = {"CC": "mycc", "PATH": path, "CFLAGS": f"-I{outside.top} -DSIZE=8000"}
-    assert compare(repo, "--limit", "900%", **variables)[1] == 2
-    if change == "variable":
-        variables["CFLAGS"] = variables["CFLAGS"].replace("8000", "4000")
-    elif change == "header":
-        outside.write({"steps.h": "#define STEPS 1"})
-    else:
-        outside.write({"bin/mycc": '#!/bin/sh\nexec cc -DBY=1 "$@"'})
-    row, *work = compare(repo, **variables)
-    assert (row["verdict"], work) == ("regressed", [2, False])
+@pytest.mark.parametrize(
+    ("change", "is_same"),
+    [
+        ({"GITHUB_RUN_ID": "2", "outside/build.log": "more"}, True),
+        ({"CFLAGS": "-O0"}, False),
+        ({"CI_FLAVOUR": "debug"}, False),  # The command names it.
+        ({"outside/include/deep/steps.h": "#define STEPS 10"}, False),
+        ({"outside/lib/libdep.a": ""}, False),
+        ({"outside/bin/cc": "a newer one"}, False),
+        ({"repo/bench_it.py": "laid over it"}, False),
+    ],
+)
+def test_a_base_is_kept_under_all_that_goes_into_it(repo, tmp_path, monkeypatch, change, is_same):
+    files, outside = QuickRepo(tmp_path), tmp_path / "outside"
+    files.write({"outside/include/deep/steps.h": "#define STEPS 1", "outside/bin/cc": "old"})
+    monkeypatch.setenv("PATH", f"{outside}/bin", prepend=os.pathsep)
+    monkeypatch.setenv("CPATH", f"{outside}/include")
+    command = f"make $CI_FLAVOUR LDFLAGS=-L{outside}/lib > {outside}/build.log"
+    copy = Checkout(repo.top, repo.top, Revision("HEAD", "0" * 40), [])
+    before = cache.Cache().entry(copy, [Path("bench_it.py")], command).stem
+    for name, value in change.items():
+        files.write({name: value}) if "/" in name else monkeypatch.setenv(name, value)
+    assert (cache.Cache().entry(copy, [Path("bench_it.py")], command).stem == before) == is_same
 
 
 def test_a_build_that_replaces_the_heads_program_is_refused_though_it_is_kept(repo, tmp_path):
@@ -98,6 +103,26 @@ def test_a_count_is_kept_for_the_plan_that_it_followed(repo):
         entry().keep_counts([benchmark], options, Artifact({"it": make_stats(100)}), {})
         assert entry().counts([benchmark], options)[0] == {"it": make_stats(100)}
         assert entry().counts([benchmark], RunOptions(plans={"it": Plan(window=3)}))[0] == {}
+
+
+def test_a_count_is_kept_until_a_file_that_it_read_changes(repo, tmp_path):
+    repository, options = Repository(repo.top), RunOptions()
+    benchmark, data = from_spec(Timer("", label="it").spec), tmp_path / "words.txt"
+    data.write_text("few")
+    with checkout(repository, repository.resolve("HEAD")) as copy:
+
+        def entry(*read):
+            return cache.Cache(time.time() + 1, read=set(map(str, read))).entry(copy, (), "")
+
+        def keep(*read):
+            entry(*read).keep_counts([benchmark], options, Artifact({"it": make_stats(100)}), {})
+
+        keep()
+        assert not entry(data).counts([benchmark], options)[0]
+        keep(data)
+        assert entry(data).counts([benchmark], options)[0]
+        data.write_text("many")
+        assert not entry().counts([benchmark], options)[0]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +149,7 @@ def test_ccache_finds_the_heads_objects_again(repo, tmp_path):
     variables = {"CC": "ccache cc", "CCACHE_DIR": str(tmp_path / "ccache"), "CCACHE_NOHASHDIR": "1"}
     repo.write({"main.c": MAIN.replace("spin();", "spin(); spin();")})
     for _ in range(2):
-        assert compare(repo, **variables)[0]["verdict"] == "regressed"
+        assert compare(repo, "--limit", "900%", **variables)[0]["percent"] > 5
     said = subprocess.check_output(
         ["ccache", "--print-stats"], env=os.environ | variables, text=True
     )
@@ -151,7 +176,9 @@ def test_cargo_builds_a_dependency_once_and_the_project_each_time(tmp_path):
         repo.write(main(steps))
         os.utime(repo.top / "src/main.rs", (0, 0))  # Cargo would take an old build for a fresh one.
         (tmp_path / "log").write_text("")
-        heads.append(compare(repo, *build, CARGO_HOME=str(tmp_path / "cargo"))[0]["head"])
+        heads.append(
+            compare(repo, *build, "--limit", "900%", CARGO_HOME=str(tmp_path / "cargo"))[0]["head"]
+        )
     assert [line.split()[1] for line in (tmp_path / "log").read_text().splitlines()] == ["tool"]
     assert heads[1] > 1.2 * heads[0]
 

@@ -55,6 +55,22 @@ def test_a_module_that_the_product_imports_is_not_the_suites_though_it_only_sets
     assert found == ({"perf/test_it.py"}, set())
 
 
+def test_a_module_that_makes_what_is_counted_is_not_the_suites(tmp_path):
+    files = {
+        "perf/test_it.py": TEST,
+        "perf/core.py": "work = re.compile('a').match",
+        "log.py": CODE,
+    }
+    assert sort_out(tmp_path, files, [], ["perf/core.py", "log.py"]) == ({"perf/test_it.py"}, set())
+
+
+def test_a_module_of_the_package_that_the_project_ships_is_never_certainly_the_suites(tmp_path):
+    files = {"llm_bench/test_it.py": TEST, "llm_bench/index.py": CODE, "search.py": CODE}
+    files["pyproject.toml"] = "project.name = 'llm-bench'"
+    found = sort_out(tmp_path, files, ["search.py"], ["llm_bench/index.py"])
+    assert found == ({"llm_bench/test_it.py"}, {"llm_bench/index.py"})
+
+
 def test_what_may_be_either_is_counted_both_ways(tmp_path):
     files = {"shop/__init__.py": CODE, "shop/perf/__init__.py": "", "shop/perf/index.py": CODE}
     files |= {"shop/perf/test_it.py": "import sizes; 'words.txt'\n" + TEST, "sizes.py": "N = 1"}

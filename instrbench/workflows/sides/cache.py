@@ -30,6 +30,7 @@ from instrbench.host.processes import run_tool
 from instrbench.host.scratch import cache_folder, is_temporary, new_folder
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.python.launch import PACKAGE
+from instrbench.measure.python.search_path import is_installed, is_standard, real
 from instrbench.measure.valgrind import machine_environment
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import owner_of
@@ -37,6 +38,7 @@ from instrbench.results.stats import CallgrindStats
 from instrbench.workflows.sides.checkout import Checkout, files_under, remove_file
 from instrbench.workflows.sides.isolation import Used, is_written_since
 from instrbench.workflows.sides.packages import declared_names
+from instrbench.workflows.sides.suite import COMPILED
 
 _MOST_FILES = {".tar": 4, ".crates": 6}  # of a project's archives, which are large
 _MOST_SEARCHED = 20_000  # files in a folder that a variable names
@@ -46,7 +48,9 @@ _INCIDENTAL = re.compile(
     r"|SYSTEMD|TERM|TMUX|VSCODE|KITTY)(?:_\w+)?|_|(?:OLD)?PWD|SHLVL|HOSTNAME|COLUMNS|LINES|WINDOWID"
     r"|INVOCATION_ID|JOURNAL_STREAM|BUILD_(?:ID|NUMBER|TAG|URL)|\w*_TOKEN"
 )
-_SEARCH_VARIABLE = re.compile(r"\w+_(?:PATH|DIR|ROOT|HOME)|CPATH|\w*FLAGS|CC|CXX|LIBS")
+_SEARCH_VARIABLE = re.compile(
+    r"\w+_PATH|(?!CCACHE|CARGO|INSTRBENCH|XDG)\w+_DIR|CPATH|\w*FLAGS|CC|CXX|LIBS"
+)
 _ABSOLUTE = re.compile(r"""(?:(?<![\w./}])|(?<=-[IL]))/[^\s:;,"']+""")  # -I/opt/zlib/include
 _BUILD_INPUT = re.compile(r".*\.(?:[ch](?:c|h|pp|xx)?|a|o|so[.\d]*|cmake|pc|sh)")
 _PACKAGE_LISTS = "/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite", "/lib/apk/db/installed"
@@ -79,10 +83,12 @@ class Cache:
         variables = {
             name: value
             for name, value in sorted(os.environ.items())
-            if name in commands or not _INCIDENTAL.fullmatch(name)
+            if re.search(rf"\$\{{?{re.escape(name)}\b", commands) or not _INCIDENTAL.fullmatch(name)
         }
         places = [commands, *(v for n, v in variables.items() if _SEARCH_VARIABLE.fullmatch(n))]
-        libraries = sorted(_libraries(copy, places))
+        places += (f"{v}/include {v}/lib" for n, v in variables.items() if n.endswith("_ROOT"))
+        is_compiled = commands or any(name.suffix in COMPILED for name in copy.files)
+        libraries = sorted(_libraries(copy, places)) if is_compiled else []
         resolved = sorted(_resolved(self.head)) if self.head else []
         own = copy.revision.commit, copy.tree, copy.files, files, commands, choices
         key = _key(own, variables, libraries, resolved, _tools(), _rustc(copy))
@@ -158,7 +164,9 @@ class Entry:
         """The kept results of these benchmarks, and the files that each of them used."""
         files, counts = self.files, self._index["counts"]
         inside = (file for file in files if file.startswith(f"{self.copy.tree}/"))
-        if any(_digest(Path(file)) != files[file] for file in inside):
+        # The earlier comparison may not have traced what its benchmarks read.
+        is_unknown = any(str(file) not in files and _is_data(file) for file in self._inputs())
+        if is_unknown or any(_digest(Path(file)) != files[file] for file in inside):
             counts.clear()
         results: dict[str, CallgrindStats] = {}
         used: dict[str, set[Path]] = {}
@@ -179,14 +187,12 @@ class Entry:
         """Keep the results of the benchmarks that did not fail."""
         if not new:
             return
-        # A file that a run writes, such as a log, is none of its inputs.
-        data = (Path(f) for f in self.cache.read if not is_written_since(f, self.cache.began))
         known = {benchmark.name for benchmark in benchmarks}
         owners = {result: owner_of(result, known) for result in new}
         file = self.stem.with_name(f"{self.stem.name}-{os.urandom(4).hex()}.json")
         with suppress(InstrbenchError, OSError):
             Artifact(new).save(file)
-            self._add(set(data).union(*used.values()))
+            self._add(self._inputs().union(*used.values()))
             numbers = {Path(path): number for number, path in enumerate(self.files)}
             for benchmark, name, key in _keys(benchmarks, options):
                 names = [result for result in new if owners[result] == name]
@@ -194,6 +200,10 @@ class Entry:
                 if names and all(new[each].error is None for each in names):
                     self._index["counts"][name] = key, file.name, names, files
             self._save(())
+
+    def _inputs(self) -> set[Path]:
+        """The outside files that the benchmarks read, without those that they write, like logs."""
+        return {Path(f) for f in self.cache.read if not is_written_since(f, self.cache.began)}
 
     def _add(self, files: Iterable[Path]) -> None:
         for file in files:
@@ -309,6 +319,14 @@ def _keys(
             n: p for n, p in options.plans.items() if n.startswith(name) and owner_of(n, [name])
         }
         yield benchmark, name, _key(way, plans)
+
+
+def _is_data(file: Path) -> bool:
+    """Whether this is a file of the user's, for which no list of packages answers."""
+    is_ours = is_temporary(file) or file.is_relative_to(real(cache_folder("bases").parent))
+    is_packaged = is_installed(file) or is_standard(file) or file.is_relative_to(PACKAGE)
+    is_systems = str(file).startswith(("/usr/", "/etc/", *_NO_INPUTS))
+    return not (is_ours or is_packaged or is_systems) and file.is_file()
 
 
 def _key(*parts: object) -> str:

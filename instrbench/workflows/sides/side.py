@@ -1,6 +1,7 @@
 """One side of a comparison: a revision's results, checked, with what a reader must know of them."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -32,6 +33,8 @@ from instrbench.workflows.sides import generated, isolation
 from instrbench.workflows.sides.checkout import Checkout
 from instrbench.workflows.sides.project import Built, lacking_hint
 from instrbench.workflows.sides.suite import COMPILED, Shared, Suite, shared_files
+
+_VERSION = re.compile(r"(?<![a-z])version", re.I)  # _version.py, but not conversions.py
 
 
 @dataclass(frozen=True)
@@ -185,7 +188,7 @@ def _doubts(built: Built, stats: CallgrindStats, used: Collection[Path]) -> Iter
 
     own = {file for file in used if file.is_relative_to(built.copy.tree)}
     copied = [str(name) for name in built.copied if built.copy.tree / name in own]
-    if copied := [name for name in copied if "version" not in Path(name).name.lower()]:
+    if copied := [name for name in copied if not _VERSION.search(Path(name).name)]:
         yield Coded(
             "shared-code",
             f"Both sides used your {some(copied)}, which git ignores. Give the command that makes "

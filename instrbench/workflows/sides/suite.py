@@ -15,6 +15,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from instrbench.frameworks.find import defining_files, on_disk
 from instrbench.host.files import is_elf
 from instrbench.host.git import WORKING_TREE, Repository, Revision
@@ -28,6 +30,7 @@ from instrbench.workflows.sides.checkout import (
     put_file,
     remove_file,
 )
+from instrbench.workflows.sides.packages import declared_names
 from instrbench.workflows.sides.pins import Pins
 
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".rs", ".pyx", ".S", ".s")
@@ -157,8 +160,10 @@ def shared_files(copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran)
     if not (candidates := set(filter(may_be_suites, changed))):
         return Shared()
     product = code - helpers - candidates
-    if not product or not all(file in defining and _is_named(file) for file in candidates):
-        product |= set(ran(helpers))
+    if helpers and not (product and all(f in defining and _is_named(f) for f in candidates)):
+        running = set(ran(code))
+        # Where none of the project's code runs, the benchmarks count what its set-up has made.
+        product |= helpers & running if running else helpers
     product = _with_sources(copy, product, used) - defining
     if not product:
         return Shared()  # The benchmarks measure their own files.
@@ -166,6 +171,8 @@ def shared_files(copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran)
         product |= reached
     pure = {folder for folder in folders if not any(folder in file.parents for file in product)}
     products_words, packages = _words(product), set(filter(None, map(_top_package, product)))
+    names = declared_names(copy)
+    packages |= {folder for folder in folders if canonicalize_name(folder.name) in names}
 
     def is_certain(file: Path) -> bool:
         if file in defining or not file.exists():
