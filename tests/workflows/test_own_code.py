@@ -127,6 +127,14 @@ def test_python_from_the_working_tree_is_refused(tmp_path, text):
     )
 
 
+def test_python_that_is_read_from_the_working_tree_as_text_is_refused(tmp_path):
+    top = tmp_path / "repo"
+    files = {"shop.py": shop(1), "bench_it.py": suite(f"exec(open('{top}/shop.py').read())")}
+    repo = QuickRepo.create(top, files)
+    repo.write({"shop.py": shop(2000)})
+    assert f"uses {top}/shop.py from your working tree" in refusal(repo)
+
+
 def test_a_header_of_the_working_tree_is_refused_though_it_holds_no_code(tmp_path):
     files = {"kernel.c": "#include <steps.h>\n" + kernel("STEPS"), "benchmarks/bench_c.py": C_SUITE}
     repo = QuickRepo.create(tmp_path / "repo", files | {"include/steps.h": "#define STEPS 1000"})

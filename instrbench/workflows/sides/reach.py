@@ -30,6 +30,7 @@ from instrbench.measure.python.search_path import real
 from instrbench.measure.trace import trace_all
 from instrbench.results.artifact import Artifact
 from instrbench.workflows.counting import Measuring
+from instrbench.workflows.sides import isolation
 from instrbench.workflows.sides.base import Base
 from instrbench.workflows.sides.checkout import BuildError
 from instrbench.workflows.sides.edits import SOURCES, Edits
@@ -245,6 +246,11 @@ def find_reach(
     outside = _Outside(tree, began)
     footprints = trace_all(chosen, replace(measuring.options, record_files=recorder), watched)
     made, is_intact = tree.restore()
+    # Only a trace sees code that is read as text, for `exec`.
+    users = {str(head.copy.top / name) for name in watched}
+    read = {name: set(map(Path, users & used.opened.keys())) for name, used in footprints.items()}
+    if any(read.values()):
+        isolation.check(head.copy, head.installed, read)
     if not footprints and is_intact:
         return Reach()
     if older.project.cache:
