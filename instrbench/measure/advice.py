@@ -96,7 +96,7 @@ def without_secrets(benchmark: Benchmark[Any], results: Results) -> Results:
         return replace(
             stats,
             task_spec=TaskSpec(**label(vars(stats.task_spec))),
-            definition=made and replace(made, **{n: label(vars(made)[n]) for n in _USERS_WORDS}),
+            definition=made and replace(made, **{n: label(getattr(made, n)) for n in _USERS_WORDS}),
             facts=label(stats.facts),
             source_text=label(stats.source_text),
             stmt_callgrind_out=label(stats.stmt_callgrind_out),

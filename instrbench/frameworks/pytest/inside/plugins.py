@@ -20,11 +20,6 @@ from typing import Any
 
 import pytest
 
-from instrbench.frameworks.pytest.inside.benchmark_fixture import (
-    BenchmarkFixture,
-    FixtureAlreadyUsed,
-)
-
 # Packages, with the markers that they would have registered.
 MUTED = {
     "instrbench": ("instrbench",),
@@ -140,6 +135,12 @@ def _muted(plugin: object) -> object:
 
 def _stand_in(package: str, modules: Sequence[str]) -> None:
     from importlib.machinery import ModuleSpec
+
+    # The fixture needs the C extension. The rest of this module is also used where that is lacking.
+    from instrbench.frameworks.pytest.inside.benchmark_fixture import (
+        BenchmarkFixture,
+        FixtureAlreadyUsed,
+    )
 
     for name in (package, *(f"{package}.{module}" for module in modules)):
         made = sys.modules[name] = ModuleType(name)
