@@ -9,7 +9,7 @@ PYTHONS ?= python3
 VALGRINDS ?= valgrind
 COMPILERS ?= gcc clang
 
-.PHONY: demo test test-extra test-arm test-fast lint bench matrix docs
+.PHONY: demo test test-extra test-arm test-fast lint bench matrix docs wheel
 
 demo: system-demo .venv/has-package
 	@$(BIN)/python examples/demo/demo.py
@@ -47,6 +47,10 @@ matrix: system-matrix
 docs: system-demo .venv/has-package
 	$(BIN)/python scripts/cli_reference.py > docs/cli.md
 
+# The sdist, and a manylinux wheel for this version of Python, in dist/.
+wheel: system-demo .venv/has-wheel
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/wheel dist
+
 system-%:
 	@python=$$(scripts/system-packages $*) && \
 	{ "$(BIN)/python" -m pip --version >/dev/null 2>&1 || "$$python" -m venv --clear .venv; }
@@ -55,11 +59,15 @@ system-%:
 	$(PIP) -e .
 	@touch $@
 
+.venv/has-wheel:
+	$(PIP) 'auditwheel>=6.8' build
+	@touch $@
+
 .venv/has-torch:
 	$(PIP) $(TORCH)
 	@touch $@
 
-# It checks the workflows in the docs. Debian lacks it; without it that one test skips, except in CI.
+# It checks the workflows. Debian lacks it; without it that one test skips, except in CI.
 .venv/has-actionlint:
 	@if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then \
 		micromamba create -qy -p "$(CURDIR)/.venv/tools" -c conda-forge actionlint && \

@@ -1,5 +1,6 @@
-"""The worker's C. It is optional: without it everything works but counting Python."""
+"""The worker's C. It is optional: without it, results can still be read and programs counted."""
 
+import os
 import sys
 from collections.abc import Sequence
 from glob import glob
@@ -23,7 +24,8 @@ def extension(
         # Valgrind 3.19 cannot read the DWARF 5 that clang writes.
         extra_compile_args=["-O2", "-gdwarf-4", "-fvisibility=hidden"],
         extra_link_args=["-Wl,-z,now", *linking],
-        optional=True,
+        # A wheel for other people must not lack a part that failed to build.
+        optional=not os.environ.get("INSTRBENCH_RELEASE"),
     )
 
 

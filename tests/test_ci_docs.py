@@ -1,4 +1,4 @@
-"""The CI jobs and the pytest example that the docs give."""
+"""The CI jobs and the pytest example that the docs give, and the release workflow."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def test_the_workflows_pass_actionlint(tmp_path):
     # As a local action, ours is checked too, and so are the inputs that a workflow gives it.
     inputs = "\n        with: {comment: true, args: --limit 2%}"
     (tmp_path / ".git").mkdir()
-    (tmp_path / ".github/workflows").mkdir(parents=True)
+    shutil.copytree(ROOT / ".github/workflows", tmp_path / ".github/workflows")
     shutil.copy(ROOT / "action.yml", tmp_path)
     for index, text in enumerate(workflows):
         own = "" if "args:" in text else inputs

@@ -6,6 +6,9 @@ import subprocess
 import sys
 import tarfile
 import venv
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from git_projects import Repo
@@ -18,8 +21,7 @@ COUNT = """
 import instrbench
 from instrbench import Timer
 c = Timer("keep(getpid());", "", "#include <unistd.h>", language="c").collect_callgrind(10)
-python = Timer(lambda: sorted([3, 1, 2]), python_functions=True).collect_callgrind(10)
-print(instrbench.__file__, c.calls().filter(lambda row: "getpid" in row).sum(), python.counts())
+print(instrbench.__file__, c.calls().filter(lambda row: "getpid" in row).sum())
 """
 
 
@@ -54,18 +56,28 @@ def install(what, folder, env=None):
 
 
 def assert_counts(python, folder):
-    place, calls, total = run(python, "-c", COUNT, cwd=folder).split()
+    place, calls = run(python, "-c", COUNT, cwd=folder).split()
     assert place.startswith(str(folder / "venv"))
     assert int(calls) == 10
-    assert int(total) > 10_000
+
+
+def only(programs, folder):
+    """Variables for a process that finds no program on PATH but these."""
+    folder.mkdir()
+    for found in filter(None, map(shutil.which, programs)):
+        (folder / Path(found).name).symlink_to(found)
+    return {"PATH": str(folder), "CC": "absent-cc"}
 
 
 @pytest.fixture(scope="module")
 def from_wheel(tmp_path_factory):
-    """A folder whose venv has a wheel that was built from the sdist, and the source's files."""
+    """A folder whose venv has the wheel that `make wheel` builds, and the source's files."""
+    if not find_spec("auditwheel") and not os.environ.get("CI"):
+        pytest.skip("needs auditwheel")
     folder = tmp_path_factory.mktemp("wheel")
     source = copy_source(folder / "source")
-    run(sys.executable, "-m", "build", "--no-isolation", "-o", folder, cwd=source)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    run(ROOT / "scripts/wheel", folder, "--no-isolation", cwd=source, env={"PATH": path})
     shipped = {path.relative_to(source) for path in source.glob("instrbench/**/*.*")}
     shutil.rmtree(source)
     install(*folder.glob("*.whl"), folder)
@@ -79,6 +91,29 @@ def test_from_a_wheel_built_from_the_sdist(from_wheel):
     assert [path for path in shipped if not (site / path).exists()] == []
 
 
+def test_the_wheel_is_manylinux_and_looks_for_no_library_of_its_builder(from_wheel):
+    folder, _ = from_wheel
+    [wheel] = folder.glob("*.whl")
+    assert "-manylinux_" in wheel.name
+    [site] = folder.glob("venv/lib/python*/site-packages")
+    libraries = [name for name in zipfile.ZipFile(wheel).namelist() if ".so" in name]
+    assert {Path(name).parent for name in libraries} == {Path("instrbench/worker")}
+    dynamic = run("readelf", "--dynamic", *libraries, cwd=site)
+    assert "(NEEDED)" in dynamic and "PATH)" not in dynamic
+
+
+def test_the_wheel_gates_python_without_a_compiler(from_wheel, tmp_path):
+    folder, _ = from_wheel
+    suite = "from instrbench import Timer\nfrom words import work\nwork = Timer(work)"
+    repo = Repo.create(tmp_path / "project", {"words.py": WORK, "benchmarks/bench_it.py": suite})
+    repo.write({"words.py": WORK.replace("99", "120")})
+    repo.python = folder / "venv/bin/python"
+    programs = "git", "valgrind", "valgrind.bin"  # Debian's Valgrind is a script around the last.
+    screen = repo.run("compare", "main", **only(programs, tmp_path / "bin"))
+    assert screen.returncode == 3, screen.err
+    assert "Where work changed, by Python function" in screen.out
+
+
 def test_an_index_would_accept_the_sdist_and_the_wheel(from_wheel):
     folder, _ = from_wheel
     [installed] = folder.glob("venv/lib/python*/site-packages/instrbench-*/METADATA")
@@ -90,7 +125,7 @@ def test_an_index_would_accept_the_sdist_and_the_wheel(from_wheel):
         assert metadata.description.strip() == (ROOT / "README.md").read_text().strip()
 
 
-def test_from_a_git_url_without_a_compiler_it_reads_diffs_and_reports(tmp_path):
+def test_from_a_git_url_without_a_compiler_it_reads_diffs_and_counts_programs(tmp_path):
     source = copy_source(tmp_path / "source")
     Repo(source).git("init", "-q")
     Repo(source).commit({})
@@ -102,6 +137,7 @@ def test_from_a_git_url_without_a_compiler_it_reads_diffs_and_reports(tmp_path):
         assert "hash_word" in run(*command, cwd=tmp_path, env=bare, status=3)
     trial = "from instrbench import Timer; Timer().collect_callgrind()"
     assert "C extension, which was not built" in run(python, "-c", trial, cwd=tmp_path, status=1)
+    assert "instructions" in run(python.parent / "instrbench", "exec", "true", cwd=tmp_path)
 
 
 def test_a_users_editable_installs_and_pth_code_work(from_wheel, tmp_path):
