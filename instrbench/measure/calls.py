@@ -21,6 +21,7 @@ from instrbench.results.warnings import Coded
 Events = Mapping[str, Sequence[int]]
 
 _LONGEST_WINDOW = 1000
+_CALLS_TO_SPECIALISE = 8  # CPython 3.11 leaves a function's bytecode as it is for so long.
 _BLOCK, _SHORT_BLOCK = 5, 3  # instructions: on average, and in the tightest loops
 _USED_UP = Coded(
     "used-up",
@@ -172,6 +173,8 @@ def _window(benchmark: Benchmark[Any], events: Events, counted: float, follows: 
     else:
         return 1
     least = max(max(usual, counted) / 200, _floors(benchmark).later_calls) * (2 if follows else 1)
-    # Python goes on specialising for a while, which makes later calls a little cheaper.
-    fall = max(least, usual / 20) if benchmark.definition.language == "python" else least
+    # Python goes on specialising for a while, which makes later calls a little cheaper. After a
+    # short warm-up most of that is still to come.
+    saved = usual / 2 if events["warm-up"][0] < _CALLS_TO_SPECIALISE else usual / 20
+    fall = max(least, saved) if benchmark.definition.language == "python" else least
     return calls if calls > benchmark.number and not -fall <= mean - usual <= least else 1

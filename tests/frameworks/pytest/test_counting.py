@@ -201,11 +201,11 @@ def test_the_call_is_counted_with_its_fixtures_and_parameters(run):
 
 def test_only_the_tests_that_fail_are_failed_and_only_benchmarks_run(run, repo):
     failed = {name.removeprefix("test_") for name, stats in run.results.items() if stats.error}
-    assert failed == {"wrong", "stats", "twice", "no_fixture", "exits", "crashes", "hangs"}
+    assert failed == {"wrong", "stats", "twice", "no_fixture", "exits", "crashes", "hangs", "lazy"}
     assert run.returncode == 1
     assert not (repo.top / "ran").exists()
     warned = {name for name, stats in run.results.items() if stats.warnings}
-    assert warned == {"test_used_up", "test_lazy", "test_cannot_repeat"}
+    assert warned == {"test_cannot_repeat"}
 
 
 @pytest.mark.parametrize(
@@ -218,6 +218,7 @@ def test_only_the_tests_that_fail_are_failed_and_only_benchmarks_run(run, repo):
         ("test_exits", "exit"),
         ("test_crashes", "SIGSEGV"),
         ("test_hangs", "timed out"),
+        ("test_lazy", "lazy iterator"),
     ],
 )
 def test_a_failure_gives_its_cause_without_our_frames(run, name, said):
@@ -245,7 +246,7 @@ def test_pedantic_keeps_its_own_numbers(run):
 
 
 def test_a_call_that_changes_its_input_cannot_hide(run):
-    assert run.results["test_used_up"].first_run > 100 * run.results["test_used_up"].counts()
+    assert run.results["test_used_up"].counts() > 10_000 * 50  # The input was made afresh.
     assert run.results["test_cannot_repeat"].definition.warmup == 0
 
 
@@ -254,7 +255,7 @@ def test_compare_names_the_function_and_no_path_or_selection_moves_a_count(run, 
     copy.write({"shop.py": SHOP.format(2), "tests/stray.txt": ""})
     names = "test_objects", "test_call[1]"
     paths = (f"--suite=tests/test_shop.py::{name}" for name in names)
-    done = copy.run("compare", "main", "--all", *paths)
+    done = copy.run("compare", "main", "--all", "--no-time", *paths)
     assert done.returncode == 3, done.out + done.err
     assert re.search(r"by Python function\n +\+[\d,]+ +add_tax", done.out)
     objects = f"{run.results['test_objects'].counts():,}"
