@@ -110,12 +110,12 @@ def _window(
 
     def weigh(script: Script) -> list[tuple[int, int]]:
         with play_well(benchmark, options, replace(script, counted=-1, stops=True)) as played:
-            ran = list(zip(script.loops, played.blocks, strict=True))[script.first + 1 :]
+            ran = list(zip(script.loops, played.blocks, strict=True))[script.first :]
         return [(loop.iterations, blocks) for loop, blocks in ran if blocks]
 
     if one.blocks[one.script.counted] * WINDOWS[0] > SURVEY_BLOCKS:
         return 1
-    loops = weigh(survey)
+    loops = weigh(survey)[1:]
     # A loop that is counted weighs more, since Valgrind has to translate its code anew.
     alone = dict(loops).get(1) or weigh(one.script)[-1][1]
     if not differs(alone, loops, tolerance=max(alone / 200, 2) * (2 if follows else 1)):

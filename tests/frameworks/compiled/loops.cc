@@ -104,6 +104,7 @@ static void reads_the_clock(State &state)
     }
 }
 BENCHMARK(reads_the_clock)->UseManualTime();
+BENCHMARK(reads_the_clock)->UseManualTime()->Repetitions(1); // It can have no warm-up.
 
 static void helper_thread(State &state)
 {

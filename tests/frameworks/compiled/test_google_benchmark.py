@@ -99,6 +99,12 @@ def test_only_the_timed_loop_is_counted(counted, name):
     assert stats.definition.warmup >= 1
 
 
+def test_a_loop_that_cannot_be_warmed_up_is_counted_cold(counted):
+    stats = counted[0]["reads_the_clock/repeats:1/manual_time"]
+    assert stats.definition.warmup == 0
+    assert 100_000 < stats.counts() / stats.number_per_run < 110_000  # with the loader's work
+
+
 def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     artifact, done, _ = counted
     assert done.returncode == 1
