@@ -2,8 +2,9 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -132,18 +133,23 @@ def _edited_since(binary: Path) -> list[str]:
 @lru_cache(maxsize=1 << 10)
 def _sources(binary: Path, _built: float) -> list[Path]:
     known = [source for source in sources_of(binary) if not SYSTEM.match(str(source))]
-    return known or list(_namesakes(binary))
+    return known or _namesakes(binary)
 
 
-def _namesakes(binary: Path) -> Iterator[Path]:
-    """Find tracked files named like the sources of a binary without debug information.
-
-    Only the sources' names are known, so the oldest file of each name is taken.
-    """
+def _namesakes(binary: Path) -> list[Path]:
+    """Without debug information, only the sources' names are known. Take the oldest of each."""
     names = set() if is_installed(binary) else source_names(binary)
-    with suppress(InstrbenchError):
+    try:
         top = Repository.around(binary.parent).top if names else None
         tracked = [top / name for name in listed(top, "ls-files")] if top else []
-        tracked = [file for file in tracked if file.name in names and file.is_file()]
-        newest_first = sorted(tracked, key=os.path.getmtime, reverse=True)
-        yield from {file.name: file for file in newest_first}.values()
+    except InstrbenchError:
+        return []
+    # A library that is committed or downloaded has sources of its own, whatever their names.
+    is_download = any(
+        folder.name.startswith(".") and top in folder.parents for folder in binary.parents
+    )
+    if is_download or binary in tracked or binary.is_relative_to(sys.prefix):
+        return []
+    sources = [file for file in tracked if file.name in names and file.is_file()]
+    newest_first = sorted(sources, key=os.path.getmtime, reverse=True)
+    return list({file.name: file for file in newest_first}.values())

@@ -42,6 +42,8 @@ from instrbench.workflows.sides.suite import COMPILED
 
 _MOST_FILES = {".tar": 4, ".crates": 6}  # of a project's archives, which are large
 _MOST_SEARCHED = 20_000  # files in a folder that a variable names
+
+_DAY = 24 * 60 * 60
 # The variables that differ between terminals and between CI jobs, and that no build goes by.
 _INCIDENTAL = re.compile(
     r"(?:GITHUB|RUNNER|ACTIONS?|INPUT|CI|GITLAB|BUILDKITE|CIRCLE|INSTRBENCH|SSH|XDG_SESSION|DBUS"
@@ -55,7 +57,16 @@ _ABSOLUTE = re.compile(r"""(?:(?<![\w./}])|(?<=-[IL]))/[^\s:;,"']+""")  # -I/opt
 _BUILD_INPUT = re.compile(r".*\.(?:[ch](?:c|h|pp|xx)?|a|o|so[.\d]*|cmake|pc|sh)")
 _PACKAGE_LISTS = "/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite", "/lib/apk/db/installed"
 # The settings that only judge counts, or say how fast to get them.
-_NOT_COUNTED_BY = {"limit", "limits", "renames", "jobs", "strict", "fail_on_improvement", "time"}
+_NOT_COUNTED_BY = {
+    "limit",
+    "limits",
+    "renames",
+    "jobs",
+    "strict",
+    "fail_on_improvement",
+    "time",
+    "count_all",
+}
 _NO_INPUTS = ("/proc/", "/sys/", "/dev/")
 _CRATE = re.compile(r"(.+)-([0-9a-f]{16})")  # serde-0f1e2d3c4b5a6978
 
@@ -172,9 +183,9 @@ class Entry:
         used: dict[str, set[Path]] = {}
         loaded: dict[str, Artifact] = {}
         paths = list(map(Path, files))
-        for benchmark, name, key in _keys(benchmarks, options):
+        for benchmark, key in _keys(benchmarks, options):
             with suppress(InstrbenchError, LookupError, TypeError, ValueError):
-                known, file, names, numbers = counts[name]
+                known, file, names, numbers = counts[benchmark.name]
                 if known == key:
                     loaded[file] = loaded.get(file) or Artifact.load(self.stem.with_name(file))
                     used[benchmark.name] = {paths[number] for number in numbers}
@@ -194,11 +205,11 @@ class Entry:
             Artifact(new).save(file)
             self._add(self._inputs().union(*used.values()))
             numbers = {Path(path): number for number, path in enumerate(self.files)}
-            for benchmark, name, key in _keys(benchmarks, options):
-                names = [result for result in new if owners[result] == name]
+            for benchmark, key in _keys(benchmarks, options):
+                names = [result for result in new if owners[result] == benchmark.name]
                 files = [numbers[f] for f in used.get(benchmark.name, ()) if f in numbers]
                 if names and all(new[each].error is None for each in names):
-                    self._index["counts"][name] = key, file.name, names, files
+                    self._index["counts"][benchmark.name] = key, file.name, names, files
             self._save(())
 
     def _inputs(self) -> set[Path]:
@@ -305,8 +316,8 @@ def _unpack(archive: Path, tree: Path) -> bool:
 
 def _keys(
     benchmarks: Iterable[Benchmark[Any]], options: RunOptions
-) -> Iterator[tuple[Benchmark[Any], str, str]]:
-    """Each name of these benchmarks, with a hash of how it is to be counted."""
+) -> Iterator[tuple[Benchmark[Any], str]]:
+    """The benchmarks whose counts can be kept, each with a hash of how it is to be counted."""
     for benchmark in benchmarks:
         if benchmark.target.parts or benchmark.definition.language == "inductor":
             continue  # Their passes need what counting has found out.
@@ -314,11 +325,9 @@ def _keys(
         given = benchmark.task, benchmark.definition, benchmark.number, benchmark.limit
         variables = {k: v for k, v in benchmark.process_environment.items() if k != "LD_PRELOAD"}
         way = settings, given, variables, benchmark.cwd, options.repeats, options.full_detail
-        name = benchmark.name
-        plans = {
-            n: p for n, p in options.plans.items() if n.startswith(name) and owner_of(n, [name])
-        }
-        yield benchmark, name, _key(way, plans)
+        own = (name for name in options.plans if name.startswith(benchmark.name))
+        plans = {name: options.plans[name] for name in own if owner_of(name, [benchmark.name])}
+        yield benchmark, _key(way, plans)
 
 
 def _is_data(file: Path) -> bool:
@@ -339,16 +348,13 @@ def _digest(file: Path) -> str | None:
     return None
 
 
-def _stamp(file: Path) -> tuple[str, int, int]:
-    """What shows that a file was replaced. CI makes Python's environment anew for each job."""
+def _stamp(file: Path) -> tuple[str, str]:
+    """What shows that a file was replaced. CI installs some tools anew for each job."""
     with suppress(OSError):
         status = file.stat()
-        return (
-            str(file),
-            status.st_size,
-            0 if file.is_relative_to(sys.prefix) else status.st_mtime_ns,
-        )
-    return str(file), 0, 0
+        is_new = time.time() - status.st_mtime < _DAY
+        return str(file), str(_digest(file) if is_new else (status.st_size, status.st_mtime_ns))
+    return str(file), ""
 
 
 def _tools() -> object:
@@ -367,7 +373,7 @@ def _tools() -> object:
     return list(map(_stamp, programs)), list(map(_digest, files)), python, machine_environment()
 
 
-def _libraries(copy: Checkout, texts: Iterable[str]) -> set[tuple[str, int, int]]:
+def _libraries(copy: Checkout, texts: Iterable[str]) -> set[tuple[str, str]]:
     """The sources and libraries at the paths in these texts, and those installed by hand."""
     named = {Path(path) for text in texts for path in _ABSOLUTE.findall(text)}
     files = [*Path("/usr/local/lib").glob("*")]
