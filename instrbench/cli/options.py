@@ -81,7 +81,7 @@ def report_options(output_flags: str = "-o --output") -> list[click.Option]:
         option("--format", "FORMAT", formats, type=click.Choice(list(FORMATS)), default="text"),
         report_file(output_flags),
         switch("--all", "Hide no benchmark or function."),
-        switch("--lines", "Show the source lines of compiled code."),
+        switch("--lines", "Show the cost of each source line."),
         option("--event", "EVENT", "Show this event, such as D1mr."),
     ]
 

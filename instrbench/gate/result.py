@@ -198,19 +198,20 @@ class BenchmarkDiff(Change):
 
     @cached_property
     def culprit(self) -> culprits.Culprit | None:
-        """The edited compiled function, else the Python caller, behind most of the delta."""
+        """The edited function, else the Python caller, behind most of the delta."""
         if self._sides is None:
             return None
         event = self.deciding.event
         found = culprits.edited_function(*self._sides, event)
         if found is None and event == self.event and self.python_functions:
-            return culprits.python_caller(*self._sides, self.python_functions[0])
+            found = culprits.edited_function(*self._sides, event, python=True)
+            return found or culprits.python_caller(*self._sides, self.python_functions[0])
         return found
 
     def lines(
         self, function: FunctionDelta, event: str | None = None
     ) -> tuple[lines.LineDelta, ...]:
-        """The lines of one of `functions` whose cost changed: edited ones first, then by size."""
+        """A native or Python function's lines whose cost changed: edited ones, then by size."""
         return lines.line_deltas(*self._sides, function, event or self.event) if self._sides else ()
 
     @cached_property

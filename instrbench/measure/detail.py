@@ -30,6 +30,7 @@ _STANDARD = re.compile(r"(?:[^(<]* |<)?(?:std|core|alloc|hashbrown|__gnu_cxx)(?:
 # /usr/include/c++/12/bits/stl_iterator.h      /rustc/0123abcd/library/core/src/ptr/non_null.rs
 _FOREIGN_FILE = re.compile(r"/(?:usr|rustc|rust/deps)/|.*/(?:include/c\+\+|rustlib/src)/")
 SMALLEST_CALL = 0.005  # of the total
+LONGEST_LINE = 500  # characters
 _MARGIN = 5  # lines
 _LONGEST_FUNCTION = 2000  # lines
 
@@ -127,7 +128,7 @@ def trim(
     for name, each in lines.items():
         for file, number in (*each, *_context(each, name.file)):
             if 0 < number <= len(text := text_of(file)):
-                sources.setdefault(file, {})[number] = text[number - 1].rstrip()[:500]
+                sources.setdefault(file, {})[number] = text[number - 1].rstrip()[:LONGEST_LINE]
     calls = costs.calls if full else _large_calls(costs)
     return Costs(costs.events, costs.functions, calls, lines), sources
 

@@ -108,14 +108,15 @@ def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
         culprit = None
     if culprit:
         blocks.append(_culprit_block(title, culprit, delta))
-    if culprit and not culprit.python:
-        blocks.append(_line_block(culprit.own, row.lines(culprit.own, event), view))
+        if lines := row.lines(culprit.own, event):
+            blocks.append(_line_block(culprit.own, lines, view))
     if python:
         rest = delta - sum(f.delta for f in python)
         outside = [[cells.signed(rest), "the hook, and the rest", "", ""]]
         rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
         body = [*cells.table(rows, "rfpl"), f"From {second_run([row.base_stats, row.head_stats])}."]
         blocks.append([f"{title}, by Python function", *cells.indented(body)])
+        blocks += _line_blocks(row, python, culprit, view)
     if python or culprit:
         title += ", by native function"
     shown = None if view.all else _NATIVE_UNDER_PYTHON if python else FUNCTIONS
@@ -124,14 +125,22 @@ def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
     if event == row.event:
         body += row.hints
     blocks.append([title, *cells.indented(body)])
+    return blocks + _line_blocks(row, native[: shown if view.lines else None], culprit, view)
 
-    for rank, function in enumerate(native[: shown if view.lines else FUNCTIONS]):
-        if culprit and function == culprit.own:
+
+def _line_blocks(
+    row: BenchmarkDiff, functions: Sequence[FunctionDelta], told: Culprit | None, view: View
+) -> list[list[str]]:
+    """The lines of the first function, and of those that were edited."""
+    blocks = []
+    for rank, function in enumerate(functions[: None if view.all and view.lines else FUNCTIONS]):
+        if told and function == told.own:
             continue
-        lines = row.lines(function, event)
+        lines = row.lines(function, row.deciding.event)
         has_text = any(line.text is not None for line in lines)
         edited = function.on_both_sides and any(line.edit for line in lines)
-        if (view.lines and any(line.line for line in lines)) or (has_text and (edited or not rank)):
+        leads = not rank and not (told and told.python)  # Else it is only that one's callee.
+        if (view.lines and any(line.line for line in lines)) or (has_text and (edited or leads)):
             blocks.append(_line_block(function, lines, view))
     return blocks
 

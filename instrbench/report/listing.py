@@ -1,12 +1,11 @@
 """The options of a report, and one result's functions and lines as sorted rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
+from instrbench.results.stats import CallgrindStats, LineCount
 
 T = TypeVar("T")
 
@@ -47,23 +46,24 @@ def native_functions(stats: CallgrindStats, event: str | None) -> list[FunctionR
 
 def python_functions(stats: CallgrindStats, event: str | None) -> list[FunctionRow]:
     """The Python functions of the second run, which counts only instructions."""
-    tree = stats.call_tree
-    if tree is None or event_of(stats, event) != stats.costs.main_event:
+    if stats.call_tree is None or event_of(stats, event) != stats.costs.main_event:
         return []
-    own, below = ({name: n for n, name in tree.counts(kind)} for kind in (False, True))
-    rows = []
-    for name, calls in tree.calls().items():
-        file, function, _ = Symbol.from_row(name)
-        rows.append(FunctionRow(function, file, "", own.get(name, 0), below.get(name, 0), calls))
+    rows = (
+        FunctionRow(function, file, "", own[0], inclusive[0], calls)
+        for (file, function, _), (own, inclusive, calls) in stats.call_tree.costs.functions.items()
+    )
     return sorted(rows, key=_largest_first)
 
 
-def lines_by_file(stats: CallgrindStats, event: str | None) -> dict[str, Counter[int]]:
+def python_lines(stats: CallgrindStats, event: str | None) -> tuple[LineCount, ...]:
+    return stats.python_lines() if python_functions(stats, event) else ()
+
+
+def lines_by_file(lines: Iterable[LineCount]) -> dict[str, Counter[int]]:
     """Each file's cost by line, most expensive file first. Line 0 is unknown."""
     files: dict[str, Counter[int]] = {}
-    if total(stats, event) is not None:
-        for line in stats.lines(event=event):
-            files.setdefault(line.file, Counter())[line.line] += line.count
+    for line in lines:
+        files.setdefault(line.file, Counter())[line.line] += line.count
     return dict(sorted(files.items(), key=lambda item: (-item[1].total(), item[0])))
 
 

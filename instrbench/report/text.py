@@ -11,9 +11,10 @@ from instrbench.report.explanation import explain, explain_all, second_run
 from instrbench.report.listing import FunctionRow, View
 from instrbench.results.artifact import Artifact
 from instrbench.results.environment import same_environments
-from instrbench.results.stats import CallgrindStats, fact_text, flatten
+from instrbench.results.stats import CallgrindStats, LineCount, fact_text, flatten
 from instrbench.results.symbols import standard_file
 
+_NEEDED_FOR_LINES = "they need debug information, or --python-functions"
 _DETAILED = 12  # the most benchmarks whose functions `show` lists
 _FUNCTIONS_OF_ONE, _FUNCTIONS_OF_EACH = 20, 5
 _FILES, _LINES_WITHOUT_TEXT = 5, 10
@@ -104,7 +105,10 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
         rows = ([key, fact_text(value)] for key, value in facts.items())
         blocks.append([f"Facts of {name}", *cells.indented(cells.table(rows, "ll"))])
     if view.lines:
-        blocks += _annotated(name, stats, view, total)
+        hooked = stats.call_tree.total if stats.call_tree else total
+        annotated = _annotated(name, stats, view, listing.python_lines(stats, view.event), hooked)
+        annotated += _annotated(name, stats, view, stats.lines(event=view.event), total)
+        blocks += annotated or [[f"{name} has no source lines: {_NEEDED_FOR_LINES}."]]
     return blocks
 
 
@@ -129,14 +133,10 @@ def _functions(
     return cells.table(rows, "rrrrfp", ["self", "share", "inclusive", "calls", "function", "file"])
 
 
-def _annotated(name: str, stats: CallgrindStats, view: View, total: int) -> list[list[str]]:
-    files = {
-        file: costs
-        for file, costs in listing.lines_by_file(stats, view.event).items()
-        if any(costs.keys())
-    }
-    if not files:
-        return [[f"{name} has no source lines: they need compiled code with debug information."]]
+def _annotated(
+    name: str, stats: CallgrindStats, view: View, lines: Sequence[LineCount], total: int
+) -> list[list[str]]:
+    files = {file: c for file, c in listing.lines_by_file(lines).items() if any(c.keys())}
     bare = [file for file in files if not stats.source_text.get(file)]
     slight = (file for file in bare if len(bare) < len(files) and 100 * files[file].total() < total)
     left_out = set() if view.all else {*bare[_FILES:], *slight}

@@ -8,6 +8,7 @@ No two tests share a file, so parallel workers and merging branches never meet i
 import hashlib
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -118,7 +119,11 @@ def reviewable(stats: CallgrindStats) -> CallgrindStats:
     tree = stats.call_tree
     if tree is not None:
         contexts = (c._replace(function=_short_row(c.function)) for c in tree.contexts)
-        tree = replace(tree, contexts=tuple(contexts))
+        # Two files can come to share a name, and the lines of one would then not add up.
+        names = Counter(map(_short_row, tree.calls()))
+        lines = {_short_row(name): costs for name, costs in (tree.lines or {}).items()}
+        lines = {name: costs for name, costs in lines.items() if names[name] == 1}
+        tree = replace(tree, contexts=tuple(contexts), lines=lines or None)
     # The interpreter's own call graph would be most of a Python baseline.
     calls = {} if stats.environment and stats.environment.python else costs.calls
     return replace(

@@ -6,10 +6,12 @@ import html
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from instrbench.errors import UsageError
-from instrbench.results.symbols import is_noisy
+from instrbench.results.costs import Costs, FunctionCost, Line
+from instrbench.results.symbols import Symbol, is_noisy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -156,6 +158,20 @@ class CallTree:
     # (calling context, called context, calls) for the calls back into a function that is running.
     # They are among the called context's `calls`. None in older files, which did not record them.
     recursive_calls: tuple[tuple[int, int, int], ...] | None = None
+    # By function and line. Where a function has lines, they add up to its own cost. 0 is unknown.
+    lines: Mapping[str, Mapping[int, int]] | None = None
+
+    @cached_property
+    def costs(self) -> Costs:
+        """The functions and their lines, in the form that those of compiled code have."""
+        own, below = ({name: n for n, name in self.counts(kind)} for kind in (False, True))
+        functions, lines = {}, {}
+        for name, calls in self.calls().items():
+            symbol = Symbol.from_row(name)
+            functions[symbol] = FunctionCost((own.get(name, 0),), (below.get(name, 0),), calls)
+            if self.lines and name in self.lines:
+                lines[symbol] = {Line(symbol.file, n): (c,) for n, c in self.lines[name].items()}
+        return Costs(functions=functions, lines=lines)
 
     def inclusive(self) -> list[int]:
         """Each context's cost, including all that it calls."""
@@ -187,6 +203,23 @@ class CallTree:
         while parent >= 0 and self.contexts[parent].function != context.function:
             parent = self.contexts[parent].parent
         return parent >= 0
+
+
+def python_text(numbers: Iterable[int], text: Mapping[int, str]) -> dict[int, str]:
+    """Cut a Python function out of its file's `text`, given the numbers of its lines that ran."""
+    ran = [number for number in numbers if number in text]
+    if not ran:
+        return {}
+    first, last = min(ran), max(ran)
+    depth, after = indentation(text[first]), last + 1
+    while after in text and (not text[after] or indentation(text[after]) > depth):
+        last = after if text[after] else last
+        after += 1
+    return {number: text[number] for number in range(first, last + 1) if number in text}
+
+
+def indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def dataframe(rows: Sequence[Mapping[str, Any]], types: Mapping[str, str | None]) -> pd.DataFrame:

@@ -114,8 +114,7 @@ def _entry(name: str, stats: CallgrindStats, common: dict[str, Any]) -> Spread:
         "extras": _stated(Extras(**{f.name: getattr(stats, f.name) for f in fields(Extras)})),
         "costs": stats.costs != Costs() and _write_table(stats.costs),
         "baseline": stats.baseline != Costs() and _write_table(stats.baseline),
-        "call_tree": tree
-        and Spread({"total": tree.total, **_stated(tree), "contexts": Spread([*tree.contexts])}),
+        "call_tree": tree and _write_tree(tree),
         "source_text": source_text and Spread(source_text),
         "profile": profile is not None and Spread(profile.split("\n")),
     }
@@ -200,13 +199,23 @@ def _stats(
     )
 
 
+def _write_tree(tree: CallTree) -> Spread:
+    entry = {"total": tree.total, **_stated(tree), "contexts": Spread([*tree.contexts])}
+    return Spread(entry | ({"lines": Spread(dict(tree.lines))} if tree.lines else {}))
+
+
 def _call_tree(tree: Tree) -> CallTree:
     contexts = tuple(map(Context._make, tree.contexts))
     if not all(-1 <= context.parent < index for index, context in enumerate(contexts)):
         raise _Inconsistent("has a call tree in which a function comes before its caller")
     if not all(0 <= b <= a < len(contexts) for a, b, _ in tree.recursive_calls or ()):
         raise _Inconsistent("has a recursive call that does not lead back up its call tree")
-    return CallTree(contexts, tree.total, tree.recursive_calls)
+    read = CallTree(contexts, tree.total, tree.recursive_calls, tree.lines)
+    own = {name: cost for cost, name in read.counts()} if tree.lines else {}
+    for name, lines in (tree.lines or {}).items():
+        if sum(lines.values()) != own.get(name):
+            raise _Inconsistent(f"has lines that do not add up to the cost of {name!r}")
+    return read
 
 
 class _Inconsistent(Exception):

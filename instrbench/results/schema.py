@@ -80,11 +80,13 @@ class Tree(Struct):
     """Python's call tree. A context is [parent's index, function, calls, self].
 
     A recursive call is [calling context's index, called context's index, calls].
+    `lines` divides a function's own cost by line number.
     """
 
     total: int
     contexts: list[tuple[int, str, int, int]]
     recursive_calls: tuple[tuple[int, int, int], ...] | None = None
+    lines: dict[str, dict[int, int]] | None = None
 
 
 class Benchmark(Struct, kw_only=True):

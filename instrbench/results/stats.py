@@ -152,23 +152,39 @@ class CallgrindStats(_Fields):
 
     def lines(self, *, event: str | None = None) -> tuple[LineCount, ...]:
         """Counts by source line of compiled code, largest first."""
-        select = self._measured.selector(event)
+        return self._lines(self._measured, event)
+
+    def python_lines(self) -> tuple[LineCount, ...]:
+        """Counts by line of Python, largest first. They divide the rows of `python_stats()`."""
+        return self._lines(self._tree.costs)
+
+    def _lines(self, costs: Costs, event: str | None = None) -> tuple[LineCount, ...]:
+        select = costs.selector(event)
         rows = (
             LineCount(count, file, line, name.function, self.source_text.get(file, {}).get(line))
-            for name, lines in self.costs.lines.items()
+            for name, lines in costs.lines.items()
             for (file, line), vector in lines.items()
             if (count := select(vector))
         )
         return tuple(sorted(rows, key=lambda row: (-row[0], row.file, row.line, row.function)))
 
+    def costs_with(self, function: Symbol) -> Costs:
+        """The costs that hold this function: Callgrind's, or those of the Python functions."""
+        is_python = self.call_tree and function not in self.costs.functions
+        return self._tree.costs if is_python else self.costs
+
     def python_stats(self, inclusive: bool = False) -> FunctionCounts:
         """Counts by Python function, from the second run that `python_functions=True` makes."""
+        return self._tree.counts(inclusive)
+
+    @property
+    def _tree(self) -> CallTree:
         if not self._measured or self.call_tree is None:
             raise NotFoundError(
                 "This result has no Python functions. Count it with `python_functions=True` or "
                 "`--python-functions`; if you did, its warnings say what went wrong."
             )
-        return self.call_tree.counts(inclusive)
+        return self.call_tree
 
     def as_standardized(self) -> CallgrindStats:
         """The same result, with names that are the same from one build or folder to the next."""

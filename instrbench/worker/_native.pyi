@@ -63,5 +63,7 @@ def forget_type_version(value: object, /) -> None:
 def round_type_versions() -> None:
     """Use up versions until the next one is at the start of the type cache."""
 
-def frame_edges() -> tuple[list[tuple[int, int, int, CodeType | None]], bool]:
-    """Each stub's address, caller, callee and code; and whether some edges are missing."""
+def frame_edges() -> tuple[
+    list[tuple[int, int, int, CodeType | None]], bool, list[tuple[int, int, int, int]]
+]:
+    """Each stub's address, caller, callee and code; whether some are missing; the lines' stubs."""

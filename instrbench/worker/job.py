@@ -175,12 +175,13 @@ def count_call(
 
 def finish_count(report: Reporter) -> Report:
     sys.settrace(None)  # What a traced test does after its calls is not counted.
-    edges, overflowed = _native.frame_edges()
+    edges, overflowed, lines = _native.frame_edges()
     named: Any = [
-        (*edge, *((code.co_filename, code.co_qualname) if code else ("", "")))
-        for *edge, code in edges
+        (*edge, *((c.co_filename, c.co_qualname, c.co_firstlineno) if c else ("", "", 0)))
+        for *edge, c in edges
     ]
-    return {"edges": named, "overflowed": overflowed, "files": module_files(report.imported)}
+    files = module_files(report.imported)
+    return {"edges": named, "overflowed": overflowed, "lines": lines, "files": files}
 
 
 def _watched(job: Job, prepare: Prepare, namespace: dict[str, Any], report: Reporter) -> Prepare:

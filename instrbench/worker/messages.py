@@ -113,7 +113,9 @@ class Report(TypedDict, total=False):
     heap: str
     warnings: list[tuple[str, str]]  # each a code and a text
     again: dict[str, Any]  # run the job again, with these changes
-    edges: list[tuple[int, int, int, str, str]]  # a stub's address, caller, callee, file and name
+    # A stub's address, caller, callee, and the callee's file, name and first line.
+    edges: list[tuple[int, int, int, str, str, int]]
+    lines: list[tuple[int, int, int, int]]  # the addresses of two stubs, a context and a line
     overflowed: bool
     unconsumed: bool
     # From a runner's job:

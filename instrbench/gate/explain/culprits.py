@@ -10,8 +10,8 @@ from instrbench.gate.explain.functions import (
     python_pairs,
 )
 from instrbench.gate.explain.lines import line_deltas
+from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
 
 
 class Culprit(NamedTuple):
@@ -27,14 +27,17 @@ class Culprit(NamedTuple):
         return self.head - self.base
 
 
-def edited_function(base: CallgrindStats, head: CallgrindStats, event: str) -> Culprit | None:
-    """The innermost compiled function that holds most of the delta and whose source changed."""
+def edited_function(
+    base: CallgrindStats, head: CallgrindStats, event: str, python: bool = False
+) -> Culprit | None:
+    """The innermost function that holds most of the delta and whose source changed."""
     if not base.source_text or base.source_text == head.source_text:
         return None
     candidates = (
-        Culprit(function, *inclusive_costs(base, head, function, event))
-        for function in native_pairs(base, head, event)
-        if function.base_symbols and not head.costs.lines.keys().isdisjoint(function.head_symbols)
+        Culprit(function, *inclusive_costs(base, head, function, event), python)
+        for function in (python_pairs(base, head) if python else native_pairs(base, head, event))
+        if function.base_symbols
+        and any(name in head.costs_with(name).lines for name in function.head_symbols)
     )
     for found in _innermost(candidates, head.costs.totals[event] - base.costs.totals[event]):
         if any(line.edit for line in line_deltas(base, head, found.own, event)):
@@ -47,8 +50,8 @@ def python_caller(
 ) -> Culprit | None:
     """Find the Python function behind the delta, if `first`, the largest row, is only a callee.
 
-    No Python source is stored, so an edit cannot be seen. But the edited function is called as
-    often as before, while what it calls is new or called more often.
+    This needs no edit to be seen: that function is called as often as before, while what it calls
+    is new or called more often.
     """
     if base.call_tree is None or head.call_tree is None:
         return None
@@ -56,17 +59,8 @@ def python_caller(
         by_cost = _by_cost_per_call(Culprit(first, first.base, first.head))
         if 2 * by_cost * first.delta > first.delta**2:
             return None
-    old, new = (
-        {Symbol.from_row(name): cost for cost, name in tree.counts(inclusive=True)}
-        for tree in (base.call_tree, head.call_tree)
-    )
     candidates = (
-        Culprit(
-            function,
-            sum(old.get(name, 0) for name in function.base_symbols),
-            sum(new.get(name, 0) for name in function.head_symbols),
-            python=True,
-        )
+        Culprit(function, *inclusive_costs(base, head, function, INSTRUCTIONS), python=True)
         for function in python_pairs(base, head)
         if function.base_calls and function.head_calls
     )

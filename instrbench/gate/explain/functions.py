@@ -86,14 +86,16 @@ def native_pairs(base: CallgrindStats, head: CallgrindStats, event: str) -> Iter
 def inclusive_costs(
     base: CallgrindStats, head: CallgrindStats, function: FunctionDelta, event: str
 ) -> tuple[int, int]:
-    """A native function's cost on each side, with all that it calls."""
+    """A function's cost on each side, with all that it calls."""
 
     def cost(stats: CallgrindStats, symbols: tuple[Symbol, ...]) -> int:
-        costs, select = stats.costs, stats.costs.selector(event)
+        if not symbols:
+            return 0
+        costs = stats.costs_with(symbols[0])
         if len(symbols) > 1:
             # `f` may call `f.part.0`, which must not count twice.
             costs = costs.renamed(lambda name: symbols[0] if name in symbols else name)
-        return select(costs.functions[symbols[0]].inclusive) if symbols else 0
+        return costs.selector(event)(costs.functions[symbols[0]].inclusive)
 
     return cost(base, function.base_symbols), cost(head, function.head_symbols)
 

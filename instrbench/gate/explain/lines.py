@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from instrbench.gate.explain.functions import FunctionDelta, inclusive_costs
 from instrbench.gate.matching import match_unique
+from instrbench.results.counts import indentation, python_text
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol, standard_file, standardize
 
@@ -17,6 +18,7 @@ _SIMILAR = 0.5
 _MOST_COMPARISONS = 2500
 # `// a`, `/* a */`, or ` * a` inside a longer comment
 _COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)|^\s*\*(?:\s.*|/|$)")
+_PYTHON_COMMENT = re.compile(r"""#[^"']*$""")  # `# a`, but not the end of `"#a"`
 
 
 class LineDelta(NamedTuple):
@@ -46,6 +48,7 @@ class FileCosts:
 
     costs: Counter[int] = field(default_factory=Counter)
     text: Mapping[int, str] = field(default_factory=dict)
+    is_python: bool = False  # Its text is then the whole function, and nothing else.
 
 
 _Aligned = tuple[int | None, int | None, str | None]
@@ -90,28 +93,34 @@ def line_deltas(
 def _changes_code(row: LineDelta, old: Mapping[str, FileCosts]) -> bool:
     if row.edit != "edited" or row.base_line is None:
         return False
-    versions = old[row.file].text[row.base_line], row.text or ""
-    return len({_squeezed(_COMMENT.sub("", text)) for text in versions}) > 1
+    file = old[row.file]
+    comment = _PYTHON_COMMENT if file.is_python else _COMMENT
+    before, after = (comment.sub("", text) for text in (file.text[row.base_line], row.text or ""))
+    return _squeezed(before) != _squeezed(after)
 
 
 def costs_by_file(
     stats: CallgrindStats, symbols: Sequence[Symbol], event: str
 ) -> dict[str, FileCosts]:
     """Sum these symbols' lines, by standard file name. Empty unless each symbol has lines."""
-    select = stats.costs.selector(event)
     files: dict[str, FileCosts] = defaultdict(FileCosts)
     for symbol in symbols:
-        if symbol not in stats.costs.lines and select(stats.costs.functions[symbol].self):
+        costs = stats.costs_with(symbol)
+        select = costs.selector(event)
+        if symbol not in costs.lines and select(costs.functions[symbol].self):
             return {}
-        for (name, number), vector in stats.costs.lines.get(symbol, {}).items():
+        for (name, number), vector in costs.lines.get(symbol, {}).items():
             file = files[standard_file(name, stats.roots)]
             file.costs[number] += select(vector)
             file.text = stats.source_text.get(name, file.text)
+            file.is_python = costs is not stats.costs
+    for file in files.values():
+        file.text = python_text(file.costs, file.text) if file.is_python else file.text
     return dict(files)
 
 
 def _file_deltas(name: str, old: FileCosts, new: FileCosts) -> Iterator[LineDelta]:
-    aligned = list(_align(old.text, new.text)) if old.text and new.text else []
+    aligned = list(_align(old.text, new.text, new.is_python)) if old.text and new.text else []
     placed_old, placed_new = {a for a, _, _ in aligned}, {b for _, b, _ in aligned}
     rest_old, rest_new = (
         sorted(old.costs.keys() - placed_old),
@@ -129,7 +138,7 @@ def _file_deltas(name: str, old: FileCosts, new: FileCosts) -> Iterator[LineDelt
         yield LineDelta(name, a, b, before, after, text, edit)
 
 
-def _align(old: Mapping[int, str], new: Mapping[int, str]) -> Iterator[_Aligned]:
+def _align(old: Mapping[int, str], new: Mapping[int, str], is_python: bool) -> Iterator[_Aligned]:
     """Pair the lines of two versions of a file, of which only some lines may be known."""
     olds, news = sorted(old), sorted(new)
     matcher = SequenceMatcher(
@@ -138,7 +147,10 @@ def _align(old: Mapping[int, str], new: Mapping[int, str]) -> Iterator[_Aligned]
     for kind, i, i_end, j, j_end in matcher.get_opcodes():
         gone, came = olds[i:i_end], news[j:j_end]
         if kind == "equal":
-            yield from ((a, b, None) for a, b in zip(gone, came, strict=True))
+            for before, after in zip(gone, came, strict=True):
+                # Indenting a line of Python may move it into a loop.
+                moved = is_python and _depth(old, before) != _depth(new, after)
+                yield before, after, "edited" if moved else None
             continue
         # Only lines with a cost are stored. If the other version has a gap of the same size here,
         # a line that it lacks was probably there, and did not run.
@@ -147,7 +159,7 @@ def _align(old: Mapping[int, str], new: Mapping[int, str]) -> Iterator[_Aligned]
             for a, b in ((i - 1, j - 1), (i_end, j_end))
             if 0 <= a < len(olds) and 0 <= b < len(news)
         }
-        shift = shifts.pop() if len(shifts) == 1 else None
+        shift = shifts.pop() if len(shifts) == 1 and not is_python else None
         if shift is not None:
             yield from ((a, None, None) for a in gone if a + shift > 0 and a + shift not in new)
             yield from ((None, b, None) for b in came if b - shift > 0 and b - shift not in old)
@@ -176,6 +188,12 @@ def _pair_similar(
                 pairs[a] = b
     yield from ((a, pairs.get(a)) for a in gone)
     yield from zip_longest((), sorted(set(came) - set(pairs.values())))
+
+
+def _depth(function: Mapping[int, str], number: int) -> int:
+    """How far a line is indented beyond the function's first."""
+    line = function[number]
+    return indentation(line) - indentation(next(iter(function.values()))) if line else 0
 
 
 def _squeezed(text: str) -> str:

@@ -1,24 +1,29 @@
-"""The pass that divides a count among Python functions.
+"""The pass that divides a count among Python functions and their lines.
 
-Callgrind sees only the interpreter's C. worker/native/frames.c shows it Python's calls as stubs.
+Callgrind sees only the interpreter's C. In worker/native/, frames.c shows it Python's calls as
+stubs, and lines.c the lines.
 """
 
 import sysconfig
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import InstrbenchError
+from instrbench.host.files import read_source
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, as_counted
+from instrbench.measure.detail import LONGEST_LINE
 from instrbench.measure.forkserver.results import dump_labels
 from instrbench.measure.probes import LOSES_RETURNS, sees_returns
 from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import Finished, run_job
 from instrbench.results.costs import CallCost
-from instrbench.results.counts import CallTree, Context
+from instrbench.results.counts import CallTree, Context, python_text
+from instrbench.results.definition import TaskSpec
 from instrbench.results.reader import read_call_sums
-from instrbench.results.symbols import Symbol, standard_file
+from instrbench.results.symbols import standard_file
 from instrbench.results.warnings import Coded
 
 # The context around each run. A built-in callable has no frame, so this holds all its cost.
@@ -26,6 +31,11 @@ _CALL = "<stmt>:<call>"
 _GARBAGE = "<stmt>:<freeing cyclic garbage>"
 _LEAST_ATTRIBUTED = 0.99
 _HOOK_OVERHEAD = 200  # instructions a run, at most, between the region's ends and the first stub
+# Instructions of lines.c: of the detour before each opcode, of the part of it that is inside a
+# line's stub, and of the stub around a call.
+_DETOUR, _DETOUR_IN_LINE, _OUTER_STUB = 22, 9, 4
+_NO_CALLS = CallCost(0, 0)
+_SMALLEST_LIBRARY_FUNCTION = 0.001  # of the total: a smaller one keeps no lines
 
 
 def add_python_functions(
@@ -38,7 +48,8 @@ def add_python_functions(
         return {benchmark.name: replace(stats, warnings=(*stats.warnings, *said))}
     try:
         with run_job(as_counted(benchmark, stats), options, hooked=True) as finished:
-            tree = _read_call_tree(finished)
+            tree, source_text = _read_call_tree(finished, options.full_detail)
+        stats = replace(stats, source_text={**stats.source_text, **source_text})
         warnings = _warnings(tree, finished.benchmark.number, finished.report["overflowed"])
     except (InstrbenchError, OSError) as error:
         tree = None
@@ -50,15 +61,16 @@ def add_python_functions(
     return {benchmark.name: replace(stats, call_tree=tree, warnings=(*stats.warnings, *coded))}
 
 
-def _read_call_tree(finished: Finished) -> CallTree:
+def _read_call_tree(finished: Finished, full: bool) -> tuple[CallTree, dict[str, dict[int, str]]]:
+    """The call tree, and the source text of its lines."""
     launch, outcome, report, *_ = finished
 
-    def sums_of(wanted: str) -> tuple[int, dict[Symbol, CallCost]]:
+    def stubs_in(wanted: str) -> tuple[int, dict[int, CallCost]]:
         label_of = dump_labels(outcome.profile)
-        return read_call_sums(outcome.profile, lambda trigger: label_of(trigger) == wanted)
+        total, sums = read_call_sums(outcome.profile, lambda trigger: label_of(trigger) == wanted)
+        return total, {int(s.function, 16): c for s, c in sums.items() if s.function[:2] == "0x"}
 
-    total, sums = sums_of("statement")
-    stubs = {int(s.function, 16): cost for s, cost in sums.items() if s.function.startswith("0x")}
+    total, stubs = stubs_in("statement")
     edges = report["edges"]
     own: Counter[int] = Counter()
     calls: Counter[int] = Counter()
@@ -67,32 +79,88 @@ def _read_call_tree(finished: Finished) -> CallTree:
             calls[callee] += cost.calls
             own[callee] += cost.inclusive
             own[caller] -= cost.inclusive
+    tracing, lines = _read_lines(report["lines"], stubs)
+    own.subtract(tracing)
     if not calls[0]:  # A block of a test has no stub around it. The rest is its own.
         calls[0], own[0] = 1, total + own[-1]
+    total -= tracing.total()
 
-    places = [*launch.projects, *search_path.site_folders(), Path(sysconfig.get_path("stdlib"))]
-    roots = tuple(str(search_path.real(place)) for place in places)
-    real = launch.aliases.to_real_paths
-    files = {file: standard_file(real(file), roots) for file in {edge[3] for edge in edges}}
+    libraries = [*search_path.site_folders(), Path(sysconfig.get_path("stdlib"))]
+    roots = tuple(str(search_path.real(place)) for place in (*launch.projects, *libraries))
+    paths = {file: launch.aliases.to_real_paths(file) for file in {edge[3] for edge in edges}}
+    files = {file: standard_file(path, roots) for file, path in paths.items()}
 
     # Code objects of one name, such as two lambdas in a function, become one context.
     merged: dict[tuple[int, str], list[int]] = {}
     index_of = {-1: -1}
+    by_line: dict[str, Counter[int]] = defaultdict(Counter)
+    homes: dict[str, str] = {}
     recursive: Counter[tuple[int, int]] = Counter()
-    for edge, (address, caller, callee, file, name) in enumerate(edges):
+    for edge, (address, caller, callee, file, name, first) in enumerate(edges):
         if callee == edge:
             function = f"{files[file]}:{name}" if edge else _CALL
             entry = merged.setdefault((index_of[caller], function), [len(merged), 0, 0])
             index_of[edge] = entry[0]
             entry[1] += calls[edge]
             entry[2] += max(own[edge], 0)
+            if edge and own[edge] > 0:
+                by_line[function].update(_whole(lines[edge], own[edge], first))
+                homes[function] = file
         elif cost := stubs.get(address):
             recursive[index_of[caller], index_of[callee]] += cost.calls
     contexts = [Context(*key, count, cost) for key, (_, count, cost) in merged.items()]
-    garbage, _ = sums_of("garbage")
+    garbage, stubs = stubs_in("garbage")
+    garbage -= _read_lines(report["lines"], stubs)[0].total()
     contexts.append(Context(-1, _GARBAGE, 1, garbage))
     back = tuple((*pair, count) for pair, count in recursive.items())
-    return _without_idle(CallTree(tuple(contexts), total + garbage, back))
+    tree = _without_idle(CallTree(tuple(contexts), total + garbage, back))
+
+    # The text of every library function that ran would be most of an artifact.
+    folders = tuple(f"{root}/" for root in roots[len(launch.projects) :])
+    least = 0 if full else total * _SMALLEST_LIBRARY_FUNCTION
+    kept = {
+        function: dict(sorted(costs.items()))
+        for function, costs in sorted(by_line.items())
+        if any(costs.keys())
+        and (costs.total() >= least or not paths[homes[function]].startswith(folders))
+    }
+    source_text: dict[str, dict[int, str]] = {}
+    texts = {file: _text(paths[file], finished.benchmark.task) for file in {*homes.values()}}
+    for function, costs in kept.items():
+        if text := python_text(costs, texts[homes[function]]):
+            source_text.setdefault(files[homes[function]], {}).update(text)
+    return replace(tree, lines=kept or None), source_text
+
+
+def _text(path: str, task: TaskSpec) -> dict[int, str]:
+    generated = {"<stmt>": task.stmt, "<setup>": task.setup}
+    lines = generated[path].split("\n") if path in generated else read_source(path)
+    return {number: line.rstrip()[:LONGEST_LINE] for number, line in enumerate(lines, 1)}
+
+
+def _read_lines(
+    rows: list[tuple[int, int, int, int]], stubs: Mapping[int, CallCost]
+) -> tuple[Counter[int], dict[int, Counter[int]]]:
+    """By context: what following the lines has cost, and each line's cost without that."""
+    tracing: Counter[int] = Counter()
+    lines: dict[int, Counter[int]] = defaultdict(Counter)
+    for outer, inner, context, number in rows:
+        left_out, opcodes = stubs.get(outer, _NO_CALLS), stubs.get(inner, _NO_CALLS)
+        tracing[context] += _DETOUR * opcodes.calls
+        tracing[context] += _OUTER_STUB * left_out.calls if number else left_out.inclusive
+        if opcodes.calls:
+            cost = opcodes.inclusive - left_out.inclusive - _DETOUR_IN_LINE * opcodes.calls
+            lines[context][number] = cost
+    return tracing, lines
+
+
+def _whole(lines: Counter[int], own: int, first: int) -> Mapping[int, int]:
+    """Make a context's lines add up to its cost. Entering it goes to its `first` line."""
+    known = Counter({number: cost for number, cost in lines.items() if number})
+    if not known or known.total() > own:  # Another frame hook has run frames inside its lines.
+        return {0: own}
+    known[0 if 0 in lines else first] += own - known.total()
+    return known
 
 
 def _without_idle(tree: CallTree) -> CallTree:

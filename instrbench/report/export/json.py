@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -139,6 +139,8 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
     if view.lines:
         lines = () if total is None else stats.lines(event=view.event)
         record["lines"] = [line._asdict() for line in lines]
+        if lines := listing.python_lines(stats, view.event):
+            record["python_lines"] = [line._asdict() for line in lines]
     return record
 
 
@@ -172,7 +174,7 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
             {"function": name, "base": base, "head": head}
             for name, (base, head) in row.allocator_calls.items()
         ],
-        "python_functions": [_function(function) for function in row.python_functions],
+        "python_functions": _functions(row, row.python_functions, view),
     }
     record |= {key: value for key, value in optional.items() if value}
     if row.python_functions:
@@ -180,16 +182,23 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         record["hooked_total"] = {
             k: s.call_tree.total for k, s in sides.items() if s and s.call_tree
         }
-    record["functions"] = [_function(function) for function in row.functions]
-    with_lines = row.functions if view.lines else row.functions[:FUNCTIONS]
-    for entry, function in zip(record["functions"], with_lines, strict=False):
-        if lines := row.lines(function):
-            entry["lines"] = _lines(lines)
+    record["functions"] = _functions(row, row.functions, view)
     if culprit := row.culprit:
         record["culprit"] = {**_function(culprit.own), "inclusive_delta": culprit.delta}
-        if not culprit.python:
-            record["culprit"]["lines"] = _lines(row.lines(culprit.own, row.deciding.event))
+        if lines := row.lines(culprit.own, row.deciding.event):
+            record["culprit"]["lines"] = _lines(lines)
     return record
+
+
+def _functions(
+    row: BenchmarkDiff, functions: Sequence[FunctionDelta], view: View
+) -> list[dict[str, Any]]:
+    entries = [_function(function) for function in functions]
+    with_lines = functions if view.lines else functions[:FUNCTIONS]
+    for entry, function in zip(entries, with_lines, strict=False):
+        if lines := row.lines(function):
+            entry["lines"] = _lines(lines)
+    return entries
 
 
 def _times(row: BenchmarkDiff) -> dict[str, Any] | None:

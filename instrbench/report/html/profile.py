@@ -88,7 +88,9 @@ class Profiles:
 
         sides = row.base_stats, row.head_stats
         culprit = row.culprit if event == row.deciding.event else None
-        first = [culprit.own] if culprit and not culprit.python else []
+        first = [culprit.own] if culprit else []
+        if stacks.has_python_stacks(sides, event):
+            first += python_deltas(*sides)
         blocks = _change_blocks(row, list(dict.fromkeys([*first, *changed])), event, self.texts)
         return {"diff": True, **self._profile(sides, event, table, blocks)}
 
@@ -103,6 +105,9 @@ class Profiles:
 
         def native(side: int, symbol: Symbol) -> Labelled:
             return labels[side][symbol]
+
+        def either(side: int, symbol: Symbol) -> Labelled:
+            return labels[side].get(symbol) or python_label(symbol, sides[side])
 
         views = []
         if stacks.has_python_stacks(sides, event):
@@ -131,7 +136,7 @@ class Profiles:
         return {
             **{key: cells.printable(cells.unit(name)) for key, name in units.items()},
             "views": views,
-            **self._sources(blocks, native),
+            **self._sources(blocks, either),
         }
 
     def _number(self, label: str, name: Symbol) -> int:
@@ -215,12 +220,13 @@ def _numbers(file: FileCosts) -> set[int]:
 def _result_blocks(
     stats: CallgrindStats, event: str, texts: Numbered[str]
 ) -> Iterator[_SourceBlock]:
-    select, functions = stats.costs.selector(event), stats.costs.functions
-
     def order(symbol: Symbol) -> tuple[bool, int]:
-        return symbol.file not in stats.source_text, -select(functions[symbol].self)
+        costs = stats.costs_with(symbol)
+        own = costs.selector(event)(costs.functions[symbol].self)
+        return symbol.file not in stats.source_text, -own
 
-    for symbol in sorted(stats.costs.lines, key=order):
+    tree = stats.call_tree if stacks.has_python_stacks([stats], event) else None
+    for symbol in sorted([*stats.costs.lines, *(tree.costs.lines if tree else ())], key=order):
         files = costs_by_file(stats, [symbol], event)
         for name, file in sorted(files.items(), key=lambda item: -item[1].costs.total()):
             if any(file.costs.keys()) and file.costs.total():
@@ -236,9 +242,9 @@ def _change_blocks(
 ) -> Iterator[_SourceBlock]:
     """Blocks of the changed lines, shown among the head's lines whose cost did not change."""
     assert row.base_stats is not None and row.head_stats is not None
-    with_lines = {*row.base_stats.costs.lines, *row.head_stats.costs.lines}
     for function in functions:
-        if with_lines.isdisjoint(function.base_symbols + function.head_symbols):
+        sides = (row.base_stats, function.base_symbols), (row.head_stats, function.head_symbols)
+        if not any(name in side.costs_with(name).lines for side, names in sides for name in names):
             continue
         changes: dict[str, list[LineDelta]] = defaultdict(list)
         for line in row.lines(function, event):

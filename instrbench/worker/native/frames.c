@@ -18,7 +18,7 @@
 PyAPI_FUNC(PyObject *) _PyEval_EvalFrameDefault(PyThreadState *, struct _PyInterpreterFrame *, int);
 PyAPI_FUNC(void) _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState *, _PyFrameEvalFunction);
 
-enum { MOST_EDGES = 1 << 16, SLOTS = 2 * MOST_EDGES, STUB_SIZE = 16, NO_CONTEXT = -1 };
+enum { SLOTS = 2 * MOST_EDGES };
 
 /* A stub calls its fourth argument with the first three. */
 #if defined(__x86_64__)
@@ -39,7 +39,7 @@ static const uint32_t STUB[STUB_SIZE / 4] = {
 #else
 #error "instrbench counts on x86-64 and aarch64 only"
 #endif
-typedef PyObject *(*stub_function)(void *, void *, intptr_t, void *);
+typedef PyObject *(*stub_function)(void *, void *, intptr_t, void *, void *);
 
 /* A context is named by the index of the edge that first led to it. Edge 0 is the statement. */
 static struct edge {
@@ -49,30 +49,41 @@ static struct edge {
 static int slots[SLOTS]; /* A hash table of edges, by (from, code); 0 is free. */
 static int edge_count = 1, overflowed;
 static char *stubs;
-static __thread __attribute__((tls_model("initial-exec"))) int current = NO_CONTEXT;
+INSTRBENCH_PER_THREAD int instrbench_context = NO_CONTEXT;
+
+char *instrbench_make_stubs(const void *stub, size_t count)
+{
+    size_t size = count * STUB_SIZE;
+    char *code = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (code == MAP_FAILED)
+        return NULL;
+    for (size_t at = 0; at < size; at += STUB_SIZE)
+        memcpy(code + at, stub, STUB_SIZE);
+    __builtin___clear_cache(code, code + size);
+    return mprotect(code, size, PROT_READ | PROT_EXEC) < 0 ? NULL : code;
+}
 
 int instrbench_prepare_frames(void)
 {
     if (stubs)
         return 0;
-    size_t size = (size_t)MOST_EDGES * STUB_SIZE;
-    char *code = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (code != MAP_FAILED) {
-        for (size_t at = 0; at < size; at += STUB_SIZE)
-            memcpy(code + at, STUB, STUB_SIZE);
-        __builtin___clear_cache(code, code + size);
-    }
-    if (code == MAP_FAILED || mprotect(code, size, PROT_READ | PROT_EXEC) < 0) {
+    if (!(stubs = instrbench_make_stubs(STUB, MOST_EDGES))) {
         PyErr_SetFromErrno(PyExc_OSError);
         return -1;
     }
-    stubs = code;
+    instrbench_prepare_lines((void *)_PyEval_EvalFrameDefault);
     return 0;
+}
+
+PyCodeObject *instrbench_current_code(void)
+{
+    return instrbench_context > 0 ? (PyCodeObject *)edges[instrbench_context].code : NULL;
 }
 
 /* The edge from the current context into `code`, or 0 when there is no room for another. */
 static int find_edge(PyObject *code)
 {
+    int current = instrbench_context;
     uint64_t key = ((uintptr_t)code >> 4) + ((uint64_t)(current + 1) << 40);
     size_t slot = (key * 0x9E3779B97F4A7C15ull >> 40) % SLOTS;
     for (int index; (index = slots[slot]); slot = (slot + 1) % SLOTS)
@@ -89,12 +100,17 @@ static int find_edge(PyObject *code)
     return slots[slot] = edge_count++;
 }
 
-static inline PyObject *through(int edge, void *first, void *second, intptr_t third, void *target)
+/* Calls `target` in `context`, through `stub`, and through the calling line's if there is one. */
+static inline PyObject *through(char *stub, int context, void *first, void *second, intptr_t third,
+                                void *target)
 {
-    int caller = current;
-    current = edges[edge].to;
-    PyObject *result = ((stub_function)(stubs + edge * STUB_SIZE))(first, second, third, target);
-    current = caller;
+    int caller = instrbench_context, line = instrbench_line;
+    char *outer = line >= MOST_EDGES ? instrbench_line_stubs + line * STUB_SIZE : stub;
+    instrbench_context = context;
+    instrbench_line = 0;
+    PyObject *result = ((stub_function)outer)(first, second, third, target, stub);
+    instrbench_context = caller;
+    instrbench_line = line;
     return result;
 }
 
@@ -104,23 +120,25 @@ static PyObject *instrbench_frame_hook(PyThreadState *thread, struct _PyInterpre
     PyObject *code = PyUnstable_InterpreterFrame_GetCode(frame);
     int edge = find_edge(code);
     Py_DECREF(code);
-    if (!edge)
-        return _PyEval_EvalFrameDefault(thread, frame, throwing);
-    return through(edge, thread, frame, throwing, (void *)_PyEval_EvalFrameDefault);
+    void *evaluate = (void *)_PyEval_EvalFrameDefault;
+    return through(edge ? stubs + edge * STUB_SIZE : evaluate,
+                   edge ? edges[edge].to : instrbench_context, thread, frame, throwing, evaluate);
 }
 
 void instrbench_hook_frames(int on)
 {
     _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(),
                                          on ? instrbench_frame_hook : _PyEval_EvalFrameDefault);
+    instrbench_hook_lines(on);
 }
 
 intptr_t instrbench_call_with_frames(intptr_t (*function)(void *), void *argument)
 {
-    return (intptr_t)through(0, argument, NULL, 0, (void *)function);
+    return (intptr_t)through(stubs, 0, argument, NULL, 0, (void *)function);
 }
 
-/* Returns ([(stub's address, from, to, code or None), ...], whether edges were left out). */
+/* Returns ([(stub's address, from, to, code or None), ...], whether edges were left out, the
+ * stubs of lines). */
 PyObject *instrbench_frame_edges(PyObject *module, PyObject *unused)
 {
     PyObject *list = PyList_New(edge_count);
@@ -132,5 +150,7 @@ PyObject *instrbench_frame_edges(PyObject *module, PyObject *unused)
         else
             Py_CLEAR(list);
     }
-    return list ? Py_BuildValue("(NO)", list, overflowed ? Py_True : Py_False) : NULL;
+    return list ? Py_BuildValue("(NON)", list, overflowed ? Py_True : Py_False,
+                                instrbench_line_rows(edge_count))
+                : NULL;
 }

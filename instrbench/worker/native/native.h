@@ -26,9 +26,21 @@ PyObject *instrbench_forget_type_version(PyObject *module, PyObject *type);
 PyObject *instrbench_round_type_versions(PyObject *module, PyObject *unused);
 
 /* frames.c */
+enum { MOST_EDGES = 1 << 16, STUB_SIZE = 16, NO_CONTEXT = -1 };
+#define INSTRBENCH_PER_THREAD __thread __attribute__((tls_model("initial-exec")))
+extern INSTRBENCH_PER_THREAD int instrbench_context;
+char *instrbench_make_stubs(const void *stub, size_t count);
+PyCodeObject *instrbench_current_code(void);
 int instrbench_prepare_frames(void);
 intptr_t instrbench_call_with_frames(intptr_t (*function)(void *), void *argument);
 void instrbench_hook_frames(int on);
 PyObject *instrbench_frame_edges(PyObject *module, PyObject *unused);
+
+/* lines.c */
+extern INSTRBENCH_PER_THREAD int instrbench_line; /* Under MOST_EDGES, no line is known. */
+extern char *instrbench_line_stubs;
+void instrbench_prepare_lines(void *interpreter);
+void instrbench_hook_lines(int on);
+PyObject *instrbench_line_rows(int contexts);
 
 #endif

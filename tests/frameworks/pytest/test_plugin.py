@@ -1,6 +1,7 @@
 """The fixture and its flags, as a user meets them."""
 
 import os
+import platform
 import re
 import shutil
 import sys
@@ -123,6 +124,8 @@ def test_a_baseline_is_small_and_holds_nothing_of_its_checkout(shop):
 def test_a_regression_fails_by_its_python_function_and_leaves_the_baseline(shop):
     assert shop.second.outcomes == {"failed": 2, "deselected": 7}
     assert re.search(r"by Python function\nE +\+[\d,]+ +add_tax +shop.py", shop.second.stdout)
+    edited = re.search(r"Lines of add_tax\nE +\+[\d,]+ +shop.py:\d+ +edited ", shop.second.stdout)
+    assert edited or platform.machine() != "x86_64"
     assert "fixture.py" not in shop.second.stdout
     assert shop.baselines() == shop.written
 
