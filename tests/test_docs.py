@@ -1,12 +1,13 @@
 """The docs' examples run, their screens are today's, and their links lead somewhere.
 
 A comment on the line before a fenced block says what to do with it, in a scratch folder that starts
-with copies of examples/ and artifacts/:
+with copies of examples/ and artifacts/, if the page names those:
 
     <!-- file: NAME -->            write it to NAME
     <!-- run -->                   run it: as Python, or the `$ ` commands of a console block
     <!-- run: exact, exit 3 -->    and expect the output shown, or this status of the last command
     <!-- run: excerpt -->          and expect the lines shown, in this order, among the output
+    <!-- run: excerpt, any figures -->   the same, but for numbers that depend on the machine
 """
 
 import ast
@@ -22,6 +23,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from git_projects import GIT_VARIABLES
 from support import ROOT, without_plugins
 
 import instrbench
@@ -40,6 +42,7 @@ NEEDS = {
 def run(command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    env |= GIT_VARIABLES
     return subprocess.run(
         command,
         cwd=folder,
@@ -60,8 +63,11 @@ def run_console(text, options, folder):
     if "exact" in options:
         assert done.stdout.strip() == command.sub("", text).strip()
     if "excerpt" in options:
-        printed = iter(done.stdout.splitlines())
-        for line in command.sub("", text).splitlines():
+        shown, output = command.sub("", text), done.stdout
+        if "any figures" in options:
+            shown, output = (re.sub(r" *[-+]?\d[\d,.]* *| +", " ", t) for each in (shown, output))
+        printed = iter(output.splitlines())
+        for line in shown.splitlines():
             assert line in printed, f"{line}\n{done.stdout}"
 
 
@@ -79,7 +85,8 @@ def test_examples(page, tmp_path):
     if not NEEDS.get(page.name, lambda: True)() and not os.environ.get("CI"):
         pytest.skip(f"{page.name} needs a tool that is not installed")
     for name in ("examples", "artifacts"):
-        shutil.copytree(ROOT / name, tmp_path / name)
+        if f"{name}/" in page.read_text():
+            shutil.copytree(ROOT / name, tmp_path / name)
     blocks = BLOCK.findall(page.read_text())
     assert len(blocks) == len(re.findall(r"(?m)^<!-- (?:run|file)", page.read_text()))
     for action, options, language, text in blocks:
