@@ -32,10 +32,11 @@ from instrbench.settings import Settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^<!-- (file|run):? ?(.*?) ?-->\n```(\w*)\n(.*?)^```$", re.M | re.S)
+FIGURE = re.compile(r" *[-+]?\d[\d,.]* *| +")  # +1,234.5, or the padding of a column
 QUICK_PYTEST = {"PYTEST_ADDOPTS": without_plugins()}
 NEEDS = {
     "torch-compile.md": lambda: find_spec("torch"),
-    "rust.md": lambda: subprocess.getstatusoutput("rustc --version")[0] == 0,
+    "benchmarks.md": lambda: subprocess.getstatusoutput("rustc --version")[0] == 0,
 }
 
 
@@ -65,7 +66,7 @@ def run_console(text, options, folder):
     if "excerpt" in options:
         shown, output = command.sub("", text), done.stdout
         if "any figures" in options:
-            shown, output = (re.sub(r" *[-+]?\d[\d,.]* *| +", " ", t) for each in (shown, output))
+            shown, output = FIGURE.sub(" ", shown), FIGURE.sub(" ", output)
         printed = iter(output.splitlines())
         for line in shown.splitlines():
             assert line in printed, f"{line}\n{done.stdout}"
