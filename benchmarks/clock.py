@@ -121,7 +121,7 @@ def pairs(folder):
     subprocess.run(COMMIT, shell=True, cwd=folder, check=True)
     choose(1)
     done = subprocess.run([*COMPARE, "--format", "json"], cwd=folder, capture_output=True)
-    assert done.returncode == 3, done.stderr + done.stdout
+    assert done.returncode == 3, done.stdout[:2000] or done.stderr
     subprocess.run(
         ["cc", "-O2", "-shared", "-fPIC", "alternatives.c", "-o", "c.so"], cwd=folder, check=True
     )

@@ -30,15 +30,16 @@ _UNSTEADY = WAITS | _names(
     """brk mmap munmap mremap mprotect madvise rt_sigprocmask clock_gettime clock_getres
     gettimeofday time getcpu"""
 )
-# A reader gets what has been written so far, so beside a wait these depend on the scheduler too.
-_READS = _names("read readv recvfrom recvmsg recvmmsg")
+# Beside a wait these depend on the scheduler too: a reader gets what has been written so far, and
+# a pool starts a thread, which asks for its id, only if none is idle.
+_RACING = _names("read readv recvfrom recvmsg recvmmsg clone clone3 gettid syscall")
 _OTHERS = _names(
-    """accept accept4 access alarm bind chdir chmod chown chroot clone clone3 close close_range
+    """accept accept4 access alarm bind chdir chmod chown chroot close close_range
     connect copy_file_range creat dup dup2 dup3 epoll_create epoll_create1 epoll_ctl eventfd2
     execve execveat faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchown fchownat fcntl
     fdatasync fgetxattr flistxattr flock fremovexattr fsetxattr fstat fstatfs fsync ftruncate getcwd
     getdents64 getegid geteuid getgid getgroups getitimer getpeername getpgid getpgrp getpid getppid
-    getpriority getrandom getresgid getresuid getrusage getsid getsockname getsockopt gettid getuid
+    getpriority getrandom getresgid getresuid getrusage getsid getsockname getsockopt getuid
     getxattr inotify_add_watch inotify_init inotify_init1 inotify_rm_watch ioctl kill lchown
     lgetxattr link linkat listen listxattr llistxattr lremovexattr lseek lsetxattr lstat
     memfd_create mincore mkdir mkdirat mknodat mlock mlockall mq_open mq_timedreceive mq_timedsend
@@ -49,12 +50,12 @@ _OTHERS = _names(
     sched_setscheduler semctl semget sendfile sendmmsg sendmsg sendto setgid setitimer setpgid
     setpriority setsid setsockopt setuid setxattr shmat shmctl shmdt shmget shutdown sigaltstack
     signalfd4 socket socketpair splice stat statfs statx symlink symlinkat sync sync_file_range
-    syncfs syscall sysinfo tee tgkill timer_create timer_delete timer_gettime timer_settime
+    syncfs sysinfo tee tgkill timer_create timer_delete timer_gettime timer_settime
     timerfd_create timerfd_gettime timerfd_settime times truncate umask uname unlink unlinkat
     utimensat vfork vmsplice write writev"""
 )
 # The kernel's name for each wrapper. Most have the same.
-_KERNEL_NAMES = {name: name for name in _UNSTEADY | _READS | _OTHERS} | {
+_KERNEL_NAMES = {name: name for name in _UNSTEADY | _RACING | _OTHERS} | {
     "open": "openat",
     "fstatat": "newfstatat",
     "fxstatat": "newfstatat",
@@ -93,8 +94,9 @@ _WRAPPER = re.compile(
 )
 # /usr/lib/libc.so.6      /lib/ld-linux-x86-64.so.2      /lib/libpthread-2.31.so
 _C_LIBRARY = re.compile(r"/(?:libc|libpthread|librt|ld)[-.][^/]*$")
+# Code to climb past, beside functions without a name and our own `getrandom`:
 # write@plt [???]      std::fs::File::sync_all [app]      _M_sync [/usr/lib/libstdc++.so.6]
-_RUNTIME = re.compile(r"@plt |^<?(?:std|core)::|^getrandom |/lib(?:std)?c\+\+")
+_RUNTIME = re.compile(r"@plt |^<?(?:std|core)::|^getrandom |^0x|/lib(?:std)?c\+\+")
 # Who calls syscall() for a futex: std::sys::futex::futex_wait, parking_lot::park, or a stripped one
 _MAY_WAIT = re.compile(r"(?i)futex|park|lock|wait|wake|notify|sync::|thread::|^0x")
 _LONGEST_WRAPPER = 60  # instructions
@@ -150,7 +152,7 @@ def by_name(calls: Iterable[SystemCall]) -> Counter[str]:
 def unsteady(*sides: Iterable[SystemCall]) -> frozenset[str]:
     """The names that the gate leaves out, when it compares results with these calls."""
     waits = any(call.name in WAITS for side in sides for call in side)
-    return _UNSTEADY | _READS if waits else _UNSTEADY
+    return _UNSTEADY | _RACING if waits else _UNSTEADY
 
 
 def per_run(total: int, runs: int) -> float:

@@ -27,9 +27,10 @@ def calling(number=1, **counts):
         (calling(10), calling(10, write=30), "syscalls=3", "unchanged"),
         (calling(10), calling(10, write=31), "syscalls=3", "regressed"),
         (calling(), calling(brk=2, mmap=1, futex=9, clock_gettime=4, poll=1), None, "unchanged"),
-        # Where either side waits, neither side's reads count.
+        # Where either side waits, neither side's reads or new threads count.
         (calling(read=2, wait4=1), calling(read=5, wait4=1), None, "unchanged"),
         (calling(read=5, poll=1), calling(read=5), None, "unchanged"),
+        (calling(clone=1, futex=4), calling(clone=2, futex=4), None, "unchanged"),
         (calling(write=2, wait4=1), calling(write=5, wait4=1), None, "regressed"),
         # An old baseline has none.
         (make_stats(1000), calling(write=50), None, "unchanged"),
