@@ -42,6 +42,7 @@ _CLOCK_READ = (
 @dataclass(frozen=True)
 class Catch2(Harness):
     place: int = 0  # among the benchmarks of its test case
+    others: int = 0  # the number of the other benchmarks in it
     problem: str = ""  # that the test case had when it was listed
 
     signs = (b"17BenchmarkFunction5modelIZ",)  # of a lambda, which each BENCHMARK has
@@ -65,6 +66,14 @@ class Catch2(Harness):
 
     def survey(self) -> Script:
         return replace(self.script(WINDOWS[-1]), growth=2)
+
+    def rehearsal(self, window: int) -> tuple[Script, int] | None:
+        """One iteration was tried when it was listed, but a later one may read the clock."""
+        if window == 1:
+            return None
+        script = replace(self.script(window), stops=False)
+        loops = len(script.loops) + 1 + 2 * (self.others - self.place)  # Its sample is one more.
+        return script, 2 * loops
 
 
 def _list(listing: Listing) -> list[Harness]:
@@ -95,7 +104,7 @@ def _benchmarks(listing: Listing, case: str) -> Iterator[Harness]:
     if problem and not names:
         listing.search.announce(f"The test case {case!r} fails before it has run a benchmark.")
     for place, name in enumerate(names):
-        yield Catch2(listing.binary, name, arguments, place, problem)
+        yield Catch2(listing.binary, name, arguments, place, len(names) - 1, problem)
 
 
 def _names(case: str, report: str) -> list[str]:

@@ -67,7 +67,7 @@ class Played:
     cpu: int  # the counted loop's nanoseconds, in a native run
     wall: int
     blocks: Sequence[int]  # of each loop, under Valgrind. It is 0 for one that was not run.
-    loop_readings: Sequence[int]
+    sites: Sequence[int]  # at how many places in the code each loop read the clock
 
 
 @dataclass(frozen=True, eq=False)  # A binary that is listed again may have been built again.

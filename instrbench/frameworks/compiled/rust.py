@@ -96,7 +96,7 @@ class Criterion(RustHarness):
         return script if self.place is None else None
 
     def review(self, played: Played) -> None:
-        readings, expected = played.loop_readings[played.script.first], 4
+        readings, expected = max(played.sites[played.script.first :]), 4
         if not played.marked and readings > expected:
             raise clock_was_read(
                 readings,

@@ -34,7 +34,7 @@ static int (*true_clock)(clockid_t, struct timespec *);
 
 enum role { OTHER, START, PAUSE, END, EITHER, AROUND, IGNORED };
 enum { NEAR_WORDS = 128, NEAR_FRAMES = 3, MOST_FRAMES = 48, MOST_ARGUMENTS = 256 };
-enum { UNTIMED_SHARE = 50, MOST_WAITS = 80 };
+enum { UNTIMED_SHARE = 50, MOST_WAITS = 80, MOST_SITES = 16 };
 
 /* A file that this process shares with instrbench. The arguments follow the loops. */
 static struct script {
@@ -42,7 +42,7 @@ static struct script {
     int64_t begun, ended, readings, marked, hidden_pause;
     struct instrbench_times times;
     struct loop {
-        int64_t elapsed, skip, blocks, readings;
+        int64_t elapsed, skip, blocks, sites;
     } loops[];
 } *script;
 static const struct instrbench_job *job;
@@ -132,7 +132,7 @@ static void begin_loop(void)
     int64_t number = script->begun++;
     loop = number < script->length && !survey_is_over ? &script->loops[number] : &beyond;
     in_loop = 1;
-    finished_threads = paused_blocks = 0;
+    finished_threads = paused_blocks = loop->sites = 0;
     loop_began = instrbench_read_clock(CLOCK_MONOTONIC);
     waits_before = waits_so_far();
 }
@@ -229,14 +229,24 @@ static enum role role_inside_iter(struct reader reader)
         if (in_loop)
             end_loop();
         begin_loop();
-        loop->readings = 0;
     }
     latest = reader.site;
     if (reader.site == closing)
         return END;
-    if (!loop->readings)
+    if (!loop->sites)
         return AROUND;
     return script->marked || !in_loop ? OTHER : running ? PAUSE : EITHER;
+}
+
+/* A framework reads the clock at a few places in a loop. Any further place is the benchmark's own. */
+static void note_site(uintptr_t site)
+{
+    static uintptr_t seen[MOST_SITES];
+    for (int i = 0; i < loop->sites; i++)
+        if (seen[i] == site)
+            return;
+    if (loop->sites < MOST_SITES)
+        seen[loop->sites++] = site;
 }
 
 /* Acts on a reading. Returns its role, which is OTHER if it is to get the true time. */
@@ -265,7 +275,7 @@ static enum role take(struct reader reader)
     } else if (running) {
         stop_stretch("statement");
     }
-    loop->readings++;
+    note_site(reader.site);
     if (role == END && in_loop && !has_finished++ && ++finished_threads == script->threads)
         end_loop();
     return role == END && reader.around ? OTHER : role;
@@ -334,7 +344,7 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
     int64_t answer = role == END ? (survey_is_over ? AGES : loop->elapsed) : 0;
     /* criterion's loop seems to have begun earlier, and ends at the true time. */
     if (role && opening.around)
-        answer = true_time - (loop->readings <= 2 ? loop->elapsed : 0);
+        answer = true_time - (loop->sites <= 2 ? loop->elapsed : 0);
     if (role == OTHER) {
         note_other_reading(clock);
         if (!script->tick || script->begun || clock != CLOCK_MONOTONIC)

@@ -115,6 +115,7 @@ def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     assert "on purpose" in errors.pop("spin/by_libtest:panics")
     assert "read the clock 6 times, where its framework does so 4" in errors.pop("clock")
     assert "Its timed loop cannot be found" in errors.pop("custom without a clock")
+    assert "read the clock 5 times" in errors.pop("custom, with a late reading")
     assert errors == {}
 
 

@@ -21,6 +21,18 @@ fn routines(c: &mut Criterion) {
             start.elapsed()
         })
     });
+    c.bench_function("custom, with a late reading", |b| {
+        b.iter_custom(|iterations| {
+            let start = Instant::now();
+            for i in 0..iterations {
+                spin(700);
+                if i == 50 {
+                    let _ = Instant::now();
+                }
+            }
+            start.elapsed()
+        })
+    });
     c.bench_function("custom without a clock", |b| b.iter_custom(|_| Default::default()));
     c.bench_function("panics", |b| b.iter(|| panic!("on purpose")));
     c.bench_function("reads the clock", |b| {
