@@ -137,7 +137,10 @@ def _sources(binary: Path, _built: float) -> list[Path]:
 
 
 def _namesakes(binary: Path) -> list[Path]:
-    """Without debug information, only the sources' names are known. Take the oldest of each."""
+    """Find tracked files named like the sources of a binary without debug information.
+
+    Only the sources' names are known, so the oldest file of each name is taken.
+    """
     names = set() if is_installed(binary) else source_names(binary)
     try:
         top = Repository.around(binary.parent).top if names else None
