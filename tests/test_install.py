@@ -158,3 +158,11 @@ def test_a_users_editable_installs_and_pth_code_work(from_wheel, tmp_path):
         run(python, *PIP_INSTALL, "-e", place / "flat", "-e", place / "nested", cwd=tmp_path)
         counts.append(int(run(python, "-c", script, cwd=tmp_path)))
     assert counts[0] == counts[1] > 20_000
+
+
+def test_what_runs_inside_valgrind_loads_no_package_but_pytest():
+    modules = "frameworks.pytest.inside.runner", "frameworks.asv.inside", "host.project"
+    imports = "; ".join(f"import instrbench.{name}" for name in modules)
+    new = "{name.partition('.')[0] for name in sys.modules} - old - sys.stdlib_module_names"
+    code = f"import sys, pytest; old = set(sys.modules); {imports}; print(*{new})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "instrbench\n"

@@ -294,3 +294,26 @@ def run_tool(
     except OSError as error:
         return Answer(NOT_STARTED, "", str(error))
     return Answer(done.returncode, os.fsdecode(done.stdout), done.stderr.decode(errors="replace"))
+
+
+class BuildFailed(MeasurementError):
+    """The build command exited with `status`, after it had printed `last_lines`."""
+
+    def __init__(self, command: str, status: int, last_lines: list[str]) -> None:
+        headline = f"The build failed: `{command}` exited with status {status}. Fix it first."
+        super().__init__("\n  ".join([headline, *last_lines]))
+        self.status, self.last_lines = status, last_lines
+
+
+def run_build(command: str, folder: Path, env: Mapping[str, str]) -> None:
+    """Run the project's own build command."""
+    with Guarded(
+        ["/bin/sh", "-c", command],
+        env={**env, "PWD": str(folder)},
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as build:
+        status, printed = build.wait()
+    if status:
+        raise BuildFailed(command, status, printed.splitlines()[-20:])

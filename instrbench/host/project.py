@@ -1,16 +1,11 @@
-"""The user's project: finding its top and its Python files, and running its build command."""
+"""The user's project: finding its top and its Python files. The worker imports this too."""
 
 import os
-import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-
-from instrbench.errors import MeasurementError
-from instrbench.host.processes import Guarded
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "instrbench.toml", "setup.py", "Cargo.toml")
 _NOT_THE_PROJECTS = ("__pycache__", "node_modules", "site-packages")
-_LOG_LINES = 20
 
 
 def project_root(folder: Path) -> Path:
@@ -40,25 +35,3 @@ def python_files(folder: Path, pattern: str = "*.py") -> Iterator[Path]:
             and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
         )
         yield from (Path(parent, name) for name in sorted(files) if Path(name).match(pattern))
-
-
-class BuildFailed(MeasurementError):
-    """The build command exited with `status`, after it had printed `last_lines`."""
-
-    def __init__(self, command: str, status: int, last_lines: list[str]) -> None:
-        headline = f"The build failed: `{command}` exited with status {status}. Fix it first."
-        super().__init__("\n  ".join([headline, *last_lines]))
-        self.status, self.last_lines = status, last_lines
-
-
-def run_build(command: str, folder: Path, env: Mapping[str, str]) -> None:
-    with Guarded(
-        ["/bin/sh", "-c", command],
-        env={**env, "PWD": str(folder)},
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    ) as build:
-        status, printed = build.wait()
-    if status:
-        raise BuildFailed(command, status, printed.splitlines()[-_LOG_LINES:])

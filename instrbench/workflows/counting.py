@@ -13,7 +13,7 @@ from instrbench.frameworks.find import defining_files, find_benchmarks
 from instrbench.frameworks.search import Search
 from instrbench.gate.recount import Recount
 from instrbench.host.files import is_elf, write_atomically
-from instrbench.host.project import run_build
+from instrbench.host.processes import run_build
 from instrbench.host.words import some
 from instrbench.measure import timing
 from instrbench.measure.advice import stale_warnings

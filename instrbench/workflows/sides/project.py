@@ -13,7 +13,8 @@ from instrbench.errors import ReadError, SuiteError, UsageError
 from instrbench.frameworks.find import find_benchmarks, on_disk
 from instrbench.frameworks.search import NoBenchmarkError, Search, SuiteImportError
 from instrbench.host.git import Repository, Revision, git, is_ignored, neutral_environment
-from instrbench.host.project import BuildFailed, project_root, run_build
+from instrbench.host.processes import BuildFailed, run_build
+from instrbench.host.project import project_root
 from instrbench.host.scratch import new_folder
 from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, say_nothing
