@@ -3,10 +3,9 @@
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
-from speed import median, row, scaling
+from speed import median, row
 
 SOURCE = """
 #include <benchmark/benchmark.h>
@@ -40,7 +39,6 @@ def build(folder, size, count):
     subprocess.run(
         ["c++", *flags, "sorting.cc", "-lbenchmark", "-o", "sorting"], cwd=folder, check=True
     )
-    return RUN
 
 
 def against_plain_callgrind(folder, size):
@@ -55,5 +53,4 @@ def against_plain_callgrind(folder, size):
 def measure():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        rows = [against_plain_callgrind(folder, size) for size in (100, 1000, 10_000)]
-        return [*rows, *scaling(folder, "Google Benchmark benchmarks", partial(build, folder, 100))]
+        return [against_plain_callgrind(folder, size) for size in (100, 10_000)]

@@ -141,13 +141,13 @@ static void begin_loop(void)
  * less, and a slow set-up must not keep it from the five loops that Google Benchmark needs. */
 static void review_survey(void)
 {
-    int64_t waited = instrbench_read_clock(CLOCK_MONOTONIC) - loop_began;
+    int64_t waits = waits_so_far() - waits_before; /* Without any, only other load makes it slow. */
+    int64_t waited = waits ? instrbench_read_clock(CLOCK_MONOTONIC) - loop_began : 0;
     int64_t blocks = loop->blocks + paused_blocks / UNTIMED_SHARE;
     int64_t set_up = script->begun - script->first > 4 ? set_up_blocks / UNTIMED_SHARE : 0;
     surveyed_blocks += blocks;
     survey_is_over = surveyed_blocks + set_up + blocks * script->growth > script->budget ||
-                     waited * script->growth > 20 * SECOND ||
-                     (waits_so_far() - waits_before) * script->growth >= MOST_WAITS;
+                     waited * script->growth > 20 * SECOND || waits * script->growth >= MOST_WAITS;
 }
 
 static void end_loop(void)
