@@ -32,12 +32,12 @@ def decide(monkeypatch):
         assert set(head.copy.tree.rglob("*")) <= before  # The count finds what the base's will.
         raise Decided({each.name for each in chosen} - untouched)
 
-    def run(repo, edits, *flags):
+    def run(repo, edits, *flags, base="HEAD"):
         repo.write({name: text for name, text in edits.items() if text is not None})
         for name in (name for name, text in edits.items() if text is None):
             (repo.top / name).unlink()
         with pytest.raises(Decided) as decided:
-            print(run_here(repo.top, "compare", "HEAD", *flags, **GIT_VARIABLES))
+            print(run_here(repo.top, "compare", base, *flags, **GIT_VARIABLES))
         repo.git("reset", "-q", "--hard")
         repo.git("clean", "-qfd")
         return decided.value.args[0]
@@ -143,7 +143,7 @@ TRAPS = {
         SLOWER,
     ),
     "second_call": (importing_at(2), {"late_2.py": FUNCTION}, SLOWER),
-    "last_surveyed_call": (importing_at(1011), {"late_1011.py": FUNCTION}, SLOWER),
+    "last_surveyed_call": (importing_at(1001), {"late_1001.py": FUNCTION}, SLOWER),
     "exec_of_source": (calling("exec(open('run.py').read())"), {"run.py": FUNCTION}, SLOWER),
     "getsource": (
         calling("inspect.getsource(read)", "import read"),
@@ -245,7 +245,11 @@ def test_what_asvs_setup_cache_reads_reaches_all_that_share_it(tmp_path, decide)
     """
     files = {"asv.conf.json": "{}", "benchmarks/__init__.py": "", "benchmarks/text.py": suite}
     repo = suite_of(tmp_path, files | {"edited.txt": "a", "steady.txt": "a"})
-    assert decide(repo, {"edited.txt": "b"}) == {"text.Edited.time_a", "text.Edited.time_b"}
+    repo.commit({"edited.txt": "b"})
+    assert decide(repo, {}, base="HEAD~") == {"text.Edited.time_a", "text.Edited.time_b"}
+    repo.commit({"benchmarks/__init__.py": "import os\nCOMMIT = os.environ['ASV_COMMIT']"})
+    repo.commit(DOCS)
+    assert decide(repo, {}, "-k", "time_c", base="HEAD~") == {"text.Steady.time_c"}
 
 
 def test_binaries_are_compared_by_what_is_loaded_and_what_they_read(tmp_path, decide):

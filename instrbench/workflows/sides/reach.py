@@ -14,13 +14,14 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from instrbench.errors import InstrbenchError
 from instrbench.gate.result import Diff, Verdict
 from instrbench.host.files import is_elf
+from instrbench.host.git import checked_out, neutral_environment
 from instrbench.host.processes import run_tool
 from instrbench.host.scratch import cache_folder, scratch_folder, temporary_folder
 from instrbench.host.tracing import Footprint
@@ -138,12 +139,9 @@ class _Sides:
 
     def start_alike(self, old: Benchmark[Any] | None, new: Benchmark[Any]) -> bool:
         """Whether instrbench itself gives both the same code, arguments, variables and paths."""
-        tops = "|".join(map(re.escape, (self.base.top, self.head.top)))
-        # Either side's tree, or /tmp/instrbench-x1y2z3w4/a1b2c3d4
-        folders = re.compile(rf"{tops}|{re.escape(str(scratch_folder()))}/\w+")
         parts = [name for name in vars(new) if name not in ("target", "settings")]
         return old is not None and all(
-            _plain(getattr(old, name), folders) == _plain(getattr(new, name), folders)
+            _plain(getattr(old, name), self._labels) == _plain(getattr(new, name), self._labels)
             for name in parts
         )
 
@@ -167,6 +165,17 @@ class _Sides:
                 if run_tool("objcopy", *unloaded, file, folder / side).status:
                     return False
             return self._have_same_bytes(folder / "old", folder / "new")
+
+    @cached_property
+    def _labels(self) -> re.Pattern[str]:
+        """What only names a side: its tree, or a folder such as /tmp/instrbench-x1y2/a1b2."""
+        names = [self.base.top, self.head.top]
+        # asv's benchmarks are told the commit, which matters only to a project that asks for it.
+        search = "git", "-C", self.head.top, "grep", "-q", "--untracked", "ASV_COMMIT"
+        if run_tool(*search, env=neutral_environment()).status == 1:
+            names += filter(None, [checked_out(Path(top))[0] for top in names])
+        scratch = re.escape(str(scratch_folder()))
+        return re.compile("|".join([*map(re.escape, names), rf"{scratch}/\w+"]))
 
     def _compare(self, name: str, is_only_loaded: bool) -> bool:
         old, new = self.base.entries.get(name), self.head.entries.get(name)
@@ -328,14 +337,14 @@ def _running_own_code(
     return frozenset()
 
 
-def _plain(value: Any, folders: re.Pattern[str]) -> object:
-    """A value that is equal on both sides where only the names of these `folders` differ."""
+def _plain(value: Any, labels: re.Pattern[str]) -> object:
+    """A value that is equal on both sides where only these `labels` differ."""
     if is_dataclass(value):
         value = [getattr(value, each.name) for each in fields(value) if each.compare]
     if isinstance(value, Mapping):
         value = list(value.items())
     if isinstance(value, list | tuple):
-        return [_plain(each, folders) for each in value]
+        return [_plain(each, labels) for each in value]
     if isinstance(value, str | bytes | Path):
-        return folders.sub("\0", os.fsdecode(value))
+        return labels.sub("\0", os.fsdecode(value))
     return None if type(value) is object else value  # A bare object only stands for one run.
