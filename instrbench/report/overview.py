@@ -152,7 +152,7 @@ def environment(artifact: Artifact) -> str:
         *sorted({f"Valgrind {e.valgrind}" for e in used if e.valgrind}),
         *sorted({e.architecture for e in used if e.architecture}),
     ]
-    return ", ".join(tools) or "unknown environment"
+    return ", ".join(tools) or ("unknown environment" if artifact else "nothing counted")
 
 
 def describe(artifact: Artifact) -> tuple[str, str, str]:

@@ -96,7 +96,7 @@ def test_python_functions_are_counted_for_what_changed(tmp_path):
     # An editable install of another checkout, as in a linked worktree.
     path = {"PYTHONPATH": str(other.top / "src")}
     page = tmp_path / "page.html"
-    rows = repo.rows("compare", "HEAD", "--also", f"html={page}", status=3, **path)
+    rows = repo.rows("compare", "HEAD", "--count-all", "--also", f"html={page}", status=3, **path)
     assert rows["work"]["python_functions"][0]["function"] == "work"
     assert (rows["same"]["delta"], rows["same"]["notes"]) == (0, [])
     assert "FAILED: 1 regressed" in page.read_text()

@@ -369,7 +369,8 @@ def test_every_report_shows_an_untouched_benchmark_without_figures(tmp_path):
     formats = "json", "html", "markdown", "csv", "junit"
     done = compare(repo, *(f"--also={each}={tmp_path / each}" for each in formats))
     assert done.returncode == 0, done
-    assert done.stdout.split("\n\n")[1:] == [
+    assert done.stdout.split("\n\n") == [
+        "base  HEAD          nothing counted\nhead  working tree  nothing counted",
         "2 out of the change's reach, and not counted (--all lists them)",
         "note: Changed, but run by no benchmark: work (lib.py).",
         "PASSED: 2 untouched\n",
