@@ -158,3 +158,10 @@ def test_what_the_benchmarks_and_examples_import_from_the_package_exists():
         if not hasattr(import_module(node.module), alias.name)
     ]
     assert files and missing == []
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/]+(?:/|\.py|\.[ch]))`", (ROOT / "docs/architecture.md").read_text())
+    tops = ROOT / "instrbench", ROOT / "tests", ROOT / "action"
+    known = [f"{path}{'/' * path.is_dir()}" for top in tops for path in (top, *top.rglob("*"))]
+    assert named and [n for n in named if not any(k.endswith(f"/{n}") for k in known)] == []
