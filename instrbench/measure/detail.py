@@ -78,21 +78,28 @@ def by_file(costs: Costs) -> Costs:
 
 
 def in_own_files(costs: Costs) -> Costs:
-    """Move the user's functions out of system headers, to the files that they are written in.
+    """Move the user's functions out of headers, to the files that they are written in.
 
     Callgrind gives a function the file of the first instruction that it meets, which may have been
     inlined from anywhere.
     """
 
     def own_file(name: Symbol) -> str | None:
-        if not _FOREIGN_FILE.match(name.file) or _STANDARD.match(name.function):
+        if (
+            not name.file.startswith("/")
+            or name.file.endswith((".c", ".cc", ".cpp"))
+            or _STANDARD.match(name.function)
+        ):
             return None
-        if not (leaf := _LEAF.search(name.function)):
+        files = {line.file for line in costs.lines.get(name, ())} - {name.file}
+        if not files or not (leaf := _LEAF.search(name.function)):
             return None
-        written = re.compile(rf"\b{leaf[1]}\b")
-        files = sorted({line.file for line in costs.lines.get(name, ())})
-        own = (file for file in files if os.path.isabs(file) and not _FOREIGN_FILE.match(file))
-        return next((file for file in own if any(map(written.search, _source(file)))), None)
+        written = re.compile(rf"\b{leaf[1]}\s*[(<]")
+        own = (
+            f for f in (name.file, *sorted(files)) if f[:1] == "/" and not _FOREIGN_FILE.match(f)
+        )
+        found = next((file for file in own if written.search("\n".join(_source(file)))), None)
+        return None if found == name.file else found
 
     moved = {name: name._replace(file=file) for name in costs.functions if (file := own_file(name))}
     return costs.renamed(lambda name: moved.get(name, name)) if moved else costs

@@ -113,7 +113,7 @@ def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     assert "bad input" in artifact["skipped_inside"].error
     assert "two benchmarks of this name" in artifact["twice/1"].error
     assert "left its timed loop early" in artifact["exits"].error
-    assert "another process cannot be counted: cat" in artifact["server/0/iterations:2"].error
+    assert "another process cannot be counted: `cat`" in artifact["server/0/iterations:2"].error
     assert "Loading the data" not in artifact
 
 
