@@ -58,7 +58,10 @@ def may_be_layout(base: CallgrindStats, head: CallgrindStats) -> bool:
         return False
     low, high = bounds(base.time.samples, head.time.samples)
     is_same_work = 100 * abs(head.costs.total - base.costs.total) <= base.costs.total
-    return is_same_work and low <= LAYOUT_FACTOR and high >= 1 / LAYOUT_FACTOR
+    # One noisy pair must not excuse what the sides' best times show to be far more.
+    best = min(head.time.samples) / min(base.time.samples)
+    is_far = max(best, 1 / best) > 1.25 * LAYOUT_FACTOR
+    return is_same_work and low <= LAYOUT_FACTOR and high >= 1 / LAYOUT_FACTOR and not is_far
 
 
 def default_limit(base: int, head: int) -> Limit:

@@ -85,6 +85,11 @@ def test_the_same_work_with_no_cause_may_only_have_moved(total, seconds, limit, 
     assert is_noted == (verdict == "unchanged" and seconds > 1)
 
 
+def test_one_noisy_pair_does_not_make_a_large_factor_one_of_layout():
+    head = make_stats(1000, time=taking(3.7, is_unexplained=True))
+    assert decision(timed(1000, [1, 2, 1, 1]), head) == ("regressed", "time")
+
+
 @pytest.mark.parametrize("base", [None, taking(1, ""), taking(1, "another")])
 @pytest.mark.parametrize("limit", [None, "time=10%"])
 def test_only_times_that_were_taken_in_turns_decide(base, limit):
