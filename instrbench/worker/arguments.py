@@ -59,7 +59,7 @@ def with_fresh_arguments(
 
     def prepare_with_arguments() -> job.Call:
         nonlocal runs, noted
-        runs += 1
+        runs += runs < 3  # As in job.py, it stays small.
         if noted and runs == 2:
             has_changed, problems = noted.keep_changed(), noted.problems()
             # Looking at an object's attributes has made them more expensive to read.

@@ -255,7 +255,7 @@ def _preparer(
 
     def prepare() -> Call:
         nonlocal runs, captures
-        runs += 1
+        runs += runs < 3  # An int over 256 is allocated, and would make later runs weigh more.
         if runs == 1 and not has_setup and job["first_run"] and hasattr(stmt, "cache_info"):
             warnings.append(_MEMOISED)
         if captures and runs == 2:

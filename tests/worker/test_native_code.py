@@ -13,7 +13,8 @@ from support import ROOT
 
 WORKER = ROOT / "instrbench/worker"
 INCLUDES = [f"-I{WORKER}/include", f"-I{WORKER}/harness", f"-I{sysconfig.get_path('include')}"]
-EXTENSION = [*WORKER.glob("native/*.c"), WORKER / "harness/server.c", WORKER / "harness/region.c"]
+SHARED = [WORKER / f"harness/{name}.c" for name in ("server", "region", "survey")]
+EXTENSION = [*WORKER.glob("native/*.c"), *SHARED]
 SANITIZE = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 EXERCISE = """
@@ -57,7 +58,7 @@ def serve(command, folder, env=None):
     (folder / "00000001").mkdir()
     for name in ("events", "stderr"):
         (folder / "00000001" / name).touch()
-    request = struct.pack("8q", 1, 2, 1, 1, 0, 1, 1, 0)
+    request = struct.pack("11q", 1, 2, 1, 1, 0, 0, 1, 1, 0, 0, 0)  # jobs.h's instrbench_job
     env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0:hard_rss_limit_mb=4096"} | (env or {})
     # AddressSanitizer reserves terabytes that it never touches, so it gets a cap of its own.
     _, hard = resource.getrlimit(resource.RLIMIT_DATA)
@@ -74,7 +75,8 @@ def serve(command, folder, env=None):
 
 
 def test_the_extension_is_clean_under_the_sanitizers(tmp_path):
-    build = ["gcc", *SANITIZE, "-shared", "-fPIC", *INCLUDES, *EXTENSION, "-o", "_native.so"]
+    library = "-shared", "-fPIC", "-fvisibility=hidden"
+    build = ["gcc", *SANITIZE, *library, *INCLUDES, *EXTENSION, "-o", "_native.so"]
     subprocess.run(build, cwd=tmp_path, check=True)
     runtime = subprocess.getoutput("gcc -print-file-name=libasan.so")
     command = [sys.executable, "-c", EXERCISE, tmp_path]

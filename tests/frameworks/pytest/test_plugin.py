@@ -112,6 +112,7 @@ def test_counting_callables(shop):
     assert not re.search(r"instrbench/\S+\.py", said)
     saved = Artifact.load(shop.root / "run.json")
     assert "no luck" in saved["test_it.py::TestCounting::test_crash"].error
+    assert saved["test_it.py::test_load"].number_per_run == 1  # Its calls are all alike.
 
 
 def test_a_baseline_is_small_and_holds_nothing_of_its_checkout(shop):
