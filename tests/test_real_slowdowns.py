@@ -1,6 +1,7 @@
 """Slowdowns planted in copies of two packages that instrbench depends on, found as a user would."""
 
 import ast
+import platform
 import shutil
 import subprocess
 import sysconfig
@@ -85,3 +86,11 @@ def test_a_slower_c_function_comes_first_and_so_do_its_edited_lines(project):
 def test_a_slower_python_function_comes_first(project):
     first, *_ = rows_under("Where", screen_of("table", project))
     assert first[1:3] == ["_column_type", "tabulate/__init__.py"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Python's lines need x86-64")
+def test_so_does_its_new_line_though_every_line_has_moved(project):
+    slip = PYTHON_EDIT.partition("; ")[2]
+    lines = [line.strip() for line in (project / "tabulate/__init__.py").read_text().splitlines()]
+    first, *_ = rows_under("Lines of _column_type", screen_of("table", project))
+    assert first[1:] == [f"tabulate/__init__.py:{lines.index(slip) + 1}", "added", *slip.split()]

@@ -25,7 +25,7 @@ static struct {
     int units[MOST_UNITS];
     void *handlers[OPCODES];
 } *state;
-static int line_count = MOST_EDGES, unit_count;
+static int line_count = MOST_EDGES;
 static void **table;
 
 #ifdef __x86_64__
@@ -78,7 +78,7 @@ static int find_line(int number)
  * chose where the interpreter keeps it: in the word that points at such an opcode in this code. */
 static int next_line(PyCodeObject *code, const uintptr_t *saved)
 {
-    static int word;
+    static int word, unit_count;
     int **line_at = &state->line_at[instrbench_context];
     if (!*line_at && unit_count + Py_SIZE(code) <= MOST_UNITS) {
         *line_at = state->units + unit_count;
@@ -151,11 +151,12 @@ static int find_table(struct dl_phdr_info *file, size_t size, void *interpreter)
         if (!segment_of(file, at, sizeof operand))
             continue;
         memcpy(&operand, (void *)at, sizeof operand);
-        uintptr_t found = is_table(file, operand) ? (uintptr_t)operand : at + sizeof operand + operand;
-        if (!is_table(file, found))
+        uintptr_t found = operand;
+        if (!is_table(file, found) && !is_table(file, found += at + sizeof operand))
             continue;
-        int access = PROT_READ | PROT_WRITE | (segment_of(file, found, 1)->p_flags & PF_X ? PROT_EXEC : 0);
-        if (!mprotect((void *)(found - found % PAGE), found % PAGE + sizeof state->handlers, access))
+        int as_before = segment_of(file, found, 1)->p_flags & PF_X ? PROT_EXEC : 0;
+        if (!mprotect((void *)(found - found % PAGE), found % PAGE + sizeof state->handlers,
+                      PROT_READ | PROT_WRITE | as_before))
             table = (void **)found;
         break;
     }
