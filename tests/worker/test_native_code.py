@@ -48,7 +48,7 @@ _native.reopen_files()
 _native.watch(bool)
 _native.use_fresh_heap()
 _native.count(lambda: (work, (), {}), dict, None, True, (sys.modules,))
-edges, overflowed = _native.frame_edges()
+edges, overflowed, _ = _native.frame_edges()
 print(len(edges), overflowed)
 """
 
