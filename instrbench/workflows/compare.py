@@ -10,9 +10,11 @@ from instrbench.gate.result import Diff, Verdict
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.words import plural
 from instrbench.workflows.revisions import Revisions
+from instrbench.workflows.sides.checkout import checkout
 from instrbench.workflows.sides.side import Side
 
-_RULES = ("memory", "time", "first_run", "leave_out", "warmup", "strict", "ignore_warnings")
+_SWITCHES = ("memory", "time", "first_run")  # of figures. None is on too.
+_RULES = ("leave_out", "warmup", "strict", "ignore_warnings")
 
 
 def compare(
@@ -31,6 +33,7 @@ def compare(
     named = repository.resolve(base_ref)
     base = _fork(repository, named) if head_ref is None else named
     head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
+    revisions = _with_the_bases_figures(revisions, base, head)
     sides = revisions.count_pair(base, head, revisions.suite_of(head, base), traces=True)
     written, problems = _written_allowances(repository, base, head, description)
     result = allowances.apply(
@@ -40,6 +43,20 @@ def compare(
     if base != named:
         result = result.with_notes(f"The base is {base.name}, where HEAD forked from {named.name}.")
     return result.with_notes(*_history(repository, base, head, result))
+
+
+def _with_the_bases_figures(revisions: Revisions, base: Revision, head: Revision) -> Revisions:
+    """Keep measuring each figure that the change turns off, so that it cannot hide its own cost."""
+    changed = {file.name for file in revisions.repository.changed(base, head)}
+    if changed.isdisjoint({"instrbench.toml", "pyproject.toml"}):
+        return revisions
+    with checkout(revisions.repository, base) as copy:
+        before, now = revisions.project.own_settings(copy), revisions.measuring.settings
+    off = [
+        name for name in _SWITCHES if getattr(now, name) is False and name not in revisions.flags
+    ]
+    kept = {name: getattr(before, name) for name in off if before}
+    return revisions.changing(**kept)
 
 
 def _written_allowances(

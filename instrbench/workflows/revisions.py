@@ -76,7 +76,7 @@ class Revisions:
         """
         untimed, began = self.changing(time=False), time.time()
         with ExitStack() as stack:
-            built = stack.enter_context(self._project.head(head, suite))
+            built = stack.enter_context(self.project.head(head, suite))
             chosen, wanted, shard = self._choose(built)
             older = untimed._base(base, suite, stack, built.settings or self.measuring.settings)
             reach = find_reach(older, built, chosen, self.measuring, began) if traces else Reach()
@@ -96,7 +96,7 @@ class Revisions:
         return replace(self, cache=None).count_pair(base, head, suite)
 
     def count_head(self, head: Revision, suite: Suite) -> Side:
-        with self._project.head(head, suite) as built:
+        with self.project.head(head, suite) as built:
             return self._count_head(built, self.measuring.choose(built.benchmarks), suite).side
 
     def count_two(
@@ -129,13 +129,13 @@ class Revisions:
         return result.with_notes(*notes)
 
     @property
-    def _project(self) -> Project:
+    def project(self) -> Project:
         return Project(self.repository, self.measuring.search(Path.cwd()), self.flags, self.cache)
 
     def _base(
         self, revision: Revision, suite: Suite, stack: ExitStack, heads: Settings | None = None
     ) -> Base:
-        return Base(self._project, revision, suite, self.measuring, self.gate, stack, heads)
+        return Base(self.project, revision, suite, self.measuring, self.gate, stack, heads)
 
     def _choose(self, head: Built) -> tuple[list[Benchmark[Any]], Selection, Shard | None]:
         """The head's benchmarks to count, the names to count in the base, and which part it is."""

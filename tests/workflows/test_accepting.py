@@ -51,6 +51,16 @@ def test_a_change_that_raises_its_own_limit_is_accepted_and_not_unchanged(repo, 
     assert (row["verdict"], row["notes"][0]) == ("accepted", "Its limit was 1% before this change.")
 
 
+def test_a_change_cannot_turn_off_the_figure_that_it_makes_worse(repo):
+    allocating = (
+        "#include <stdlib.h>\nvoid *volatile p; void spin(void) {{ free(p = malloc({})); }}"
+    )
+    base = repo.commit({"kernel.c": allocating.format(100), "instrbench.toml": "memory = true"})
+    repo.commit({"kernel.c": allocating.format(500), "instrbench.toml": "memory = false"})
+    row = repo.rows("compare", base, status=3)["spin"]
+    assert (row["verdict"], row["decided_by"]) == ("regressed", "allocated_bytes")
+
+
 def test_a_malformed_flag_stops_before_anything_is_counted(repo):
     done = repo.run("compare", "main", "--allow", "spin")
     assert (done.returncode, "Counting" in done.err) == (2, False)

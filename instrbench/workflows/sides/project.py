@@ -64,7 +64,7 @@ class Project:
     def head(self, revision: Revision, suite: Suite) -> Iterator[Built]:
         """Check out, build and load the revision whose suite is counted."""
         with self._checkout(revision, "head") as copy:
-            own = self._own_settings(copy)
+            own = self.own_settings(copy)
             asked = pins.read_pins(copy) if suite.pins else {}
             suite.added.lay(copy)
             built, search = self._prepare(copy, own, self.search.settings, is_head=True)
@@ -84,7 +84,7 @@ class Project:
         Given the settings of the head, it also loads the benchmarks that only its own select.
         """
         with self._checkout(revision, "base with the suite" if overlay.names else "base") as copy:
-            own, settings, paths = self._own_settings(copy), self.search.settings, suite.paths
+            own, settings, paths = self.own_settings(copy), self.search.settings, suite.paths
             if own and heads:
                 settings, paths = self._own_scope(own, heads, paths)
             asked = pins.read_pins(copy) if suite.pins else {}
@@ -114,7 +114,7 @@ class Project:
                 restore_crates(copy)
             yield copy
 
-    def _own_settings(self, copy: Checkout) -> Settings | None:
+    def own_settings(self, copy: Checkout) -> Settings | None:
         """A revision's settings, with their paths in the user's tree."""
         users = load_settings(self.search.cwd)
         is_shared = users.file and (not copy.is_users(users.file) or is_ignored(users.file))
