@@ -93,7 +93,7 @@ def _read_call_tree(finished: Finished, full: bool) -> tuple[CallTree, dict[str,
     # Code objects of one name, such as two lambdas in a function, become one context.
     merged: dict[tuple[int, str], list[int]] = {}
     index_of = {-1: -1}
-    by_line: dict[str, Counter[int]] = defaultdict(Counter)
+    by_code: dict[tuple[str, int], list[int]] = defaultdict(list)
     homes: dict[str, str] = {}
     recursive: Counter[tuple[int, int]] = Counter()
     for edge, (address, caller, callee, file, name, first) in enumerate(edges):
@@ -103,8 +103,8 @@ def _read_call_tree(finished: Finished, full: bool) -> tuple[CallTree, dict[str,
             index_of[edge] = entry[0]
             entry[1] += calls[edge]
             entry[2] += max(own[edge], 0)
-            if edge and own[edge] > 0:
-                by_line[function].update(_whole(lines[edge], own[edge], first))
+            if edge:
+                by_code[function, first].append(edge)
                 homes[function] = file
         elif cost := stubs.get(address):
             recursive[index_of[caller], index_of[callee]] += cost.calls
@@ -114,6 +114,11 @@ def _read_call_tree(finished: Finished, full: bool) -> tuple[CallTree, dict[str,
     contexts.append(Context(-1, _GARBAGE, 1, garbage))
     back = tuple((*pair, count) for pair, count in recursive.items())
     tree = _without_idle(CallTree(tuple(contexts), total + garbage, back))
+
+    by_line: dict[str, Counter[int]] = defaultdict(Counter)
+    for (function, first), alike in by_code.items():
+        if whole := sum(max(own[edge], 0) for edge in alike):
+            by_line[function].update(_whole([lines[edge] for edge in alike], whole, first))
 
     # The text of every library function that ran would be most of an artifact.
     folders = tuple(f"{root}/" for root in roots[len(launch.projects) :])
@@ -141,25 +146,30 @@ def _text(path: str, task: TaskSpec) -> dict[int, str]:
 def _read_lines(
     rows: list[tuple[int, int, int, int]], stubs: Mapping[int, CallCost]
 ) -> tuple[Counter[int], dict[int, Counter[int]]]:
-    """By context: what following the lines has cost, and each line's cost without that."""
+    """By context: what following the lines has cost, and each line's cost without that.
+
+    The lines of a function are all under one of its contexts. Line 0 marks an unknown one.
+    """
     tracing: Counter[int] = Counter()
     lines: dict[int, Counter[int]] = defaultdict(Counter)
     for outer, inner, context, number in rows:
         left_out, opcodes = stubs.get(outer, _NO_CALLS), stubs.get(inner, _NO_CALLS)
-        tracing[context] += _DETOUR * opcodes.calls
-        tracing[context] += _OUTER_STUB * left_out.calls if number else left_out.inclusive
+        if not number:
+            tracing[context] = left_out.inclusive + _DETOUR * left_out.calls
         if opcodes.calls:
-            cost = opcodes.inclusive - left_out.inclusive - _DETOUR_IN_LINE * opcodes.calls
-            lines[context][number] = cost
+            called = left_out.inclusive - _OUTER_STUB * left_out.calls
+            lines[context][number] = opcodes.inclusive - _DETOUR_IN_LINE * opcodes.calls - called
     return tracing, lines
 
 
-def _whole(lines: Counter[int], own: int, first: int) -> Mapping[int, int]:
-    """Make a context's lines add up to its cost. Entering it goes to its `first` line."""
-    known = Counter({number: cost for number, cost in lines.items() if number})
+def _whole(parts: list[Counter[int]], own: int, first: int) -> Mapping[int, int]:
+    """Make a function's lines add up to its cost. Entering it goes to its `first` line."""
+    known: Counter[int] = Counter()
+    for lines in parts:
+        known.update({number: cost for number, cost in lines.items() if number})
     if not known or known.total() > own:  # Another frame hook has run frames inside its lines.
         return {0: own}
-    known[0 if 0 in lines else first] += own - known.total()
+    known[0 if any(0 in lines for lines in parts) else first] += own - known.total()
     return known
 
 

@@ -18,8 +18,6 @@
 PyAPI_FUNC(PyObject *) _PyEval_EvalFrameDefault(PyThreadState *, struct _PyInterpreterFrame *, int);
 PyAPI_FUNC(void) _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState *, _PyFrameEvalFunction);
 
-enum { SLOTS = 2 * MOST_EDGES };
-
 /* A stub calls its fourth argument with the first three. */
 #if defined(__x86_64__)
 static const uint8_t STUB[STUB_SIZE] = {

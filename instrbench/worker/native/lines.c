@@ -2,9 +2,9 @@
  *
  * Python's own tracing would turn off the specialised opcodes, and so measure another program.
  * Instead, the table by which the interpreter jumps from one opcode to the next is pointed at a
- * detour. The detour runs each opcode, unchanged, as a call into a stub that stands for its line in
- * the current context. Callgrind ends a call when the stack pointer rises above where it began, so
- * the next detour ends it by raising the pointer for a moment.
+ * detour. The detour runs each opcode, unchanged, as a call into a stub that stands for its line.
+ * Callgrind ends a call when the stack pointer rises above where it began, so the next detour
+ * ends it by raising the pointer for a moment.
  *
  * A line's second stub goes around the Python calls that it makes, and that of a context around the
  * search for the line. measure/python/functions.py subtracts both, and the detour's fixed cost. */
@@ -13,7 +13,7 @@
 #include <link.h>
 #include <sys/mman.h>
 
-enum { OPCODES = 256, MOST_LINES = 1 << 19, MOST_UNITS = 1 << 24, ENTRY_SIZE = 32, LINE_STUB = 12 };
+enum { OPCODES = 256, MOST_LINES = 1 << 17, MOST_UNITS = 1 << 24, ENTRY_SIZE = 32, LINE_STUB = 12 };
 
 INSTRBENCH_PER_THREAD int instrbench_line;
 __attribute__((used)) char *instrbench_line_stubs;
@@ -21,7 +21,12 @@ __attribute__((used)) char *instrbench_line_stubs;
 /* Lines and contexts share the stubs' numbers: the contexts come first, and stand for no line. */
 static struct {
     struct line { int context, number, next; } lines[MOST_LINES];
-    int *line_at[MOST_EDGES]; /* For each context, by unit of its bytecode. 0 is not yet known. */
+    /* A hash table. Contexts share their code's lines: Callgrind slows down with every stub. */
+    struct function {
+        PyCodeObject *code;
+        int context;  /* the first that ran it, where the list of its lines starts */
+        int *line_at; /* by unit of its bytecode; 0 is not yet known */
+    } functions[SLOTS];
     int units[MOST_UNITS];
     void *handlers[OPCODES];
 } *state;
@@ -60,16 +65,31 @@ extern __attribute__((visibility("hidden"))) char instrbench_detours[];
 
 /* The words that a detour has saved: the registers, the opcode, and then the interpreter's stack. */
 enum { SAVED_OPCODE = 19, SAVED_WORDS = 64 };
+enum { NO_NUMBER = -2 };
 
-/* The stub of a line of the current context, or the context's own when there is no room. */
-static int find_line(int number)
+static struct function *find_function(PyCodeObject *code)
 {
-    int context = instrbench_context, line = context;
+    static int unit_count;
+    size_t slot = ((uintptr_t)code * 0x9E3779B97F4A7C15ull >> 40) % SLOTS;
+    while (state->functions[slot].code && state->functions[slot].code != code)
+        slot = (slot + 1) % SLOTS;
+    struct function *found = &state->functions[slot];
+    if (!found->code && unit_count + Py_SIZE(code) <= MOST_UNITS) {
+        *found = (struct function){code, instrbench_context, state->units + unit_count};
+        unit_count += Py_SIZE(code);
+    }
+    return found->code ? found : NULL;
+}
+
+/* The stub of a line, or -1 when there is no room for another. */
+static int find_line(int context, int number)
+{
+    int line = context;
     while ((line = state->lines[line].next))
         if (state->lines[line].number == number)
             return line;
     if (line_count == MOST_LINES)
-        return context;
+        return -1;
     state->lines[line_count] = (struct line){context, number, state->lines[context].next};
     return state->lines[context].next = line_count++;
 }
@@ -78,26 +98,24 @@ static int find_line(int number)
  * chose where the interpreter keeps it: in the word that points at such an opcode in this code. */
 static int next_line(PyCodeObject *code, const uintptr_t *saved)
 {
-    static int word, unit_count;
-    int **line_at = &state->line_at[instrbench_context];
-    if (!*line_at && unit_count + Py_SIZE(code) <= MOST_UNITS) {
-        *line_at = state->units + unit_count;
-        unit_count += Py_SIZE(code);
-    }
-    for (int tries = *line_at ? SAVED_WORDS : 0; tries--; word = (word + 1) % SAVED_WORDS) {
+    static int word;
+    struct function *function = find_function(code);
+    for (int tries = function ? SAVED_WORDS : 0; tries--; word = (word + 1) % SAVED_WORDS) {
         uintptr_t offset = saved[word] - (uintptr_t)code->co_code_adaptive;
         if (offset >= 2 * (uintptr_t)Py_SIZE(code) || offset % 2 ||
             (uint8_t)code->co_code_adaptive[offset] != saved[SAVED_OPCODE])
             continue;
-        int *line = *line_at + offset / 2;
+        int *line = function->line_at + offset / 2;
         if (!*line) {
             int number = PyCode_Addr2Line(code, offset);
-            *line = number > 0 ? find_line(number) : -1;
+            *line = number > 0 ? find_line(function->context, number) : NO_NUMBER;
         }
-        if (*line > 0)
+        if (*line != NO_NUMBER)
             return *line;
         /* What the compiler added belongs to the line before, or to the function's first. */
-        return instrbench_line >= MOST_EDGES ? instrbench_line : find_line(code->co_firstlineno);
+        if (instrbench_line < MOST_EDGES)
+            return find_line(function->context, code->co_firstlineno);
+        break;
     }
     return instrbench_line;
 }

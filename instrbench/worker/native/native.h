@@ -26,7 +26,7 @@ PyObject *instrbench_forget_type_version(PyObject *module, PyObject *type);
 PyObject *instrbench_round_type_versions(PyObject *module, PyObject *unused);
 
 /* frames.c */
-enum { MOST_EDGES = 1 << 16, STUB_SIZE = 16, NO_CONTEXT = -1 };
+enum { MOST_EDGES = 1 << 16, SLOTS = 2 * MOST_EDGES, STUB_SIZE = 16, NO_CONTEXT = -1 };
 #define INSTRBENCH_PER_THREAD __thread __attribute__((tls_model("initial-exec")))
 extern INSTRBENCH_PER_THREAD int instrbench_context;
 char *instrbench_make_stubs(const void *stub, size_t count);
