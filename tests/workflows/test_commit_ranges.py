@@ -48,7 +48,7 @@ def repo(tmp_path, monkeypatch):
         artifact = Artifact(results).replace(results, path=Path(revision.name))
         return Side(artifact, frozenset(counts), None, ())
 
-    def count_pair(revisions, base, head, suite):
+    def count_pair(revisions, base, head, suite, traces=False):
         new = count(revisions, head, suite)
         return count(revisions, base, suite), new
 
