@@ -270,7 +270,7 @@ def test_binaries_are_compared_by_what_is_loaded_and_what_they_read(tmp_path, de
         parses = Timer.command(["../static", "../tool"])
         script = Timer.command(["../script"])
     """
-    build = "cc -g -Wl,--build-id=none $PWD/main.c -o tool"
+    build = "cc -g -fdebug-prefix-map=$PWD=. -Wl,--build-id=none $PWD/main.c -o tool"
     build += " && cc -static main.c -o static && chmod +x script"
     files = {
         "main.c": main,
@@ -354,9 +354,12 @@ def test_what_a_trace_cannot_vouch_for_is_counted(tmp_path, decide):
     assert decide(repo, {}, "-k", "NAME or plain") == {"NAME", "plain"}
 
 
-def test_code_from_the_working_tree_is_never_taken_for_untouched(tmp_path, decide):
+def test_code_from_the_working_tree_is_never_taken_for_untouched(tmp_path):
     suite = calling("lib.work()", f"sys.path.insert(0, '{tmp_path}/project'); import lib")
-    assert decide(suite_of(tmp_path, {"lib.py": FUNCTION}, it=suite), {"lib.py": SLOWER}) == {"it"}
+    repo = suite_of(tmp_path, {"lib.py": FUNCTION}, it=suite)
+    repo.write({"lib.py": SLOWER})
+    done = compare(repo)
+    assert done.returncode == 1 and "lib.py from your working tree" in done.stderr
 
 
 def compare(repo, *flags):
