@@ -92,11 +92,11 @@ def test_declared_names(setup, names):
     assert declared_names(setup) == names
 
 
-def test_a_thread_that_is_not_waited_for_is_pointed_out():
+def test_a_thread_that_is_not_waited_for_is_an_error():
     work = "#include <pthread.h>\n"
     work += "void *work(void *unused) { for (int i = 0; i < 2e9; i++) keep(i); return unused; }"
-    stats = count("pthread_t t; pthread_create(&t, 0, work, 0);", "", work, warmup=0)
-    assert "threads were still working" in stats.warnings[0]
+    with pytest.raises(MeasurementError, match="threads were still working"):
+        count("pthread_t t; pthread_create(&t, 0, work, 0);", "", work, warmup=0)
 
 
 def test_a_deleted_statement_points_to_keep():
@@ -151,21 +151,28 @@ def test_children_and_grandchildren_are_counted_once(tmp_path):
     assert (kept.counts(), kept.warnings) == (stats.counts(), ())
 
 
+PROCESSES = SPIN + "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>"
+
+
+@x86_only
+@pytest.mark.parametrize("child", ["spin(700), sleep(120)", "sleep(5), spin(700)"])
+def test_a_child_that_is_not_waited_for_is_an_error(child):
+    with pytest.raises(MeasurementError, match="started and did not wait for"):
+        count(f"if (!fork()) {child}, _exit(0);", "", PROCESSES, warmup=0)
+
+
+@x86_only
 @pytest.mark.parametrize(
     ("stmt", "setup"),
     [
-        ("if (!fork()) sleep(120), _exit(0);", ""),
-        ("keep(getpid());", "if (!fork()) sleep(120), _exit(0);"),
-        ('keep(system("(true); true"));', ""),
-        ("if (!vfork()) _exit(0); wait(0);", ""),
+        ("spin(700);", "if (!fork()) spin(50), sleep(120), _exit(0);"),
+        ("if (!vfork()) spin(700), _exit(0); wait(0);", ""),
     ],
-    ids=["not waited for", "started by the set-up", "a subshell", "vfork without exec"],
+    ids=["an idle child of the set-up", "vfork without exec"],
 )
-def test_a_child_that_is_left_out_is_a_stored_warning(stmt, setup, tmp_path):
-    headers = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>"
-    Artifact({"x": count(stmt, setup, headers, warmup=0)}).save(tmp_path / "x.json")
-    [warning] = Artifact.load(tmp_path / "x.json")["x"].warnings
-    assert "child process is left out" in warning
+def test_only_what_children_do_for_the_call_is_counted(stmt, setup):
+    stats = count(stmt, setup, PROCESSES, warmup=0)
+    assert (cost(stats, "spin"), stats.warnings) == (spun(700), ())
 
 
 @pytest.mark.parametrize(

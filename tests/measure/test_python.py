@@ -194,9 +194,9 @@ def test_numpy_is_exact_and_its_version_is_recorded():
     assert first.environment.packages == {"numpy": numpy.__version__}
 
 
-def test_a_thread_that_is_not_waited_for_is_pointed_out():
-    stats = count(lambda: threading.Thread(target=busy, args=(10**7,)).start(), warmup=0)
-    assert "threads were still working" in stats.warnings[0]
+def test_a_thread_that_is_not_waited_for_is_an_error():
+    with pytest.raises(MeasurementError, match="threads were still working"):
+        count(lambda: threading.Thread(target=busy, args=(10**7,)).start(), warmup=0)
 
 
 def test_a_spawned_process_works_and_a_copied_class_can_be_pickled():
@@ -261,9 +261,10 @@ def test_a_child_process_is_counted():
     assert stats.warnings == ()
 
 
-def test_a_generator_that_is_not_run_is_pointed_out():
-    assert "did not run it" in count(lambda: (x for x in range(9))).warnings[0]
-    assert "did not run it" in count("map(abs, [1])").warnings[0]
+@pytest.mark.parametrize("stmt", [lambda: (x for x in range(9)), "map(abs, [1])"])
+def test_a_generator_that_is_not_run_is_an_error(stmt):
+    with pytest.raises(MeasurementError, match="does not run it"):
+        count(stmt)
 
 
 def test_a_memoised_function_is_pointed_out():

@@ -58,6 +58,8 @@ class Helpers:
                 continue
             if self._is_fork(pid, job) and not _is_busy(activity) and self._dump(pid):
                 self._take(pid)
+                if pid not in self._before:  # Asleep now, it may have the rest of its work to do.
+                    self.uncounted[pid] = "a process that the call started and did not wait for"
             else:
                 self.uncounted[pid] = _name(pid)
         for pid in self._before.keys() - now.keys() - {job}:  # It ended during the run.

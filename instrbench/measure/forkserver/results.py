@@ -83,7 +83,7 @@ def other_processes(benchmark: Benchmark[Any], outcome: Outcome) -> list["_Profi
     children = [_Profile.of_child(path, fork) for path, fork in outcome.children.items()]
     helpers = [_Profile.of_child(path, False) for path in outcome.helpers]
     if benchmark.purpose != "first run":  # It may start a process for later calls.
-        lost = ["a process that was killed, or not waited for"] * (None in children)
+        lost = ["a process that was killed, or not waited for"] * (None in [*children, *helpers])
         _check_processes(benchmark, outcome.uncounted or lost)
     return [each for each in (*children, *helpers) if each]
 
