@@ -363,7 +363,9 @@ def test_code_from_the_working_tree_is_never_taken_for_untouched(tmp_path):
 
 
 def compare(repo, *flags):
-    return run_here(repo.top, "compare", "HEAD", "--no-python-functions", *flags, **GIT_VARIABLES)
+    done = run_here(repo.top, "compare", "HEAD", "--no-python-functions", *flags, **GIT_VARIABLES)
+    print(done.stderr)
+    return done
 
 
 def test_every_report_shows_an_untouched_benchmark_without_figures(tmp_path):
@@ -409,7 +411,7 @@ def test_changed_python_functions_that_no_call_enters_are_named(tmp_path):
         import lib
         from instrbench import Timer
         price = Timer(lambda _: (lib.Shop.price(), sum(range(lib.SIZE))), setup=lib.prepare)
-        thread = Timer(int, setup=lib.start)
+        thread = Timer(int, setup=lib.start, number=1, warmup=0)
         add = Timer(lib.add)
     """
     files = {"lib.py": library, "tests/test_lib.py": "def test_it(): return 'old'"}
