@@ -363,9 +363,7 @@ def test_code_from_the_working_tree_is_never_taken_for_untouched(tmp_path):
 
 
 def compare(repo, *flags):
-    done = run_here(repo.top, "compare", "HEAD", "--no-python-functions", *flags, **GIT_VARIABLES)
-    print(done.stderr)
-    return done
+    return run_here(repo.top, "compare", "HEAD", "--no-python-functions", *flags, **GIT_VARIABLES)
 
 
 def test_every_report_shows_an_untouched_benchmark_without_figures(tmp_path):
