@@ -53,7 +53,7 @@ class Listing:
         if not has_section(str(path), ".interp"):
             raise SuiteError(
                 f"{name} is linked statically, so instrbench cannot follow its clock. Link it to "
-                "glibc dynamically; the framework's own library may stay static."
+                f"glibc dynamically; the framework's own library may stay static.{kind.if_static}"
             )
         loaded = libraries(path, search, variables or {}) or []
         self.files = [

@@ -60,6 +60,11 @@ class GoogleBenchmark(Harness):
     not_found = (
         f"Count a build that is not stripped, and let main() pass on its arguments. {_NO_INLINING}"
     )
+    if_static = (
+        " Or count one benchmark's whole function, with its set-up and pauses: `instrbench exec "
+        "--function BM_x -- ./BINARY '--benchmark_filter=^BM_x$' --benchmark_min_time=1000x`. "
+        "Before version 1.8, call Iterations() in place of the last flag."
+    )
 
     def _setting(self, name: str, default: float = 0) -> float:
         return float(dict(_SETTING.findall(self.name)).get(name, default))

@@ -49,10 +49,10 @@ class Script:
     threads: int = 1  # that each run the loop
     growth: int = 0  # in a survey, how many times longer than the last a loop is
     output: int = 1  # the descriptor whose output is kept
+    same_sites: bool = False  # All loops after the first read the clock at the same two places.
 
 
-@dataclass(frozen=True)
-class Played:
+class Played(NamedTuple):
     """What a run did."""
 
     script: Script
@@ -64,6 +64,7 @@ class Played:
     readings: int  # that were taken for the framework's
     marked: bool  # whether a function with the role START read the clock
     hidden_pause: bool  # whether a timed loop read the wall clock and then the CPU's
+    stray_reading: bool  # whether a loop read it elsewhere, in spite of `same_sites`
     cpu: int  # the counted loop's nanoseconds, in a native run
     wall: int
     blocks: Sequence[int]  # of each loop, under Valgrind. It is 0 for one that was not run.
@@ -95,6 +96,7 @@ class Harness(ABC):
     tick: ClassVar[int] = 0  # the least nanoseconds between two readings, until the first loop
     own: ClassVar[str]  # a pattern for `function object`, of those that only read its clock
     not_found: ClassVar[str]  # why its loop may not be found, with the remedy
+    if_static: ClassVar[str] = ""  # how else to count a binary that must stay static
 
     @abstractmethod
     def script(self, window: int) -> Script:

@@ -18,7 +18,7 @@ from instrbench.measure.program.invocation import prepare
 
 SURVEY_BLOCKS = 10_000_000  # A survey ends before its iterations weigh more.
 # The parts of `struct script` in worker/preload/loops.c: what it is told, what it answers, a loop
-_TOLD, _ANSWERED, _LOOP = struct.Struct("11q"), struct.Struct("7q"), struct.Struct("4q")
+_TOLD, _ANSWERED, _LOOP = struct.Struct("12q"), struct.Struct("8q"), struct.Struct("4q")
 _OPTIONS = (
     "--compress-strings=no",  # A dump can be read without those before it.
     "--fn-skip=std::*chrono::*steady_clock::now*",  # It is the framework's where that calls it.
@@ -32,7 +32,7 @@ def play(benchmark: Benchmark[Harness], options: RunOptions, script: Script) -> 
     told = _TOLD.pack(
         *(len(loops), script.first, script.counted, script.stops, script.threads),
         *(harness.unmarked, harness.near, harness.tick, SURVEY_BLOCKS, script.growth),
-        script.output,
+        *(script.output, script.same_sites),
     )
     content = [
         told + bytes(_ANSWERED.size),
@@ -47,9 +47,9 @@ def play(benchmark: Benchmark[Harness], options: RunOptions, script: Script) -> 
         answer = (outcome.folder / "script").read_bytes()[_TOLD.size :]
         ran = list(_LOOP.iter_unpack(answer[_ANSWERED.size :][: len(loops) * _LOOP.size]))
         output = os.fsdecode((outcome.folder / "output").read_bytes())
-        begun, ended, readings, marked, hidden_pause, cpu, wall = _ANSWERED.unpack_from(answer)
-        said = script, outcome, output, outcome.stderr, begun, ended, readings, marked, hidden_pause
-        yield Played(*said, cpu, wall, [each[2] for each in ran], [each[3] for each in ran])
+        answered = _ANSWERED.unpack_from(answer)
+        said = script, outcome, output, outcome.stderr, *answered
+        yield Played._make((*said, [each[2] for each in ran], [each[3] for each in ran]))
 
 
 @contextmanager

@@ -133,7 +133,9 @@ class Libtest(RustHarness):
     def script(self, window: int) -> Script:
         # It also reads the clock when it starts, and before its samples.
         loops = [Loop(1, 10**6 // window, skip=1), Loop(window, skip=1)]
-        return Script(["--bench", *self._arguments()], loops, counted=1, stops=True)
+        return Script(
+            ["--bench", *self._arguments()], loops, counted=1, stops=True, same_sites=True
+        )
 
     def survey(self) -> Script:
         script = self.script(_STEP)
@@ -146,6 +148,11 @@ class Libtest(RustHarness):
     def review(self, played: Played) -> None:
         if found := _IGNORED.search(played.output):
             raise Skipped(found[1] or "it is marked #[ignore]")
+        if played.stray_reading:
+            raise MeasurementError(
+                "It reads the clock in some iterations, so the end of its loop is not certain. "
+                "Keep the clock out of the benchmark, or use criterion's `iter`, which allows it."
+            )
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ enum { UNTIMED_SHARE = 50, MOST_WAITS = 80, MOST_SITES = 16 };
 /* A file that this process shares with instrbench. The arguments follow the loops. */
 static struct script {
     int64_t length, first, counted, stops, threads, unmarked, near, tick, budget, growth, output;
-    int64_t begun, ended, readings, marked, hidden_pause;
+    int64_t same_sites;
+    int64_t begun, ended, readings, marked, hidden_pause, stray_reading;
     struct instrbench_times times;
     struct loop {
         int64_t elapsed, skip, blocks, sites;
@@ -150,6 +151,14 @@ static void review_survey(void)
                      waited * script->growth > 20 * SECOND || waits * script->growth >= MOST_WAITS;
 }
 
+static void stop_if_done(void)
+{
+    if (script->stops && !in_loop && (survey_is_over || script->begun == script->length)) {
+        end_garbage();
+        _exit(0);
+    }
+}
+
 static void end_loop(void)
 {
     in_loop = 0;
@@ -160,10 +169,20 @@ static void end_loop(void)
     }
     if (script->growth && loop != &beyond && script->begun - 1 > script->first)
         review_survey();
-    if (script->stops && (survey_is_over || script->begun == script->length)) {
-        end_garbage();
+    if (!script->same_sites || script->counted < 0) /* Else the next start must confirm this end. */
+        stop_if_done();
+}
+
+/* A reading of the benchmark's own is taken for an end. So that end, or the next start, is unusual. */
+static void check_site(uintptr_t site)
+{
+    static uintptr_t start_and_end[2];
+    uintptr_t *usual = &start_and_end[running != 0];
+    *usual = *usual ? *usual : site;
+    script->stray_reading = site != *usual;
+    if (script->stray_reading)
         _exit(0);
-    }
+    stop_if_done();
 }
 
 static void follow_children(int yes)
@@ -267,12 +286,16 @@ static enum role take(struct reader reader)
     if (role == START || role == EITHER) {
         if (!in_loop && script->begun < script->length && skipped++ < script->loops[script->begun].skip)
             return OTHER;
+        if (script->same_sites && script->begun)
+            check_site(reader.site);
         if (!in_loop)
             begin_loop();
         skipped = has_finished = 0;
         if (!running)
             start_stretch(role);
     } else if (running) {
+        if (script->same_sites && script->begun > 1)
+            check_site(reader.site);
         stop_stretch("statement");
     }
     note_site(reader.site);

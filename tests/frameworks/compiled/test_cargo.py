@@ -116,6 +116,8 @@ def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     assert "read the clock 6 times, where its framework does so 4" in errors.pop("clock")
     assert "Its timed loop cannot be found" in errors.pop("custom without a clock")
     assert "read the clock 5 times" in errors.pop("custom, with a late reading")
+    assert "reads the clock in some iterations" in errors.pop("rare_clock_early")
+    assert "reads the clock in some iterations" in errors.pop("rare_clock_late")
     assert errors == {}
 
 
@@ -178,9 +180,11 @@ def test_each_side_of_compare_is_its_own_build(libtest_only, tmp_path_factory, m
 def test_link_time_optimisation_cannot_hide_the_routine(libtest_only):
     with (libtest_only / "Cargo.toml").open("a") as manifest:
         manifest.write("[profile.release]\nlto = true\nopt-level = 1\n")
-    artifact, _ = count(libtest_only, "--framework-args=--bench by_libtest -- plain")
+    artifact, _ = count(libtest_only, "--framework-args=--bench by_libtest -- plain rare")
     assert 1000 < artifact["plain"].counts() < 1030
     assert 10000 < artifact["plain_and_longer"].counts() < 10030
+    for name in ("rare_clock_early", "rare_clock_late"):
+        assert "reads the clock in some iterations" in artifact[name].error
 
 
 def test_a_package_that_does_not_build_shows_the_compilers_error(libtest_only):

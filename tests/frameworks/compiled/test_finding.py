@@ -17,6 +17,7 @@ def build(folder, sign, *flags):
     [
         ("NANOBENCH_ENDLESS", [], "program uses nanobench", "INSTRBENCH_BEGIN"),
         ("benchmark_list_tests", ["-static"], "program is linked statically", "dynamically"),
+        ("benchmark_list_tests", ["-static"], "program is linked statically", "exec --function"),
         ("17BenchmarkFunction5modelIZ", ["-s"], "Catch2 library is stripped", "not stripped"),
     ],
 )

@@ -9,6 +9,25 @@ fn clock(b: &mut Bencher) {
     b.iter(|| std::time::Instant::now().elapsed())
 }
 
+fn read_clock_at(turn: u32, b: &mut Bencher) {
+    let mut turns = 0;
+    b.iter(|| {
+        turns += 1;
+        let now = (turns == turn).then(std::time::Instant::now);
+        (now, spin(500))
+    })
+}
+
+#[bench]
+fn rare_clock_early(b: &mut Bencher) {
+    read_clock_at(2, b)
+}
+
+#[bench]
+fn rare_clock_late(b: &mut Bencher) {
+    read_clock_at(1000, b)
+}
+
 #[bench]
 #[ignore]
 fn ignored(b: &mut Bencher) {
