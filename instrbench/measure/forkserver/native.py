@@ -41,14 +41,18 @@ def make_all_calls(benchmark: Benchmark[Any], run: RunJob) -> None:
     """For a trace: make the calls that a count and its survey would. A late one may read a file."""
     may_survey = "number" not in benchmark.fixed and benchmark.definition.warmup > 0
     calls, most = benchmark.number + _FEWEST_CALLS * may_survey, benchmark.number + _MOST_CALLS
+    was_slow = False
     while True:
         with run(replace(benchmark, number=calls)) as outcome:
             (cpu, wall), set_ups = outcome.events["time"], outcome.events["statement"][0]
             has_own_number = outcome.events["timed runs"][0] != calls
         spent = max((cpu + set_ups + 1) / SURVEY_CPU_NS, wall / _SURVEY_WALL_NS)
-        if not may_survey or has_own_number or calls == most or spent >= 1:
+        # A busy machine can hold up one run, so time on the wall has to be used up twice.
+        is_spent = cpu >= SURVEY_CPU_NS or (spent >= 1 and was_slow)
+        if not may_survey or has_own_number or calls == most or is_spent:
             return
-        calls = min(math.ceil(1.25 * calls / spent), most)
+        was_slow = spent >= 1
+        calls = min(max(math.ceil(1.25 * calls / spent), calls), most)
 
 
 def with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:
