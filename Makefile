@@ -9,17 +9,24 @@ PYTHONS ?= python3
 VALGRINDS ?= valgrind
 COMPILERS ?= gcc clang
 
-.PHONY: demo test test-extra test-arm test-fast lint bench matrix docs wheel
+.PHONY: demo test test-extra test-slow test-tools test-arm test-fast lint bench matrix docs wheel
 
 demo: system-demo .venv/has-package
 	@$(BIN)/python examples/demo/demo.py
 
-test: system-test .venv/has-tools .venv/has-torch .venv/has-actionlint .venv/has-benchmark
-	$(PYTEST) -m 'not extra' $(ARGS)
+test: system-test test-tools
+	$(PYTEST) -m 'not (extra or torch or slow)' $(ARGS)
 
-# What needs criterion's crates, Firefox, Go or the cross compiler: about 300 more system packages.
-test-extra: system-test-extra .venv/has-tools .venv/has-catch2
-	$(PYTEST) -m extra $(ARGS)
+# What needs criterion's crates, Firefox, Go or the cross compiler (about 300 more system packages),
+# what compiles with torch, and the longest tests of whole projects.
+test-extra: system-test-extra test-tools .venv/has-catch2
+	$(PYTEST) -m '(extra or torch) and not slow' $(ARGS)
+
+# Whole models under Valgrind, at half a minute each. CI leaves them out.
+test-slow: system-test test-tools
+	$(PYTEST) -m slow $(ARGS)
+
+test-tools: .venv/has-tools .venv/has-torch .venv/has-actionlint .venv/has-benchmark
 
 # On an emulated aarch64. It is slow, so CI leaves it out.
 test-arm: system-test-arm .venv/has-tools

@@ -16,6 +16,8 @@ import yaml
 from git_projects import GIT_VARIABLES, Repo, kernel
 from support import ROOT
 
+pytestmark = pytest.mark.extra
+
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 # ${{ inputs.base }}
 EXPRESSION = re.compile(r"\$\{\{ (.*?) \}\}")

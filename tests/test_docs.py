@@ -75,12 +75,13 @@ def run_console(text, options, folder):
 def pages_with_examples():
     for page in PAGES:
         if "<!-- run" in page.read_text():
-            marks = [pytest.mark.torch] if page.name == "torch-compile.md" else []
+            marks = [pytest.mark.torch, pytest.mark.slow] if page.name == "torch-compile.md" else []
             yield pytest.param(
                 page, id=page.name, marks=[*marks, pytest.mark.xdist_group(page.stem)]
             )
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples(page, tmp_path):
     if not NEEDS.get(page.name, lambda: True)() and not os.environ.get("CI"):

@@ -8,6 +8,8 @@ from instrbench import Timer
 from instrbench.gate.growth import CLASSES
 from instrbench.testing import assert_growth
 
+pytestmark = pytest.mark.extra
+
 LARGE, SMALL, TINY = (256, 1024, 4096), (32, 128, 512), (6, 18, 54)
 
 C_SOURCE = """

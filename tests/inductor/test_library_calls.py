@@ -61,6 +61,7 @@ def test_without_torch_it_says_what_to_install(samples, monkeypatch):
 
 @pytest.mark.torch
 @pytest.mark.xdist_group("torch")
+@pytest.mark.slow
 def test_calls_become_rows_and_part_of_the_total(one_worker, make_module, tmp_path, monkeypatch):
     counted, count = [], replay.count_library_call
     monkeypatch.setattr(replay, "count_library_call", lambda *a: counted.append(a[0]) or count(*a))

@@ -72,6 +72,7 @@ def test_replay_equals_the_count_inside_a_real_call(rectified, tmp_path):
     assert kernel.count == rectified["model.inference/cpp_fused_relu_0"].counts()
 
 
+@pytest.mark.slow
 def test_compile_time_can_be_gated(torch):
     def compile_once():
         torch.compile(lambda x: x.relu() * x, backend="eager")(torch.ones(16))

@@ -8,6 +8,8 @@ import sys
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel
 
+pytestmark = pytest.mark.extra
+
 QUICK = "--no-python-functions"
 PROJECT = '[project]\nname = "acme-shop"\nversion = "1"\n'
 
