@@ -6,6 +6,7 @@ from instrbench.inductor import count_kernels
 
 pytestmark = [
     pytest.mark.torch,
+    pytest.mark.slow,
     pytest.mark.xdist_group("torch"),
     pytest.mark.usefixtures("one_worker"),
 ]
@@ -41,7 +42,6 @@ def graph_of(counted, function):
     return name
 
 
-@pytest.mark.slow
 def test_each_run_of_a_graph_is_in_the_total_at_its_own_size(counted):
     graphs = {n: stats for n, stats in counted.items() if stats.facts.get("calls_per_model")}
     assert sorted(stats.facts["calls_per_model"] for stats in graphs.values()) == [1, 4, 4]
