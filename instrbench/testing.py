@@ -1,10 +1,12 @@
 """Assertions on counts, for any test runner. A failure lists the functions responsible."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from numbers import Real
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 from instrbench.errors import CountAssertionError, NotFoundError, UsageError
 from instrbench.gate import growth
@@ -47,25 +49,19 @@ def assert_at_most(stats: CallgrindStats, n: float, *, event: str | None = None)
     A first run that does most of the work is held against `n` too.
     """
     _require_stats(stats, "stats")
-    if isinstance(n, bool) or not isinstance(n, Real) or not n >= 0:
+    if not (_is_count(n) or n == math.inf):
         raise UsageError(f"The most allowed must be a count, such as 2_000_000, not {n!r}.")
     if event in MEMORY_FIGURES:
         assert_memory(stats, **{event: n})
         return
-    total = stats.stats(event=event).sum()
-    if total <= n:
-        if event is None and (first := _real_work(stats)) > n:
-            said = f"Its first run took {first:,} instructions, over the most allowed, {int(n):,}."
-            _fail([[said], [_FIRST_RUN]])
-        return
-    name, most, runs = _name(stats), int(n), stats.number_per_run or 1
-    headline = (
-        f"{total:,} {cells.unit(listing.event_of(stats, event))}"
-        f"{f' in {runs:,} runs' if runs > 1 else ''} is {total - most:,} over the most allowed, "
-        f"{most:,}."
-    )
-    details = text.details(name, stats, View(event=event), 2 * FUNCTIONS)
-    _fail([[headline], *details, remarks.flat(remarks.of_artifact(Artifact({name: stats})))])
+    if (total := stats.stats(event=event).sum()) > n:
+        unit = cells.unit(listing.event_of(stats, event))
+        headline = f"{total:,} {unit}{_in_runs(stats)} is {_excess(total, int(n))}"
+        details = text.details(_name(stats), stats, View(event=event), 2 * FUNCTIONS)
+        _fail([[headline], *details, _remarks(stats)])
+    if event is None and (first := _real_work(stats)) > n:
+        headline = f"Its first run took {first:,} instructions, over the most allowed, {int(n):,}."
+        _fail([[headline], [_FIRST_RUN]])
 
 
 def assert_memory(
@@ -76,7 +72,10 @@ def assert_memory(
     peak_bytes: float | str | None = None,
     retained_bytes: float | str | None = None,
 ) -> None:
-    """Fail if a memory figure is above its ceiling. Bytes may be given as a size: `"24 MB"`."""
+    """Fail if a memory figure is above its ceiling. Bytes may be given as a size: `"24 MB"`.
+
+    What the runs take with mmap is in no figure, so it has to fit under each ceiling on bytes too.
+    """
     _require_stats(stats, "stats")
     given = zip(
         MEMORY_FIGURES, (allocations, allocated_bytes, peak_bytes, retained_bytes), strict=True
@@ -90,16 +89,16 @@ def assert_memory(
         raise NotFoundError(
             "\n".join([f"This result has no memory figures. {remedy}", *stats.warnings])
         )
-    found, runs = stats.memory.figures(), stats.number_per_run or 1
-    if over := [figure for figure in ceilings if found[figure] > ceilings[figure]]:
-        headlines = [
-            f"{figure} is {found[figure]:,}{f' in {runs:,} runs' if runs > 1 else ''}: "
-            f"{found[figure] - ceilings[figure]:,} over the most allowed, {ceilings[figure]:,}."
-            for figure in over
-        ]
-        name = _name(stats)
-        said = remarks.flat(remarks.of_artifact(Artifact({name: stats})))
-        _fail([headlines, *memory.of_result(name, stats, 2 * FUNCTIONS, over[0]), said])
+    over = {}
+    for figure, most in ceilings.items():
+        found, subject = stats.memory.figures()[figure], figure
+        if found <= most and figure.endswith("_bytes"):
+            found, subject = found + stats.memory.mapped_bytes, f"{figure}, with all it maps,"
+        if found > most:
+            over[figure] = f"{subject} is {found:,}{_in_runs(stats)}: {_excess(found, most)}"
+    if over:
+        functions = memory.of_result(_name(stats), stats, 2 * FUNCTIONS, next(iter(over)))
+        _fail([list(over.values()), *functions, _remarks(stats)])
 
 
 def assert_no_allocations(stats: CallgrindStats) -> None:
@@ -110,9 +109,13 @@ def assert_no_allocations(stats: CallgrindStats) -> None:
 def _ceiling(figure: str, most: object) -> int:
     if isinstance(most, str) and figure.endswith("_bytes"):
         return parse_size(most)
-    if isinstance(most, bool) or not isinstance(most, Real) or not 0 <= float(most) < float("inf"):
+    if not _is_count(most):
         raise UsageError(f"The most allowed of {figure} must be a count, not {most!r}.")
     return int(float(most))
+
+
+def _is_count(value: object) -> TypeGuard[float]:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
 
 
 def assert_within(
@@ -142,46 +145,37 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     stated = growth.parse_class(at_most)
     if not isinstance(counts, Mapping) or not all(isinstance(size, Real) for size in counts):
         raise UsageError("assert_growth takes results by numeric size: {1000: stats, ...}.")
-    results: dict[float, CallgrindStats | int] = {
-        float(size): counts[size] for size in sorted(counts)
-    }
-    per_run: dict[float, float] = {size: _per_run(result) for size, result in results.items()}
-    measured = {size: r for size, r in results.items() if isinstance(r, CallgrindStats)}
-    found, subject, advice = growth.classify(per_run), "count", []
-    largest = results[max(results)]
-    if (
-        not growth.is_worse(found, stated)
-        and isinstance(largest, CallgrindStats)
-        and _real_work(largest)
-    ):
-        per_run |= {size: stats.first_run for size, stats in measured.items() if stats.first_run}
-        found, subject, advice = growth.classify(per_run), "first run", [_FIRST_RUN]
-    if not growth.is_worse(found, stated):
-        return
+    per_run = {float(size): _per_run(counts[size]) for size in sorted(counts)}
+    results = {float(n): r for n in sorted(counts) if isinstance(r := counts[n], CallgrindStats)}
+    if growth.is_worse(growth.classify(per_run), stated):
+        causes = _causes_of_growth(results, stated) if len(results) == len(counts) else ()
+        _fail([*_growth_table("count", per_run, stated), *causes])
+    if max(per_run) in results and _real_work(results[max(per_run)]):
+        per_run |= {size: stats.first_run for size, stats in results.items() if stats.first_run}
+        if growth.is_worse(growth.classify(per_run), stated):
+            _fail([*_growth_table("first run", per_run, stated), [_FIRST_RUN]])
 
-    rows = []
-    for before, size in zip((None, *per_run), per_run, strict=False):
-        step = ""
-        if before is not None and per_run[before]:
-            step = f"x{per_run[size] / per_run[before]:,.2f} for x{size / before:,.2f} the size"
-        rows.append([f"{size:,.12g}", f"{per_run[size]:,.0f}", step])
-    blocks = [
-        [f"The {subject}'s growth is {found}, but at most {stated} is allowed."],
+
+def _growth_table(subject: str, per_run: Mapping[float, float], stated: str) -> list[list[str]]:
+    steps = {
+        size: f"x{per_run[size] / per_run[before]:,.2f} for x{size / before:,.2f} the size"
+        for before, size in pairwise(per_run)
+        if per_run[before]
+    }
+    rows = [[f"{n:,.12g}", f"{per_run[n]:,.0f}", steps.get(n, "")] for n in per_run]
+    return [
+        [f"The {subject}'s growth is {growth.classify(per_run)}, but at most {stated} is allowed."],
         cells.table(rows, "rrl", ["size", "per run", "growth"]),
-        advice,
     ]
-    if len(measured) == len(results) and not advice:
-        if all(stats.call_tree for stats in measured.values()):
-            blocks.append(
-                _growing_functions("Python functions", listing.python_functions, measured, stated)
-            )
-        blocks.append(_growing_functions("Functions", listing.native_functions, measured, stated))
-        smallest = measured[min(measured)].definition
-        if smallest and smallest.language == "python" and min(measured) <= _LARGEST_CACHED_INT:
-            blocks.append(
-                ["note: CPython's ints are cheaper up to 256, which can look like growth."]
-            )
-    _fail(blocks)
+
+
+def _causes_of_growth(results: Mapping[float, CallgrindStats], stated: str) -> Iterator[list[str]]:
+    if all(stats.call_tree for stats in results.values()):
+        yield _growing_functions("Python functions", listing.python_functions, results, stated)
+    yield _growing_functions("Functions", listing.native_functions, results, stated)
+    smallest = results[min(results)].definition
+    if smallest and smallest.language == "python" and min(results) <= _LARGEST_CACHED_INT:
+        yield ["note: CPython's ints are cheaper up to 256, which can look like growth."]
 
 
 def _growing_functions(
@@ -216,8 +210,8 @@ def _real_work(stats: CallgrindStats) -> int:
 
 
 def _per_run(result: CallgrindStats | int) -> float:
-    if isinstance(result, Real) and 0 <= float(result) < float("inf"):
-        return float(result)
+    if _is_count(result):
+        return result
     stats = _require_stats(result, "Each result")
     return stats.counts() / (stats.number_per_run or 1)
 
@@ -236,6 +230,18 @@ def _require_stats(value: object, role: str) -> CallgrindStats:
 
 def _name(stats: CallgrindStats) -> str:
     return cells.shorten(" ".join(stats.task_spec.title.split()), _LONGEST_NAME) or "the benchmark"
+
+
+def _in_runs(stats: CallgrindStats) -> str:
+    return f" in {stats.number_per_run:,} runs" if (stats.number_per_run or 1) > 1 else ""
+
+
+def _excess(found: int, most: int) -> str:
+    return f"{found - most:,} over the most allowed, {most:,}."
+
+
+def _remarks(stats: CallgrindStats) -> list[str]:
+    return remarks.flat(remarks.of_artifact(Artifact({_name(stats): stats})))
 
 
 def _fail(blocks: Sequence[Sequence[str]]) -> None:

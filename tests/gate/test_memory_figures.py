@@ -199,6 +199,13 @@ def test_ceilings():
         assert_within(stats, result())
 
 
+def test_what_is_taken_with_mmap_has_to_fit_under_a_ceiling():
+    stats = make_stats(1, memory=Memory(1, 16, 16, 0, mapped_bytes=8 << 20))
+    assert_memory(stats, allocations=1, peak_bytes="9 MB")
+    with pytest.raises(CountAssertionError, match="peak_bytes, with all it maps, is 8,388,624"):
+        assert_memory(stats, peak_bytes="1 KB")
+
+
 def test_an_assertion_never_passes_for_lack_of_figures():
     with pytest.raises(NotFoundError, match=r"(?s)memory=True.*own malloc"):
         assert_no_allocations(make_stats(1, warnings=("It has its own malloc.",)))

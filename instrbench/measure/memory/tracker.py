@@ -114,6 +114,7 @@ def add_up(
         peak_bytes=highest.peak_bytes,
         retained_bytes=max(sum(each.retained_bytes for each in functions), 0),
         functions=tuple(sorted(functions, key=lambda each: -each.allocated_bytes)),
+        mapped_bytes=sum(scope.mapped_bytes for scope in scopes),
     )
 
 

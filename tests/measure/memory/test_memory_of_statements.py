@@ -62,6 +62,10 @@ in_c = c(
     "char *a = malloc(1000), *b = calloc(10, 50); keep(a); free(a); keep(realloc(b, 700));",
     "keep(malloc(99999));",
 )
+mapping = c(
+    "keep(malloc(10)); keep(mmap(0, 1 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));",
+    global_setup="#include <sys/mman.h>",
+)
 in_program = c("keep(malloc(10));", flags=["-no-pie", "-fno-pie"])
 in_cpp = c(
     "keep(fill(n));",
@@ -186,6 +190,8 @@ def test_c_and_cpp(counted):
     assert figures(counted["in_c"]) == (9, 3 * 2200, 2 * 700 + 1500, 3 * 700)
     assert names(counted["in_c"]) == [("statement", "<stmt>")]
     assert figures(counted["in_program"]) == (3, 30, 30, 30)
+    assert figures(counted["mapping"]) == (3, 30, 30, 30)
+    assert counted["mapping"].memory.mapped_bytes == 3 << 20
     # Its room doubles from 1 number to 128.
     assert figures(counted["in_cpp"]) == (3 * 8, 3 * 4 * 255, 4 * (64 + 128), 0)
     [(function, file)] = names(counted["in_cpp"])
