@@ -7,9 +7,10 @@ import re
 import shlex
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from instrbench.errors import UsageError
 from instrbench.host.files import read_whole
@@ -19,33 +20,37 @@ from instrbench.worker import checks
 
 FRAMEWORK_NAMES = ("pytest", "asv", "google-benchmark", "catch2", "cargo")
 
-_SIMULATIONS = ("cache", "branch")
+Reader = Callable[[Any], Any]
+"""Turns a value of the file into that of a setting, or raises UsageError."""
 
 
-def _expect(holds: bool, value: object, wanted: str) -> None:
+def _expect(holds: bool, value: Any, wanted: str) -> Any:
     if not holds:
         raise UsageError(f"it is {value!r}. Give {wanted}.")
+    return value
 
 
-def _limit(value: Any) -> Limits:
-    return parse_limits(",".join(map(str, value)) if isinstance(value, list) else value)
+def _value(is_valid: Callable[[Any], bool], wanted: str) -> Reader:
+    return lambda value: _expect(is_valid(value), value, wanted)
 
 
-def _table(value: Any, example: str) -> dict[str, Any]:
-    # An unquoted name with a dot in it reads as a table inside the table.
-    flat = isinstance(value, dict) and not any(isinstance(v, dict) for v in value.values())
-    _expect(flat, value, f"a table with its names in quotes, such as {{ {example} }}")
-    return dict(value)
+def _table(read: Reader, example: str) -> Reader:
+    def read_table(value: Any) -> dict[str, Any]:
+        # An unquoted name with a dot in it reads as a table inside the table.
+        flat = isinstance(value, dict) and not any(isinstance(v, dict) for v in value.values())
+        _expect(flat, value, f"a table with its names in quotes, such as {{ {example} }}")
+        return {name: read(each) for name, each in value.items()}
+
+    return read_table
 
 
-def _limits(value: Any) -> dict[str, Limits]:
-    return {name: _limit(limit) for name, limit in _table(value, '"parse*" = "2%"').items()}
+def _some_of(choices: tuple[str, ...], wanted: str) -> Reader:
+    def read_choices(value: Any) -> tuple[str, ...]:
+        names = _words(value, wanted)
+        _expect(set(names) <= set(choices), value, wanted)
+        return tuple(name for name in choices if name in names)
 
-
-def _renames(value: Any) -> dict[str, str]:
-    table = _table(value, '"old" = "new"')
-    _expect(all(isinstance(new, str) for new in table.values()), value, "new names in quotes")
-    return table
+    return read_choices
 
 
 def _texts(value: Any, wanted: str) -> list[str]:
@@ -54,33 +59,12 @@ def _texts(value: Any, wanted: str) -> list[str]:
     return list(items)
 
 
-def _paths(value: Any) -> list[str]:
-    return _texts(value, 'a list of files or folders, such as ["benchmarks"]')
+def _words(value: Any, wanted: str) -> list[str]:
+    return " ".join(_texts(value, wanted)).replace(",", " ").split()
 
 
-def _jobs(value: Any) -> int:
-    _expect(type(value) is int and value > 0, value, "a whole number above 0")
-    return int(value)
-
-
-def _warmup(value: Any) -> int:
-    _expect(type(value) is int and value >= 0, value, "a whole number, 0 or more")
-    return int(value)
-
-
-def _leave_out(value: Any) -> dict[str, tuple[str, ...]]:
-    table = _table(value, '"test_serve*" = ["processes"]')
-    return {name: checks.kinds_of_work("leave-out", kinds) for name, kinds in table.items()}
-
-
-def _timeout(value: Any) -> float:
-    _expect(type(value) in (int, float) and 0 < value < math.inf, value, "seconds, above 0")
-    return float(value)
-
-
-def _switch(value: Any) -> bool:
-    _expect(isinstance(value, bool), value, "true or false, without quotes")
-    return bool(value)
+def _limit(value: Any) -> Limits:
+    return parse_limits(",".join(map(str, value)) if isinstance(value, list) else value)
 
 
 def _build(value: Any) -> str:
@@ -88,14 +72,9 @@ def _build(value: Any) -> str:
     return value if isinstance(value, str) else shlex.join(words)
 
 
-def _framework(value: Any) -> str:
-    _expect(value in FRAMEWORK_NAMES, value, f"one of {', '.join(map(repr, FRAMEWORK_NAMES))}")
-    return str(value)
-
-
 def variable_names(value: Any) -> tuple[str, ...]:
     wanted = 'the names of variables without their values, such as ["LD_LIBRARY_PATH"]'
-    names = " ".join(_texts(value, wanted)).replace(",", " ").split()
+    names = _words(value, wanted)
     if any("=" in name for name in names):  # The message must not repeat a value.
         raise UsageError(f"it holds `=`. Give {wanted}.")
     return tuple(name.removeprefix("$") for name in names)
@@ -110,58 +89,55 @@ def command_words(value: Any) -> tuple[str, ...]:
         raise UsageError(f"{value!r} cannot be split into words: {error}.") from None
 
 
-def _simulate(value: Any) -> tuple[str, ...]:
-    return _some_of(value, _SIMULATIONS, 'any of ["cache", "branch"]')
-
-
-def _codes(value: Any) -> tuple[str, ...]:
-    return _some_of(value, CODES, "codes as they stand in brackets at the end of a warning")
-
-
-def _some_of(value: Any, choices: tuple[str, ...], wanted: str) -> tuple[str, ...]:
-    names = ",".join(_texts(value, wanted)).replace(",", " ").split()
-    _expect(set(names) <= set(choices), value, wanted)
-    return tuple(name for name in choices if name in names)
-
-
-def _read_by(reader: Callable[[Any], object]) -> dict[str, object]:
-    return {"reader": reader}
+_switch = _value(lambda v: type(v) is bool, "true or false, without quotes")
+_jobs = _value(lambda v: type(v) is int and v > 0, "a whole number above 0")
+_warmup = _value(lambda v: type(v) is int and v >= 0, "a whole number, 0 or more")
+_timeout = _value(lambda v: type(v) in (int, float) and 0 < v < math.inf, "seconds, above 0")
+_framework = _value(lambda v: v in FRAMEWORK_NAMES, f"one of {', '.join(FRAMEWORK_NAMES)}")
+_paths = partial(_texts, wanted='a list of files or folders, such as ["benchmarks"]')
+_limits = _table(_limit, '"parse*" = "2%"')
+_renames = _table(_value(lambda v: type(v) is str, "new names in quotes"), '"old" = "new"')
+_leave_out = _table(partial(checks.kinds_of_work, "leave-out"), '"test_serve*" = ["processes"]')
+_simulate = _some_of(("cache", "branch"), 'any of ["cache", "branch"]')
+_codes = _some_of(CODES, "codes as they stand in brackets at the end of a warning")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What the settings file says. docs/settings.md describes each."""
+    """What the settings file says, each setting with its Reader. See docs/settings.md."""
 
     file: Path | None = None
-    limit: Limits = field(default_factory=Limits, metadata=_read_by(_limit))
-    limits: Mapping[str, Limits] = field(default_factory=dict, metadata=_read_by(_limits))
-    renames: Mapping[str, str] = field(default_factory=dict, metadata=_read_by(_renames))
-    paths: tuple[Path, ...] = field(default=(), metadata=_read_by(_paths))  # absolute
-    jobs: int | None = field(default=None, metadata=_read_by(_jobs))
-    timeout: float | None = field(default=None, metadata=_read_by(_timeout))
-    simulate: tuple[str, ...] = field(default=(), metadata=_read_by(_simulate))
-    python_functions: bool = field(default=False, metadata=_read_by(_switch))
-    memory: bool = field(default=False, metadata=_read_by(_switch))
+    limit: Annotated[Limits, _limit] = field(default_factory=Limits)
+    limits: Annotated[Mapping[str, Limits], _limits] = field(default_factory=dict)
+    renames: Annotated[Mapping[str, str], _renames] = field(default_factory=dict)
+    paths: Annotated[tuple[Path, ...], _paths] = ()  # absolute
+    jobs: Annotated[int | None, _jobs] = None
+    timeout: Annotated[float | None, _timeout] = None
+    simulate: Annotated[tuple[str, ...], _simulate] = ()
+    python_functions: Annotated[bool, _switch] = False
+    memory: Annotated[bool, _switch] = False
     # Unless it is set, `compare` and `bisect` read the clock, and the other commands do not.
-    time: bool | None = field(default=None, metadata=_read_by(_switch))
-    build: str | None = field(default=None, metadata=_read_by(_build))
-    rebuild: bool | None = field(default=None, metadata=_read_by(_switch))
-    count_all: bool = field(default=False, metadata=_read_by(_switch))
-    pass_environ: tuple[str, ...] = field(default=(), metadata=_read_by(variable_names))
-    warmup: int | None = field(default=None, metadata=_read_by(_warmup))
-    first_run: bool = field(default=True, metadata=_read_by(_switch))
-    leave_out: Mapping[str, tuple[str, ...]] = field(
-        default_factory=dict, metadata=_read_by(_leave_out)
-    )
-    strict: bool = field(default=False, metadata=_read_by(_switch))
-    ignore_warnings: tuple[str, ...] = field(default=(), metadata=_read_by(_codes))
-    fail_on_improvement: bool = field(default=False, metadata=_read_by(_switch))
-    may_skip: bool = field(default=False, metadata=_read_by(_switch))
-    framework: str | None = field(default=None, metadata=_read_by(_framework))
-    framework_args: tuple[str, ...] = field(default=(), metadata=_read_by(command_words))
+    time: Annotated[bool | None, _switch] = None
+    build: Annotated[str | None, _build] = None
+    rebuild: Annotated[bool | None, _switch] = None
+    count_all: Annotated[bool, _switch] = False
+    pass_environ: Annotated[tuple[str, ...], variable_names] = ()
+    warmup: Annotated[int | None, _warmup] = None
+    first_run: Annotated[bool, _switch] = True
+    leave_out: Annotated[Mapping[str, tuple[str, ...]], _leave_out] = field(default_factory=dict)
+    strict: Annotated[bool, _switch] = False
+    ignore_warnings: Annotated[tuple[str, ...], _codes] = ()
+    fail_on_improvement: Annotated[bool, _switch] = False
+    may_skip: Annotated[bool, _switch] = False
+    framework: Annotated[str | None, _framework] = None
+    framework_args: Annotated[tuple[str, ...], command_words] = ()
 
 
-_READERS = {f.name.replace("_", "-"): f.metadata["reader"] for f in fields(Settings) if f.metadata}
+_READERS: dict[str, Reader] = {
+    name.replace("_", "-"): kind.__metadata__[0]
+    for name, kind in Settings.__annotations__.items()
+    if name != "file"
+}
 
 
 def load_settings(start: str | os.PathLike[str] | None = None) -> Settings:

@@ -32,7 +32,7 @@ __all__ = [
 # pytest then points at the caller's line.
 __tracebackhide__ = True
 
-Size = TypeVar("Size", int, float)
+Size = TypeVar("Size", bound=float)
 
 _LONGEST_NAME = 50
 _LARGEST_CACHED_INT = 256
@@ -146,7 +146,7 @@ def assert_growth(counts: Mapping[Size, CallgrindStats | int], at_most: str) -> 
     if not isinstance(counts, Mapping) or not all(isinstance(size, Real) for size in counts):
         raise UsageError("assert_growth takes results by numeric size: {1000: stats, ...}.")
     per_run = {float(size): _per_run(counts[size]) for size in sorted(counts)}
-    results = {float(n): r for n in sorted(counts) if isinstance(r := counts[n], CallgrindStats)}
+    results = {float(n): each for n, each in counts.items() if isinstance(each, CallgrindStats)}
     if growth.is_worse(growth.classify(per_run), stated):
         causes = _causes_of_growth(results, stated) if len(results) == len(counts) else ()
         _fail([*_growth_table("count", per_run, stated), *causes])
@@ -185,7 +185,7 @@ def _growing_functions(
     stated: str,
 ) -> list[str]:
     """The functions whose own cost grows too fast, the most expensive at the largest size first."""
-    costs: dict[float, Counter[Symbol]] = {size: Counter() for size in results}
+    costs: dict[float, Counter[Symbol]] = {size: Counter() for size in sorted(results)}
     places = {}
     for size, stats in results.items():
         for row in functions(stats, None):
@@ -194,7 +194,7 @@ def _growing_functions(
             places[name] = cells.place(name.file, row.object)
     rows = []
     for name, _ in costs[max(results)].most_common():
-        own = {size: costs[size][name] / (s.number_per_run or 1) for size, s in results.items()}
+        own = {size: costs[size][name] / (results[size].number_per_run or 1) for size in costs}
         if growth.is_worse(found := growth.classify(own), stated):
             rows.append([f"{own[max(own)]:,.0f}", found, name.function, places[name]])
     if not rows:

@@ -35,11 +35,13 @@ def find_benchmarks(paths: Sequence[Path], search: Search) -> list[Benchmark[Any
     found = FRAMEWORKS[chosen].load(paths, search) if chosen else _load_all(paths, search)
     if not found:
         raise NoBenchmarkError(_nothing_found(paths, chosen))
-    counted = Counter(benchmark.name for benchmark in found)
-    if twice := [repr(name) for name in counted if counted[name] > 1]:
-        raise SuiteError(
-            f"Two benchmarks are named {some(twice)}. Rename one, or count them apart."
-        )
+    for name, times in Counter(benchmark.name for benchmark in found).items():
+        if times > 1:
+            homes = " and ".join({str(each.home): None for each in found if each.name == name})
+            raise SuiteError(
+                f"Two benchmarks are named {name!r}, in {homes}. Give one another name, `label` "
+                "or `sub_label`, or count them apart."
+            )
     return found
 
 
@@ -59,29 +61,25 @@ def on_disk(path: Path) -> Path:
 
 
 def _load_all(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
-    files = {
-        name: {path: files for path in paths if (files := framework.files(path))}
-        for name, framework in FRAMEWORKS.items()
-    }
-    listed = (file for each in files.values() for found in each.values() for file in found)
-    theirs = {search_path.real(file.parent) / file.name for file in listed}
+    files = {(name, path): each.files(path) for name, each in FRAMEWORKS.items() for path in paths}
+    theirs = {search_path.in_real_folder(file) for each in files.values() for file in each}
     found = suites.load(paths, search, theirs)
-    for name, own in files.items():
-        found += FRAMEWORKS[name].load(list(own), search) if own else []
-    idle = [p for p in paths if not suites.files(p) and not any(p in f for f in files.values())]
+    for name, framework in FRAMEWORKS.items():
+        if own := [path for path in dict.fromkeys(paths) if files[name, path]]:
+            found += framework.load(own, search)
     if found:
-        _warn_of_unused(idle, [name for name in files if files[name]], search)
+        _warn_of_unused(paths, [each for each in files if files[each]], search)
     return found
 
 
-def _warn_of_unused(idle: Sequence[Path], frameworks: Sequence[str], search: Search) -> None:
-    """Warn about paths with no benchmark, and about unused `framework-args`."""
-    for path in idle:
-        if not path.is_dir():
-            raise SuiteError(_nothing_found([path], None))
+def _warn_of_unused(paths: Sequence[Path], used: list[tuple[str, Path]], search: Search) -> None:
+    """Warn of idle paths and arguments. `used` has each framework with a path that it loaded."""
+    idle = [p for p in paths if all(p != path for _, path in used) and not suites.files(p)]
+    if files := [path for path in idle if not path.is_dir()]:
+        raise SuiteError(_nothing_found(files, None))
     if idle:
         search.announce(f"No benchmark was found in {some(map(str, idle))}.")
-    if search.settings.framework_args and not set(frameworks) - {"asv"}:
+    if search.settings.framework_args and all(name == "asv" for name, _ in used):
         search.announce(
             "`framework-args` is not used: only pytest, cargo and binaries take arguments."
         )

@@ -12,7 +12,7 @@ from instrbench.host.secrets import Secrets, passed_variables
 from instrbench.measure.advice import FIXED_ENVIRONMENT
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, say_nothing
 from instrbench.measure.python import search_path
-from instrbench.measure.python.launch import Launch, dry_run_imports
+from instrbench.measure.python.launch import Launch, PythonCode, dry_run_imports
 from instrbench.measure.valgrind import fixed_environment
 from instrbench.settings import Settings
 
@@ -101,6 +101,18 @@ class Framework:
     # The files that define its benchmarks under a path, found without building or importing.
     files: Callable[[Path], Sequence[Path]]
     load: Callable[[Sequence[Path], Search], list[Benchmark[Any]]]
+
+
+def ask_runner(
+    benchmark: Benchmark[PythonCode], options: RunOptions, traced_as: object, **question: object
+) -> "Report":
+    """Start a benchmark's runner without Valgrind, with these further options."""
+    launch, environment = benchmark.code.suite, benchmark.process_environment
+    assert launch is not None and launch.runner is not None
+    launch = replace(launch, runner=launch.runner.adding(**question))
+    under = options.tracer.prefix(traced_as, environment) if options.tracer else ()
+    deadline = options.deadline(benchmark.settings.timeout)
+    return dry_run_imports(launch, environment, benchmark.cwd, deadline, under)
 
 
 def failing(benchmark: Benchmark[Any], error: MeasurementError) -> Benchmark[Any]:

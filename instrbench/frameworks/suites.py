@@ -37,10 +37,9 @@ def load(
         search.announce(
             f"Left out as a build's output: {some(map(str, outputs))}. Name a file to count it."
         )
-    found = (search_path.real(file.parent) / file.name for path in paths for file in files(path))
+    found = (search_path.in_real_folder(file) for path in paths for file in files(path))
     wanted = [f for f in dict.fromkeys(found) if f not in theirs or b"instrbench" in f.read_bytes()]
-
-    failures: list[SuiteImportError] = []
+    failures: dict[Path, SuiteImportError] = {}
 
     def load_file(file: Path) -> list[Benchmark[Any]]:
         try:
@@ -48,18 +47,17 @@ def load(
         except SuiteImportError as error:
             # Another framework's file need not be importable without that framework.
             if file not in theirs or _DEFINES_OURS.search(file.read_bytes()):
-                failures.append(error)
+                failures[file] = error
             return []
 
     with ThreadPoolExecutor(search.settings.jobs or available_cores()) as threads:
-        loaded = dict(zip(wanted, threads.map(load_file, wanted), strict=True))
-    for error in sorted(failures, key=lambda each: each.file):
+        benchmarks = [each for loaded in threads.map(load_file, wanted) for each in loaded]
+    for file in sorted(failures):
         # Among another framework's benchmarks alone, it may be a plain script of that name.
-        if any(loaded.values()) or not theirs or b"instrbench" in error.file.read_bytes():
-            raise error
-        search.announce(f"Left out, since it cannot be imported: {error.file}")
-    _check_names((file, each.name) for file in loaded for each in loaded[file])
-    return [benchmark for each in loaded.values() for benchmark in each]
+        if benchmarks or not theirs or b"instrbench" in file.read_bytes():
+            raise failures[file]
+        search.announce(f"Left out, since it cannot be imported: {file}")
+    return benchmarks
 
 
 def _sort_out(path: Path) -> tuple[list[Path], list[Path]]:
@@ -103,15 +101,3 @@ def _load(file: Path, search: Search) -> list[Benchmark[Any]]:
         ]
     except UsageError as error:
         raise SuiteError(f"{file}: {error}") from None
-
-
-def _check_names(names: Iterable[tuple[Path, str]]) -> None:
-    seen: dict[str, Path] = {}
-    for file, name in names:
-        if name in seen:
-            files = " and ".join(map(str, dict.fromkeys((seen[name], file))))
-            raise SuiteError(
-                f"Two benchmarks are named {name!r}, in {files}. "
-                "Give one another `label` or `sub_label`."
-            )
-        seen[name] = file

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from instrbench.errors import MeasurementError
 from instrbench.host.project import project_root
 from instrbench.host.secrets import Secrets
-from instrbench.measure.benchmark import Benchmark, Target
+from instrbench.measure.benchmark import Benchmark, Target, with_number
 from instrbench.measure.compiled import c, rust
 from instrbench.measure.compiled.code import CompiledCode
 from instrbench.measure.program import count as program
-from instrbench.measure.program.invocation import Command
+from instrbench.measure.program.invocation import Command, Regions, with_regions
 from instrbench.measure.python import count as python
 from instrbench.measure.python import imports
 from instrbench.measure.python.launch import Launch, PythonCode
@@ -139,6 +139,11 @@ def from_description(
         in_a_row=not (fixed & {"number", "rerun_setup"} or given["has_input"]),
         leave_out=leave_out,
     )
+
+
+def with_one_result(benchmark: Benchmark[Any], number: int | None) -> Benchmark[Any]:
+    """The benchmark without a program's regions, and with exactly `number` runs, if given."""
+    return with_regions(with_number(benchmark, number) if number else benchmark, Regions.IGNORED)
 
 
 def _portable(text: str, home: Path) -> str:

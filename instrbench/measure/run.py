@@ -15,17 +15,9 @@ from instrbench.host.processes import available_cores
 from instrbench.host.scratch import full_disk_hint, scratch_folder
 from instrbench.host.secrets import Secrets
 from instrbench.measure.advice import with_advice, with_input_warnings, without_secrets
-from instrbench.measure.benchmark import (
-    Benchmark,
-    Results,
-    RunOptions,
-    Skipped,
-    skip_lines,
-    with_number,
-)
-from instrbench.measure.choices import from_spec
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
+from instrbench.measure.choices import from_spec, with_one_result
 from instrbench.measure.passes import add_passes
-from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.valgrind import find_valgrind, machine_environment
 from instrbench.results.artifact import Artifact, now
 from instrbench.results.repeats import median, with_spread
@@ -99,7 +91,7 @@ def collect(
     spec: Spec, number: int, repeats: int, count_empty_loop: bool, keep_profile: bool
 ) -> tuple[CallgrindStats, ...]:
     """Count a Timer for `collect_callgrind`: a result for each repeat. A failure is raised."""
-    benchmark = with_regions(with_number(from_spec(spec), number), Regions.IGNORED)
+    benchmark = with_one_result(from_spec(spec), number)
     options = RunOptions(None, repeats, count_empty_loop, keep_profile)
     check_tools([benchmark])
     name, commit = benchmark.name, checked_out(benchmark.home)

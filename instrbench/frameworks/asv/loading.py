@@ -12,12 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError, SuiteError
-from instrbench.frameworks.search import (
-    Framework,
-    Search,
-    SuiteImportError,
-    failing,
-)
+from instrbench.frameworks.search import Framework, Search, SuiteImportError, ask_runner, failing
 from instrbench.host.files import read_whole
 from instrbench.host.git import checked_out
 from instrbench.host.project import project_root, python_files
@@ -33,7 +28,7 @@ from instrbench.measure.benchmark import (
 from instrbench.measure.choices import from_description
 from instrbench.measure.python import count as python
 from instrbench.measure.python import search_path
-from instrbench.measure.python.launch import Launch, PythonCode, Runner, dry_run_imports
+from instrbench.measure.python.launch import Launch, PythonCode, Runner
 from instrbench.timer import Timer
 
 _CONFIGS = ("asv.conf.json", "asv.conf.jsonc")
@@ -45,11 +40,8 @@ def files(path: Path) -> list[Path]:
     """The settings, and the modules of the benchmarks' package that lie under `path`."""
     found: list[Path] = []
     for config in _configs(path):
-        package = _package(config)
-        wanted = search_path.real(path)
-        modules = [file for file in python_files(package) if file.is_relative_to(wanted)]
-        if wanted == config:
-            modules = list(python_files(package))
+        package, wanted = _package(config), search_path.real(path)
+        modules = [f for f in python_files(package) if wanted == config or f.is_relative_to(wanted)]
         found += [config, *modules] if modules else []
     return found
 
@@ -73,9 +65,8 @@ def _configs(path: Path) -> list[Path]:
 
 
 def _package(config: Path) -> Path:
-    return search_path.real(
-        config.parent / (_settings(config).get("benchmark_dir") or "benchmarks")
-    )
+    name = _settings(config).get("benchmark_dir") or "benchmarks"
+    return search_path.real(config.parent / name)
 
 
 def _settings(config: Path) -> dict[str, Any]:
@@ -120,12 +111,12 @@ class _Cache:
     failure: MeasurementError | None = None
     traced: "_Cache | None" = None  # A trace has its own, so that it leaves this one unused.
 
-    def fill(self, benchmark: Benchmark[PythonCode], launch: Launch, options: RunOptions) -> None:
+    def fill(self, benchmark: Benchmark[PythonCode], options: RunOptions) -> None:
         with self.lock:
             if not self.is_filled:
                 self.is_filled = True
                 try:
-                    _ask(launch, benchmark, options, cache=str(self.folder))
+                    _ask(benchmark, options, cache=str(self.folder))
                 except MeasurementError as error:
                     self.failure = error
         if self.failure:
@@ -135,18 +126,17 @@ class _Cache:
         """A function of a target that fills the folder first. A pass may follow a kept count."""
 
         def filled(benchmark: Benchmark[PythonCode], options: RunOptions, *results: Results) -> Any:
-            assert benchmark.code.suite is not None
-            self.fill(benchmark, benchmark.code.suite, options)
+            self.fill(benchmark, options)
             return measure(benchmark, options, *results)
 
         return filled
 
     def trace(self, benchmark: Benchmark[PythonCode], options: RunOptions) -> None:
         code = benchmark.code
-        assert code.suite and code.request and options.tracer
+        assert code.request and options.tracer
         with self.lock:
             cache = self.traced = self.traced or _Cache()
-        cache.fill(benchmark, code.suite, options)
+        cache.fill(benchmark, options)
         options.tracer.assign(benchmark.name, str(cache.folder))
         code = replace(code, request=code.request | {"cache": str(cache.folder)})
         python.trace(replace(benchmark, code=code), options)
@@ -167,11 +157,8 @@ def _load(config: Path, wanted: set[Path], search: Search) -> Iterator[Benchmark
         for index, label in enumerate(entry["labels"] if entry["kind"] in counted else ()):
             full, cache = f"{name}[{label}]" if label else name, caches.get(entry["cache"])
             made = _timed(full, entry, index, own, cache, search)
-            if entry["kind"] != "timeraw":
-                yield made
-                continue
             try:
-                yield _raw(made, cache)
+                yield _raw(made, cache) if entry["kind"] == "timeraw" else made
             except Skipped as skip:
                 skipped[full] = str(skip)
             except MeasurementError as error:
@@ -213,8 +200,8 @@ def _raw(timed: Benchmark[PythonCode], cache: _Cache | None) -> Benchmark[Python
     launch, request, options = timed.code.suite, timed.code.request, RunOptions()
     assert launch is not None and launch.runner is not None and request is not None
     if cache:
-        cache.fill(timed, launch, options)
-    code = _ask(launch, timed, options, cache=request["cache"], index=request["index"])
+        cache.fill(timed, options)
+    code = _ask(timed, options, cache=request["cache"], index=request["index"])
     timer = Timer(code["stmt"], code["setup"], warmup=0, environ=code["environ"], first_run=False)
     bare = replace(launch, runner=None)
     # Not in the Timer's `environ`, which is stored, and would then differ between checkouts.
@@ -224,19 +211,11 @@ def _raw(timed: Benchmark[PythonCode], cache: _Cache | None) -> Benchmark[Python
     return from_description(timed.name, description, timed.home, timed.cwd, timed.settings, bare)
 
 
-def _ask(
-    launch: Launch, benchmark: Benchmark[PythonCode], options: RunOptions, **question: object
-) -> dict[str, Any]:
+def _ask(benchmark: Benchmark[PythonCode], options: RunOptions, **question: object) -> Any:
     """Have a part of a benchmark run outside Valgrind."""
-    assert benchmark.code.request is not None and launch.runner is not None
-    runner = launch.runner.adding(place=benchmark.code.request["place"], **question)
-    environment, deadline = (
-        benchmark.process_environment,
-        options.deadline(benchmark.settings.timeout),
-    )
-    under = options.tracer.prefix(question["cache"], environment) if options.tracer else ()
-    asking = replace(launch, runner=runner)
-    report = dry_run_imports(asking, environment, benchmark.cwd, deadline, under)
+    assert benchmark.code.request is not None
+    place, traced_as = benchmark.code.request["place"], question["cache"]
+    report = ask_runner(benchmark, options, traced_as, place=place, **question)
     if "error" in report:
         raise MeasurementError(report["error"])
     if "skipped" in report["found"]:

@@ -7,7 +7,7 @@ inside/runner.py.
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
@@ -25,6 +25,7 @@ from instrbench.frameworks.search import (
     NoBenchmarkError,
     Search,
     SuiteImportError,
+    ask_runner,
     failing,
 )
 from instrbench.host.project import project_root
@@ -35,7 +36,7 @@ from instrbench.measure.choices import from_description
 from instrbench.measure.python import count as python
 from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import FailedAssertion, Uncounted
-from instrbench.measure.python.launch import Launch, PythonCode, Runner, dry_run_imports
+from instrbench.measure.python.launch import Launch, PythonCode, Runner
 from instrbench.measure.valgrind import fixed_environment
 from instrbench.settings import Settings
 
@@ -57,7 +58,7 @@ Plugin = tuple[str, str, str, str]  # an entry point's name and value, its distr
 
 
 def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
-    paths = [real_path(search.cwd / path) for path in paths]
+    paths = [_real_path(search.cwd / path) for path in paths]
     likely = [file for path in paths for file in benchmark_files(path)]
     found = _Found(paths, likely, search)
     found.add()
@@ -67,15 +68,14 @@ def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
         found.add(BENCHMARK_RUN, more_files=found.unseen())
     if found.is_incomplete():
         found.add_those_that_need_variables()
-    found.say_what_is_left_out()
+    for note in found.what_is_left_out():
+        search.announce(note)
     return [_benchmark(test, search) for test in _ordered(list(found.tests.values()))]
 
 
 @dataclass
 class _Found:
-    """The benchmarks of one or more of pytest's collections. Each test comes from the first
-    collection that would run it.
-    """
+    """The benchmarks of pytest's collections. Each comes from the first one that would run it."""
 
     paths: Sequence[Path]
     likely: Sequence[Path]  # the files whose text shows a benchmark
@@ -94,25 +94,18 @@ class _Found:
         self.listings.append(found)
         root, inifile = Path(found["root"]), found["inifile"] and Path(found["inifile"])
         args = (*flags, *self.search.settings.framework_args)
-
-        @cache
-        def launch(file: str) -> Launch:
+        common = replace(self.search.launch(root, last=[root]), opened=listed_by.opened)
+        for file, tests in groupby(found["tests"], _FILE):
             runner = runner_for_file(Path(file), root, inifile, args, plugins())
-            made = self.search.launch(root, last=[root], runner=runner)
-            return replace(made, opened=listed_by.opened)
-
-        for test in found["tests"]:
-            if test["name"] not in self.tests or self._is_gained(test):
-                self.tests[test["name"]] = test | {"launch": launch(test["file"])}
+            launch = replace(common, runner=runner)
+            new = [t for t in tests if t["name"] not in self.tests or self._is_gained(t)]
+            self.tests |= {test["name"]: test | {"launch": launch} for test in new}
 
     def add_those_that_need_variables(self) -> None:
-        """Fail the tests that the user's own pytest would run, and that the fixed environment
-        turns off.
-        """
-        asked = {name for found in self.listings for name in found["unset"]}
-        if not (names := _withheld(asked, self.search.settings)):
-            return
+        """Fail the tests that would run with the user's variables, and do not without them."""
         settings = self.search.settings
+        if not (names := _withheld(self._all("unset"), settings)):
+            return
         settings = replace(settings, pass_environ=(*settings.pass_environ, *names))
         search = replace(self.search, settings=settings)
         found, launch = self._collect(search, (), more_files=self.unseen())
@@ -126,7 +119,7 @@ class _Found:
 
     def unseen(self) -> tuple[Path, ...]:
         """The likely files that pytest has neither collected nor imported for another file."""
-        seen = {file for found in self.listings for file in found["seen"]}
+        seen = set(self._all("seen"))
         return tuple(file for file in self.likely if str(file) not in seen)
 
     def is_incomplete(self) -> bool:
@@ -136,35 +129,36 @@ class _Found:
         return (
             any(str(file) not in with_tests for file in self.likely)
             or any(test["skips"] for test in self.tests.values())
-            or any(found["deselected"] for found in self.listings)
+            or any(self._all("deselected"))
             or any(_READS_FLAG.search(file.read_bytes()) for file in (*conftests, *self.likely))
         )
 
-    def say_what_is_left_out(self) -> None:
-        first, announce = self.listings[0], self.search.announce
-        for file in dict.fromkeys(error[0] for found in self.listings for error in found["errors"]):
-            announce(f"Left out, since pytest cannot collect it: {file}")
+    def what_is_left_out(self) -> Iterator[str]:
+        root = self.listings[0]["root"]
+        for file in dict.fromkeys(error[0] for error in self._all("errors")):
+            yield f"Left out, since pytest cannot collect it: {file}"
+        with_tests = [Path(test["file"]) for test in self.tests.values()]
         skipped = {
             name: why
-            for found in self.listings
-            for name, why in found["skipped"]
-            if _holds(first["root"], name, self._named())
-            and not _holds(first["root"], name, [Path(t["file"]) for t in self.tests.values()])
+            for name, why in self._all("skipped")
+            if _holds(root, name, self._named()) and not _holds(root, name, with_tests)
         }
-        notes = list(skip_lines(skipped))
-        deselected = {name for found in self.listings for name in found["deselected"]}
-        if (deselected := deselected - self.tests.keys()) and not self._own_selection():
+        yield from skip_lines(skipped)
+        deselected = {*self._all("deselected")} - self.tests.keys()
+        if deselected and not self._own_selection():
             files = some(sorted({name.partition("::")[0] for name in deselected}))
-            notes.append(
+            yield (
                 f"pytest's settings deselect {plural(len(deselected), 'benchmark')} in {files}. "
                 """To count those too, add --framework-args "-m '' -k ''"."""
             )
-        if ignored := [os.path.relpath(file, first["root"]) for file in self.unseen()]:
-            notes.append(f"pytest's settings ignore {some(ignored)}. Name a file to count it.")
-        for note in notes:
-            announce(note)
+        if ignored := [os.path.relpath(file, root) for file in self.unseen()]:
+            yield f"pytest's settings ignore {some(ignored)}. Name a file to count it."
+
+    def _all(self, key: str) -> list[Any]:
+        return [each for found in self.listings for each in found[key]]
 
     def _is_gained(self, test: dict[str, Any]) -> bool:
+        """Whether this collection runs a test that the earlier ones skip or lack."""
         return not test["skips"] and self.tests.get(test["name"], {}).get("skips", True)
 
     def _named(self) -> list[Path]:
@@ -197,7 +191,8 @@ class _Found:
         for name, cause, missing in found["errors"]:
             file = Path(name)
             has_none = not (self.tests or found.get("tests") or self.likely)
-            if file in self._named() or _is_above(file, self.likely) or has_none:
+            is_above = any(each.is_relative_to(file.parent) for each in self.likely)
+            if file in self._named() or (file.name == "conftest.py" and is_above) or has_none:
                 raise SuiteImportError(file, self.search.advised(cause), missing)
         if "tests" in found:
             return
@@ -211,16 +206,9 @@ class _Found:
 
 
 @cache
-def _installed() -> list[Plugin]:
-    return sorted(
-        (each.name, each.value, each.dist.name, each.dist.version)
-        for each in entry_points(group="pytest11")
-        if each.dist
-    )
-
-
-def plugins(is_wanted: Callable[[str], bool] = bool) -> tuple[Plugin, ...]:
-    return tuple(plugin for plugin in _installed() if is_wanted(plugin[0]))
+def plugins() -> tuple[Plugin, ...]:
+    found = entry_points(group="pytest11")
+    return tuple(sorted((p.name, p.value, p.dist.name, p.dist.version) for p in found if p.dist))
 
 
 def runner_for_file(
@@ -233,9 +221,7 @@ def runner_for_file(
 
 
 def _ordered(tests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Move each file's first test one file earlier, so that its worker starts while
-    others count.
-    """
+    """Move each file's first test one file earlier, so that its worker starts in good time."""
     files = [list(each) for _, each in groupby(sorted(tests, key=_FILE), _FILE)]
     ordered = [file[0] for file in files[:1]]
     for file, following in pairwise([*files, []]):
@@ -243,15 +229,11 @@ def _ordered(tests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     return ordered
 
 
-def real_path(path: Path) -> Path:
+def _real_path(path: Path) -> Path:
     """Follow the links in a path's folder. A node id keeps its ending."""
     file, ending = split_node_id(path)
-    real = search_path.real(file) if file.is_dir() else search_path.real(file.parent) / file.name
+    real = search_path.real(file) if file.is_dir() else search_path.in_real_folder(file)
     return Path(f"{real}{ending}")
-
-
-def _is_above(file: Path, files: Sequence[Path]) -> bool:
-    return file.name == "conftest.py" and any(each.is_relative_to(file.parent) for each in files)
 
 
 def _holds(root: str, node_id: str, files: Sequence[Path]) -> bool:
@@ -291,18 +273,10 @@ def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
             raise MeasurementError(_LACKS_VARIABLES.format(some(names))) from None
         raise
     except FailedAssertion as error:
-        raise MeasurementError(_with_values(benchmark, options) or str(error)) from None
-
-
-def _with_values(benchmark: Benchmark[PythonCode], options: RunOptions) -> str | None:
-    """pytest's own account of a failed assert, from a run outside Valgrind that rewrites it."""
-    launch = benchmark.code.suite
-    assert launch is not None and launch.runner is not None
-    launch = replace(launch, runner=launch.runner.adding(explain=benchmark.code.name))
-    deadline = options.deadline(benchmark.settings.timeout)
-    report = dry_run_imports(launch, benchmark.process_environment, benchmark.cwd, deadline)
-    error: str | None = report.get("found", {}).get("outcome", {}).get("error")
-    return error
+        # Outside Valgrind pytest rewrites the assert, so that it shows its values.
+        again = ask_runner(benchmark, options, benchmark.name, explain=benchmark.code.name)
+        explained = again.get("found", {}).get("outcome", {}).get("error")
+        raise MeasurementError(explained or str(error)) from None
 
 
 TARGET = replace(python.TARGET, count=count)

@@ -12,17 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import InstrbenchError, MeasurementError
-from instrbench.measure.benchmark import (
-    Benchmark,
-    Results,
-    RunOptions,
-    Skipped,
-    Target,
-    with_number,
-)
-from instrbench.measure.choices import from_description
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, Target
+from instrbench.measure.choices import from_description, with_one_result
 from instrbench.measure.passes import add_passes
-from instrbench.measure.program.invocation import Regions, with_regions
 from instrbench.measure.python.jobs import Uncounted, run_job
 from instrbench.measure.python.launch import Launch, PythonCode, check_extension
 from instrbench.measure.valgrind import machine_environment
@@ -121,9 +113,7 @@ def _described(
     name = distinct(test.name + (f"::{asked['label']}" if asked["label"] else ""), results)
     home = home_of(asked["given"]["sources"], test.cwd, test.home, launch.home)
     made = from_description(name, asked["given"], home, test.cwd, test.code.settings)
-    made = with_regions(
-        made if asked["checks"] else with_number(made, made.number), Regions.IGNORED
-    )
+    made = with_one_result(made, None if asked["checks"] else made.number)
     if not isinstance(made.code, PythonCode):
         return made
     return in_place(made, launch, test.code.code.name, earlier)

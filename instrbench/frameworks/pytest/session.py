@@ -31,7 +31,7 @@ _KEY = "instrbench_stale"
 _NO_PARAMETERS = "NOTSET"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Record:
     """One count of a test. pytest-xdist carries it from a worker as text."""
 
@@ -46,6 +46,9 @@ class Record:
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     artifact: str | None = None  # the whole result, if the run is to be saved
+
+    def fail(self, outcome: str) -> None:
+        self.outcome, self.passed = outcome, False
 
     def encode(self) -> str:
         return json.dumps(asdict(self))

@@ -2,8 +2,8 @@
 
 import ast
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,14 @@ SUITE_AS_MAIN = "__import__('instrbench.worker.suite').worker.suite.stand_in_for
 def choose_worker(code: PythonCode, home: Path) -> tuple[Launch, bytes | None, tuple[str, ...]]:
     """The worker, the Timer's live objects as bytes, and warnings about those."""
     found = shipping.find_references(code.objects, code.test)
-    imports = [*_leading_imports(code.prologue), *_leading_imports(code.setup or "")]
+    # What the code imports before it does anything else, the worker can import for it.
+    leading = (takewhile(_imported, _parsed(each).body) for each in (code.prologue, code.setup))
+    imports = _imports(chain(*leading))
     imports += sorted(name for name in found.modules if not name.startswith(code.imported_late))
-    files = [getattr(sys.modules.get(name), "__file__", None) for name in found.modules]
-    homes = [getattr(module, "__file__", None) for module in found.copied]
-    folders = [search_path.real(file).parent for file in homes if file]
-    needed = {search_path.package_root(search_path.real(file).parent) for file in files if file}
-    needed |= search_path.providers(_all_imports(f"{code.prologue}\n{code.setup or ''}"))
+    files = (search_path.file_of(sys.modules.get(name)) for name in found.modules)
+    folders = [file.parent for file in map(search_path.file_of, found.copied) if file]
+    needed = {search_path.package_root(file.parent) for file in files if file}
+    needed |= search_path.providers(_imports(_nodes(code.prologue, code.setup)))
     launch = Launch(
         home=folders[0] if folders else search_path.real(home),
         path=tuple(search_path.for_pickled_code(folders, needed, code.test)),
@@ -39,8 +40,8 @@ def choose_worker(code: PythonCode, home: Path) -> tuple[Launch, bytes | None, t
 def changed_module_warnings(fresh: dict[str, dict[str, str]]) -> Iterator[str]:
     """Warnings about the user's modules that are not here as the worker's import left them."""
     for name, values in fresh.items():
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if not file or search_path.is_installed(search_path.real(file)):
+        file = search_path.file_of(sys.modules.get(name))
+        if not file or search_path.is_installed(file):
             continue
         here = settings_of(sys.modules[name])
         for key in [key for key in values if here.get(key, values[key]) != values[key]][:3]:
@@ -54,41 +55,13 @@ def _is_worth_a_worker(module: str) -> bool:
     return module.partition(".")[0] not in sys.stdlib_module_names
 
 
-def _leading_imports(code: str) -> Iterator[str]:
-    """The modules that `code` imports before it does anything else."""
-    with suppress(SyntaxError, ValueError):
-        for node in ast.parse(code).body:
-            if not (modules := _imported(node)):
-                return
-            yield from modules
-
-
-def _all_imports(code: str) -> Iterator[str]:
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(code)):
-            yield from _imported(node)
-
-
-def _imported(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.ImportFrom) and node.module and not node.level:
-        return [node.module]
-    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-
-
-def uses_torch_unbound(given: PythonCode) -> bool:
+def uses_torch_unbound(code: PythonCode) -> bool:
     """PyTorch's Timer needs no `import torch`. It is slow, so ours does it only if it has to."""
-    code = f"{given.prologue}\n{given.setup or ''}\n{given.stmt or ''}"
-    if "torch" not in code or "torch" in given.variables:
-        return False
-    try:
-        nodes = list(ast.walk(ast.parse(code)))
-    except (SyntaxError, ValueError):
-        return False
+    nodes = _nodes(code.prologue, code.setup, code.stmt, containing="torch")
     uses = [node.ctx for node in nodes if isinstance(node, ast.Name) and node.id == "torch"]
-    bound = [node.asname or node.name for node in nodes if isinstance(node, ast.alias)]
-    bound += [node.arg for node in nodes if isinstance(node, ast.arg)]
-    only_read = all(isinstance(use, ast.Load) for use in uses)
-    return bool(uses) and only_read and "torch" not in (name.split(".")[0] for name in bound)
+    bound = {(n.asname or n.name).partition(".")[0] for n in nodes if isinstance(n, ast.alias)}
+    bound |= {*code.variables, *(node.arg for node in nodes if isinstance(node, ast.arg))}
+    return bool(uses) and all(isinstance(use, ast.Load) for use in uses) and "torch" not in bound
 
 
 # What `from __main__ import f` means in a worker, whose own `__main__` is empty.
@@ -96,7 +69,7 @@ def uses_torch_unbound(given: PythonCode) -> bool:
 # In a suite it means the suite, as it does when that file is run as a script.
 def taken_from_main(*sources: str | None) -> dict[str, Any]:
     """The objects of this process's `__main__` that these pieces of code name."""
-    nodes = _nodes(sources)
+    nodes = _nodes(*sources, containing="__main__")
     names, aliases = set(), set()
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.module == "__main__":
@@ -113,17 +86,27 @@ def taken_from_main(*sources: str | None) -> dict[str, Any]:
 
 
 def imports_main(*sources: str | None) -> bool:
-    return any(
-        (isinstance(node, ast.ImportFrom) and node.module == "__main__")
-        or (isinstance(node, ast.alias) and node.name == "__main__")
-        for node in _nodes(sources)
-    )
+    return "__main__" in _imports(_nodes(*sources, containing="__main__"))
 
 
-def _nodes(sources: tuple[str | None, ...]) -> list[ast.AST]:
-    if not any("__main__" in source for source in sources if source):
-        return []
+def _imports(nodes: Iterable[ast.AST]) -> list[str]:
+    return [module for node in nodes for module in _imported(node)]
+
+
+def _imported(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        return [node.module]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+
+def _nodes(*sources: str | None, containing: str = "") -> list[ast.AST]:
+    """The syntax of these pieces of code. Parsing is skipped if none has the word `containing`."""
+    is_wanted = any(containing in source for source in sources if source)
+    return [node for source in sources if is_wanted for node in ast.walk(_parsed(source))]
+
+
+def _parsed(source: str | None) -> ast.Module:
     try:
-        return [node for source in sources for node in ast.walk(ast.parse(source or ""))]
+        return ast.parse(source or "")
     except (SyntaxError, ValueError):  # The worker will report it.
-        return []
+        return ast.Module([], [])

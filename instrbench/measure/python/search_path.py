@@ -24,6 +24,15 @@ def real(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def in_real_folder(file: Path) -> Path:
+    """Follow the links in a file's folder, but not the file itself: its name is the module's."""
+    return real(file.parent) / file.name
+
+
+def file_of(module: ModuleType | None) -> Path | None:
+    return real(file) if (file := getattr(module, "__file__", None)) else None
+
+
 @cache
 def site_folders() -> tuple[Path, ...]:
     folders = [*site.getsitepackages(), *([site.USER_SITE] if site.ENABLE_USER_SITE else [])]
@@ -148,9 +157,8 @@ def configured() -> Iterator[Path]:
     if given := os.environ.get("PYTHONPATH"):
         yield from map(real, given.split(os.pathsep))
     for folder in site_folders():
-        for file in folder.glob("*.pth"):
-            with suppress(OSError, ValueError):
-                yield from (real(folder / line) for line in file.read_text().splitlines() if line)
+        lines = (line for file in _files(folder, "pth") for line in _lines(file))
+        yield from (real(folder / line) for line in lines if line and "\0" not in line)
 
 
 def _near(test: under_pytest.RunningTest) -> list[Path]:

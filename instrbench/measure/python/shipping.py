@@ -6,8 +6,8 @@ import marshal
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
@@ -66,19 +66,16 @@ def pack(
 
 def _must_copy(module: ModuleType, test: under_pytest.RunningTest | None) -> bool:
     """Whether the worker could not import this module by its name, or should not."""
-    name = module.__name__
+    name, top = module.__name__, module.__name__.partition(".")[0]
     if name == "__main__":
         return True
-    if name.partition(".")[0] in sys.stdlib_module_names:
+    file = search_path.file_of(module)
+    if top in sys.stdlib_module_names or (file and search_path.is_installed(file)):
         return False
-    file = getattr(module, "__file__", None)
-    if file and search_path.is_installed(search_path.real(file)):
-        return False
-    if file and under_pytest.is_test_file(search_path.real(file), test):
+    if file and under_pytest.is_test_file(file, test):
         return True
-    if file and test and search_path.is_near_test(name, search_path.real(file), test):
+    if file and test and search_path.is_near_test(name, file, test):
         return False
-    top = name.partition(".")[0]
     finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
     return not any(finder.find_spec(top, None) for finder in finders)
 
@@ -210,7 +207,11 @@ class _OrderedSet:
 
 
 def _dump(objects: object, copied: list[ModuleType], worker_path: Callable[[str], str]) -> _Pickler:
-    with _registry_lock, _by_value(copied):
+    with _registry_lock, ExitStack() as registered:
+        for module in copied:
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                registered.callback(cloudpickle.unregister_pickle_by_value, module)
         pickler = _Pickler(copied, worker_path)
         if isinstance(objects, dict) and "main" in objects:
             # Unpacking puts these in the worker's `__main__`. Its variables become the functions'
@@ -221,19 +222,6 @@ def _dump(objects: object, copied: list[ModuleType], worker_path: Callable[[str]
             objects["__main__"] = _Call(_Call(getattr, variables, "update"), objects.pop("main"))
         pickler.dump(objects)
     return pickler
-
-
-@contextmanager
-def _by_value(modules: list[ModuleType]) -> Iterator[None]:
-    already = cloudpickle.list_registry_pickle_by_value()
-    added = [module for module in modules if module.__name__ not in already]
-    for module in added:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in added:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 def _why_unpicklable(objects: Mapping[str, Any], copied: list[ModuleType], error: Exception) -> str:

@@ -29,8 +29,7 @@ def open_blocks(spec: Spec, benchmark: Benchmark[PythonCode]) -> Iterator[Callab
     code, clock = benchmark.code, spec.clock
     if not callable(clock) and clock is not None:
         raise UsageError(f"`timer` must be a function that returns seconds, not {clock!r}.")
-    variables = unwrapped(spec.globals)
-    namespace = dict(variables)
+    namespace = unwrapped(spec.globals)
     if uses_torch_unbound(PythonCode(code.stmt, code.setup, variables=code.variables)):
         namespace["torch"] = import_module("torch")
     with ExitStack() as cleanup:
@@ -173,8 +172,6 @@ def _copied(inputs: tuple[dict[str, Any], Any, Any]) -> tuple[dict[str, Any], An
 def _needs_argument(function: Callable[..., object]) -> bool:
     try:
         inspect.signature(function).bind()
-    except TypeError:
-        return True
-    except ValueError:  # A built-in that has no signature.
-        pass
+    except (TypeError, ValueError) as error:  # ValueError is from a built-in without a signature.
+        return isinstance(error, TypeError)
     return False
