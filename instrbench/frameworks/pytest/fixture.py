@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,6 @@ from instrbench.gate.result import Verdict
 from instrbench.host.progress import progress
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, confirming
 from instrbench.measure.choices import from_spec, with_one_result
-from instrbench.measure.python import count as python
 from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import Uncounted
 from instrbench.measure.python.launch import Launch, PythonCode
@@ -192,7 +191,8 @@ class Instructions:
         request = {"runs_outside_too": True, "outline": None if is_block else items.outline(spec)}
         test = items.node_name(item)
         placed = instructions.in_place(benchmark, _launch(item), test, self._earlier, **request)
-        stats = count_all([replace(placed, target=_IN_PLACE)], options)[name]
+        target = replace(placed.target, count=partial(_count_in_place, placed.target.count))
+        stats = count_all([replace(placed, target=target)], options)[name]
         if stats.error is None or is_block:
             return stats
         return replace(stats, error=f"{stats.error}\n{_PICKLE_IT}")
@@ -234,10 +234,12 @@ def _showing_progress(config: pytest.Config, name: str) -> Iterator[None]:
         yield
 
 
-def _count_in_place(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
+def _count_in_place(
+    count: Callable[..., Results], benchmark: Benchmark[PythonCode], options: RunOptions
+) -> Results:
     """The test outside has come to this count, so one that does not under Valgrind has failed."""
     try:
-        return python.count(benchmark, options)
+        return count(benchmark, options)
     except Skipped as reason:
         raise MeasurementError(f"Under Valgrind, the test was skipped: {reason}") from None
     except Uncounted as stopped:
@@ -245,9 +247,6 @@ def _count_in_place(benchmark: Benchmark[PythonCode], options: RunOptions) -> Re
             raise
         problem = f"The test gave the call other input under Valgrind: {stopped.answer}"
         raise MeasurementError(problem) from None
-
-
-_IN_PLACE = replace(python.TARGET, count=_count_in_place)
 
 
 def _launch(item: pytest.Item) -> Launch:
