@@ -17,11 +17,11 @@ from instrbench.errors import (
     NotFoundError,
 )
 from instrbench.gate.explain import causes, culprits, functions, lines
-from instrbench.gate.explain.functions import FunctionDelta, MemoryDelta, memory_deltas
+from instrbench.gate.explain.functions import FunctionDelta, memory_deltas
 from instrbench.gate.figures import Change
 from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.counts import dataframe
-from instrbench.results.figures import MEMORY_FIGURES
+from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
 from instrbench.results.stats import CallgrindStats
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class BenchmarkDiff(Change):
         return max(moved, key=_weight, default=None)
 
     @cached_property
-    def memory_functions(self) -> tuple[MemoryDelta, ...]:
+    def memory_functions(self) -> tuple[MemoryFunction, ...]:
         """The functions whose memory figures changed, those behind the leading figure first."""
         base, head = (side.memory if side else None for side in (self.base_stats, self.head_stats))
         if base is None or head is None or not (leading := self.leading_memory_figure):

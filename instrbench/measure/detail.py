@@ -12,7 +12,7 @@ from operator import add
 from instrbench.host.build import GENERATED
 from instrbench.host.files import read_source
 from instrbench.results.costs import CallCost, Costs, FunctionCost, Line, Vector
-from instrbench.results.reader.tally import cycles
+from instrbench.results.graphs import cycles
 from instrbench.results.symbols import Symbol, standardize
 
 STATEMENT = Symbol("<stmt>", "statement", "benchmark")

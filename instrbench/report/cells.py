@@ -5,6 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from instrbench.report import names
 from instrbench.results.costs import INSTRUCTIONS
@@ -99,6 +100,18 @@ def place(file: str, object: str) -> str:
 
 def paint(text: str, colour: int | None) -> str:
     return f"\x1b[{colour}m{text}\x1b[0m" if colour else text
+
+
+class Table(NamedTuple):
+    """Cells that several formats lay out. `table` explains the fields."""
+
+    rows: Sequence[Sequence[str]]
+    kinds: str
+    headers: Sequence[str] = ()
+
+    def titled(self, title: str, *after: str) -> list[list[str]]:
+        """A block with the table and further lines under a title, or none if it has no rows."""
+        return [[title, *indented([*table(*self), *after])]] if self.rows else []
 
 
 def table(

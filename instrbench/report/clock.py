@@ -1,75 +1,67 @@
-"""What instructions do not show, as the blocks that formats share: system calls and the clock."""
+"""What instructions do not show, in the form that formats share: system calls and the clock."""
 
-import textwrap
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import astuple
+from typing import Any
 
 from instrbench.gate.clock import LAYOUT_FACTOR, may_be_layout
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.host.words import plural
 from instrbench.report import cells, listing
+from instrbench.report.cells import Table
+from instrbench.results.figures import Time
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.syscalls import per_run, unsteady
 
-
-class Caller(NamedTuple):
-    name: str
-    caller: str
-    per_run: float
-    gated: bool
+Callers = list[dict[str, Any]]  # as the JSON report has them. Counts are per run.
 
 
-class ChangedCaller(NamedTuple):
-    name: str
-    caller: str
-    base: float  # per run
-    head: float
-    gated: bool
-
-
-def callers(stats: CallgrindStats) -> list[Caller]:
+def callers(stats: CallgrindStats) -> Callers:
+    """Who makes system calls, the most frequent first."""
     calls, runs = stats.system_calls or (), stats.number_per_run or 1
     left_out = unsteady(calls)
-    return [Caller(c.name, c.caller, per_run(c.count, runs), c.name not in left_out) for c in calls]
+    return [
+        {"name": name, "caller": caller, "per_run": per_run(n, runs), "gated": name not in left_out}
+        for name, caller, n in map(astuple, calls)
+    ]
 
 
-def changed_callers(row: BenchmarkDiff) -> list[ChangedCaller]:
+def changed_callers(row: BenchmarkDiff) -> Callers:
     """Who makes more or fewer system calls. Those that are gated come first, by size."""
     if not (row.syscalls and row.base_stats and row.head_stats):
         return []
     sides = row.base_stats, row.head_stats
-    old, new = ({(c.name, c.caller): c.per_run for c in callers(side)} for side in sides)
+    old, new = (
+        Counter({(c["name"], c["caller"]): c["per_run"] for c in callers(side)}) for side in sides
+    )
     left_out = unsteady(*(side.system_calls or () for side in sides))
     changed = [
-        ChangedCaller(*key, old.get(key, 0), new.get(key, 0), key[0] not in left_out)
-        for key in old | new
-        if old.get(key) != new.get(key)
+        {"name": name, "caller": caller, "base": base, "head": head, "gated": name not in left_out}
+        for name, caller in sorted({*old, *new})
+        if (base := old[name, caller]) != (head := new[name, caller])
     ]
-    return sorted(changed, key=lambda c: (not c.gated, -abs(c.head - c.base), c))
+    return sorted(changed, key=lambda c: (not c["gated"], -abs(c["head"] - c["base"])))
 
 
-def caller_rows(stats: CallgrindStats, shown: int | None) -> list[list[str]]:
-    """Rows of the calls per run, their name, their caller and a note."""
-    return _rows([((c.per_run,), c) for c in callers(stats)], shown)
+def caller_table(calls: Callers, shown: int | None) -> Table:
+    """Make a table of `callers` or of `changed_callers`."""
+    counts = ["base", "head"] if calls and "base" in calls[0] else ["per_run"]
+    keys = [*counts, "name", "caller"]
+    rows = [[*map(call.get, keys), "" if call["gated"] else "not gated"] for call in calls]
+    headers = [*(key.replace("_", " ") for key in counts), "call", "caller", ""]
+    kinds = "r" * len(counts) + "lfl"
+    return Table(listing.summed(rows, shown, "other", cells.count), kinds, headers)
 
 
-def change_rows(row: BenchmarkDiff, shown: int | None) -> list[list[str]]:
-    """Rows of the base's and the head's calls per run, their name, their caller and a note."""
-    return _rows([((c.base, c.head), c) for c in changed_callers(row)], shown)
+def times(row: BenchmarkDiff) -> tuple[Time | None, Time | None]:
+    """The native times of the base and of the head."""
+    base, head = (side.time if side else None for side in (row.base_stats, row.head_stats))
+    return base, head
 
 
-def _rows(
-    calls: Sequence[tuple[tuple[float, ...], Caller | ChangedCaller]], shown: int | None
-) -> list[list[str]]:
-    first, rest = listing.split(calls, shown)
-    rows = [
-        [*map(cells.count, counts), call.name, call.caller, "" if call.gated else "not gated"]
-        for counts, call in first
-    ]
-    if rest:
-        sums = map(sum, zip(*(counts for counts, _ in rest), strict=True))
-        rows.append([*map(cells.count, sums), "", plural(len(rest), "other"), ""])
-    return rows
+def why_untimed(row: BenchmarkDiff) -> str | None:
+    """Why a time that was asked for is missing."""
+    base, head = (side and side.untimed for side in (row.base_stats, row.head_stats))
+    return head or (f"In the base: {base}" if base else None)
 
 
 def finding(row: BenchmarkDiff) -> list[str]:
@@ -98,23 +90,3 @@ def layout_note(row: BenchmarkDiff) -> str | None:
         f"do that, so it passes up to {LAYOUT_FACTOR} times."
     )
     return said if ratio > 1 else None
-
-
-def of_result(name: str, stats: CallgrindStats, shown: int | None) -> list[list[str]]:
-    """A block that lists a result's system calls."""
-    table = cells.table(caller_rows(stats, shown), "rlfl", ["per run", "call", "caller", ""])
-    return [[f"System calls of {name}", *cells.indented(table)]] if table else []
-
-
-def of_change(row: BenchmarkDiff, shown: int | None) -> list[list[str]]:
-    """Blocks on what the clock found, and on the system calls if those that are gated changed."""
-    name, blocks = cells.heading_name(row.name), []
-    if said := finding(row):
-        title = "The clock decided on" if row.time is row.deciding else "The clock agrees on"
-        lines = (line for text in said for line in textwrap.wrap(cells.printable(text), 98))
-        blocks.append([f"{title} {name}", *cells.indented(lines)])
-    if any(call.gated or shown is None for call in changed_callers(row)):
-        headers = ["base", "head", "call", "caller", ""]
-        table = cells.table(change_rows(row, shown), "rrlfl", headers)
-        blocks.append([f"System calls per run of {name}", *cells.indented(table)])
-    return blocks

@@ -7,11 +7,12 @@ from instrbench.gate.explain.culprits import Culprit
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.host.words import plural, some
+from instrbench.host.words import some
 from instrbench.report import cells, clock, listing, memory, names, overview
+from instrbench.report.cells import Table
 from instrbench.report.listing import View
 from instrbench.results.costs import INSTRUCTIONS
-from instrbench.results.figures import MEMORY_FIGURES, SIDE_FIGURES
+from instrbench.results.figures import MEMORY_FIGURES, SIDE_FIGURES, MemoryFunction
 from instrbench.results.names import without_parameters
 from instrbench.results.stats import CallgrindStats
 
@@ -20,6 +21,8 @@ _CAUSES = 10
 _NATIVE_UNDER_PYTHON = 3
 _LINES = 5
 _ALLOCATORS = 3
+
+_Functions = Sequence[FunctionDelta]
 
 
 def explain_all(result: Diff, view: View) -> Iterator[list[str]]:
@@ -53,50 +56,58 @@ def _is_worth_explaining(row: BenchmarkDiff, result: Diff, view: View) -> bool:
 def _cause_of(row: BenchmarkDiff) -> object:
     """A key that is the same for benchmarks that one function has moved in one direction."""
     change = row.deciding
-    if change.figure in MEMORY_FIGURES and row.memory_functions:
-        function, file, *_ = row.memory_functions[0]
-        is_own = True
-    elif change.figure == change.event and (found := _leading_function(row)):
-        function, file, is_own = found.function, found.file, not _is_interpreted(row)
-    else:
+    leading: Sequence[FunctionDelta | MemoryFunction] = ()
+    is_interpreter = False
+    if change.figure in MEMORY_FIGURES:
+        leading = row.memory_functions
+    elif change.figure == change.event:
+        python, native = changed_functions(row, change.event)
+        leading = [row.culprit.own] if row.culprit else python or native
+        environment = row.head_stats and row.head_stats.environment
+        is_interpreter = bool(environment and environment.python) and not row.python_functions
+    if not leading:
         return row.name
+    function, file = leading[0].function, leading[0].file
     # Every Python benchmark runs in the interpreter's functions, and each has its own `<stmt>`.
     # Those are one cause only for the sizes of one benchmark.
-    family = None if is_own and not file.startswith("<") else without_parameters(row.name)
+    family = without_parameters(row.name) if is_interpreter or file.startswith("<") else None
     return change.figure, (change.delta or 0) > 0, function, file, family
 
 
-def _leading_function(row: BenchmarkDiff) -> FunctionDelta | None:
-    if row.culprit:
-        return row.culprit.own
-    event = row.deciding.event
-    rows = (
-        (row.python_functions or row.functions) if event == row.event else row.functions_in(event)
-    )
-    return rows[0] if rows else None
-
-
-def _is_interpreted(row: BenchmarkDiff) -> bool:
-    """Whether only native functions explain a Python benchmark."""
-    environment = row.head_stats and row.head_stats.environment
-    return bool(environment and environment.python) and not row.python_functions
+def changed_functions(row: BenchmarkDiff, event: str) -> tuple[_Functions, _Functions]:
+    """The Python functions and the native functions whose cost in this event changed."""
+    if event == row.event:
+        return row.python_functions, row.functions
+    return (), row.functions_in(event)
 
 
 def explain(row: BenchmarkDiff, view: View) -> list[list[str]]:
     """Say where a benchmark changed, in blocks of lines. Each table's rows sum to the delta."""
-    shown = None if view.all else FUNCTIONS
-    others = [*clock.of_change(row, shown), *memory.of_change(row, shown)]
+    others = list(_side_figures(row, None if view.all else FUNCTIONS))
     if row.deciding.figure not in SIDE_FIGURES:
         return [*_explain_event(row, view), *others]
     return [*others, *(_explain_event(row, view) if view.all or view.lines else ())]
 
 
+def _side_figures(row: BenchmarkDiff, shown: int | None) -> Iterator[list[str]]:
+    """Blocks on what the clock found, on system calls if gated ones changed, and on memory."""
+    name = cells.heading_name(row.name)
+    if said := clock.finding(row):
+        title = "The clock decided on" if row.time is row.deciding else "The clock agrees on"
+        lines = (line for text in said for line in textwrap.wrap(cells.printable(text), 98))
+        yield [f"{title} {name}", *cells.indented(lines)]
+    callers = clock.changed_callers(row)
+    if any(call["gated"] or shown is None for call in callers):
+        yield from clock.caller_table(callers, shown).titled(f"System calls per run of {name}")
+    title, table = memory.changes(row, shown)
+    yield from table.titled(f"{title} in {name}")
+
+
 def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
     event = row.deciding.event
-    native = row.functions if event == row.event else row.functions_in(event)
+    python, native = changed_functions(row, event)
     if not native:
         return []
-    python = row.python_functions if event == row.event else ()
     title = f"Where {cells.heading_name(row.name)} changed"
     if event != INSTRUCTIONS:
         title += f" in {cells.printable(event)}"
@@ -107,32 +118,27 @@ def _explain_event(row: BenchmarkDiff, view: View) -> list[list[str]]:
     if culprit and culprit.own == (python or native)[0]:
         culprit = None
     if culprit:
-        blocks.append(_culprit_block(title, culprit, delta))
-        if lines := row.lines(culprit.own, event):
-            blocks.append(_line_block(culprit.own, lines, view))
+        kind = "Python caller" if culprit.python else "edited function"
+        blocks += _culprit_table(culprit, delta).titled(f"{title}, by {kind}")
+        blocks += _line_block(culprit.own, row.lines(culprit.own, event), view)
     if python:
-        rest = delta - sum(f.delta for f in python)
-        outside = [[cells.signed(rest), "the hook, and the rest", "", ""]]
-        rows = _function_rows(python, None if view.all else FUNCTIONS) + (outside if rest else [])
-        body = [*cells.table(rows, "rfpl"), f"From {second_run([row.base_stats, row.head_stats])}."]
-        blocks.append([f"{title}, by Python function", *cells.indented(body)])
+        rows = _function_rows(python, None if view.all else FUNCTIONS)
+        rows += _rest(delta - sum(f.delta for f in python), is_python=True)
+        origin = f"From {second_run([row.base_stats, row.head_stats])}."
+        blocks += Table(rows, "rfpl").titled(f"{title}, by Python function", origin)
         blocks += _line_blocks(row, python, culprit, view)
     if python or culprit:
         title += ", by native function"
     shown = None if view.all else _NATIVE_UNDER_PYTHON if python else FUNCTIONS
-    body = cells.table(_function_rows(native, shown), "rfpl")
-    body += allocator_calls(row, _ALLOCATORS)
-    if event == row.event:
-        body += row.hints
-    blocks.append([title, *cells.indented(body)])
-    return blocks + _line_blocks(row, native[: shown if view.lines else None], culprit, view)
+    notes = *allocator_calls(row, _ALLOCATORS), *(row.hints if event == row.event else ())
+    blocks += Table(_function_rows(native, shown), "rfpl").titled(title, *notes)
+    return [*blocks, *_line_blocks(row, native[: shown if view.lines else None], culprit, view)]
 
 
 def _line_blocks(
-    row: BenchmarkDiff, functions: Sequence[FunctionDelta], told: Culprit | None, view: View
-) -> list[list[str]]:
+    row: BenchmarkDiff, functions: _Functions, told: Culprit | None, view: View
+) -> Iterator[list[str]]:
     """The lines of the first function, and of those that were edited."""
-    blocks = []
     for rank, function in enumerate(functions[: None if view.all and view.lines else FUNCTIONS]):
         if told and function == told.own:
             continue
@@ -141,8 +147,7 @@ def _line_blocks(
         edited = function.on_both_sides and any(line.edit for line in lines)
         leads = not rank and not (told and told.python)  # Else it is only that one's callee.
         if (view.lines and any(line.line for line in lines)) or (has_text and (edited or leads)):
-            blocks.append(_line_block(function, lines, view))
-    return blocks
+            yield from _line_block(function, lines, view)
 
 
 def second_run(sides: Sequence[CallgrindStats | None]) -> str:
@@ -162,15 +167,15 @@ def allocator_calls(row: BenchmarkDiff, most: int | None = None) -> list[str]:
     return [cells.printable(f"Calls to the allocator: {', '.join(calls[:most])}.")] if calls else []
 
 
-def _function_rows(functions: Sequence[FunctionDelta], shown: int | None) -> list[list[str]]:
-    first, rest = listing.split(functions, shown)
-    rows = [
-        [cells.signed(f.delta), f.function, cells.place(f.file, f.object), cause(f)] for f in first
-    ]
-    if rest:
-        others = plural(len(rest), "other function")
-        rows.append([cells.signed(sum(f.delta for f in rest)), others, "", ""])
-    return rows
+def _function_rows(functions: _Functions, shown: int | None) -> list[list[str]]:
+    rows = [[f.delta, f.function, cells.place(f.file, f.object), cause(f)] for f in functions]
+    return listing.summed(rows, shown, "other function", cells.signed)
+
+
+def _rest(delta: int, is_python: bool) -> list[list[str]]:
+    """The row that brings a table's sum to the benchmark's delta, if one is needed."""
+    others = "the hook, and the rest" if is_python else "the rest"
+    return [[cells.signed(delta), others, "", ""]] if delta else []
 
 
 def cause(function: FunctionDelta) -> str:
@@ -179,7 +184,7 @@ def cause(function: FunctionDelta) -> str:
     return function.describe() + calls
 
 
-def _culprit_block(title: str, culprit: Culprit, delta: int) -> list[str]:
+def _culprit_table(culprit: Culprit, delta: int) -> Table:
     own = culprit.own
     in_calls = culprit.delta - own.delta
     if not in_calls:
@@ -189,29 +194,22 @@ def _culprit_block(title: str, culprit: Culprit, delta: int) -> list[str]:
     else:
         how = f"{cells.signed(in_calls)} in what it calls, {cells.signed(own.delta)} in itself"
     rows = [[cells.signed(culprit.delta), own.function, cells.place(own.file, own.object), how]]
-    if rest := delta - culprit.delta:
-        others = "the hook, and the rest" if culprit.python else "the rest"
-        rows.append([cells.signed(rest), others, "", ""])
-    kind = "Python caller" if culprit.python else "edited function"
-    return [f"{title}, by {kind}", *cells.indented(cells.table(rows, "rfpl"))]
+    return Table(rows + _rest(delta - culprit.delta, culprit.python), "rfpl")
 
 
-def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View) -> list[str]:
-    first, rest = listing.split(lines, None if view.lines else _LINES)
+def _line_block(function: FunctionDelta, lines: Sequence[LineDelta], view: View) -> list[list[str]]:
     rows = [
         [
-            cells.signed(line.delta),
+            line.delta,
             f"{_short_file(line.file)}:{line.line or '?'}",
             line.edit or "",
             cells.shorten(" ".join((line.text or "").split()), 100),
         ]
-        for line in first
+        for line in lines
     ]
-    if rest:
-        others = plural(len(rest), "other line")
-        rows.append([cells.signed(sum(line.delta for line in rest)), others, "", ""])
+    shown = listing.summed(rows, None if view.lines else _LINES, "other line", cells.signed)
     title = f"Lines of {names.function(cells.printable(function.function), 90)}"
-    return [title, *cells.indented(cells.table(rows, "rpls"))]
+    return Table(shown, "rpls").titled(title)
 
 
 def _short_file(file: str) -> str:

@@ -1,10 +1,11 @@
 """The options of a report, and one result's functions and lines as sorted rows."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from instrbench.host.words import plural
+from instrbench.results.costs import Costs
 from instrbench.results.stats import CallgrindStats, LineCount
 
 T = TypeVar("T")
@@ -34,37 +35,26 @@ def events(stats: CallgrindStats) -> dict[str, int]:
 
 
 def native_functions(stats: CallgrindStats, event: str | None) -> list[FunctionRow]:
-    if total(stats, event) is None:
-        return []
-    select = stats.costs.selector(event)
-    rows = (
-        FunctionRow(function, file, object, select(cost.self), select(cost.inclusive), cost.calls)
-        for (file, function, object), cost in stats.costs.functions.items()
-    )
-    return sorted((row for row in rows if row.self or row.inclusive), key=_largest_first)
+    rows = [] if total(stats, event) is None else functions(stats.costs, event)
+    return [row for row in rows if row.self or row.inclusive]
 
 
 def python_functions(stats: CallgrindStats, event: str | None) -> list[FunctionRow]:
     """The Python functions of the second run, which counts only instructions."""
-    if stats.call_tree is None or event_of(stats, event) != stats.costs.main_event:
-        return []
+    return functions(stats.python_costs) if event in (None, stats.costs.main_event) else []
+
+
+def functions(costs: Costs, event: str | None = None) -> list[FunctionRow]:
+    select = costs.selector(event)
     rows = (
-        FunctionRow(function, file, "", own[0], inclusive[0], calls)
-        for (file, function, _), (own, inclusive, calls) in stats.call_tree.costs.functions.items()
+        FunctionRow(function, file, object, select(own), select(inclusive), calls)
+        for (file, function, object), (own, inclusive, calls) in costs.functions.items()
     )
-    return sorted(rows, key=_largest_first)
+    return sorted(rows, key=lambda row: (-row.self, -row.inclusive, row.function, row.file))
 
 
 def python_lines(stats: CallgrindStats, event: str | None) -> tuple[LineCount, ...]:
     return stats.python_lines() if python_functions(stats, event) else ()
-
-
-def lines_by_file(lines: Iterable[LineCount]) -> dict[str, Counter[int]]:
-    """Each file's cost by line, most expensive file first. Line 0 is unknown."""
-    files: dict[str, Counter[int]] = {}
-    for line in lines:
-        files.setdefault(line.file, Counter())[line.line] += line.count
-    return dict(sorted(files.items(), key=lambda item: (-item[1].total(), item[0])))
 
 
 def split(rows: Sequence[T], most: int | None) -> tuple[Sequence[T], Sequence[T]]:
@@ -72,8 +62,16 @@ def split(rows: Sequence[T], most: int | None) -> tuple[Sequence[T], Sequence[T]
     return (rows, ()) if most is None or len(rows) <= most + 1 else (rows[:most], rows[most:])
 
 
-def _largest_first(row: FunctionRow) -> tuple[int, int, str, str]:
-    return -row.self, -row.inclusive, row.function, row.file
+def summed(
+    rows: Sequence[Sequence[Any]], most: int | None, noun: str, write: Callable[[int], str]
+) -> list[list[str]]:
+    """Write rows of numbers followed by texts. Those after the first `most` become one row."""
+    first, rest = split(rows, most)
+    if rest:
+        sums = [sum(column) for column in zip(*rest, strict=True) if not isinstance(column[0], str)]
+        blanks = [""] * (len(rest[0]) - len(sums) - 1)
+        first = [*first, [*sums, plural(len(rest), noun), *blanks]]
+    return [[cell if isinstance(cell, str) else write(cell) for cell in row] for row in first]
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,15 @@
-"""The memory figures of a result and of a diff, as the cells and blocks that formats share."""
+"""The memory figures of a result and of a diff, as the tables that formats share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 
-from instrbench.gate.explain.functions import MemoryDelta
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.host.words import plural
 from instrbench.report import cells, listing
+from instrbench.report.cells import Table
 from instrbench.results.artifact import Artifact
 from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
 from instrbench.results.stats import CallgrindStats
 
-HEADERS = ("benchmark", *MEMORY_FIGURES)
-ALIGN = "lrrrr"
-_SHORT_HEADERS = ("allocations", "bytes", "at peak", "retained", "function", "file")
+_HEADERS = ("allocations", "bytes", "at peak", "retained", "function", "file")
 
 
 def figures(stats: CallgrindStats | None) -> dict[str, int]:
@@ -20,47 +17,32 @@ def figures(stats: CallgrindStats | None) -> dict[str, int]:
     return stats.memory.figures() if stats and stats.memory else {}
 
 
-def rows(artifact: Artifact) -> list[list[str]]:
-    """A row under HEADERS for each benchmark that has figures."""
-    counted = {name: figures(stats) for name, stats in artifact.items() if stats.memory}
-    return [[name, *map(cells.count, each.values())] for name, each in counted.items()]
+def totals(artifact: Artifact) -> Table:
+    rows = [[n, *map(cells.count, figures(s).values())] for n, s in artifact.items() if s.memory]
+    return Table(rows, "brrrr", ["benchmark", *MEMORY_FIGURES])
 
 
-def function_rows(
-    functions: Sequence[MemoryFunction] | Sequence[MemoryDelta], shown: int | None
-) -> list[list[str]]:
-    """Rows of the figures, function and file. A last row sums the functions not `shown`."""
-    listed: list[MemoryFunction | MemoryDelta] = [*functions]
-    first, rest = listing.split(listed, shown)
-    cell = cells.signed if listed and isinstance(listed[0], MemoryDelta) else cells.count
-    table = [
-        [*(cell(getattr(f, name)) for name in MEMORY_FIGURES), f.function, f.file] for f in first
-    ]
-    if rest:
-        sums = (sum(getattr(f, name) for f in rest) for name in MEMORY_FIGURES)
-        table.append([*map(cell, sums), plural(len(rest), "other function"), ""])
-    return table
+def allocating(stats: CallgrindStats, shown: int | None, figure: str = "allocated_bytes") -> Table:
+    """The functions that allocate, largest `figure` first."""
+    functions = stats.memory.functions if stats.memory else ()
+    return _table(sorted(functions, key=lambda each: -getattr(each, figure)), shown, cells.count)
 
 
 def of_result(
     name: str, stats: CallgrindStats, shown: int | None, figure: str = "allocated_bytes"
 ) -> list[list[str]]:
-    """A block that lists the functions that allocate, largest `figure` first."""
-    functions = stats.memory.functions if stats.memory else ()
-    ordered = sorted(functions, key=lambda each: -getattr(each, figure))
-    return _block(f"Who allocates in {cells.heading_name(name)}", function_rows(ordered, shown))
+    return allocating(stats, shown, figure).titled(f"Who allocates in {cells.heading_name(name)}")
 
 
-def of_change(row: BenchmarkDiff, shown: int | None) -> list[list[str]]:
-    """A block that lists the functions whose memory figures changed."""
-    title = f"{change_title(row)} in {cells.heading_name(row.name)}"
-    return _block(title, function_rows(row.memory_functions, shown))
-
-
-def change_title(row: BenchmarkDiff) -> str:
+def changes(row: BenchmarkDiff, shown: int | None) -> tuple[str, Table]:
+    """A title, and the functions whose memory figures changed."""
     leading = row.leading_memory_figure
-    return f"Who allocates {'less' if leading and (leading.delta or 0) < 0 else 'more'}"
+    title = f"Who allocates {'less' if leading and (leading.delta or 0) < 0 else 'more'}"
+    return title, _table(row.memory_functions, shown, cells.signed)
 
 
-def _block(title: str, table: list[list[str]]) -> list[list[str]]:
-    return [[title, *cells.indented(cells.table(table, "rrrrfp", _SHORT_HEADERS))]] if table else []
+def _table(
+    functions: Iterable[MemoryFunction], shown: int | None, write: Callable[[int], str]
+) -> Table:
+    rows = [[*(getattr(f, name) for name in MEMORY_FIGURES), f.function, f.file] for f in functions]
+    return Table(listing.summed(rows, shown, "other function", write), "rrrrfp", _HEADERS)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.report import cells, listing
+from instrbench.report.cells import Table
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.costs import INSTRUCTIONS
@@ -14,14 +15,14 @@ from instrbench.results.environment import Environment
 from instrbench.results.figures import SIDE_FIGURES, duration
 
 HEADERS = ("benchmark", "base", "head", "delta", "change", "limit", "verdict")
-ALIGN = "lrrrrrl"
+KINDS = "brrrrrl"
 
 _WITHIN_LIMIT = 10
 _QUIET = (Verdict.UNCHANGED, Verdict.UNTOUCHED)
 
 
-def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[list[str]]]:
-    """The headers, alignment and rows of an artifact's table of totals."""
+def of_artifact(artifact: Artifact, view: View) -> Table:
+    """An artifact's table of totals."""
     events = {listing.event_of(s, view.event) for s in artifact.values() if s.error is None}
     headers = ["benchmark", cells.units(events), "number", "per run"]
     if has_first_runs := any(stats.first_run for stats in artifact.values()):
@@ -40,7 +41,7 @@ def of_artifact(artifact: Artifact, view: View) -> tuple[list[str], str, list[li
             rows[-1].append(cells.count(stats.first_run))
         if has_times:
             rows[-1] += [time.amount, f"{time.spread:.0%}"] if time else [cells.NOTHING] * 2
-    return headers, "l".ljust(len(headers), "r"), rows
+    return Table(rows, "b".ljust(len(headers), "r"), headers)
 
 
 def listed(result: Diff, view: View) -> list[BenchmarkDiff]:
@@ -90,7 +91,11 @@ def _shown(row: BenchmarkDiff, everything: bool = False) -> list[Change]:
     return list(filter(tells, row.changes))
 
 
-def row_cells(row: BenchmarkDiff, everything: bool = False) -> list[list[str]]:
+def of_diff(rows: Sequence[BenchmarkDiff], view: View) -> Table:
+    return Table([line for row in rows for line in row_cells(row, view.all)], KINDS, HEADERS)
+
+
+def row_cells(row: BenchmarkDiff, everything: bool) -> list[list[str]]:
     """A benchmark's line of the table, and a line for each other figure that is worth one."""
     changes = _shown(row, everything)
 

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from instrbench.gate.history import History, Mark
-from instrbench.gate.result import BenchmarkDiff, Diff
+from instrbench.gate.result import Diff
 from instrbench.host.words import some
 from instrbench.report.cells import indented, printable, printable_lines
-from instrbench.report.clock import layout_note
+from instrbench.report.clock import layout_note, why_untimed
 from instrbench.report.listing import View
 from instrbench.report.names import benchmark, function
 from instrbench.results.artifact import Artifact
-from instrbench.results.figures import Time
 from instrbench.results.stats import CallgrindStats, recompile_reason
 from instrbench.results.warnings import UNCODED, code_of
 
@@ -77,18 +76,6 @@ def _not_run(result: Diff, view: View) -> list[str]:
     ]
     listed = some(names, len(names) if view.all else 5)
     return [f"Changed, but run by no benchmark: {listed}."] if names else []
-
-
-def times(row: BenchmarkDiff) -> tuple[Time | None, Time | None]:
-    """The native times of the base and of the head."""
-    base, head = (side.time if side else None for side in (row.base_stats, row.head_stats))
-    return base, head
-
-
-def why_untimed(row: BenchmarkDiff) -> str | None:
-    """Why a time that was asked for is missing."""
-    base, head = (side and side.untimed for side in (row.base_stats, row.head_stats))
-    return head or (f"In the base: {base}" if base else None)
 
 
 def of_history(history: History) -> list[Remark]:

@@ -6,11 +6,13 @@ total and each function's own cost stay exact.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from heapq import nlargest
 from typing import NamedTuple
 
+from instrbench.results.costs import Costs
+from instrbench.results.graphs import callees_first
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol, standardize
 
@@ -29,7 +31,6 @@ class StackFrame(NamedTuple):
 
     parent: int  # the index of an earlier frame; -1 for a root
     symbol: Symbol
-    label: str  # tells it from every other function
     self: tuple[int, ...]  # one count for each side
 
 
@@ -56,10 +57,39 @@ def python_stacks(sides: Sequence[CallgrindStats]) -> list[StackFrame]:
             rest -= context.self
         if rest > 0:
             add(-1, OUTSIDE_PYTHON, side, rest)
-    return [
-        StackFrame(parent, symbol, symbol.row, tuple(costs))
-        for (parent, symbol), (_, costs) in found.items()
-    ]
+    return [StackFrame(*key, tuple(costs)) for key, (_, costs) in found.items()]
+
+
+class Graph:
+    """The native functions and calls of one result, or of a base and a head.
+
+    A function has one symbol on both sides, even if a compiler split it or it changed its file.
+    """
+
+    def __init__(self, results: Sequence[CallgrindStats]) -> None:
+        standard = [{s: standardize(s, r.roots) for s in r.costs.functions} for r in results]
+        uses = (Counter(name.function for name in set(names.values())) for names in standard)
+        namesakes = {function for side in uses for function in side if side[function] > 1}
+
+        def label(name: Symbol) -> str:
+            return name.row if name.function in namesakes else name.function
+
+        joint = {
+            label(name): Symbol(name.file, name.function, symbol.object)
+            for names in standard
+            for symbol, name in names.items()
+        }
+        self._labels = {symbol: label for label, symbol in joint.items()}
+        # For each side, the joint symbol of each of its own.
+        self.symbols = [{s: joint[label(n)] for s, n in names.items()} for names in standard]
+        self.sides = [
+            replace(result.costs, lines={}).renamed(symbols.__getitem__)
+            for result, symbols in zip(results, self.symbols, strict=True)
+        ]
+
+    def label(self, symbol: Symbol) -> str:
+        """A name that no other function has. That of a native one is bare where it can be."""
+        return self._labels.get(symbol) or symbol.row
 
 
 @dataclass(eq=False, slots=True)
@@ -67,22 +97,28 @@ class _Function:
     """A node of the sides' joint call graph. Each list has a value for each side."""
 
     symbol: Symbol
-    label: str
     self: list[int]  # in the event that is shown
     inclusive: list[int]  # in the main event, as the calls are
     callers: dict["_Function", list[int]] = field(default_factory=dict)
-    callees: list["_Function"] = field(default_factory=list)
+    callees: dict["_Function", int] = field(default_factory=dict)  # the larger side's cost
     # Its frames' indices and depths, and the share of the function that each holds.
     stacks: list[tuple[int, int, list[float]]] = field(default_factory=list)
 
+    def largest_callees(self) -> list["_Function"]:
+        return sorted(self.callees, key=self.callees.__getitem__, reverse=True)
 
-def native_stacks(sides: Sequence[CallgrindStats], event: str) -> list[StackFrame]:
+
+def native_stacks(graph: Graph, event: str) -> list[StackFrame]:
     """Estimate the stacks. Each side's frames sum to its total of `event`."""
-    functions = _call_graph(sides, event)
-    totals = [side.costs.total or 1 for side in sides]
-    frames = [StackFrame(-1, OTHER_CALLERS, OTHER_CALLERS.function, (0,) * len(sides))]
+    sides = graph.sides
+    functions = _functions(sides, event)
+    functions.sort(key=lambda f: (bool(f.callers), -max(f.inclusive), graph.label(f.symbol)))
+    # In the reverse of this order, only a call that closes a cycle points back.
+    ordered = callees_first(functions, _Function.largest_callees, set())
+    totals = [side.total or 1 for side in sides]
+    frames = [StackFrame(-1, OTHER_CALLERS, (0,) * len(sides))]
     flat = not any(function.callers for function in functions)
-    for function in _callers_first(functions):
+    for function in reversed(list(ordered)):
         weights = [cost / total for cost, total in zip(function.inclusive, totals, strict=True)]
         if function.callers:
             places = _places(function, weights)
@@ -97,79 +133,24 @@ def native_stacks(sides: Sequence[CallgrindStats], event: str) -> list[StackFram
             costs = list(zip(*map(_apportion, function.self, shares), strict=True))
         for (parent, depth, share), own in zip(places, costs, strict=True):
             function.stacks.append((len(frames), depth + 1, share))
-            frames.append(StackFrame(parent, function.symbol, function.label, own))
+            frames.append(StackFrame(parent, function.symbol, own))
     return frames
 
 
-def labels(sides: Sequence[CallgrindStats]) -> list[dict[Symbol, tuple[str, Symbol]]]:
-    """For each side's symbols, the label that is the same on both sides, and the standard name.
-
-    A function goes by its bare name if no other has it, so that it may move between files.
-    """
-    standard = [{s: standardize(s, side.roots) for s in side.costs.functions} for side in sides]
-    shared = {
-        name
-        for names in standard
-        for name, uses in Counter(s.function for s in set(names.values())).items()
-        if uses > 1
-    }
-    return [
-        {
-            s: (name.row if name.function in shared else name.function, name)
-            for s, name in names.items()
-        }
-        for names in standard
-    ]
-
-
-def _call_graph(sides: Sequence[CallgrindStats], event: str) -> list[_Function]:
-    functions: dict[str, _Function] = {}
+def _functions(sides: Sequence[Costs], event: str) -> list[_Function]:
     size = len(sides)
-    for side, (stats, names) in enumerate(zip(sides, labels(sides), strict=True)):
-        select, main = stats.costs.selector(event), stats.costs.selector()
-        nodes = {}
-        for symbol, cost in stats.costs.functions.items():
-            label, name = names[symbol]
-            if (node := functions.get(label)) is None:
-                shown = Symbol(name.file, name.function, symbol.object)
-                node = functions[label] = _Function(shown, label, [0] * size, [0] * size)
-            node.self[side] += select(cost.self)
-            node.inclusive[side] += max(main(cost.inclusive), main(cost.self))
-            nodes[symbol] = node
-        for (source, target), call in stats.costs.calls.items():
-            caller, callee = nodes[source], nodes[target]
+    functions = {s: _Function(s, [0] * size, [0] * size) for side in sides for s in side.functions}
+    for side, costs in enumerate(sides):
+        select, main = costs.selector(event), costs.selector()
+        for symbol, cost in costs.functions.items():
+            functions[symbol].self[side] = select(cost.self)
+            functions[symbol].inclusive[side] = max(main(cost.inclusive), main(cost.self))
+        for (source, target), call in costs.calls.items():
+            caller, callee = functions[source], functions[target]
             if caller is not callee and call.inclusive > 0:
-                if caller not in callee.callers:
-                    callee.callers[caller] = [0] * size
-                    caller.callees.append(callee)
-                callee.callers[caller][side] += call.inclusive
-            elif caller is callee and source != target:
-                # A call from `f` to `f.part.0` is inside one function, and must not count twice.
-                caller.inclusive[side] = max(caller.inclusive[side] - call.inclusive, 0)
+                callee.callers.setdefault(caller, [0] * size)[side] = call.inclusive
+                caller.callees[callee] = max(callee.callers[caller])
     return list(functions.values())
-
-
-def _callers_first(functions: Sequence[_Function]) -> Iterator[_Function]:
-    """Order functions depth first, so that only a call that closes a cycle points back."""
-
-    def callees(caller: _Function) -> Iterator[_Function]:
-        return iter(sorted(caller.callees, key=lambda callee: -max(callee.callers[caller])))
-
-    seen: set[_Function] = set()
-    finished = []
-    for root in sorted(functions, key=lambda f: (bool(f.callers), -max(f.inclusive), f.label)):
-        if root in seen:
-            continue
-        seen.add(root)
-        path = [(root, callees(root))]
-        while path:
-            callee = next((each for each in path[-1][1] if each not in seen), None)
-            if callee is None:
-                finished.append(path.pop()[0])
-            else:
-                seen.add(callee)
-                path.append((callee, callees(callee)))
-    return reversed(finished)
 
 
 def _places(function: _Function, weights: list[float]) -> list[tuple[int, int, list[float]]]:

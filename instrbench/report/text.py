@@ -1,12 +1,13 @@
 """The terminal's screens for a diff and for an artifact."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.words import plural
 from instrbench.report import cells, clock, listing, memory, overview, remarks
+from instrbench.report.cells import Table
 from instrbench.report.explanation import explain, explain_all, second_run
 from instrbench.report.listing import FunctionRow, View
 from instrbench.results.artifact import Artifact
@@ -48,10 +49,8 @@ def failure(row: BenchmarkDiff, result: Diff) -> list[list[str]]:
 
 
 def totals(rows: Sequence[BenchmarkDiff], view: View) -> list[str]:
-    owned = [(row, line) for row in rows for line in overview.row_cells(row, view.all)]
-    colours = [_colour(row) for row, _ in owned] if view.colour else []
-    kinds = "b" + overview.ALIGN[1:]
-    return cells.table((line for _, line in owned), kinds, overview.HEADERS, colours)
+    colours = [_colour(r) for r in rows if view.colour for _ in overview.row_cells(r, view.all)]
+    return cells.table(*overview.of_diff(rows, view), colours)
 
 
 def _colour(row: BenchmarkDiff) -> int | None:
@@ -62,11 +61,10 @@ def _colour(row: BenchmarkDiff) -> int | None:
 
 def show(artifact: Artifact, view: View) -> str:
     """The screen of one artifact: totals, then functions, then annotated source."""
-    headers, align, rows = overview.of_artifact(artifact, view)
     blocks = [
         [] if view.brief else artifact_header(artifact),
-        cells.table(rows, "b" + align[1:], headers) or ["It holds no benchmarks."],
-        cells.table(memory.rows(artifact), "b" + memory.ALIGN[1:], memory.HEADERS),
+        cells.table(*overview.of_artifact(artifact, view)) or ["It holds no benchmarks."],
+        cells.table(*memory.totals(artifact)),
     ]
     if not view.brief and (view.all or view.lines or len(artifact) <= _DETAILED):
         shown = _FUNCTIONS_OF_ONE if len(artifact) == 1 else _FUNCTIONS_OF_EACH
@@ -87,25 +85,20 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
     if total is None:
         return []
     name = cells.heading_name(name, 80)
+    hooked = stats.call_tree.total if stats.call_tree else total
     blocks = []
     if python := listing.python_functions(stats, view.event):
-        assert stats.call_tree is not None
-        body = _functions(python, stats, stats.call_tree.total, shown)
-        body.append(f"From {second_run([stats])}.")
-        blocks.append([f"Python functions of {name}", *cells.indented(body)])
-    if native := listing.native_functions(stats, view.event):
-        title = f"{'Native functions' if python else 'Functions'} of {name}"
-        blocks.append([title, *cells.indented(_functions(native, stats, total, shown))])
-    blocks += clock.of_result(name, stats, shown)
+        table = _functions(python, stats, hooked, shown)
+        blocks += table.titled(f"Python functions of {name}", f"From {second_run([stats])}.")
+    native = _functions(listing.native_functions(stats, view.event), stats, total, shown)
+    blocks += native.titled(f"{'Native functions' if python else 'Functions'} of {name}")
+    blocks += clock.caller_table(clock.callers(stats), shown).titled(f"System calls of {name}")
     blocks += memory.of_result(name, stats, shown)
-    if len(stats.events) > 1:
-        rows = ([event, cells.count(value)] for event, value in stats.events.items())
-        blocks.append([f"Events of {name}", *cells.indented(cells.table(rows, "lr"))])
-    if facts := flatten(stats.facts):
-        rows = ([key, fact_text(value)] for key, value in facts.items())
-        blocks.append([f"Facts of {name}", *cells.indented(cells.table(rows, "ll"))])
+    events = [[event, cells.count(value)] for event, value in stats.events.items()]
+    blocks += Table(events, "lr").titled(f"Events of {name}") if events[1:] else []
+    facts = [[key, fact_text(value)] for key, value in flatten(stats.facts).items()]
+    blocks += Table(facts, "ll").titled(f"Facts of {name}")
     if view.lines:
-        hooked = stats.call_tree.total if stats.call_tree else total
         annotated = _annotated(name, stats, view, listing.python_lines(stats, view.event), hooked)
         annotated += _annotated(name, stats, view, stats.lines(event=view.event), total)
         blocks += annotated or [[f"{name} has no source lines: {_NEEDED_FOR_LINES}."]]
@@ -114,7 +107,7 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
 
 def _functions(
     functions: Sequence[FunctionRow], stats: CallgrindStats, total: int, shown: int | None
-) -> list[str]:
+) -> Table:
     first, rest = listing.split(functions, shown)
     rows = [
         [
@@ -130,13 +123,17 @@ def _functions(
     if rest:
         cost, others = sum(row.self for row in rest), plural(len(rest), "other function")
         rows.append([cells.count(cost), cells.share(cost, total), "", "", others, ""])
-    return cells.table(rows, "rrrrfp", ["self", "share", "inclusive", "calls", "function", "file"])
+    return Table(rows, "rrrrfp", ["self", "share", "inclusive", "calls", "function", "file"])
 
 
 def _annotated(
     name: str, stats: CallgrindStats, view: View, lines: Sequence[LineCount], total: int
 ) -> list[list[str]]:
-    files = {file: c for file, c in listing.lines_by_file(lines).items() if any(c.keys())}
+    by_file: dict[str, Counter[int]] = defaultdict(Counter)
+    for line in lines:
+        by_file[line.file][line.line] += line.count
+    ordered = sorted(by_file.items(), key=lambda item: (-item[1].total(), item[0]))
+    files = {file: costs for file, costs in ordered if any(costs.keys())}  # Line 0 is unknown.
     bare = [file for file in files if not stats.source_text.get(file)]
     slight = (file for file in bare if len(bare) < len(files) and 100 * files[file].total() < total)
     left_out = set() if view.all else {*bare[_FILES:], *slight}

@@ -7,8 +7,10 @@ import gzip
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,40 +28,28 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Artifact(Mapping[str, CallgrindStats]):
     """An immutable mapping from a benchmark's name to its result, in the order of the names."""
 
-    partial: bool  # the run was interrupted
-    shard: Shard | None
-    created: str | None  # in UTC, as ISO 8601
-    path: Path | None  # where it was loaded from
-    is_profile: bool  # It was loaded from a profile, and its one benchmark is named after the file.
+    results: Mapping[str, CallgrindStats]
+    _: KW_ONLY
+    partial: bool = False  # the run was interrupted
+    shard: Shard | None = None
+    created: str | None = None  # in UTC, as ISO 8601
+    path: Path | None = None  # where it was loaded from
+    is_profile: bool = False  # It was read from a profile, whose name its one benchmark has.
 
-    _results: dict[str, CallgrindStats]
-
-    def __init__(
-        self,
-        results: Mapping[str, CallgrindStats],
-        *,
-        partial: bool = False,
-        shard: Shard | None = None,
-        created: str | None = None,
-    ) -> None:
-        if not isinstance(results, Mapping) or not all(
+    def __post_init__(self) -> None:
+        if not isinstance(self.results, Mapping) or not all(
             isinstance(name, str) and isinstance(stats, CallgrindStats)
-            for name, stats in results.items()
+            for name, stats in self.results.items()
         ):
             raise UsageError(
                 'An Artifact takes one CallgrindStats for each name: Artifact({"name": stats}).'
             )
-        vars(self).update(
-            _results={name: results[name] for name in sorted(results, key=natural_order)},
-            partial=partial,
-            shard=shard,
-            created=created,
-            path=None,
-            is_profile=False,
-        )
+        ordered = {name: self.results[name] for name in sorted(self.results, key=natural_order)}
+        object.__setattr__(self, "results", ordered)
 
     @classmethod
     def load(cls, path: StrPath, *more: StrPath) -> Artifact:
@@ -69,15 +59,11 @@ class Artifact(Mapping[str, CallgrindStats]):
         """
         with paused_collector():
             results, attributes = load([Path(each) for each in (path, *more)])
-        self = cls(results)
-        vars(self).update(attributes, path=Path(path))
-        return self
+        return cls(results, path=Path(path), **attributes)
 
-    def replace(self, results: Mapping[str, CallgrindStats], **attributes: object) -> Artifact:
+    def replace(self, results: Mapping[str, CallgrindStats], **attributes: Any) -> Artifact:
         """Copy it with other results, and with `attributes` such as `partial` changed."""
-        other = Artifact(results)
-        vars(other).update(vars(self) | {"_results": other._results} | attributes)
-        return other
+        return replace(self, results=results, **attributes)
 
     def save(self, path: StrPath) -> None:
         """Write the artifact whole or not at all, gzipped if the name ends in `.gz`."""
@@ -101,40 +87,33 @@ class Artifact(Mapping[str, CallgrindStats]):
         return dataframe(named, {"name": None, **counts, "error": None})
 
     def __getitem__(self, name: str) -> CallgrindStats:
-        if name in self._results:
-            return self._results[name]
-        near = difflib.get_close_matches(str(name), self._results)
+        if name in self.results:
+            return self.results[name]
+        near = difflib.get_close_matches(str(name), self.results)
         guesses = " or ".join(map(repr, near))
         hint = f"Did you mean {guesses}?" if near else f"It has {self._some_names()}."
         raise NotFoundError(f"{self.path or 'This artifact'} has no benchmark {name!r}. {hint}")
 
     # Mapping's own versions of these two would search for near names at every miss.
     def __contains__(self, name: object) -> bool:
-        return name in self._results
+        return name in self.results
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self._results.get(name, default)
+        return self.results.get(name, default)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._results)
+        return iter(self.results)
 
     def __len__(self) -> int:
-        return len(self._results)
+        return len(self.results)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Artifact) and self._run != other._run:
-            return False
-        return super().__eq__(other)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"An Artifact is immutable: make a new one to change {name!r}.")
+        run = attrgetter("partial", "shard", "created")
+        is_other_run = isinstance(other, Artifact) and run(self) != run(other)
+        return not is_other_run and super().__eq__(other)
 
     def __repr__(self) -> str:
         return f"<Artifact with {self._some_names()}>"
-
-    @property
-    def _run(self) -> tuple[object, ...]:
-        return self.partial, self.shard, self.created
 
     def _some_names(self) -> str:
         return some(map(repr, self)) or "no benchmarks"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import add
 from typing import NamedTuple
@@ -99,23 +99,21 @@ class Costs:
     ) -> Costs:
         """Rename functions and the files of lines, adding up what comes to share a name."""
         names = {old: symbol(old) for old in self.functions}
-        total = _sum([self], names.__getitem__, file)
-        functions, calls = dict(total.functions), dict(total.calls)
         # A call from `f` to `f.part.0` is now inside one function, and must not count twice.
-        main = self.events.index(self.main_event)
-        for (caller, callee), call in self.calls.items():
-            name = names[caller]
-            if caller != callee and name == names[callee]:
-                merged, inner = functions[name], self.functions[callee].inclusive
-                share = min(call.inclusive, inner[main]), inner[main] or 1
-                inclusive = tuple(
-                    max(own, both - nested * share[0] // share[1])
-                    for own, both, nested in zip(merged.self, merged.inclusive, inner, strict=True)
-                )
-                entered = max(merged.calls - call.calls, 0)
-                functions[name] = FunctionCost(merged.self, inclusive, entered)
-                calls.pop((name, name), None)
-        return Costs(self.events, functions, calls, total.lines)
+        inner = {(a, b): c for (a, b), c in self.calls.items() if a != b and names[a] == names[b]}
+        calls = {pair: call for pair, call in self.calls.items() if pair not in inner}
+        total = _sum([replace(self, calls=calls)], names.__getitem__, file)
+        functions, main = dict(total.functions), self.selector()
+        for (_, callee), call in inner.items():
+            merged, below = functions[names[callee]], self.functions[callee].inclusive
+            part, whole = min(call.inclusive, main(below)), main(below) or 1
+            inclusive = tuple(
+                max(own, both - nested * part // whole)
+                for own, both, nested in zip(merged.self, merged.inclusive, below, strict=True)
+            )
+            entered = max(merged.calls - call.calls, 0)
+            functions[names[callee]] = FunctionCost(merged.self, inclusive, entered)
+        return replace(total, functions=functions)
 
     @classmethod
     def sum(cls, summands: Iterable[Costs]) -> Costs:

@@ -110,11 +110,10 @@ class FunctionCounts:
         width = max((len(str(count)) + (count < 0) for count, _ in self), default=0)
         room = max((self._linewidth or _LINE_WIDTH) - width - 4, 40)
         lines = [object.__repr__(self)]
-        for row in self._visible():
-            if row is None:
-                lines.append("...".rjust(width + 2))
-            else:
-                lines.append(f"  {row[0]:>{width}}  {_shorten(row[1], room)}")
+        lines += (
+            f"  {row[0]:>{width}}  {_shorten(row[1], room)}" if row else "...".rjust(width + 2)
+            for row in self._visible()
+        )
         if not self.inclusive:
             lines += ["", f"Total: {self.sum()}"]
         return "\n".join(lines)

@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import MISSING, fields, is_dataclass, replace
+from dataclasses import MISSING, fields, replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -12,62 +12,46 @@ import msgspec
 
 from instrbench.errors import ReadError
 from instrbench.host.secrets import without_home
+from instrbench.results import schema
 from instrbench.results.costs import CallCost, Costs, FunctionCost, Vector
-from instrbench.results.counts import CallTree, Context
+from instrbench.results.counts import CallTree
 from instrbench.results.environment import Environment
 from instrbench.results.json_text import Spread, decode, lay_out
 from instrbench.results.reader.tally import LineTable
-from instrbench.results.schema import (
-    FORMAT,
-    VERSION,
-    Benchmark,
-    Callee,
-    Counts,
-    Document,
-    Extras,
-    Shard,
-    Table,
-    Tree,
-)
-from instrbench.results.stats import CallgrindStats
+from instrbench.results.schema import FORMAT, VERSION, Benchmark, Counts, Document, Shard, Table
+from instrbench.results.stats import CallgrindStats, Extras
 from instrbench.results.symbols import Symbol
-from instrbench.results.warnings import Coded, code_of
+from instrbench.results.warnings import UNCODED, Coded, code_of
 
 RESTORE = "Restore the file, or count again."
 
 # These are stored for the writer's home folder, and read as the reader's.
 _HOME, _REAL_HOME = "<home folder>", "<real home folder>"
 
+_Symbols = dict[tuple[str, str, str], Symbol]  # shared by an artifact's tables, to save memory
+
 
 def write_document(
     results: Mapping[str, CallgrindStats], created: str | None, partial: bool, shard: Shard | None
 ) -> bytes:
-    common = _common(s.environment for s in results.values() if s.environment is not None)
-    body: dict[str, Any] = {
-        "created": created,
-        "partial": partial,
-        "shard": shard,
-        "environment": Spread(common),
-    }
-    entries = [_entry(name, stats, common) for name, stats in results.items()]
-    body = {key: value for key, value in body.items() if value} | {"benchmarks": Spread(entries)}
-    text = bytearray(f'{{"format": "{FORMAT}", "version": {VERSION},'.encode())
-    chunks = lay_out(Spread(body))
-    next(chunks)  # its opening brace, which already stands on the first line
-    for chunk in chunks:
-        text += chunk
-    return without_home(text.decode() + "\n", _HOME, _REAL_HOME).encode()
+    first, *others = [_stated(s.environment) for s in results.values() if s.environment] or [{}]
+    common = {key: first[key] for key in first if all(o.get(key) == first[key] for o in others)}
+    shared = common and Spread(common)
+    run = {"created": created, "partial": partial, "shard": shard, "environment": shared}
+    entries = Spread([_entry(name, stats, common) for name, stats in results.items()])
+    body = lay_out(Spread(_without_empty(run) | {"benchmarks": entries})).decode()
+    text = f'{{"format": "{FORMAT}", "version": {VERSION},{body.removeprefix("{")}\n'
+    return without_home(text, _HOME, _REAL_HOME).encode()
 
 
-def _common(environments: Iterable[Environment]) -> dict[str, Any]:
-    first, *others = [_stated(environment) for environment in environments] or [{}]
-    return {key: value for key, value in first.items() if all(o.get(key) == value for o in others)}
+def _without_empty(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value}
 
 
-def _stated(record: Any) -> dict[str, Any]:
-    """A dataclass's fields that differ from their defaults, in a stable order."""
+def _stated(record: Any, kind: Any = None) -> dict[str, Any]:
+    """Those of a dataclass's fields, or of its base `kind`'s, that differ from their defaults."""
     stated = {}
-    for field in fields(record):
+    for field in fields(kind or record):
         value = getattr(record, field.name)
         default = field.default if field.default_factory is MISSING else field.default_factory()
         if value != default:
@@ -78,21 +62,16 @@ def _stated(record: Any) -> dict[str, Any]:
 
 
 def _entry(name: str, stats: CallgrindStats, common: dict[str, Any]) -> Spread:
-    entry: dict[str, Any] = {
-        "name": name,
-        "total": stats.costs.total if stats.error is None else None,
-        "number": stats.number_per_run,
-    }
+    total = stats.costs.total if stats.error is None else None
+    entry: dict[str, Any] = {"name": name, "total": total, "number": stats.number_per_run}
     optional = {
         "error": stats.error,
         "limit": stats.limit,
-        "task": stats.task_spec,
-        "definition": stats.definition,
-        "part": stats.part,
+        "task": _stated(stats.task_spec),
+        "definition": stats.definition and _stated(stats.definition),
+        "part": stats.part and _stated(stats.part),
     }
-    for key, value in optional.items():
-        if value is not None:
-            entry[key] = _stated(value) if is_dataclass(value) else value
+    entry |= {key: value for key, value in optional.items() if value is not None}
     if stats.environment is None:
         entry["environment"] = None
     elif own := {k: v for k, v in _stated(stats.environment).items() if k not in common}:
@@ -111,14 +90,14 @@ def _entry(name: str, stats: CallgrindStats, common: dict[str, Any]) -> Spread:
         "repeats": stats.repeats,
         "roots": stats.roots,
         "facts": stats.facts and Spread(dict(sorted(stats.facts.items()))),
-        "extras": _stated(Extras(**{f.name: getattr(stats, f.name) for f in fields(Extras)})),
+        "extras": _stated(stats, Extras),
         "costs": stats.costs != Costs() and _write_table(stats.costs),
         "baseline": stats.baseline != Costs() and _write_table(stats.baseline),
         "call_tree": tree and _write_tree(tree),
         "source_text": source_text and Spread(source_text),
         "profile": profile is not None and Spread(profile.split("\n")),
     }
-    return Spread(entry | {key: value for key, value in unless_empty.items() if value})
+    return Spread(entry | _without_empty(unless_empty))
 
 
 def read_document(
@@ -139,7 +118,7 @@ def read_document(
         raise ReadError(f"{name} claims to be shard {shard.index}/{shard.count}. {RESTORE}")
 
     results: dict[str, CallgrindStats] = {}
-    symbols: dict[tuple[str, str, str], Symbol] = {}
+    symbols: _Symbols = {}
     # Each entry is let go as soon as it is read, so that both forms are never whole at once.
     document.benchmarks.reverse()
     while document.benchmarks:
@@ -166,16 +145,13 @@ def _with_home(data: bytes | bytearray) -> bytes | bytearray:
     return data
 
 
-def _stats(
-    entry: Benchmark, common: Environment, symbols: dict[tuple[str, str, str], Symbol]
-) -> CallgrindStats:
+def _stats(entry: Benchmark, common: Environment, symbols: _Symbols) -> CallgrindStats:
     costs = _read_table(entry.costs, symbols) if entry.costs else Costs()
-    if entry.error is None:
-        found = entry.costs.totals[costs.events.index(costs.main_event)] if entry.costs else 0
-        if entry.total != found:
-            raise _Inconsistent(
-                f"has a total of {entry.total}, but its functions add up to {found}"
-            )
+    found = entry.costs.totals[costs.events.index(costs.main_event)] if entry.costs else 0
+    if entry.error is None and entry.total != found:
+        raise _Inconsistent(f"has a total of {entry.total}, but its functions add up to {found}")
+    if entry.call_tree:
+        _check_tree(entry.call_tree)
     return CallgrindStats(
         entry.task,
         entry.number,
@@ -186,11 +162,11 @@ def _stats(
         definition=entry.definition,
         environment=entry.environment and replace(common, **_stated(entry.environment)),
         limit=entry.limit,
-        warnings=tuple(map(Coded, chain(entry.warning_codes, repeat("uncoded")), entry.warnings)),
+        warnings=tuple(map(Coded, chain(entry.warning_codes, repeat(UNCODED)), entry.warnings)),
         error=entry.error,
         roots=entry.roots,
         source_text=entry.source_text,
-        call_tree=_call_tree(entry.call_tree) if entry.call_tree else None,
+        call_tree=entry.call_tree,
         repeats=entry.repeats,
         part=entry.part,
         uncounted=entry.uncounted,
@@ -204,18 +180,15 @@ def _write_tree(tree: CallTree) -> Spread:
     return Spread(entry | ({"lines": Spread(dict(tree.lines))} if tree.lines else {}))
 
 
-def _call_tree(tree: Tree) -> CallTree:
-    contexts = tuple(map(Context._make, tree.contexts))
-    if not all(-1 <= context.parent < index for index, context in enumerate(contexts)):
+def _check_tree(tree: CallTree) -> None:
+    if not all(-1 <= context.parent < index for index, context in enumerate(tree.contexts)):
         raise _Inconsistent("has a call tree in which a function comes before its caller")
-    if not all(0 <= b <= a < len(contexts) for a, b, _ in tree.recursive_calls or ()):
+    if not all(0 <= b <= a < len(tree.contexts) for a, b, _ in tree.recursive_calls or ()):
         raise _Inconsistent("has a recursive call that does not lead back up its call tree")
-    read = CallTree(contexts, tree.total, tree.recursive_calls, tree.lines)
-    own = {name: cost for cost, name in read.counts()} if tree.lines else {}
+    own = {name: cost for cost, name in tree.counts()} if tree.lines else {}
     for name, lines in (tree.lines or {}).items():
         if sum(lines.values()) != own.get(name):
             raise _Inconsistent(f"has lines that do not add up to the cost of {name!r}")
-    return read
 
 
 class _Inconsistent(Exception):
@@ -258,11 +231,11 @@ def _write_table(costs: Costs) -> Spread:
     return Spread({"events": costs.events, "totals": totals, "functions": Spread(functions)})
 
 
-def _read_table(table: Table, symbols: dict[tuple[str, str, str], Symbol]) -> Costs:
-    """Read and check a table. All the tables of an artifact share `symbols`, to save memory."""
+def _read_table(table: Table, symbols: _Symbols) -> Costs:
+    """Read a table, and check that its lines, functions and totals agree."""
     functions: dict[Symbol, FunctionCost] = {}
     lines: dict[Symbol, Mapping[str, Mapping[int, Counts]]] = {}
-    callers: list[tuple[Symbol, tuple[Callee, ...]]] = []
+    callers: list[tuple[Symbol, schema.Function]] = []
     width = len(table.events)
     for in_object, files in table.functions.items():
         for file, rows in files.items():
@@ -277,7 +250,7 @@ def _read_table(table: Table, symbols: dict[tuple[str, str, str], Symbol]) -> Co
                     raise _Inconsistent(f"does not give {symbol.row!r} one count for each event")
                 functions[symbol] = FunctionCost(own, inclusive, row.calls)
                 if row.callees:
-                    callers.append((symbol, row.callees))
+                    callers.append((symbol, row))
                 if row.lines is not None:
                     lines[symbol] = {**(row.inlined or {}), symbol.file: row.lines}
 
@@ -296,14 +269,14 @@ def _read_table(table: Table, symbols: dict[tuple[str, str, str], Symbol]) -> Co
 
 
 def _calls(
-    callers: list[tuple[Symbol, tuple[Callee, ...]]], functions: Mapping[Symbol, FunctionCost]
+    callers: list[tuple[Symbol, schema.Function]], functions: Mapping[Symbol, FunctionCost]
 ) -> dict[tuple[Symbol, Symbol], CallCost]:
     named: dict[str, Symbol | None] = {}
     for symbol in functions if callers else ():
         named[symbol.function] = None if symbol.function in named else symbol
     calls = {}
-    for caller, callees in callers:
-        for call in callees:
+    for caller, row in callers:
+        for call in row.callees:
             if call.file is None:
                 callee = named.get(call.function)
             else:

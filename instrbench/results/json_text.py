@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -52,21 +51,17 @@ class Spread:
     items: list[Any] | dict[Any, Any]
 
 
-def lay_out(value: Any, indent: bytes = b"") -> Iterator[bytes]:
+def lay_out(value: Any, newline: bytes = b"\n") -> bytes:
     """Write `value` as JSON, with a line for each item of every `Spread` in it."""
     if not isinstance(value, Spread):
-        yield _one_line(value)
-        return
-    items, inner = value.items, indent + b" "
-    if isinstance(items, dict):
-        brackets, rows = b"{}", [(_one_line(str(key)) + b": ", row) for key, row in items.items()]
-    else:
-        brackets, rows = b"[]", [(b"", row) for row in items]
-    yield brackets[:1]
-    for index, (label, row) in enumerate(rows):
-        yield (b",\n" if index else b"\n") + inner + label
-        yield from lay_out(row, inner)
-    yield b"\n" + indent + brackets[1:] if rows else brackets[1:]
+        return _one_line(value)
+    if not (items := value.items):
+        return _one_line(items)
+    inner = newline + b" "
+    if isinstance(items, list):
+        return b"[%s%s]" % (b",".join(inner + lay_out(row, inner) for row in items), newline)
+    rows = (inner + _one_line(str(key)) + b": " + lay_out(row, inner) for key, row in items.items())
+    return b"{%s%s}" % (b",".join(rows), newline)
 
 
 def _one_line(value: Any) -> bytes:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -44,7 +45,7 @@ _ENDING = r"(?:\.\d+)?(?:-\d\d+)?(?:\.gz)?"
 _RUN = re.compile(rb"^pid: *(\d+)\s*\ncmd: *(.*?)\s*$", re.MULTILINE)
 
 # The results in a file, and the attributes of their Artifact.
-Loaded = tuple[dict[str, CallgrindStats], dict[str, object]]
+Loaded = tuple[dict[str, CallgrindStats], dict[str, Any]]
 
 
 class _Signature(msgspec.Struct):

@@ -3,16 +3,16 @@
 Readers ignore keys that they do not know, so a new key with a default needs no new version.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from instrbench.results.definition import Definition, Part, Plan, TaskSpec
+from instrbench.results.counts import CallTree
+from instrbench.results.definition import Definition, Part, TaskSpec
 from instrbench.results.environment import Environment
-from instrbench.results.figures import Memory, Time
-from instrbench.results.syscalls import SystemCall
+from instrbench.results.stats import Extras
 
 FORMAT = "instrbench"
 VERSION = 1
@@ -28,22 +28,6 @@ class Shard:
     index: int
     count: int
     suite: str
-
-
-@dataclass(frozen=True)
-class Extras:
-    """Further figures of a result. One that was not measured is left out."""
-
-    plan: Plan | None = None
-    first_run: int | None = None
-    first_run_blocks: int | None = None
-    includes: tuple[str, ...] = ()
-    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
-    repeated: int | None = None
-    system_calls: tuple[SystemCall, ...] | None = None
-    memory: Memory | None = None
-    time: Time | None = None
-    untimed: str | None = None
 
 
 class Callee(Struct, array_like=True, gc=False):
@@ -76,19 +60,6 @@ class Table(Struct):
     functions: dict[str, dict[str, list[Function]]]
 
 
-class Tree(Struct):
-    """Python's call tree. A context is [parent's index, function, calls, self].
-
-    A recursive call is [calling context's index, called context's index, calls].
-    `lines` divides a function's own cost by line number.
-    """
-
-    total: int
-    contexts: list[tuple[int, str, int, int]]
-    recursive_calls: tuple[tuple[int, int, int], ...] | None = None
-    lines: dict[str, dict[int, int]] | None = None
-
-
 class Benchmark(Struct, kw_only=True):
     """One result. Its environment holds only what is not in the common one; null is unknown."""
 
@@ -111,7 +82,7 @@ class Benchmark(Struct, kw_only=True):
     extras: Extras | None = None
     costs: Table | None = None
     baseline: Table | None = None
-    call_tree: Tree | None = None
+    call_tree: CallTree | None = None
     source_text: dict[str, dict[int, str]] = {}
     profile: list[str] | None = None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from instrbench.errors import MeasurementError, NotFoundError
@@ -26,8 +27,24 @@ class LineCount(NamedTuple):
     text: str | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Extras:
+    """Further figures of a result. One that was not measured is left out."""
+
+    plan: Plan | None = None  # None where measuring decides nothing, and in older files
+    first_run: int | None = None  # its instructions, where the plan has it counted
+    first_run_blocks: int | None = None  # its weight, which shows a change where it is not
+    includes: tuple[str, ...] = ()  # work that results without a plan left out, such as "imports"
+    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # of figures that varied
+    repeated: int | None = None  # how many of the instructions are the turns of a `rep` prefix
+    system_calls: tuple[SystemCall, ...] | None = None  # None in older files
+    memory: Memory | None = None
+    time: Time | None = None
+    untimed: str | None = None  # why there is no time, though one was asked for
+
+
 @dataclass(frozen=True, repr=False)
-class _Fields:
+class _Fields(Extras):
     task_spec: TaskSpec
     number_per_run: int | None  # None where the origin is unknown
     built_with_debug_symbols: bool = True
@@ -43,19 +60,9 @@ class _Fields:
     source_text: Mapping[str, Mapping[int, str]] = field(default_factory=dict)  # by file and line
     call_tree: CallTree | None = None
     repeats: tuple[int, ...] = ()  # every repeat's total, where there were several
-    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # of figures that varied
     part: Part | None = None
     uncounted: tuple[str, ...] = ()  # work that is known to be left out
     facts: Mapping[str, Any] = field(default_factory=dict)  # JSON values; a diff notes changes
-    plan: Plan | None = None  # None where measuring decides nothing, and in older files
-    first_run: int | None = None  # its instructions, where the plan has it counted
-    first_run_blocks: int | None = None  # its weight, which shows a change where it is not
-    includes: tuple[str, ...] = ()  # work that results without a plan left out, such as "imports"
-    repeated: int | None = None  # how many of the instructions are the turns of a `rep` prefix
-    system_calls: tuple[SystemCall, ...] | None = None  # None in older files
-    memory: Memory | None = None
-    time: Time | None = None
-    untimed: str | None = None  # why there is no time, though one was asked for
 
 
 class CallgrindStats(_Fields):
@@ -170,8 +177,12 @@ class CallgrindStats(_Fields):
 
     def costs_with(self, function: Symbol) -> Costs:
         """The costs that hold this function: Callgrind's, or those of the Python functions."""
-        is_python = self.call_tree and function not in self.costs.functions
-        return self._tree.costs if is_python else self.costs
+        return self.costs if function in self.costs.functions else self.python_costs
+
+    @property
+    def python_costs(self) -> Costs:
+        """The costs of the Python functions. They are empty without the second run."""
+        return self.call_tree.costs if self.call_tree else Costs()
 
     def python_stats(self, inclusive: bool = False) -> FunctionCounts:
         """Counts by Python function, from the second run that `python_functions=True` makes."""
@@ -188,13 +199,8 @@ class CallgrindStats(_Fields):
 
     def as_standardized(self) -> CallgrindStats:
         """The same result, with names that are the same from one build or folder to the next."""
-
-        def symbol(name: Symbol) -> Symbol:
-            return standardize(name, self.roots)
-
-        def file(name: str) -> str:
-            return standard_file(name, self.roots)
-
+        symbol = partial(standardize, roots=self.roots)
+        file = partial(standard_file, roots=self.roots)
         return replace(
             self,
             costs=self.costs.renamed(symbol, file),

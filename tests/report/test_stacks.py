@@ -12,7 +12,7 @@ from support import make_stats
 from instrbench import Artifact, Timer, diff
 from instrbench.report.formats import render
 from instrbench.report.listing import View
-from instrbench.report.stacks import native_stacks
+from instrbench.report.stacks import Graph, native_stacks
 from instrbench.results.costs import CallCost, Costs, FunctionCost
 from instrbench.results.counts import CallTree, Context
 from instrbench.results.symbols import Symbol
@@ -90,12 +90,12 @@ def graphs(draw):
 
 @given(st.lists(graphs(), min_size=1, max_size=2))
 def test_every_functions_own_cost_is_exact_in_any_graph(sides):
-    frames = native_stacks(sides, "Ir")
+    frames = native_stacks(Graph(sides), "Ir")
     assert all(frame.parent < index and min(frame.self) >= 0 for index, frame in enumerate(frames))
     for side, stats in enumerate(sides):
         found = Counter()
         for frame in frames:
-            found[frame.label] += frame.self[side]
+            found[frame.symbol.function] += frame.self[side]
         assert found == Counter({s.function: c.self[0] for s, c in stats.costs.functions.items()})
 
 

@@ -3,12 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from instrbench.gate.explain.functions import (
-    FunctionDelta,
-    inclusive_costs,
-    native_pairs,
-    python_pairs,
-)
+from instrbench.gate.explain.functions import FunctionDelta, inclusive_costs, pairs
 from instrbench.gate.explain.lines import line_deltas
 from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.stats import CallgrindStats
@@ -35,7 +30,7 @@ def edited_function(
         return None
     candidates = (
         Culprit(function, *inclusive_costs(base, head, function, event), python)
-        for function in (python_pairs(base, head) if python else native_pairs(base, head, event))
+        for function in pairs(base, head, event, python)
         if function.base_symbols
         and any(name in head.costs_with(name).lines for name in function.head_symbols)
     )
@@ -53,15 +48,13 @@ def python_caller(
     This needs no edit to be seen: that function is called as often as before, while what it calls
     is new or called more often.
     """
-    if base.call_tree is None or head.call_tree is None:
-        return None
     if first.base_calls and first.head_calls:
         by_cost = _by_cost_per_call(Culprit(first, first.base, first.head))
         if 2 * by_cost * first.delta > first.delta**2:
             return None
     candidates = (
         Culprit(function, *inclusive_costs(base, head, function, INSTRUCTIONS), python=True)
-        for function in python_pairs(base, head)
+        for function in pairs(base, head, INSTRUCTIONS, python=True)
         if function.base_calls and function.head_calls
     )
     delta = head.costs.total - base.costs.total

@@ -1,11 +1,11 @@
 """Where a delta lies: the change in each function, matched by standardized name."""
 
-from collections.abc import Iterable, Iterator
-from itertools import starmap
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from instrbench.gate.matching import match_unique
-from instrbench.results.figures import MEMORY_FIGURES, Memory
+from instrbench.results.costs import INSTRUCTIONS, Costs
+from instrbench.results.figures import MEMORY_FIGURES, Memory, MemoryFunction
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol, standardize
 
@@ -65,22 +65,57 @@ class _Side(NamedTuple):
     symbols: tuple[Symbol, ...] = ()
 
 
-_ABSENT = _Side()
-_Match = tuple[Symbol, _Side, _Side]
-
-
 def native_deltas(
     base: CallgrindStats, head: CallgrindStats, event: str
 ) -> tuple[FunctionDelta, ...]:
     """The functions that Callgrind saw whose own cost changed, largest change first."""
     if base.costs.events == head.costs.events and base.costs.functions == head.costs.functions:
         return ()
-    return _changed(_match(_native(base, event), _native(head, event)))
+    return _changed(pairs(base, head, event))
 
 
-def native_pairs(base: CallgrindStats, head: CallgrindStats, event: str) -> Iterator[FunctionDelta]:
-    """Every function that Callgrind saw, changed or not."""
-    return starmap(_row, _match(_native(base, event), _native(head, event)))
+def python_deltas(base: CallgrindStats, head: CallgrindStats) -> tuple[FunctionDelta, ...]:
+    """The Python functions whose own cost changed. Empty unless both sides have a call tree."""
+    has_trees = base.call_tree and head.call_tree
+    return _changed(pairs(base, head, INSTRUCTIONS, python=True)) if has_trees else ()
+
+
+def _changed(functions: Iterator[FunctionDelta]) -> tuple[FunctionDelta, ...]:
+    rows = (row for row in functions if row.base != row.head)
+    return tuple(sorted(rows, key=lambda r: (-abs(r.head - r.base), r.head < r.base, r[:2])))
+
+
+def pairs(
+    base: CallgrindStats, head: CallgrindStats, event: str, python: bool = False
+) -> Iterator[FunctionDelta]:
+    """Every native function, or every Python function, changed or not."""
+    olds, news = (
+        _standardized(side.python_costs if python else side.costs, side.roots, event)
+        for side in (base, head)
+    )
+    keys = (lambda name: (name.function, name.file.rpartition("/")[2]), lambda name: name.function)
+    for before, after in match_unique(olds.keys() - news, news.keys() - olds, keys).items():
+        olds[after] = olds.pop(before)  # It moved to another file.
+    absent = _Side()
+    for name in olds | news:
+        old, new = olds.get(name, absent), news.get(name, absent)
+        library = (new.symbols or old.symbols)[0].object
+        sides = old.cost, new.cost, old.calls, new.calls, old.symbols, new.symbols
+        yield FunctionDelta(name.function, name.file, library, *sides)
+
+
+def _standardized(costs: Costs, roots: tuple[str, ...], event: str) -> dict[Symbol, _Side]:
+    select = costs.selector(event)
+    merged: dict[Symbol, _Side] = {}
+    for symbol, (own, _, calls) in costs.functions.items():
+        if (seen := merged.get(name := standardize(symbol, roots))) is None:
+            merged[name] = _Side(select(own), calls, (symbol,))
+            continue
+        # A call from `f` to `f.part.0` is not another call of `f`.
+        inner = (pair for other in seen.symbols for pair in ((other, symbol), (symbol, other)))
+        calls += seen.calls - sum(costs.calls[pair].calls for pair in inner if pair in costs.calls)
+        merged[name] = _Side(seen.cost + select(own), max(calls, 0), (*seen.symbols, symbol))
+    return merged
 
 
 def inclusive_costs(
@@ -100,94 +135,13 @@ def inclusive_costs(
     return cost(base, function.base_symbols), cost(head, function.head_symbols)
 
 
-def python_deltas(base: CallgrindStats, head: CallgrindStats) -> tuple[FunctionDelta, ...]:
-    """The Python functions whose own cost changed. Empty unless both sides have a call tree."""
-    return _changed(_match_python(base, head))
-
-
-def python_pairs(base: CallgrindStats, head: CallgrindStats) -> Iterator[FunctionDelta]:
-    """Every Python function, changed or not."""
-    return starmap(_row, _match_python(base, head))
-
-
-def _match_python(base: CallgrindStats, head: CallgrindStats) -> Iterator[_Match]:
-    if base.call_tree is None or head.call_tree is None:
-        return iter(())
-    old, new = (
-        _merge(((Symbol.from_row(c.function), c.self, c.calls) for c in tree.contexts), roots)
-        for tree, roots in ((base.call_tree, base.roots), (head.call_tree, head.roots))
-    )
-    return _match(old, new)
-
-
-def _native(stats: CallgrindStats, event: str) -> dict[Symbol, _Side]:
-    costs, select = stats.costs, stats.costs.selector(event)
-    rows = ((name, select(cost.self), cost.calls) for name, cost in costs.functions.items())
-    merged = _merge(rows, stats.roots)
-    for name, side in merged.items():
-        if len(side.symbols) > 1:
-            # A call from `f` to `f.part.0` is not another call of `f`.
-            inner = (costs.calls.get((a, b)) for a in side.symbols for b in side.symbols if a != b)
-            merged[name] = side._replace(
-                calls=max(side.calls - sum(c.calls for c in inner if c), 0)
-            )
-    return merged
-
-
-def _merge(rows: Iterable[tuple[Symbol, int, int]], roots: tuple[str, ...]) -> dict[Symbol, _Side]:
-    merged: dict[Symbol, _Side] = {}
-    for symbol, cost, calls in rows:
-        name = standardize(symbol, roots)
-        if (seen := merged.get(name)) is None:
-            merged[name] = _Side(cost, calls, (symbol,))
-        else:
-            symbols = seen.symbols if symbol in seen.symbols else (*seen.symbols, symbol)
-            merged[name] = _Side(seen.cost + cost, seen.calls + calls, symbols)
-    return merged
-
-
-def _match(base: dict[Symbol, _Side], head: dict[Symbol, _Side]) -> Iterator[_Match]:
-    moved = match_unique(
-        base.keys() - head.keys(),
-        head.keys() - base.keys(),
-        (lambda name: (name.function, name.file.rpartition("/")[2]), lambda name: name.function),
-    )
-    for old_name, name in moved.items():
-        base[name] = base.pop(old_name)
-    for name in base | head:
-        yield name, base.get(name, _ABSENT), head.get(name, _ABSENT)
-
-
-def _row(name: Symbol, old: _Side, new: _Side) -> FunctionDelta:
-    library = (new.symbols or old.symbols)[0].object
-    sides = old.cost, new.cost, old.calls, new.calls, old.symbols, new.symbols
-    return FunctionDelta(name.function, name.file, library, *sides)
-
-
-def _changed(matches: Iterable[_Match]) -> tuple[FunctionDelta, ...]:
-    rows = [_row(name, old, new) for name, old, new in matches if old.cost != new.cost]
-    rows.sort(key=lambda row: (-abs(row.head - row.base), row.head < row.base, row[:2]))
-    return tuple(rows)
-
-
-class MemoryDelta(NamedTuple):
-    """One function's figures in the head, minus those in the base."""
-
-    function: str
-    file: str
-    allocations: int
-    allocated_bytes: int
-    peak_bytes: int
-    retained_bytes: int
-
-
-def memory_deltas(base: Memory, head: Memory, figure: str, sign: int) -> tuple[MemoryDelta, ...]:
-    """The functions whose memory figures changed, by how far `figure` moved towards `sign`."""
+def memory_deltas(base: Memory, head: Memory, figure: str, sign: int) -> tuple[MemoryFunction, ...]:
+    """Each function's change in memory figures, by how far `figure` moved towards `sign`."""
     deltas: dict[tuple[str, str], list[int]] = {}
     for factor, side in ((-1, base), (1, head)):
         for each in side.functions:
             row = deltas.setdefault((each.function, each.file), [0] * len(MEMORY_FIGURES))
             for index, name in enumerate(MEMORY_FIGURES):
                 row[index] += factor * getattr(each, name)
-    rows = (MemoryDelta(*name, *row) for name, row in sorted(deltas.items()) if any(row))
+    rows = (MemoryFunction(*name, *row) for name, row in sorted(deltas.items()) if any(row))
     return tuple(sorted(rows, key=lambda r: (-sign * getattr(r, figure), -abs(r.allocated_bytes))))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from instrbench.gate.history import History
 from instrbench.gate.result import Diff
-from instrbench.report import cells, listing, memory, overview, remarks
+from instrbench.report import cells, clock, listing, memory, overview
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.figures import MEMORY_FIGURES
@@ -58,7 +58,7 @@ def diff(result: Diff, view: View) -> str:
     """Write a row for each benchmark. The notes name any other figure that crossed its limit."""
     headers = ["name", "event", "base", "head", "delta", "percent", "limit", "verdict", "gated"]
     rows = []
-    timed = any(any(remarks.times(row)) for row in result.benchmarks)
+    timed = any(any(clock.times(row)) for row in result.benchmarks)
     has_memory = any(row.memory for row in result.benchmarks)
     figures = [(name, side) for name in MEMORY_FIGURES for side in _SIDES] if has_memory else []
     for row in result.benchmarks:
@@ -74,7 +74,7 @@ def diff(result: Diff, view: View) -> str:
         values = row.event, row.base, row.head, row.delta, percent, row.limit and str(row.limit)
         rows.append([row.name, *values, row.verdict.value, row.gated, notes])
         rows[-1] += (getattr(row.memory.get(name), side, None) for name, side in figures)
-        rows[-1] += (time.median if time else None for time in remarks.times(row) if timed)
+        rows[-1] += (time.median if time else None for time in clock.times(row) if timed)
     headers += ["notes", *map("_".join, figures), *(["time_base", "time_head"] if timed else [])]
     return _document(headers, rows)
 

@@ -48,14 +48,15 @@ def _lines(
     if not counted:
         return
     results = list(counted.values())
+    graph = stacks.Graph(results)
     if python and stacks.has_python_stacks(results, event):
         kind, frames = _PYTHON, stacks.python_stacks(results)
     else:
-        kind, frames = _NATIVE, stacks.native_stacks(results, event)
+        kind, frames = _NATIVE, stacks.native_stacks(graph, event)
     paths = {-1: f"{_frame(name)};{kind}"}
     columns = [Counter[str]() for _ in sides]
     for index, frame in enumerate(frames):
-        paths[index] = f"{paths[frame.parent]};{_frame(frame.label)}"
+        paths[index] = f"{paths[frame.parent]};{_frame(graph.label(frame.symbol))}"
         for column, count in zip(counted, frame.self, strict=True):
             columns[column][paths[index]] += count
     for path in sorted(set(paths.values())):

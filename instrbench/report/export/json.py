@@ -10,7 +10,7 @@ from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.history import History
 from instrbench.gate.result import BenchmarkDiff, Diff
-from instrbench.report import cells, clock, listing, memory, remarks
+from instrbench.report import cells, clock, listing, memory
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
@@ -90,7 +90,7 @@ def github_benchmark(artifact: Artifact, view: View) -> str:
 
 def dumps(document: object) -> str:
     """ASCII JSON, with each innermost record on one line."""
-    text = b"".join(lay_out(_spread(document))).decode()
+    text = lay_out(_spread(document)).decode()
     return _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text) + "\n"
 
 
@@ -134,7 +134,7 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
     record |= {key: value for key, value in optional.items() if value}
     if stats.system_calls is not None:
         record["syscalls"] = stats.syscalls
-        record["syscall_callers"] = [each._asdict() for each in clock.callers(stats)]
+        record["syscall_callers"] = clock.callers(stats)
     record["functions"] = [row._asdict() for row in listing.native_functions(stats, view.event)]
     if view.lines:
         lines = () if total is None else stats.lines(event=view.event)
@@ -164,11 +164,11 @@ def _comparison(row: BenchmarkDiff, view: View) -> dict[str, Any]:
         "other_events": [change.record() for change in row.other_events],
         "first_run": row.first_run and row.first_run.sides(),
         "syscalls": row.syscalls and row.syscalls.sides(),
-        "syscall_callers": [each._asdict() for each in clock.changed_callers(row)],
+        "syscall_callers": clock.changed_callers(row),
         "memory": {name: each.sides() for name, each in row.memory.items()},
-        "memory_functions": [each._asdict() for each in row.memory_functions],
+        "memory_functions": [asdict(each) for each in row.memory_functions],
         "time": _times(row),
-        "not_timed": remarks.why_untimed(row),
+        "not_timed": clock.why_untimed(row),
         "hints": row.hints,
         "allocator_calls": [
             {"function": name, "base": base, "head": head}
@@ -202,7 +202,7 @@ def _functions(
 
 
 def _times(row: BenchmarkDiff) -> dict[str, Any] | None:
-    base, head = remarks.times(row)
+    base, head = clock.times(row)
     record: dict[str, Any] = {"base": base and base.median, "head": head and head.median}
     if head and (time := row.time) and time.base and time.head:
         record |= {**time.sides(), "ratio": time.head / time.base}

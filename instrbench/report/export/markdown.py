@@ -16,10 +16,9 @@ _LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 100, 400, 30
 
 
 def show(artifact: Artifact, view: View) -> str:
-    headers, align, rows = overview.of_artifact(artifact, view)
-    rows.sort(key=lambda row: artifact[row[0]].error is None)
-    allocating = memory.rows(artifact)
-    room = _TABLE // 2 if allocating else _TABLE
+    totals, allocating = overview.of_artifact(artifact, view), memory.totals(artifact)
+    failed_first = sorted(totals.rows, key=lambda row: artifact[row[0]].error is None)
+    room = _TABLE // 2 if allocating.rows else _TABLE
     details = (
         block for name, stats in artifact.items() for block in text.details(name, stats, view, 5)
     )
@@ -27,8 +26,8 @@ def show(artifact: Artifact, view: View) -> str:
         [
             ["### instrbench"],
             _fenced([text.artifact_header(artifact)], _HEADER),
-            _table(headers, align, rows, room),
-            _table(memory.HEADERS, memory.ALIGN, allocating, room),
+            _table(totals._replace(rows=failed_first), room),
+            _table(allocating, room),
             _fenced((remarks.flat([each]) for each in remarks.of_artifact(artifact)), _REMARKS),
             [] if view.brief else _fenced(([*block, ""] for block in details), _DETAILS),
         ]
@@ -37,15 +36,13 @@ def show(artifact: Artifact, view: View) -> str:
 
 def diff(result: Diff, view: View) -> str:
     rows = overview.listed(result, view)
-    table = [line for row in rows for line in overview.row_cells(row, view.all)]
-    details = explain_all(result, view)
     return cells.screen(
         [
             [f"### instrbench {result.summary}"],
             _fenced([text.diff_header(result)], _HEADER),
-            _table(overview.HEADERS, overview.ALIGN, table),
+            _table(overview.of_diff(rows, view), _TABLE),
             overview.hidden(result, rows),
-            _fenced(([*block, ""] for block in details), _DETAILS),
+            _fenced(([*block, ""] for block in explain_all(result, view)), _DETAILS),
             _fenced((remarks.flat([each]) for each in remarks.of_diff(result, view)), _REMARKS),
             [result.way_out] if result.way_out else [],
             _fenced(([line] for line in result.accept_lines), _ACCEPTING),
@@ -61,30 +58,22 @@ def _code(name: str) -> str:
     return "<code>{}</code>".format(re.sub(r"[^\w ]|_", lambda m: f"&#{ord(m[0])};", name))
 
 
-def _table(
-    headers: Sequence[str], align: str, rows: Sequence[Sequence[str]], room: int = _TABLE
-) -> list[str]:
+def _table(table: cells.Table, room: int) -> list[str]:
+    """Write a table whose first column alone holds names."""
+
     def line(row: Iterable[str]) -> str:
         return f"| {' | '.join(row)} |"
 
-    if not rows:
+    def header(text: str) -> str:  # A profile chooses the name of its event.
+        is_plain = re.fullmatch("[A-Za-z0-9 ]+", text)
+        return text if is_plain else _code(names.cut(text, _LONGEST_NAME))
+
+    if not (rows := [(cells.printable(name), rest) for name, *rest in table.rows]):
         return []
-    short = names.distinct(
-        (cells.printable(row[0]) for row in rows), _LONGEST_NAME, names.benchmark
-    )
-    kept, _ = _fitting(
-        ([line([_code(short[cells.printable(name)]), *rest])] for name, *rest in rows), room
-    )
-    lines = [
-        line(
-            header
-            if re.fullmatch("[A-Za-z0-9 ]+", header)
-            else _code(names.cut(header, _LONGEST_NAME))
-            for header in headers
-        ),
-        line(":--" if letter == "l" else "--:" for letter in align),
-        *kept,
-    ]
+    short = names.distinct((name for name, _ in rows), _LONGEST_NAME, names.benchmark)
+    kept, _ = _fitting(([line([_code(short[name]), *rest])] for name, rest in rows), room)
+    rule = ("--:" if kind == "r" else ":--" for kind in table.kinds)
+    lines = [line(map(header, table.headers)), line(rule), *kept]
     if rest := len(rows) - len(kept):
         lines += ["", f"{plural(rest, 'more row')} did not fit; --format text has them all."]
     return lines

@@ -4,117 +4,81 @@ A result does not store its small calls. A call that one side lacks may therefor
 there all the same, and is shown as unknown unless that side's other figures rule it out.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from instrbench.report.stacks import OTHER_CALLERS
+from instrbench.results.costs import CallCost, Costs
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.symbols import Symbol, standardize
 
-# A function's label, which is its identity on both sides of a diff, and its standard name.
-Labelled = tuple[str, Symbol]
+_ALL_CALLERS = Symbol("", "[all callers]")
+_NONE, _UNKNOWN = CallCost(0, 0), CallCost(-1, -1)
 
-UNKNOWN = -1
-_OTHERS, _ALL = OTHER_CALLERS.function, "[all callers]"
-
-
-@dataclass
-class _Figures:
-    calls: int = 0
-    cost: int = 0  # inclusive, in the main event; 0 for calls that lie inside a recursion
-
-    def add(self, calls: int, cost: int) -> None:
-        self.calls += calls
-        self.cost += cost
+# The caller, the callee, and each side's calls and cost. Calls inside a recursion cost 0.
+Call = tuple[Symbol, Symbol, list[int]]
 
 
-@dataclass
-class Graph:
-    """One side's functions and stored calls, by label."""
-
-    names: dict[str, Symbol] = field(default_factory=dict)
-    totals: dict[str, _Figures] = field(default_factory=lambda: defaultdict(_Figures))
-    callers: dict[str, dict[str, _Figures]] = field(
-        default_factory=lambda: defaultdict(lambda: defaultdict(_Figures))
-    )
-
-
-def native_graph(stats: CallgrindStats, labels: Mapping[Symbol, Labelled]) -> Graph:
-    graph, select = Graph(), stats.costs.selector()
-    for symbol, function in stats.costs.functions.items():
-        label, name = labels[symbol]
-        graph.names[label] = name._replace(object=symbol.object)
-        graph.totals[label].add(function.calls, select(function.inclusive))
-    for (source, target), call in stats.costs.calls.items():
-        caller, callee = labels[source][0], labels[target][0]
-        if caller == callee and source != target:
-            # A call from `f` to `f.part.0` is inside one function, and must not count twice.
-            graph.totals[callee].add(-call.calls, -call.inclusive)
-        else:
-            graph.callers[callee][caller].add(*call)
-    return graph
-
-
-def python_graph(stats: CallgrindStats, with_recursion: bool) -> Graph:
+def python_graph(stats: CallgrindStats, with_recursion: bool) -> Costs:
     """Read a call tree. Without `with_recursion`, recursive calls count as the outermost one's."""
     assert stats.call_tree is not None
-    graph, tree = Graph(), stats.call_tree
-    names = [python_label(Symbol.from_row(each.function), stats) for each in tree.contexts]
-    graph.names.update(names)
-    for context, (label, _), cost in zip(tree.contexts, names, tree.inclusive(), strict=True):
+    tree = stats.call_tree
+    names = [standardize(Symbol.from_row(each.function), stats.roots) for each in tree.contexts]
+    calls: Counter[tuple[Symbol, Symbol]] = Counter()
+    costs: Counter[tuple[Symbol, Symbol]] = Counter()
+    for context, name, cost in zip(tree.contexts, names, tree.inclusive(), strict=True):
         if context.parent >= 0:
-            graph.callers[label][names[context.parent][0]].add(context.calls, cost)
-            graph.totals[label].add(context.calls, cost)
-    for caller, callee, calls in tree.recursive_calls or () if with_recursion else ():
-        callers = graph.callers[names[callee][0]]
-        callers[names[caller][0]].add(calls, 0)
+            calls[names[context.parent], name] += context.calls
+            costs[names[context.parent], name] += cost
+    for caller, callee, count in tree.recursive_calls or () if with_recursion else ():
+        calls[names[caller], names[callee]] += count
         if (parent := tree.contexts[callee].parent) >= 0:
-            callers[names[parent][0]].add(-calls, 0)
-    return graph
+            calls[names[parent], names[callee]] -= count
+    functions = tree.costs.renamed(lambda name: standardize(name, stats.roots)).functions
+    return Costs(functions=functions, calls={p: CallCost(calls[p], costs[p]) for p in calls})
 
 
-def python_label(symbol: Symbol, stats: CallgrindStats) -> Labelled:
-    name = standardize(symbol, stats.roots)
-    return name.row, name
+def rows(sides: Sequence[Costs], most: int | None) -> tuple[list[Call], int]:
+    """List about `most` calls, all those of one callee at a time, the most expensive callee first.
+
+    Also return how many callees were left out.
+    """
+    callers: list[dict[Symbol, dict[Symbol, CallCost]]] = [defaultdict(dict) for _ in sides]
+    called: dict[Symbol, int] = {}
+    for side, stored in zip(sides, callers, strict=True):
+        select = side.selector()
+        for (caller, callee), call in side.calls.items():
+            stored[callee][caller] = call
+        for name, cost in side.functions.items():
+            if cost.calls or name in stored:
+                called[name] = max(called.get(name, 0), select(cost.inclusive))
+
+    found: list[Call] = []
+    waiting = sorted(called, key=lambda name: -called[name])[::-1]
+    while waiting and (most is None or len(found) < most):
+        callee = waiting.pop()
+        listed = dict.fromkeys(name for stored in callers for name in stored[callee])
+        columns = [_column(s, callee, callers[i][callee], listed) for i, s in enumerate(sides)]
+        is_in_doubt = any(column[OTHER_CALLERS] == _UNKNOWN for column in columns)
+        for caller in [*listed, OTHER_CALLERS, *([_ALL_CALLERS] if is_in_doubt else [])]:
+            if any(figures := [n for column in columns for n in column[caller]]):
+                found.append((caller, callee, figures))
+    return found, len(waiting)
 
 
-def called_functions(sides: Sequence[Graph]) -> list[str]:
-    """The labels of the functions that were called, the most expensive first."""
-    costs: dict[str, int] = {}
-    for side in sides:
-        for label, total in side.totals.items():
-            if total.calls or label in side.callers:
-                costs[label] = max(costs.get(label, 0), total.cost)
-    return sorted(costs, key=lambda label: -costs[label])
-
-
-def rows(sides: Sequence[Graph], callee: str) -> Iterator[tuple[Labelled, Labelled, list[int]]]:
-    """List the calls into one function: caller, callee, and each side's calls and cost."""
-
-    def named(label: str) -> Labelled:
-        known = (side.names[label] for side in sides if label in side.names)
-        return label, next(known, Symbol("", label))
-
-    listed = list(dict.fromkeys(name for side in sides for name in side.callers.get(callee, ())))
-    columns = [_column(side, callee, listed) for side in sides]
-    is_in_doubt = any(column[_OTHERS].calls == UNKNOWN for column in columns)
-    for caller in [*listed, _OTHERS, *([_ALL] if is_in_doubt else [])]:
-        figures = [n for each in columns for n in (each[caller].calls, each[caller].cost)]
-        if any(figures):
-            yield named(caller), named(callee), figures
-
-
-def _column(side: Graph, callee: str, listed: Sequence[str]) -> dict[str, _Figures]:
+def _column(
+    side: Costs, callee: Symbol, stored: Mapping[Symbol, CallCost], listed: Iterable[Symbol]
+) -> dict[Symbol, CallCost]:
     """One side's figures for each `listed` caller, for the other callers, and for all of them."""
-    total, stored = side.totals.get(callee, _Figures()), side.callers.get(callee, {})
-    column = {caller: stored.get(caller, _Figures()) for caller in listed}
-    column |= {_ALL: total, _OTHERS: _Figures()}
+    function = side.functions.get(callee)
+    total = CallCost(function.calls, side.selector()(function.inclusive)) if function else _NONE
+    column = {caller: stored.get(caller, _NONE) for caller in listed}
+    column |= {_ALL_CALLERS: total, OTHER_CALLERS: _NONE}
     if (calls := total.calls - sum(each.calls for each in stored.values())) > 0:
-        cost = total.cost - sum(each.cost for name, each in stored.items() if name != callee)
+        cost = total.inclusive - sum(c.inclusive for name, c in stored.items() if name != callee)
         # Nothing may be left in an older file, which kept only some of a recursion's calls.
-        column[_OTHERS] = _Figures(calls, cost if cost > 0 else UNKNOWN)
+        column[OTHER_CALLERS] = CallCost(calls, cost if cost > 0 else _UNKNOWN.inclusive)
         # Any listed caller that ran on this side may have made some of those calls.
-        if possible := [name for name in listed if name in side.names and name not in stored]:
-            column |= dict.fromkeys([*possible, _OTHERS], _Figures(UNKNOWN, UNKNOWN))
+        if possible := [name for name in listed if name in side.functions and name not in stored]:
+            column |= dict.fromkeys([*possible, OTHER_CALLERS], _UNKNOWN)
     return column

@@ -1,45 +1,34 @@
 """A benchmark's functions, frames, calls and source lines, as the data that the page explores."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
 from instrbench.gate.explain.functions import FunctionDelta, python_deltas
 from instrbench.gate.explain.lines import FileCosts, LineDelta, costs_by_file
 from instrbench.gate.result import BenchmarkDiff
 from instrbench.report import cells, listing, names, stacks
-from instrbench.report.explanation import cause, second_run
+from instrbench.report.explanation import cause, changed_functions, second_run
 from instrbench.report.html import Data, Numbered, calls, packed
-from instrbench.report.html.calls import Labelled, python_label
-from instrbench.report.listing import FunctionRow
+from instrbench.results.costs import Costs
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
+from instrbench.results.symbols import Symbol, standardize
 
-_PYTHON, _NATIVE = "Python functions", "Native functions"
 _ESTIMATE = (
     "Estimated stacks, rebuilt from caller edges. The total and each function's own cost are exact."
 )
 _LONGEST_NAME = 48
 _LONGEST_GAP = 25  # lines; a longer one lies between a function and another that was inlined
 
-_Labeller = Callable[[int, Symbol], Labelled]  # from a side's index and its symbol
-
-
-class _SourceBlock(NamedTuple):
-    """The annotated source of one function in one file."""
-
-    function: Symbol | FunctionDelta
-    file: str
-    has_text: bool
-    size: int
-    lines: str  # packed rows of number, text and cost; in a diff: number, text, edit, base, head
+# One function's source in one file: the function's number, the file, whether it has text, and rows
+# of the line's number, text and cost; in a diff, of its number, text, edit, base and head.
+_Source = tuple[int, str, bool, Sequence[Sequence[int]]]
 
 
 @dataclass(frozen=True)
-class Profiles:
-    """Builds one page's profiles, each with at most `most` functions, frames, calls and lines."""
+class Page:
+    """What a page's profiles share. Each has at most `most` functions, frames, calls and lines."""
 
     most: int | None
     texts: Numbered[str] = field(default_factory=Numbered)
@@ -59,108 +48,77 @@ class Profiles:
             "functions": [[cells.printable(text) for text in each] for each in functions],
         }
 
-    def of_result(self, stats: CallgrindStats, event: str) -> Data:
-        if listing.total(stats, event) is None:
-            return {}
 
-        def table(python: bool, label: _Labeller) -> Data:
-            def values(row: FunctionRow) -> tuple[int, ...]:
-                key, name = label(0, Symbol(row.file, row.function, row.object))
-                number = self._number(key, Symbol(name.file, row.function, row.object))
-                return number, row.self, row.inclusive, row.calls
+class Profile:
+    """Makes the data of one result, or of the two sides of the `row` of a diff."""
 
-            rows = (listing.python_functions if python else listing.native_functions)(stats, event)
-            shown, rest = listing.split(rows, self.most)
-            return _table(map(values, shown), [row.self for row in rest])
+    def __init__(
+        self, page: Page, sides: Sequence[CallgrindStats], event: str, row: BenchmarkDiff | None
+    ) -> None:
+        self.page, self.sides, self.event, self.row = page, sides, event, row
+        self.graph = stacks.Graph(sides)
+        self.has_python = stacks.has_python_stacks(sides, event)
+        self.changed = changed_functions(row, event)[1] if row else ()
+        self.changed_python = python_deltas(*sides) if row and self.has_python else ()
 
-        return self._profile([stats], event, table, _result_blocks(stats, event, self.texts))
-
-    def of_change(self, row: BenchmarkDiff, changed: Sequence[FunctionDelta], event: str) -> Data:
-        assert row.base_stats is not None and row.head_stats is not None
-
-        def table(python: bool, label: _Labeller) -> Data:
-            def values(each: FunctionDelta) -> tuple[int, ...]:
-                why = self.texts[cause(each).replace("->", "→")]
-                return self._listed(each, label), each.base, each.head, why
-
-            shown, rest = listing.split(python_deltas(*sides) if python else changed, self.most)
-            return _table(map(values, shown), [each.delta for each in rest])
-
-        sides = row.base_stats, row.head_stats
-        culprit = row.culprit if event == row.deciding.event else None
-        first = [culprit.own] if culprit else []
-        if stacks.has_python_stacks(sides, event):
-            first += python_deltas(*sides)
-        blocks = _change_blocks(row, list(dict.fromkeys([*first, *changed])), event, self.texts)
-        return {"diff": True, **self._profile(sides, event, table, blocks)}
-
-    def _profile(
-        self,
-        sides: Sequence[CallgrindStats],
-        event: str,
-        table: Callable[[bool, _Labeller], Data],
-        blocks: Iterator[_SourceBlock],
-    ) -> Data:
-        labels = stacks.labels(sides)
-
-        def native(side: int, symbol: Symbol) -> Labelled:
-            return labels[side][symbol]
-
-        def either(side: int, symbol: Symbol) -> Labelled:
-            return labels[side].get(symbol) or python_label(symbol, sides[side])
-
-        views = []
-        if stacks.has_python_stacks(sides, event):
-            is_old = any(s.call_tree and s.call_tree.recursive_calls is None for s in sides)
-            views.append(
-                {
-                    "title": _PYTHON,
-                    "note": f"The exact call tree{'s' * (len(sides) > 1)} of {second_run(sides)}.",
-                    **self._flame(stacks.python_stacks(sides)),
-                    "foldsRecursion": is_old,
-                    **self._calls([calls.python_graph(side, not is_old) for side in sides]),
-                    **table(True, lambda side, symbol: python_label(symbol, sides[side])),
-                }
-            )
-        views.append(
-            {
-                "title": _NATIVE,
-                "note": _ESTIMATE,
-                "trimmed": any(side.definition for side in sides),  # A profile has every call.
-                **self._flame(stacks.native_stacks(sides, event)),
-                **self._calls(list(map(calls.native_graph, sides, labels))),
-                **table(False, native),
-            }
-        )
-        units = {"unit": event, "callUnit": sides[-1].costs.main_event}
+    def data(self) -> Data:
+        native = {
+            "title": "Native functions",
+            "note": _ESTIMATE,
+            "trimmed": any(side.definition for side in self.sides),  # A profile has every call.
+            **self._flame(stacks.native_stacks(self.graph, self.event)),
+            **self._tables(self.graph.sides, self.changed),
+        }
         return {
-            **{key: cells.printable(cells.unit(name)) for key, name in units.items()},
-            "views": views,
-            **self._sources(blocks, either),
+            "diff": self.row is not None,
+            "unit": cells.printable(cells.unit(self.event)),
+            "callUnit": cells.printable(cells.unit(self.sides[-1].costs.main_event)),
+            "views": [self._python_view(), native] if self.has_python else [native],
+            **self._sources(),
         }
 
-    def _number(self, label: str, name: Symbol) -> int:
-        return self.functions[name.function, cells.place(name.file, name.object), label]
+    def _python_view(self) -> Data:
+        sides = self.sides
+        is_old = any(side.call_tree and side.call_tree.recursive_calls is None for side in sides)
+        return {
+            "title": "Python functions",
+            "note": f"The exact call tree{'s' * (len(sides) > 1)} of {second_run(sides)}.",
+            "foldsRecursion": is_old,
+            **self._flame(stacks.python_stacks(sides)),
+            **self._tables([calls.python_graph(s, not is_old) for s in sides], self.changed_python),
+        }
 
-    def _listed(self, function: Symbol | FunctionDelta, label: _Labeller) -> int:
-        """The number of a function, which comes from one result or from a diff."""
-        if isinstance(function, Symbol):
-            key, name = label(0, function)
+    def _number(self, symbol: Symbol, side: int | None = None) -> int:
+        """The page's number for a symbol of the joint graph, or for one side's own symbol."""
+        if side is not None:
+            joint = self.graph.symbols[side].get(symbol)
+            symbol = joint or standardize(symbol, self.sides[side].roots)
+        place = cells.place(symbol.file, symbol.object)
+        return self.page.functions[symbol.function, place, self.graph.label(symbol)]
+
+    def _changed_number(self, function: FunctionDelta) -> int:
+        symbols = function.head_symbols or function.base_symbols
+        return self._number(symbols[0], side=1 if function.head_symbols else 0)
+
+    def _tables(self, graphs: Sequence[Costs], changed: Sequence[FunctionDelta]) -> Data:
+        """The table of functions, the sum of those that do not fit in it, and the calls."""
+        if self.row:
+            shown, others = listing.split(changed, self.page.most)
+            rest = [f.delta for f in others]
+            why = {f: self.page.texts[cause(f).replace("->", "→")] for f in shown}
+            rows = [(self._changed_number(f), f.base, f.head, why[f]) for f in shown]
         else:
-            symbols = function.head_symbols or function.base_symbols
-            key, name = label(bool(function.head_symbols), symbols[0])
-        return self._number(key, name._replace(object=function.object))
-
-    def _calls(self, sides: Sequence[calls.Graph]) -> Data:
-        """Rows of caller, callee, then each side's calls and cost. A callee has all its rows."""
-        rows: list[tuple[int, ...]] = []
-        waiting = calls.called_functions(sides)[::-1]
-        while waiting and (self.most is None or len(rows) < self.most):
-            rows += (
-                (self._number(*caller), self._number(*callee), *figures)
-                for caller, callee, figures in calls.rows(sides, waiting.pop())
-            )
-        return {"calls": packed(rows), "calleesLeftOut": len(waiting)}
+            listed = [f for f in listing.functions(graphs[0], self.event) if f.self or f.inclusive]
+            first, last = listing.split(listed, self.page.most)
+            rest = [f.self for f in last]
+            rows = [(self._number(Symbol(f.file, f.function, f.object)), *f[3:]) for f in first]
+        found, left_out = calls.rows(graphs, self.page.most)
+        return {
+            "functions": packed(rows),
+            "rest": packed([(len(rest), sum(rest))]),
+            "calls": packed((self._number(a), self._number(b), *n) for a, b, n in found),
+            "calleesLeftOut": left_out,
+        }
 
     def _flame(self, frames: Sequence[stacks.StackFrame]) -> Data:
         """Rows of parent, function, width, then each side's inclusive and own cost.
@@ -181,13 +139,13 @@ class Profiles:
             return max(widths[index] / (widths[0] or 1), moved[index] / (moved[0] or 1))
 
         visible = [index for index, width in enumerate(widths) if width > 0 or not index]
-        kept = sorted([0, *sorted(visible[1:], key=importance, reverse=True)[: self.most]])
+        kept = sorted([0, *sorted(visible[1:], key=importance, reverse=True)[: self.page.most]])
         position = {old: new for new, old in enumerate(kept)}
-        named = [("", Symbol("", "all")), *((frame.label, frame.symbol) for frame in frames)]
+        symbols = [Symbol("", "all"), *(frame.symbol for frame in frames)]
         rows = (
             (
                 position.get(parents[index], 0),
-                self._number(*named[index]),
+                self._number(symbols[index]),
                 widths[index],
                 *(column[index] for column in inclusive),
                 *own[index],
@@ -196,67 +154,61 @@ class Profiles:
         )
         return {"frames": packed(rows), "framesLeftOut": len(visible) - len(kept)}
 
-    def _sources(self, blocks: Iterator[_SourceBlock], label: _Labeller) -> Data:
+    def _sources(self) -> Data:
         kept: list[tuple[int, str, bool, str]] = []
         lines = 0
-        for function, file, has_text, size, rows in blocks:
-            if self.most is not None and lines >= self.most:
+        for number, file, has_text, rows in self._changes(self.row) if self.row else self._lines():
+            if self.page.most is not None and lines >= self.page.most:
                 return {"sources": kept, "moreSources": True}
-            kept.append((self._listed(function, label), file, has_text, rows))
-            lines += size
+            kept.append((number, cells.printable(file), has_text, packed(rows)))
+            lines += len(rows)
         return {"sources": kept}
 
+    def _text(self, code: str | None) -> int:
+        return self.page.texts[(code or "").expandtabs(4).rstrip()]
 
-def _table(rows: Iterable[Sequence[int]], rest: Sequence[int]) -> Data:
-    return {"functions": packed(rows), "rest": packed([(len(rest), sum(rest))])}
+    def _lines(self) -> Iterator[_Source]:
+        """One result's source: functions with text first, and then the most expensive."""
+        (stats,) = self.sides
+
+        def order(symbol: Symbol) -> tuple[bool, int]:
+            costs = stats.costs_with(symbol)
+            own = costs.selector(self.event)(costs.functions[symbol].self)
+            return symbol.file not in stats.source_text, -own
+
+        python = stats.python_costs.lines if self.has_python else ()
+        for symbol in sorted([*stats.costs.lines, *python], key=order):
+            files = costs_by_file(stats, [symbol], self.event)
+            for name, file in sorted(files.items(), key=lambda item: -item[1].costs.total()):
+                if any(file.costs.keys()) and file.costs.total():
+                    numbers = sorted(_numbers(file))
+                    rows = [(n, self._text(file.text.get(n)), file.costs[n]) for n in numbers]
+                    yield self._number(symbol, side=0), name, bool(file.text), rows
+
+    def _changes(self, row: BenchmarkDiff) -> Iterator[_Source]:
+        """The changed lines, shown among the head's lines whose cost did not change."""
+        first = [row.culprit.own] if self.event == row.deciding.event and row.culprit else []
+        for function in dict.fromkeys([*first, *self.changed_python, *self.changed]):
+            sides = zip(self.sides, (function.base_symbols, function.head_symbols), strict=True)
+            if not any(s in side.costs_with(s).lines for side, symbols in sides for s in symbols):
+                continue
+            changes: dict[str, list[LineDelta]] = defaultdict(list)
+            for line in row.lines(function, self.event):
+                changes[line.file].append(line)
+            files = costs_by_file(self.sides[1], function.head_symbols, self.event)
+            for name, changed in changes.items():
+                if any(line.line for line in changed):
+                    rows = [
+                        (n.line, self._text(n.text), self._text(n.edit), n.base, n.head)
+                        for n in _in_context(changed, files.get(name, FileCosts()))
+                    ]
+                    yield self._changed_number(function), name, any(n.text for n in changed), rows
 
 
 def _numbers(file: FileCosts) -> set[int]:
     """The numbers of the lines that have a cost, and of the stored lines between them."""
     gaps = (range(a, b) for a, b in pairwise(sorted(file.costs)) if a and b - a < _LONGEST_GAP)
     return {*file.costs, *(number for gap in gaps for number in gap if number in file.text)}
-
-
-def _result_blocks(
-    stats: CallgrindStats, event: str, texts: Numbered[str]
-) -> Iterator[_SourceBlock]:
-    def order(symbol: Symbol) -> tuple[bool, int]:
-        costs = stats.costs_with(symbol)
-        own = costs.selector(event)(costs.functions[symbol].self)
-        return symbol.file not in stats.source_text, -own
-
-    tree = stats.call_tree if stacks.has_python_stacks([stats], event) else None
-    for symbol in sorted([*stats.costs.lines, *(tree.costs.lines if tree else ())], key=order):
-        files = costs_by_file(stats, [symbol], event)
-        for name, file in sorted(files.items(), key=lambda item: -item[1].costs.total()):
-            if any(file.costs.keys()) and file.costs.total():
-                rows = [
-                    (number, texts[_code(file.text.get(number))], file.costs[number])
-                    for number in sorted(_numbers(file))
-                ]
-                yield _block(symbol, name, bool(file.text), rows)
-
-
-def _change_blocks(
-    row: BenchmarkDiff, functions: Sequence[FunctionDelta], event: str, texts: Numbered[str]
-) -> Iterator[_SourceBlock]:
-    """Blocks of the changed lines, shown among the head's lines whose cost did not change."""
-    assert row.base_stats is not None and row.head_stats is not None
-    for function in functions:
-        sides = (row.base_stats, function.base_symbols), (row.head_stats, function.head_symbols)
-        if not any(name in side.costs_with(name).lines for side, names in sides for name in names):
-            continue
-        changes: dict[str, list[LineDelta]] = defaultdict(list)
-        for line in row.lines(function, event):
-            changes[line.file].append(line)
-        files = costs_by_file(row.head_stats, function.head_symbols, event)
-        for name, changed in changes.items():
-            if any(line.line for line in changed):
-                rows = [
-                    (n.line, texts[_code(n.text)], texts[n.edit or ""], n.base, n.head)
-                    for n in _in_context(changed, files.get(name, FileCosts()))
-                ]
-                yield _block(function, name, any(n.text for n in changed), rows)
 
 
 def _in_context(changed: Sequence[LineDelta], head: FileCosts) -> list[LineDelta]:
@@ -278,13 +230,3 @@ def _in_context(changed: Sequence[LineDelta], head: FileCosts) -> list[LineDelta
         return line.line + shifts.get(near, 0) - between - 0.5, line.line
 
     return sorted([*changed, *steady], key=position)
-
-
-def _block(
-    function: Symbol | FunctionDelta, file: str, has_text: bool, rows: Sequence[Sequence[int]]
-) -> _SourceBlock:
-    return _SourceBlock(function, cells.printable(file), has_text, len(rows), packed(rows))
-
-
-def _code(text: str | None) -> str:
-    return (text or "").expandtabs(4).rstrip()

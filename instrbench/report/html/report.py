@@ -9,7 +9,7 @@ from instrbench.host.words import plural
 from instrbench.report import cells, listing, overview, remarks
 from instrbench.report.explanation import explain_all
 from instrbench.report.html import Cell, Row, detail, growth, render
-from instrbench.report.html.profile import Profiles
+from instrbench.report.html.profile import Page
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.costs import INSTRUCTIONS
@@ -21,8 +21,8 @@ _SCRIPTS = ("flame.js", "profile.js")
 
 
 def show(artifact: Artifact, view: View) -> str:
-    profiles = _profiles(len(artifact), view)
-    headers, align, table = overview.of_artifact(artifact, view)
+    page = _page(len(artifact), view)
+    table, kinds, headers = overview.of_artifact(artifact, view)
     rows: list[Row] = []
     for (name, stats), texts in zip(artifact.items(), table, strict=True):
         total, number = listing.total(stats, view.event), stats.number_per_run
@@ -35,7 +35,7 @@ def show(artifact: Artifact, view: View) -> str:
         if stats.error is not None:
             row[0] = row[0]._replace(style="badge failed")
         event = listing.event_of(stats, view.event)
-        data = detail.of_result(stats, event, profiles if _has_room(len(rows), view) else None)
+        data = detail.of_result(stats, event, page if _has_room(len(rows), view) else None)
         rows.append(Row(name, row, data, len(stats.warnings) + bool(stats.uncounted)))
     failed = sum(stats.error is not None for stats in artifact.values())
     return render(
@@ -45,22 +45,22 @@ def show(artifact: Artifact, view: View) -> str:
         mood="bad" if failed else "plain",
         origins=[("", *overview.describe(artifact))],
         kind="results",
-        columns=list(zip(headers, align, strict=True)),
+        columns=list(zip(headers, kinds, strict=True)),
         rows=rows,
         remarks=remarks.of_artifact(artifact),
         unplotted=growth.without_sizes(artifact),
-        data={"shared": profiles.shared(), "growth-data": growth.plots({"": artifact}, view.event)},
+        data={"shared": page.shared(), "growth-data": growth.plots({"": artifact}, view.event)},
     )
 
 
 def diff(result: Diff, view: View) -> str:
-    profiles = _profiles(len(result), view)
+    page = _page(len(result), view)
     drawn = [(row, _drawn(row, view)) for row in result.benchmarks]
     rows = [
         Row(
             row.name,
             _diff_cells(row, change),
-            detail.of_change(row, change.event, profiles if _has_room(index, view) else None),
+            detail.of_change(row, change.event, page if _has_room(index, view) else None),
             len(row.warnings),
         )
         for index, (row, change) in enumerate(drawn)
@@ -84,11 +84,11 @@ def diff(result: Diff, view: View) -> str:
         ],
         notes=result.notes,
         kind="changes",
-        columns=list(zip(headers, overview.ALIGN, strict=True)),
+        columns=list(zip(headers, overview.KINDS, strict=True)),
         rows=rows,
         remarks=remarks.of_diff(result, View(all=True)),
         unplotted=growth.without_sizes(sides["head"]),
-        data={"shared": profiles.shared(), "growth-data": growth.plots(sides, event)},
+        data={"shared": page.shared(), "growth-data": growth.plots(sides, event)},
     )
 
 
@@ -96,7 +96,7 @@ def notebook(result: Diff) -> str:
     """A diff as a plain table, for Jupyter."""
 
     def table_row(tag: str, texts: Sequence[str]) -> str:
-        sides = ("left" if letter == "l" else "right" for letter in overview.ALIGN)
+        sides = ("right" if kind == "r" else "left" for kind in overview.KINDS)
         row = (
             f'<{tag} style="text-align:{side}">{escape(cells.printable(text))}</{tag}>'
             for side, text in zip(sides, texts, strict=True)
@@ -105,7 +105,7 @@ def notebook(result: Diff) -> str:
 
     view = View()
     rows = overview.listed(result, View(all=len(result) <= 30))
-    body = "".join(table_row("td", line) for row in rows for line in overview.row_cells(row))
+    body = "".join(table_row("td", line) for line in overview.of_diff(rows, view).rows)
     blocks = explain_all(result, view)
     said = remarks.flat(remarks.of_diff(result, view))
     text = escape(cells.screen([overview.hidden(result, rows), *blocks, said]).strip())
@@ -115,9 +115,9 @@ def notebook(result: Diff) -> str:
     )
 
 
-def _profiles(benchmarks: int, view: View) -> Profiles:
+def _page(benchmarks: int, view: View) -> Page:
     most = _ROWS_OF_A_PAGE // min(max(benchmarks, 1), _MOST_PROFILES)
-    return Profiles(None if view.all else most)
+    return Page(None if view.all else most)
 
 
 def _has_room(index: int, view: View) -> bool:

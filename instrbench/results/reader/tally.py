@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Generic, TypeVar
 
 from instrbench.results.costs import CallCost, Costs, FunctionCost, Line, Vector
+from instrbench.results.graphs import cycles
 from instrbench.results.reader.tokens import Level, pack, unpack
 from instrbench.results.symbols import UNKNOWN, Symbol
 
@@ -15,7 +16,6 @@ Key = tuple[str, Level, str]  # file, function, object
 ByFile = dict[str, dict[int, int]]  # packed costs by file and line number
 
 _HEADER_FILES = (".h", ".hh", ".hpp", ".hxx", ".tcc", ".inc")
-T = TypeVar("T", bound=Hashable)
 Stored = TypeVar("Stored")
 
 
@@ -151,44 +151,6 @@ def _join_inlined_code(costs: Costs) -> Costs:
     homes = {symbol.function: symbol for symbol in sorted(costs.functions, key=likelihood)}
     homes.pop(UNKNOWN, None)
     return costs.renamed(lambda symbol: homes.get(symbol.function, symbol))
-
-
-def cycles(nodes: Iterable[T], successors: Callable[[T], Iterable[T]]) -> Iterator[set[T]]:
-    """Find the strongly connected components of more than one node, by Tarjan's algorithm.
-
-    This keeps its own stack, since call chains can be deeper than Python's recursion limit.
-    """
-    done = float("inf")
-    lowest: dict[T, float] = {}
-    open_nodes: list[T] = []
-    path: list[tuple[T, int, Iterator[T]]] = []
-
-    def enter(node: T) -> None:
-        lowest[node] = len(open_nodes)
-        path.append((node, len(open_nodes), iter(successors(node))))
-        open_nodes.append(node)
-
-    for root in nodes:
-        if root not in lowest:
-            enter(root)
-        while path:
-            node, position, rest = path[-1]
-            for successor in rest:
-                if successor not in lowest:
-                    enter(successor)
-                    break
-                lowest[node] = min(lowest[node], lowest[successor])
-            else:
-                path.pop()
-                if lowest[node] < position:
-                    parent = path[-1][0]
-                    lowest[parent] = min(lowest[parent], lowest[node])
-                    continue
-                component = set(open_nodes[position:])
-                del open_nodes[position:]
-                lowest.update(dict.fromkeys(component, done))
-                if len(component) > 1:
-                    yield component
 
 
 class LineTable(Mapping[Symbol, Mapping[Line, Vector]], Generic[Stored]):
