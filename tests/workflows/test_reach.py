@@ -144,6 +144,15 @@ TRAPS = {
     ),
     "second_call": (importing_at(2), {"late_2.py": FUNCTION}, SLOWER),
     "last_surveyed_call": (importing_at(1001), {"late_1001.py": FUNCTION}, SLOWER),
+    "late_call_in_the_kernel": (
+        calling(
+            "os.readv(zeros, [memory]) and next(calls) == 400 and os.path.exists('looked/late')",
+            "import itertools, mmap",
+            "calls, zeros, memory = itertools.count(), os.open('/dev/zero', 0), mmap.mmap(-1, 2**23)",
+        ),
+        {"looked/late": None},
+        "",
+    ),
     "exec_of_source": (calling("exec(open('run.py').read())"), {"run.py": FUNCTION}, SLOWER),
     "getsource": (
         calling("inspect.getsource(read)", "import read"),

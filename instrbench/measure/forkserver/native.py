@@ -1,6 +1,5 @@
 """Running a statement as a job without Valgrind: on a clock, or with the heap tracker."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +10,7 @@ from instrbench.measure.memory.record import Record, read_records
 from instrbench.measure.memory.tracker import Unseen, tracker_variable
 from instrbench.results.stats import CallgrindStats
 
-# worker/harness/survey.c makes 11 further calls, and up to 1,001 that fit into 10 million blocks
-# and 3 seconds. Natively those blocks take well under 50 ms.
-_FEWEST_CALLS, _MOST_CALLS, SURVEY_CPU_NS, _SURVEY_WALL_NS = 11, 1001, 5 * 10**7, 3 * 10**9
+SURVEY_CPU_NS = 10**8  # Natively, a survey's 10 million blocks take less.
 
 
 def job_stopwatch(benchmark: Benchmark[Any], run: RunJob) -> Stopwatch:
@@ -40,19 +37,8 @@ def _reading(outcome: Outcome, number: int) -> Reading:
 def make_all_calls(benchmark: Benchmark[Any], run: RunJob) -> None:
     """For a trace: make the calls that a count and its survey would. A late one may read a file."""
     may_survey = "number" not in benchmark.fixed and benchmark.definition.warmup > 0
-    calls, most = benchmark.number + _FEWEST_CALLS * may_survey, benchmark.number + _MOST_CALLS
-    was_slow = False
-    while True:
-        with run(replace(benchmark, number=calls)) as outcome:
-            (cpu, wall), set_ups = outcome.events["time"], outcome.events["statement"][0]
-            has_own_number = outcome.events["timed runs"][0] != calls
-        spent = max((cpu + set_ups + 1) / SURVEY_CPU_NS, wall / _SURVEY_WALL_NS)
-        # A busy machine can hold up one run, so time on the wall has to be used up twice.
-        is_spent = cpu >= SURVEY_CPU_NS or (spent >= 1 and was_slow)
-        if not may_survey or has_own_number or calls == most or is_spent:
-            return
-        was_slow = spent >= 1
-        calls = min(max(math.ceil(1.25 * calls / spent), calls), most)
+    with run(replace(benchmark, purpose="count and survey" if may_survey else "count")):
+        pass  # The harness decides how many: see `instrbench_trace_goes_on` in survey.c.
 
 
 def with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:

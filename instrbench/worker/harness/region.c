@@ -26,7 +26,7 @@ static struct progress {
     int64_t warm_runs, warm_blocks; /* ...and all those that were warm already. */
     long waits_before;
     int64_t profile_size;
-    int makes_garbage, always_waits, is_warm;
+    int makes_garbage, always_waits, is_warm, is_traced;
     struct instrbench_clock clock;
     struct instrbench_times times;
 } progress;
@@ -82,6 +82,8 @@ void instrbench_begin(const struct instrbench_job *job, const char *label)
     }
     if (left.timed && !is_statement)
         left.number = left.timed = 0;
+    if ((progress.is_traced = left.timed && left.survey))
+        left.survey = INSTRBENCH_NO_SURVEY;
 }
 
 void instrbench_end(void)
@@ -231,6 +233,8 @@ static void end_batch(void)
         track(INSTRBENCH_AFTER_GARBAGE);
     if (was_counted && left.watched && left.number)
         progress.profile_size = instrbench_size_of("profile");
+    if (progress.is_traced && left.number == 0)
+        left.number = instrbench_trace_goes_on();
     progress.batch = 0;
 }
 
