@@ -5,7 +5,6 @@ import select
 import shutil
 import stat
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,7 @@ import click
 from tabulate import tabulate
 
 from instrbench.cli.measuring import RUN_OPTIONS, SUITE_OPTIONS, destination, measuring_from, store
-from instrbench.cli.options import (
-    FILE,
-    baseline_from,
-    gate_from,
-    option,
-    report_from,
-    subcommand,
-    switch,
-)
+from instrbench.cli.options import FILE, option, report_from, subcommand, switch
 from instrbench.cli.reporting import conclude
 from instrbench.errors import EXIT_ERROR, MeasurementError, UsageError
 from instrbench.frameworks.find import defining_files
@@ -47,12 +38,7 @@ _PIPE_SECONDS = 0.25  # how long `exec` waits for piped input
     short_help="Count a suite, print it, store it.",
 )
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
-def run_command(
-    paths: tuple[Path, ...],
-    output: Path | None,
-    shard: str | None,
-    **flags: Any,
-) -> None:
+def run_command(paths: tuple[Path, ...], output: Path | None, **flags: Any) -> None:
     """Count the benchmarks of each PATH: a suite, or a folder with bench_*.py files in it.
 
     A PATH may also hold benchmarks for pytest-benchmark, pytest-codspeed, asv or cargo, or be a
@@ -60,14 +46,13 @@ def run_command(
 
     The default is the settings' `paths`, else the working directory.
     """
-    measuring = measuring_from(flags)
-    baseline, report, gate = baseline_from(flags), report_from(flags), gate_from(flags)
+    measuring, report = measuring_from(flags), report_from(flags)
     find_valgrind()
-    paths = paths or gate.settings.paths or (Path(),)
+    paths = paths or measuring.settings.paths or (Path(),)
     path = destination(output, (file for each in paths for file in defining_files(each)))
-    artifact, selected = measuring.against(baseline, gate).run(paths, shard)
+    artifact, selected = measuring.run(paths, flags["shard"])
     store(artifact, path)
-    conclude(artifact, baseline, gate, report, selected)
+    conclude(artifact, measuring.baseline, measuring.gate, report, selected)
 
 
 @subcommand(
@@ -110,8 +95,7 @@ def exec_command(
     A program with regions (INSTRBENCH_BEGIN) gives one benchmark for each. Its environment is
     fixed: it sees none of your variables unless you pass them. Its output is discarded.
     """
-    measuring = measuring_from(flags)
-    baseline, report, gate = baseline_from(flags), report_from(flags), gate_from(flags)
+    measuring, report = measuring_from(flags), report_from(flags)
     for flag, value in (("--name", name), ("--function", function)):
         if value is not None and not value.strip():
             raise UsageError(f"{flag} is empty. Give a name, or leave it out.")
@@ -132,7 +116,7 @@ def exec_command(
     )
     benchmark = from_spec(timer.spec, settings=measuring.settings)
     benchmark = with_regions(benchmark, Regions.IN_PLACE_OF_WHOLE)
-    artifact = measuring.against(baseline, gate).count([benchmark])
+    artifact = measuring.count([benchmark])
     if given is None and artifact and _has_input(0) and os.read(0, 1):
         raise MeasurementError(
             "Input was piped in after the program had started without it. Add `--stdin -` to "
@@ -143,7 +127,8 @@ def exec_command(
         click.echo("The program has regions, so their names are used in place of --name.", err=True)
     # The regions of a program that failed are not missing, and must not be accepted as such.
     failed = any(stats.error is not None for stats in artifact.values())
-    conclude(artifact, baseline, gate, report, artifact.__contains__ if failed else None)
+    selected = artifact.__contains__ if failed else None
+    conclude(artifact, measuring.baseline, measuring.gate, report, selected)
 
 
 def _variable(text: str) -> list[str]:
@@ -205,18 +190,17 @@ def inductor_command(
     from instrbench.inductor.counting import graph_benchmarks
     from instrbench.inductor.read import read_graphs
 
-    measuring = measuring_from(flags)
-    baseline, report, gate = baseline_from(flags), report_from(flags), gate_from(flags)
+    measuring, report = measuring_from(flags), report_from(flags)
     for flag in ("memory", "time"):
         if flags[flag]:
             raise UsageError(f"Kernels are replayed only under Valgrind: leave out --{flag}.")
     # The settings of those names are for the project's other benchmarks.
-    measuring = replace(measuring, settings=replace(measuring.settings, memory=False, time=False))
+    measuring = measuring.changing(memory=False, time=False)
     path = destination(output, files)
     with graph_benchmarks(read_graphs(files), measuring.settings, library_calls) as benchmarks:
-        artifact = measuring.against(baseline, gate).count(benchmarks)
+        artifact = measuring.count(benchmarks)
     store(artifact, path)
-    conclude(artifact, baseline, gate, report)
+    conclude(artifact, measuring.baseline, measuring.gate, report)
 
 
 @click.command("doctor", short_help="Check this machine, and say how to fix it.")

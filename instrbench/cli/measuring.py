@@ -4,7 +4,6 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,9 @@ from instrbench.cli.options import (
     FILE,
     FOLDER,
     Flags,
+    baseline_from,
     gate_from,
+    given_flags,
     option,
     report_options,
     switch,
@@ -31,14 +32,8 @@ from instrbench.measure.benchmark import RunOptions
 from instrbench.report import cells
 from instrbench.results.artifact import Artifact, new_run_path, partial_path
 from instrbench.results.names import parse_keywords
-from instrbench.settings import (
-    FRAMEWORK_NAMES,
-    Settings,
-    command_words,
-    load_settings,
-    variable_names,
-)
-from instrbench.worker import checks
+from instrbench.settings import FRAMEWORK_NAMES, command_words, variable_names
+from instrbench.worker.checks import simulations
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.revisions import Revisions
 
@@ -68,7 +63,7 @@ COUNTING_OPTIONS = [
         "Make N uncounted calls first, where a benchmark has no `warmup` of its own.",
         type=click.IntRange(0),
     ),
-    option("--simulate", "LIST", "Also simulate: cache, branch or cache,branch."),
+    option("--simulate", "LIST", "Also simulate: cache, branch or cache,branch.", type=simulations),
     switch(
         "--memory/--no-memory",
         "Also count and gate allocations, bytes allocated, peak bytes and retained bytes.",
@@ -128,49 +123,39 @@ SUITE_OPTIONS = [
 ]
 
 
-# The flags that replace the setting of their name.
-_SETTINGS = {each.name for each in (*COUNTING_OPTIONS, *SUITE_OPTIONS)} & set(vars(Settings()))
-
-_SETTINGS |= {"rebuild"}
-
-
 def measuring_from(flags: Flags) -> Measuring:
     """How to count. Until the command ends, progress is shown and SIGTERM acts as Ctrl-C."""
-    given = {k: v for k, v in flags.items() if k in _SETTINGS and v is not None}
-    if "simulate" in given:
-        given["simulate"] = checks.simulations(given["simulate"])
-    settings = replace(load_settings(), **given)
+    gate = gate_from(flags)
     keywords, profiles = flags.get("keywords") or "", flags.get("keep_profiles")
     parse_keywords(keywords)
     if profiles:
         check_writable(profiles / "callgrind.out")
     context, write = click.get_current_context(), partial(click.echo, nl=False, err=True)
     context.with_resource(terminate_as_interrupt())
-    secrets = context.meta["secrets"] = Secrets(settings.pass_environ)  # also for a last error
+    secrets = context.meta["secrets"] = Secrets(gate.settings.pass_environ)  # for errors too
     options = RunOptions(
-        jobs=settings.jobs,
+        jobs=gate.settings.jobs,
         repeats=flags.get("repeats", 1),
         keep_profile=profiles is not None,
         full_detail=flags.get("full_detail", False),
         announce=lambda text: say(cells.printable(secrets.out_of(text))),
         activity=context.with_resource(progress(write, sys.stderr.isatty())),
     )
-    return Measuring(settings, options, keywords, profiles)
+    baseline = baseline_from(flags) if "baseline" in flags else None
+    return Measuring(gate, options, keywords, profiles, baseline)
 
 
 def revisions_from(flags: Flags) -> Revisions:
     """How to build, count and gate git revisions."""
-    measuring, gate = measuring_from(flags), gate_from(flags)
-    # Naming the function is what these commands are for, so only the flag turns that off.
-    explains = flags.get("python_functions") is not False
-    suites = [path.resolve() for path in flags["suites"]]
-    given = {name for name, value in flags.items() if value is not None}
-    given |= {"paths"} if suites else set()
-    repository = Repository.around(Path.cwd())
-    return Revisions(repository, measuring, gate, suites, explains, given).changing(
-        build=gate.settings.build if flags["build"] is None else flags["build"],
-        strict=gate.settings.strict,
-        fail_on_improvement=gate.settings.fail_on_improvement,
+    measuring = measuring_from(flags)
+    return Revisions(
+        Repository.around(Path.cwd()),
+        measuring,
+        suites=[path.resolve() for path in flags["suites"]],
+        flags=given_flags(flags) | ({"paths"} if flags["suites"] else set()),
+        # Naming the function is what these commands are for, so only the flag turns that off.
+        explains=flags.get("python_functions") is not False,
+        shows_all=any(map(flags.get, ("all", "lines", "event"))),
     )
 
 

@@ -5,12 +5,13 @@ functions. These check everything that can be checked before the slow work.
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from instrbench.cli.reporting import Report, say
 from instrbench.errors import UsageError
@@ -119,18 +120,23 @@ GATE_OPTIONS = [
 
 
 def gate_from(flags: Flags) -> Gate:
-    limits = joined_limits(flags.get("limit", ()))
-    renames = dict(map(_rename, flags.get("rename", ())))
-    stricter = {name: flags[name] for name in ("fail_on_improvement", "strict") if flags.get(name)}
-    settings = replace(load_settings(), **stricter)
+    """The gate, and the settings with each flag that is given in place of the one of its name."""
+    settings = load_settings()
+    given = {name: flags[name] for name in given_flags(flags) & vars(settings).keys() - {"limit"}}
+    limits = list(map(parse_limits, flags.get("limit", ())))
     return Gate(
-        settings, limits, renames, bool(flags.get("ignore_environment")), flags.get("event")
+        replace(settings, **given),
+        functools.reduce(Limits.__or__, limits) if limits else None,
+        dict(map(_rename, flags.get("rename", ()))),
+        flags.get("ignore_environment", False),
+        flags.get("event"),
     )
 
 
-def joined_limits(texts: Sequence[str]) -> Limits | None:
-    """The limits of a repeated --limit."""
-    return functools.reduce(Limits.__or__, map(parse_limits, texts)) if texts else None
+def given_flags(flags: Flags) -> set[str]:
+    """The names of the options that the command line has."""
+    source = click.get_current_context().get_parameter_source
+    return {name for name in flags if source(name) is ParameterSource.COMMANDLINE}
 
 
 def _rename(text: str) -> tuple[str, str]:

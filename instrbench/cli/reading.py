@@ -17,7 +17,6 @@ from instrbench.cli.options import (
     Flags,
     accepted_from,
     gate_from,
-    joined_limits,
     option,
     report_file,
     report_from,
@@ -190,7 +189,7 @@ def history_command(
     order of their creation. --commits counts B's suite in each commit instead, as `compare` would.
     This does not gate: it exits with 0 whenever it can read.
     """
-    report, limits = report_from(flags), joined_limits(flags["limit"])
+    report, gate = report_from(flags), gate_from(flags)
     if bool(files) == (commits is not None):
         raise UsageError("Name either artifacts, or commits to count: --commits v1.0..main.")
     if commits is None and (flags["build"] or flags["suites"] or flags["touching"] or save):
@@ -202,13 +201,13 @@ def history_command(
     )
     result = history(
         runs,
-        limits,
+        gate.limit,
         order=flags["order"],
         allowed=allowed,
-        settings=replace(load_settings(), fail_on_improvement=False),
+        settings=replace(gate.settings, fail_on_improvement=False),
         selected=parse_keywords(flags["keywords"] or ""),
-        ignore_environment=flags["ignore_environment"],
-        event=flags["event"],
+        ignore_environment=gate.ignore_environment,
+        event=gate.event,
     )
     result = replace(result, notes=(*result.notes, *map(cells.printable, notes)))
     if report.format == "csv":

@@ -79,10 +79,8 @@ def compare_command(
     for index, file in enumerate(written):
         check_not_an_input(file, [report.output, *written[:index]])
         check_writable(file)
-    if save or flags["count_all"]:
-        revisions = revisions.changing(count_all=True)
     if save:
-        revisions = revisions.changing(python_functions=revisions.explains)
+        revisions = revisions.changing(count_all=True, python_functions=revisions.explains)
     try:
         result = compare(revisions, base_ref, head_ref, allowed, description)
     except KeyboardInterrupt:

@@ -1,7 +1,6 @@
 """`compare`: the diff of two git revisions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from instrbench.errors import ReadError
 from instrbench.gate import allowances
@@ -11,10 +10,9 @@ from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.words import plural
 from instrbench.workflows.revisions import Revisions
 from instrbench.workflows.sides.checkout import checkout
-from instrbench.workflows.sides.side import Side
 
 _SWITCHES = ("memory", "time", "first_run")  # of figures. None is on too.
-_RULES = ("leave_out", "warmup", "strict", "ignore_warnings")
+_RULES = ("leave_out", "warmup", "strict", "ignore_warnings")  # They can hide a change's cost.
 
 
 def compare(
@@ -34,15 +32,25 @@ def compare(
     base = _fork(repository, named) if head_ref is None else named
     head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
     revisions = _with_the_bases_figures(revisions, base, head)
-    sides = revisions.count_pair(base, head, revisions.suite_of(head, base), traces=True)
-    written, problems = _written_allowances(repository, base, head, description)
-    result = allowances.apply(
-        revisions.diff(*sides), [*allowed, *written], _by_former_limits(revisions, *sides)
-    )
-    result = allowances.with_lines_to_paste(result).with_notes(*problems, *_other_rules(*sides))
+    old, new = revisions.count_pair(base, head, revisions.suite_of(head, base), traces=True)
+
+    first, last = str(base.commit), head.commit or repository.find("HEAD")
+    messages = repository.messages(first, last) if last else []
+    written, notes = allowances.read([*messages, ("the description", description)])
+    former = revisions.diff_by_former_limits(old, new)
+    result = allowances.apply(revisions.diff(old, new), [*allowed, *written], former)
+
+    if changed := old.settings_unlike(new, _RULES):
+        names = ", ".join(f"`{name.replace('_', '-')}`" for name in changed)
+        notes.append(
+            f"This change edits what the gate looks at: {names}. The new settings were used."
+        )
     if base != named:
-        result = result.with_notes(f"The base is {base.name}, where HEAD forked from {named.name}.")
-    return result.with_notes(*_history(repository, base, head, result))
+        notes.append(f"The base is {base.name}, where HEAD forked from {named.name}.")
+    if last:
+        uncommitted = head is WORKING_TREE and repository.is_dirty()
+        notes += _history(repository, first, last, uncommitted, result)
+    return allowances.with_lines_to_paste(result).with_notes(*notes)
 
 
 def _with_the_bases_figures(revisions: Revisions, base: Revision, head: Revision) -> Revisions:
@@ -57,42 +65,6 @@ def _with_the_bases_figures(revisions: Revisions, base: Revision, head: Revision
     ]
     kept = {name: getattr(before, name) for name in off if before}
     return revisions.changing(**kept)
-
-
-def _written_allowances(
-    repository: Repository, base: Revision, head: Revision, description: str
-) -> tuple[list[Allowance], list[str]]:
-    old, new = base.commit, head.commit or repository.find("HEAD")
-    messages = repository.messages(old, new) if old and new else []
-    return allowances.read([*messages, ("the description", description)])
-
-
-def _by_former_limits(revisions: Revisions, base: Side, head: Side) -> Diff | None:
-    """The diff as the base's own limits would judge it, if the head has changed any."""
-    before, after = base.settings, head.settings
-    changed = {
-        name: getattr(before, name)
-        for name in ("limit", "limits")
-        if before and after and getattr(before, name) != getattr(after, name)
-    }
-    own = {
-        name: replace(stats, limit=base.artifact[name].limit)
-        for name, stats in head.artifact.items()
-        if name in base.artifact and stats.limit != base.artifact[name].limit
-    }
-    if not (changed or own):
-        return None
-    return revisions.changing(**changed).diff(base, head.with_results(own))
-
-
-def _other_rules(base: Side, head: Side) -> Iterator[str]:
-    """A note on the settings by which a change could hide its own cost."""
-    before, after = base.settings, head.settings
-    if changed := [
-        n for n in _RULES if before and after and getattr(before, n) != getattr(after, n)
-    ]:
-        names = ", ".join(f"`{name.replace('_', '-')}`" for name in changed)
-        yield f"This change edits what the gate looks at: {names}. The new settings were used."
 
 
 def _fork(repository: Repository, named: Revision) -> Revision:
@@ -112,12 +84,10 @@ def _fork(repository: Repository, named: Revision) -> Revision:
     )
 
 
-def _history(repository: Repository, base: Revision, head: Revision, result: Diff) -> Iterator[str]:
-    """Notes on what lies between the two sides."""
-    old, new = base.commit, head.commit or repository.find("HEAD")
-    if old is None or new is None:
-        return
-    uncommitted = head.commit is None and repository.is_dirty()
+def _history(
+    repository: Repository, old: str, new: str, uncommitted: bool, result: Diff
+) -> Iterator[str]:
+    """Notes on what lies between the two sides' commits."""
     regressed = any(row.verdict is Verdict.REGRESSED for row in result.benchmarks)
     if not result.passed and repository.is_cut_off(old, new):
         yield f"Not every commit was searched for acceptances. {repository.shallow_hint()}"

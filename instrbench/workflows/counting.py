@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any
 from instrbench.errors import SuiteError, UsageError, WriteError
 from instrbench.frameworks.find import defining_files, find_benchmarks
 from instrbench.frameworks.search import Search
-from instrbench.gate.recount import Recount
 from instrbench.host.files import is_elf, write_atomically
 from instrbench.host.processes import run_build
 from instrbench.host.words import some
@@ -44,16 +43,23 @@ from instrbench.workflows.baseline import Baseline, Gate
 
 @dataclass(frozen=True)
 class Measuring:
-    """How a command counts."""
+    """How a command counts and gates."""
 
-    settings: Settings  # with the flags in place of theirs
+    gate: Gate
     options: RunOptions
     keywords: str = ""  # of -k
     profiles: Path | None = None  # the folder for raw profiles
+    baseline: Baseline | None = None  # Counts follow its plans, and are confirmed before they fail.
     # What each revision has given so far, by its commit, for a command to keep after Ctrl-C.
     finished: dict[str | None, Results] = field(default_factory=dict)
-    # Holds a run against a stored baseline, and counts again what its verdicts need.
-    settle: Callable[[Artifact, Recount], Artifact] | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.gate.settings
+
+    def changing(self, **settings: Any) -> "Measuring":
+        """A copy with these settings changed."""
+        return replace(self, gate=replace(self.gate, settings=replace(self.settings, **settings)))
 
     @cached_property
     def selected(self) -> Selection:
@@ -76,16 +82,14 @@ class Measuring:
         return chosen
 
     def count(self, benchmarks: Sequence[Benchmark[Any]]) -> Artifact:
-        """Count them, and time them if the settings say so.
-
-        After Ctrl-C the artifact is partial.
-        """
+        """Count, and time if the settings say so. After Ctrl-C the artifact is partial."""
         artifact = Artifact({})
         try:
             artifact = count_all(benchmarks, self.options)
             pool.close_idle()
-            if self.settle:
-                artifact = self.settle(artifact, partial(self.recount, benchmarks))
+            if self.baseline:
+                recount = partial(self.recount, benchmarks)
+                artifact = self.baseline.settle(self.gate, artifact, recount)
             if self.settings.time:
                 counted = timing.Counted(benchmarks, artifact)
                 artifact = artifact.replace(timing.add_times(counted, self.options))
@@ -111,27 +115,19 @@ class Measuring:
         except KeyboardInterrupt:  # The first counts are the ones to keep.
             raise KeyboardInterrupt from None
 
-    def against(self, baseline: Baseline | None, gate: Gate) -> "Measuring":
-        """A copy whose counts follow the baseline's plans, and are confirmed before they fail."""
-        return replace(self, settle=partial(baseline.settle, gate) if baseline else None)
-
     def run(self, paths: Sequence[Path], shard: str | None) -> tuple[Artifact, Selection]:
         """Count what `paths` hold. Also return which names the artifact is meant to have."""
         split = parse_shard(shard) if shard is not None else (1, 1)
-        may_rebuild = not self.rebuild(file for path in paths for file in defining_files(path))
+        was_built = self.rebuild(file for path in paths for file in defining_files(path))
+        may_rebuild = self._builds_on_demand and not was_built
         benchmarks = find_benchmarks(paths, self.search(Path.cwd()))
         chosen = self.choose(benchmarks)
         part, is_mine = take_shard((each.name for each in chosen), *split)
         artifact = self.count(narrowed(chosen, is_mine))
         # Which libraries the benchmarks load is known only now.
         codes = {code_of(warning) for stats in artifact.values() for warning in stats.warnings}
-        if (
-            "stale-build" in codes
-            and may_rebuild
-            and self._builds_on_demand
-            and not artifact.partial
-        ):
-            return replace(self, settings=replace(self.settings, rebuild=True)).run(paths, shard)
+        if "stale-build" in codes and may_rebuild and not artifact.partial:
+            return self.changing(rebuild=True).run(paths, shard)
         names = {each.name for each in benchmarks}
         selected = covered(lambda name: self.selected(name) and is_mine(name), names, artifact)
         return artifact.replace(artifact, shard=part if shard else None), selected
@@ -159,10 +155,7 @@ class Measuring:
         return self.settings.rebuild is None and bool(self.settings.build)
 
     def _move_profiles(self, artifact: Artifact, folder: Path) -> Artifact:
-        """Write the results' profiles to `folder`.
-
-        One that cannot be written stays in its result.
-        """
+        """Move the profiles to `folder`. One that cannot be written stays in its result."""
         results = dict(artifact)
         taken: set[str] = set()
         for name, stats in artifact.items():

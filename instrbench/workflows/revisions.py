@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import SuiteError
-from instrbench.gate.matching import pair_up
 from instrbench.gate.recount import Recounting
-from instrbench.gate.result import Diff
+from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
 from instrbench.host.words import some
@@ -20,19 +19,17 @@ from instrbench.measure.benchmark import Benchmark, narrowed
 from instrbench.measure.run import check_tools
 from instrbench.measure.valgrind import find_valgrind
 from instrbench.report import cells
-from instrbench.results.artifact import Artifact
 from instrbench.results.names import Selection, covered, take_shard
 from instrbench.results.schema import Shard
 from instrbench.settings import Settings
 from instrbench.workflows import clock
-from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides.base import Base
 from instrbench.workflows.sides.cache import Cache, MustBuild
 from instrbench.workflows.sides.pins import pins_of
 from instrbench.workflows.sides.project import Built, Project
 from instrbench.workflows.sides.reach import Reach, find_reach, with_coverage
-from instrbench.workflows.sides.side import Counted, Side, count, with_shared_files
+from instrbench.workflows.sides.side import Side, count, with_shared_files
 from instrbench.workflows.sides.suite import Suite, find_suite
 
 
@@ -42,19 +39,16 @@ class Revisions:
 
     repository: Repository
     measuring: Measuring
-    gate: Gate
     suites: Sequence[Path] = ()  # of --suite, in the working tree
-    explains: bool = True  # whether to divide a count that changed among Python functions
     flags: Collection[str] = ()  # the settings that the command line has set for all revisions
-
+    explains: bool = True  # whether to divide counts among Python functions, where they are shown
+    shows_all: bool = False  # whether the report explains changes that are within their limits too
     cache: Cache | None = None  # keeps the base's work for the next comparison
     shard: tuple[int, int] | None = None  # which of how many parts of the benchmarks to count
 
     def changing(self, **settings: Any) -> "Revisions":
         """A copy that counts and gates with these settings changed."""
-        changed = replace(self.measuring.settings, **settings)
-        measuring = replace(self.measuring, settings=changed)
-        return replace(self, measuring=measuring, gate=replace(self.gate, settings=changed))
+        return replace(self, measuring=self.measuring.changing(**settings))
 
     def suite_of(self, head: Revision, base: Revision, *, between: bool = False) -> Suite:
         """The head's suite, to be counted in `base`, or in the commits `between` the two too."""
@@ -80,24 +74,22 @@ class Revisions:
             chosen, wanted, shard = self._choose(built)
             older = untimed._base(base, suite, stack, built.settings or self.measuring.settings)
             reach = find_reach(older, built, chosen, self.measuring, began) if traces else Reach()
-            new = untimed._count_head(built, narrowed(chosen, reach.reaches), suite)
-            new = new._replace(side=reach.reviewed(new.side, new.used))
-            if (results := new.side.artifact) and all(s.error for s in results.values()):
-                return Side(
-                    results.replace({}, path=Path(base.name)), frozenset(), None, ()
-                ), new.side
-            with suppress(MustBuild):
-                if reach.has_mixed_sides(new):
-                    raise MustBuild
-                old = older.count(new.side, lambda name: wanted(name) and reach.reaches(name))
-                before, after = self._with_passes(old, new)
-                return before.in_shard(shard), after.in_shard(shard)
+            reached = narrowed(chosen, lambda name: name not in reach.untouched)
+            new = replace(untimed._count_head(built, reached, suite), untouched=reach.untouched)
+            if new.artifact and not new.good:
+                nothing = new.artifact.replace({}, path=Path(base.name))
+                return Side(nothing, frozenset(), None, ()), new
+            if not reach.has_mixed_sides(new):
+                with suppress(MustBuild):
+                    old = older.count(new, lambda name: wanted(name) and name not in new.untouched)
+                    old, new = self._with_passes(old, reach.reviewed(new, built, older))
+                    return old.in_shard(shard), new.in_shard(shard)
         # The builds share a folder, so each side has to be counted right after its own.
         return replace(self, cache=None).count_pair(base, head, suite)
 
     def count_head(self, head: Revision, suite: Suite) -> Side:
         with self.project.head(head, suite) as built:
-            return self._count_head(built, self.measuring.choose(built.benchmarks), suite).side
+            return self._count_head(built, self.measuring.choose(built.benchmarks), suite)
 
     def count_two(
         self, older: Revision, newer: Revision, suite: Suite, head: Side, wanted: Selection
@@ -111,14 +103,14 @@ class Revisions:
     def count(self, commit: Revision, suite: Suite, head: Side, wanted: Selection) -> Side:
         """Count the head's benchmarks in another commit."""
         with ExitStack() as stack:
-            return self._base(commit, suite, stack).count(head, wanted).side
+            return self._base(commit, suite, stack).count(head, wanted)
 
     def diff(self, base: Side, head: Side, selected: Selection | None = None) -> Diff:
-        selected = selected or self._selection(head.artifact)
+        selected = selected or self._selection(head)
         # Both sides of a shard hold the same part, so what the head lacks is missing.
         old, new = (side.in_shard(None).artifact for side in (base, head))
         selected = covered(selected, head.benchmarks, head.artifact)
-        result = with_coverage(self.gate.diff(old, new, selected, head.untouched), head)
+        result = with_coverage(self.measuring.gate.diff(old, new, selected, head.untouched), head)
         if head.artifact.shard and not base.benchmarks.isdisjoint(head.benchmarks):
             result = replace(result, base=base.artifact, head=head.artifact)
         notes = [*base.notes, *head.notes]
@@ -128,6 +120,18 @@ class Revisions:
                 notes.append(f"Why {name} failed in the base: {cells.shorten(cause, 200)}")
         return result.with_notes(*notes)
 
+    def diff_by_former_limits(self, base: Side, head: Side) -> Diff | None:
+        """The diff as the base's own limits would judge it, if the head has changed any."""
+        changed = base.settings_unlike(head, ("limit", "limits"))
+        own = {
+            name: replace(stats, limit=base.artifact[name].limit)
+            for name, stats in head.artifact.items()
+            if name in base.artifact and stats.limit != base.artifact[name].limit
+        }
+        if not (changed or own):
+            return None
+        return self.changing(**changed).diff(base, head.with_results(own))
+
     @property
     def project(self) -> Project:
         return Project(self.repository, self.measuring.search(Path.cwd()), self.flags, self.cache)
@@ -135,7 +139,7 @@ class Revisions:
     def _base(
         self, revision: Revision, suite: Suite, stack: ExitStack, heads: Settings | None = None
     ) -> Base:
-        return Base(self.project, revision, suite, self.measuring, self.gate, stack, heads)
+        return Base(self.project, revision, suite, self.measuring, stack, heads)
 
     def _choose(self, head: Built) -> tuple[list[Benchmark[Any]], Selection, Shard | None]:
         """The head's benchmarks to count, the names to count in the base, and which part it is."""
@@ -146,51 +150,49 @@ class Revisions:
         shard, is_mine = take_shard((each.name for each in chosen), *self.shard)
         return narrowed(chosen, is_mine), lambda name: wants(name) and is_mine(name), shard
 
-    def _count_head(self, built: Built, chosen: Sequence[Benchmark[Any]], suite: Suite) -> Counted:
+    def _count_head(self, built: Built, chosen: Sequence[Benchmark[Any]], suite: Suite) -> Side:
         commit, options = built.copy.revision.commit, self.measuring.options
         options.announce(
             f"Counting {self.repository.title(commit) if commit else 'the working tree'}"
         )
         head = count(built, chosen, self.measuring)
-        if (artifact := head.side.artifact) and not any(map(self._selection(artifact), artifact)):
+        if (artifact := head.artifact) and not any(map(self._selection(head), artifact)):
             raise SuiteError(
                 f"No region matches -k {self.measuring.keywords!r}. Use one of {some(artifact, 8)}."
             )
         return with_shared_files(head, built.copy, suite, options)
 
-    def _settled(self, old: Counted, new: Counted) -> tuple[Counted, Counted]:
-        """Count again what the verdicts need: one plan for both sides, and a confirmation."""
-        heads, bases = (partial(each.recount, self.measuring) for each in (new, old))
-        recounting = Recounting(self.gate.diff, heads, bases)
-        base, head = recounting.settle(old.side.artifact, new.side.artifact)
-        return (
-            old._replace(side=old.side.with_results(base)),
-            new._replace(side=new.side.with_results(head)),
-        )
+    def _with_passes(self, old: Side, new: Side) -> tuple[Side, Side]:
+        """Count again what the verdicts need, divide what the report explains, and time both."""
+        measuring, options = self.measuring, self.measuring.options
+        heads, bases = (partial(each.recount, measuring) for each in (new, old))
+        recounting = Recounting(measuring.gate.diff, heads, bases)
+        before, after = recounting.settle(old.artifact, new.artifact)
+        old, new = old.with_results(before), new.with_results(after)
+        if self.explains and not measuring.settings.python_functions:
+            rows = self._to_explain(old, new)
+            old = old.with_python_functions({row.base_name or row.name for row in rows}, options)
+            new = new.with_python_functions({row.name for row in rows}, options)
+        if measuring.settings.time is False:
+            return old, new
+        base, head = (timing.Counted(each.counted, each.artifact) for each in (old, new))
+        timed = clock.add_times(base, head, measuring.gate, self._selection(new), options)
+        return old.with_results(timed[0]), new.with_results(timed[1])
 
-    def _with_passes(self, old: Counted, new: Counted) -> tuple[Side, Side]:
-        old, new = self._settled(old, new)
-        renames = {**self.gate.settings.renames, **self.gate.renames}
-        changed = [
-            (pair.base_name or pair.name, pair.name)
-            for pair in pair_up(old.side.artifact, new.side.artifact, renames)
-            if pair.base and pair.head and not (pair.base.error or pair.head.error)
-            if pair.base.counts() != pair.head.counts()
+    def _to_explain(self, base: Side, head: Side) -> list[BenchmarkDiff]:
+        """The changed counts that a report explains, as docs/reading-a-diff.md says."""
+        result, former = self.diff(base, head), self.diff_by_former_limits(base, head)
+        rows = (*result.benchmarks, *(former.benchmarks if former else ()))
+        is_asked = self.shows_all or len(result) == 1
+        return [
+            row
+            for row in rows
+            if is_asked or row.verdict is not Verdict.UNCHANGED
+            if row.delta is not None and row.base_stats and row.head_stats
+            if row.base_stats.counts() != row.head_stats.counts()
         ]
-        if self.explains and not self.measuring.settings.python_functions:
-            old = old.with_python_functions({name for name, _ in changed}, self.measuring.options)
-            new = new.with_python_functions({name for _, name in changed}, self.measuring.options)
-        if self.measuring.settings.time is not False:
-            return self._with_times(old, new)
-        return old.side, new.side
 
-    def _selection(self, head: Artifact) -> Selection:
+    def _selection(self, head: Side) -> Selection:
         """What -k selects, and a program that failed before it gave the selected regions."""
-        failed = {name for name, stats in head.items() if stats.error is not None}
+        failed = head.artifact.keys() - head.good
         return lambda name: name in failed or self.measuring.selected(name)
-
-    def _with_times(self, old: Counted, new: Counted) -> tuple[Side, Side]:
-        base, head = (timing.Counted(each.benchmarks, each.side.artifact) for each in (old, new))
-        selected, options = self._selection(new.side.artifact), self.measuring.options
-        before, after = clock.add_times(base, head, self.gate, selected, options)
-        return old.side.with_results(before), new.side.with_results(after)

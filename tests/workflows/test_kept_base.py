@@ -101,8 +101,8 @@ def test_a_count_is_kept_for_the_plan_that_it_followed(repo):
     with checkout(repository, repository.resolve("HEAD")) as copy:
         entry = partial(cache.Cache().entry, copy, (), "")
         entry().keep_counts([benchmark], options, Artifact({"it": make_stats(100)}), {})
-        assert entry().counts([benchmark], options)[0] == {"it": make_stats(100)}
-        assert entry().counts([benchmark], RunOptions(plans={"it": Plan(window=3)}))[0] == {}
+        assert entry().counts([benchmark], options) == {"it": make_stats(100)}
+        assert entry().counts([benchmark], RunOptions(plans={"it": Plan(window=3)})) == {}
 
 
 def test_a_count_is_kept_until_a_file_that_it_read_changes(repo, tmp_path):
@@ -118,11 +118,11 @@ def test_a_count_is_kept_until_a_file_that_it_read_changes(repo, tmp_path):
             entry(*read).keep_counts([benchmark], options, Artifact({"it": make_stats(100)}), {})
 
         keep()
-        assert not entry(data).counts([benchmark], options)[0]
+        assert not entry(data).counts([benchmark], options)
         keep(data)
-        assert entry(data).counts([benchmark], options)[0]
+        assert entry(data).counts([benchmark], options)
         data.write_text("many")
-        assert not entry().counts([benchmark], options)[0]
+        assert not entry().counts([benchmark], options)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,10 @@ suite, one with files that may be inputs too, and the revision as it is. The las
 benchmarks that the head dropped, and its own version of those that need the head's code.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,11 @@ from instrbench.results.names import Selection, owner_of
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
-from instrbench.workflows.baseline import Gate
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides.checkout import BuildError
 from instrbench.workflows.sides.isolation import check_unchanged
 from instrbench.workflows.sides.project import Built, Project
-from instrbench.workflows.sides.side import Counted, Side, count
+from instrbench.workflows.sides.side import Side, count
 from instrbench.workflows.sides.suite import Overlay, Suite
 
 _AS_IT_IS = Overlay()
@@ -41,7 +41,6 @@ class Base:
     revision: Revision
     suite: Suite
     measuring: Measuring
-    gate: Gate
     stack: ExitStack  # removes the copies
     heads: Settings | None = None  # the head's own, where the base's may select more benchmarks
     _copies: dict[Overlay, Built] = field(default_factory=dict)
@@ -53,30 +52,32 @@ class Base:
             self._copies[overlay] = self.stack.enter_context(copy)
         return self._copies[overlay]
 
-    def count(self, head: Side, wanted: Selection) -> Counted:
+    def count(self, head: Side, wanted: Selection) -> Side:
         """Count the benchmarks that are `wanted` under their names in the head."""
         title = self.project.repository.title(str(self.revision.commit))
         self.measuring.options.announce(f"Counting {title}")
-        certain, possible = head.shared.certain, head.shared.possible
+        certain = head.shared.certain
         try:
             base = self._count(certain, head, wanted)
         except BuildError as error:
             if not certain.names:
                 raise
-            cause = str(error).partition(". ")[0]
-            note = f"With the head's suite, {cause}. So its own suite was counted."
-            return _noting(self._checked(self._count(_AS_IT_IS, head, wanted), ()), note)
-        if possible.names:
+            base = self._count(_AS_IT_IS, head, wanted)
+            self._check_dropped(replaced=())
+            note = f"With the head's suite, {_cause(error)}. So its own suite was counted."
+            return base.with_note(note)
+        if head.shared.possible.names:
             base = self._with_hidden_regressions(base, head, wanted)
         if certain.names:
             base = self._with_own_limits(self._with_own_versions(base, head, wanted), head)
             edited, added = set(filter(self._is_edited, certain.names)), {*self.suite.added.names}
             for whose, names in (("head", edited - added), ("working tree", edited & added)):
-                files = some(map(str, sorted(names)))
-                base = _noting(base, files and f"Both sides ran the {whose}'s version of {files}.")
-        return self._checked(base, certain.names)
+                if files := some(map(str, sorted(names))):
+                    base = base.with_note(f"Both sides ran the {whose}'s version of {files}.")
+        self._check_dropped(replaced=certain.names)
+        return base
 
-    def _count(self, overlay: Overlay, head: Side, wanted: Selection) -> Counted:
+    def _count(self, overlay: Overlay, head: Side, wanted: Selection) -> Side:
         built = self.built(overlay)
         if self.heads:  # The head is to run again.
             check_unchanged(head.outside, self.revision.name)
@@ -87,86 +88,77 @@ class Base:
         names = {each.name: self._in_head(each.name, head) for each in chosen}
         plans |= {old: plans[new] for old, new in names.items() if new in plans}
         options = replace(self.measuring.options, plans=plans)
-        counted = _count_once(built, chosen, replace(self.measuring, options=options))
+        base = _count_uncached(built, chosen, replace(self.measuring, options=options))
         if built.benchmarks or not built.failed_installs:
-            return counted
+            return base
         warnings = tuple(Coded("other-pin", message) for message in built.failed_installs)
-        failures = {
-            name: CallgrindStats(
-                stats.task_spec, None, error="It cannot be loaded.", warnings=warnings
-            )
-            for name, stats in head.artifact.items()
-        }
-        return counted._replace(side=counted.side.with_results(failures))
+        failure = partial(CallgrindStats, error="It cannot be loaded.", warnings=warnings)
+        return base.with_results({n: failure(s.task_spec, None) for n, s in head.artifact.items()})
 
     def _is_edited(self, name: Path) -> bool:
         is_in_base = self.project.repository.find_file(self.revision, name)
         return is_in_base and name not in self.suite.deleted
 
     def _in_head(self, name: str, head: Side) -> str:
-        renames = {**self.gate.settings.renames, **self.gate.renames}
+        renames = {**self.measuring.settings.renames, **self.measuring.gate.renames}
         return name if owner_of(name, head.benchmarks) else renamed_to(name, renames)
 
-    def _checked(self, base: Counted, replaced: Collection[Path]) -> Counted:
+    def _check_dropped(self, replaced: Collection[Path]) -> None:
         """Raise if a file that cannot be loaded has made the head's benchmarks look new."""
         own = self._copies.get(_AS_IT_IS)
         for name, problem in own.dropped.items() if own else ():
             if name not in self.suite.deleted and name not in replaced:
                 raise BuildError(problem)
-        return base
 
-    def _with_hidden_regressions(self, base: Counted, head: Side, wanted: Selection) -> Counted:
+    def _with_hidden_regressions(self, base: Side, head: Side, wanted: Selection) -> Side:
         """Find the benchmarks that pass only because the head made their inputs smaller."""
 
-        def regressed(counted: Counted) -> set[str]:
-            rows = self.gate.diff(counted.side.artifact, head.artifact).benchmarks
+        def regressed(side: Side) -> set[str]:
+            rows = self.measuring.gate.diff(side.artifact, head.artifact).benchmarks
             return {row.base_name or row.name for row in rows if row.verdict is Verdict.REGRESSED}
 
-        try:
+        with suppress(BuildError):
             other = self._count(head.shared.possible, head, wanted)
-        except BuildError:
-            other = base
+            gained = (other.good - base.good) & head.artifact.keys()
+            base = _merged(base, other, (regressed(other) - regressed(base)) | gained)
         files = some(map(str, sorted({*head.shared.possible.names} - {*head.shared.certain.names})))
-        note = (
+        return base.with_note(
             f"The head changed {files}, which may be input or code under test. The head has to "
             "pass against the base with either version. Inputs belong in the suite's own folder."
         )
-        lacking = {name for name in head.artifact if name not in _good(base.side.artifact)}
-        taken = (regressed(other) - regressed(base)) | (lacking & _good(other.side.artifact))
-        return _noting(_merged(base, other, taken), note)
 
-    def _with_own_versions(self, base: Counted, head: Side, wanted: Selection) -> Counted:
+    def _with_own_versions(self, base: Side, head: Side, wanted: Selection) -> Side:
         """Add what the head's suite lacks, or cannot count in the base, from the base's own."""
-        good = _good(base.side.artifact)
+        good = base.good
         # A test that makes several counts may have lost one of them.
-        several = {each.name for each in base.benchmarks if each.target.parts}
-        done = {owner_of(name, base.side.benchmarks) for name in good} - several
-        if not self.heads and all(name in good for name in _good(head.artifact) if wanted(name)):
+        several = {each.name for each in base.counted if each.target.parts}
+        done = {owner_of(name, base.benchmarks) for name in good} - several
+        if not self.heads and good.issuperset(filter(wanted, head.good)):
             return base
         try:
             own = self._count(_AS_IT_IS, head, lambda name: wanted(name) and name not in done)
         except BuildError as error:
-            cause = str(error).partition(". ")[0]
-            return _noting(base, f"{cause}, so benchmarks that the head deletes are not noticed.")
-        taken = _good(own.side.artifact) - good
+            note = f"{_cause(error)}, so benchmarks that the head deletes are not noticed."
+            return base.with_note(note)
+        taken = own.good - good
         gone = {name for name in taken if self._in_head(name, head) not in head.artifact}
-        laid = base.side.artifact
-        if others := gone and {n for n in head.benchmarks - own.side.benchmarks if not wanted(n)}:
+        laid = base
+        if others := gone and {n for n in head.benchmarks - own.benchmarks if not wanted(n)}:
             # A benchmark's new name may be another shard's.
-            more = self._count(head.shared.certain, head, others.__contains__).side.artifact
-            laid = laid.replace({**laid, **more})
-        fresh = {name for name in _good(laid) if not owner_of(name, own.side.benchmarks)}
-        moved = _moved(own.side.artifact, gone, laid, fresh)
-        held = sorted(taken - gone)
-        failed = {self._in_head(name, head) for name in held} - good
-        results = {n: stats for n, stats in base.side.artifact.items() if n not in failed}
-        base = base._replace(side=replace(base.side, artifact=base.side.artifact.replace(results)))
-        note = f"The head's version of {some(held)} does not run in the base, which ran its own."
-        return _noting(_merged(base, own, taken - moved.keys()), note if held else "")
+            more = self._count(head.shared.certain, head, others.__contains__)
+            laid = base.with_results(more.artifact)
+        fresh = {name for name in laid.good if not owner_of(name, own.benchmarks)}
+        moved = _moved(own.artifact, gone, laid.artifact, fresh)
+        if held := sorted(taken - gone):
+            failed = {self._in_head(name, head) for name in held} - good
+            base = base.with_results({}, without=failed).with_note(
+                f"The head's version of {some(held)} does not run in the base, which ran its own."
+            )
+        return _merged(base, own, taken - moved)
 
-    def _with_own_limits(self, base: Counted, head: Side) -> Counted:
+    def _with_own_limits(self, base: Side, head: Side) -> Side:
         """Give the results the limits of the base's own suite, since the head may raise them."""
-        results = base.side.artifact
+        results = base.artifact
         limited = [name for name, s in head.artifact.items() if s.limit and name in results]
         if not any(results[name].costs != head.artifact[name].costs for name in limited):
             return base
@@ -180,30 +172,31 @@ class Base:
             for name, owner in owners.items()
             if owner == name or name.startswith(f"{owner}/")  # A test's counts have their own.
         }
-        return base._replace(side=base.side.with_results(changed))
+        return base.with_results(changed)
 
 
-def _count_once(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Counted:
-    """Count the benchmarks whose results are not in the cache."""
+def _cause(error: BuildError) -> str:
+    """The first sentence, without the advice."""
+    return str(error).partition(". ")[0]
+
+
+def _count_uncached(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Side:
+    """Count the benchmarks whose results are not in the cache, and add those that are."""
     entry, options = built.entry, measuring.options
     if entry is None or measuring.profiles:
         return count(built, chosen, measuring)
-    kept, used = entry.counts(chosen, options)
+    kept = entry.counts(chosen, options)
     names = {each.name for each in chosen}
     rest = narrowed(chosen, (names - {owner_of(name, names) for name in kept}).__contains__)
     if kept:
         options.announce(f"Took {plural(len(kept), 'result')} of the base from the cache.")
-    counted = count(built, rest, measuring)
-    entry.keep_counts(rest, options, counted.side.artifact, counted.used)
-    return Counted(counted.side.with_results(kept), chosen, {**used, **counted.used})
+    base = count(built, rest, measuring)
+    entry.keep_counts(rest, options, base.artifact, base.used)
+    return replace(base.with_results(kept), counted=chosen)
 
 
-def _good(artifact: Artifact) -> set[str]:
-    return {name for name, stats in artifact.items() if stats.error is None}
-
-
-def _moved(own: Artifact, gone: set[str], laid: Artifact, fresh: set[str]) -> Mapping[str, str]:
-    """The benchmarks that only changed their names: on the base's code, they do the same work."""
+def _moved(own: Artifact, gone: set[str], laid: Artifact, fresh: set[str]) -> set[str]:
+    """Those that are `gone` but only changed their names: they do a `fresh` one's work."""
     results = {**{name: own[name] for name in gone}, **{name: laid[name] for name in fresh}}
     keys = (lambda name: name.rpartition("::")[2], lambda name: results[name].costs.total)
 
@@ -213,28 +206,16 @@ def _moved(own: Artifact, gone: set[str], laid: Artifact, fresh: set[str]) -> Ma
         is_near = abs(before.total - after.total) <= _SAME_WORK * before.total
         return is_near and functions[0] == functions[1]
 
-    return {old: new for old, new in match_unique(gone, fresh, keys).items() if is_same(old, new)}
+    return {old for old, new in match_unique(gone, fresh, keys).items() if is_same(old, new)}
 
 
-def _merged(base: Counted, other: Counted, names: Collection[str]) -> Counted:
+def _merged(base: Side, other: Side, names: Collection[str]) -> Side:
     """`base`, with the results of these names from another copy."""
     if not names:
         return base
-    owners = {owner_of(name, other.side.benchmarks) for name in names}
-    benchmarks = [
-        *narrowed(base.benchmarks, lambda name: name not in owners),
-        *narrowed(other.benchmarks, owners.__contains__),
-    ]
-    kept = {n: s for n, s in base.side.artifact.items() if s.error is None or n not in owners}
-    results = kept | {name: other.side.artifact[name] for name in names}
-    side = replace(
-        base.side,
-        artifact=base.side.artifact.replace(results),
-        benchmarks=base.side.benchmarks | other.side.benchmarks,
-    )
-    return Counted(side, benchmarks, {**other.used, **base.used})
-
-
-def _noting(counted: Counted, note: str) -> Counted:
-    notes = (*counted.side.notes, note) if note else counted.side.notes
-    return counted._replace(side=replace(counted.side, notes=notes))
+    owners = {owner_of(name, other.benchmarks) for name in names}
+    counted = narrowed(base.counted, lambda name: name not in owners)
+    counted += narrowed(other.counted, owners.__contains__)
+    failed = (base.artifact.keys() - base.good) & owners
+    base = base.with_results({name: other.artifact[name] for name in names}, without=failed)
+    return replace(base, benchmarks=base.benchmarks | other.benchmarks, counted=counted)

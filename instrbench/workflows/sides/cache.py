@@ -15,7 +15,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -58,14 +58,8 @@ _BUILD_INPUT = re.compile(r".*\.(?:[ch](?:c|h|pp|xx)?|a|o|so[.\d]*|cmake|pc|sh)"
 _PACKAGE_LISTS = "/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite", "/lib/apk/db/installed"
 # The settings that only judge counts, or say how fast to get them.
 _NOT_COUNTED_BY = {
-    "limit",
-    "limits",
-    "renames",
-    "jobs",
-    "strict",
-    "fail_on_improvement",
-    "time",
-    "count_all",
+    *("limit", "limits", "renames", "strict", "fail_on_improvement"),
+    *("jobs", "time", "count_all"),
 }
 _NO_INPUTS = ("/proc/", "/sys/", "/dev/")
 _CRATE = re.compile(r"(.+)-([0-9a-f]{16})")  # serde-0f1e2d3c4b5a6978
@@ -171,8 +165,8 @@ class Entry:
 
     def counts(
         self, benchmarks: Iterable[Benchmark[Any]], options: RunOptions
-    ) -> tuple[dict[str, CallgrindStats], dict[str, set[Path]]]:
-        """The kept results of these benchmarks, and the files that each of them used."""
+    ) -> dict[str, CallgrindStats]:
+        """The kept results of these benchmarks."""
         files, counts = self.files, self._index["counts"]
         inside = (file for file in files if file.startswith(f"{self.copy.tree}/"))
         # The earlier comparison may not have traced what its benchmarks read.
@@ -180,17 +174,13 @@ class Entry:
         if is_unknown or any(_digest(Path(file)) != files[file] for file in inside):
             counts.clear()
         results: dict[str, CallgrindStats] = {}
-        used: dict[str, set[Path]] = {}
-        loaded: dict[str, Artifact] = {}
-        paths = list(map(Path, files))
+        load = cache(Artifact.load)
         for benchmark, key in _keys(benchmarks, options):
             with suppress(InstrbenchError, LookupError, TypeError, ValueError):
-                known, file, names, numbers = counts[benchmark.name]
+                known, file, names = counts[benchmark.name]
                 if known == key:
-                    loaded[file] = loaded.get(file) or Artifact.load(self.stem.with_name(file))
-                    used[benchmark.name] = {paths[number] for number in numbers}
-                    results |= {each: loaded[file][each] for each in names}
-        return results, used
+                    results |= {each: load(self.stem.with_name(file))[each] for each in names}
+        return results
 
     def keep_counts(
         self, benchmarks: Sequence[Benchmark[Any]], options: RunOptions, new: Artifact, used: Used
@@ -203,27 +193,22 @@ class Entry:
         file = self.stem.with_name(f"{self.stem.name}-{os.urandom(4).hex()}.json")
         with suppress(InstrbenchError, OSError):
             Artifact(new).save(file)
-            self._add(self._inputs().union(*used.values()))
-            numbers = {Path(path): number for number, path in enumerate(self.files)}
             for benchmark, key in _keys(benchmarks, options):
                 names = [result for result in new if owners[result] == benchmark.name]
-                files = [numbers[f] for f in used.get(benchmark.name, ()) if f in numbers]
                 if names and all(new[each].error is None for each in names):
-                    self._index["counts"][benchmark.name] = key, file.name, names, files
-            self._save(())
+                    self._index["counts"][benchmark.name] = key, file.name, names
+            self._save(self._inputs().union(*used.values()))
 
     def _inputs(self) -> set[Path]:
         """The outside files that the benchmarks read, without those that they write, like logs."""
         return {Path(f) for f in self.cache.read if not is_written_since(f, self.cache.began)}
 
-    def _add(self, files: Iterable[Path]) -> None:
+    def _save(self, files: Iterable[Path]) -> None:
+        """Write the index, with the hashes of these files added."""
         for file in files:
             is_passing = is_temporary(file) or str(file).startswith(_NO_INPUTS)
             if file.is_relative_to(self.copy.tree) or not is_passing:
                 self.files[str(file)] = _digest(file)
-
-    def _save(self, files: Iterable[Path]) -> None:
-        self._add(files)
         with suppress(InstrbenchError):
             write_atomically(self.stem.with_suffix(".json"), json.dumps(self._index))
 

@@ -11,8 +11,8 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -25,7 +25,7 @@ from instrbench.host.git import checked_out, neutral_environment
 from instrbench.host.processes import run_tool
 from instrbench.host.scratch import cache_folder, scratch_folder, temporary_folder
 from instrbench.host.tracing import Footprint
-from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.benchmark import Benchmark, narrowed
 from instrbench.measure.python.launch import code_cache
 from instrbench.measure.python.search_path import real
 from instrbench.measure.trace import trace_all
@@ -37,7 +37,7 @@ from instrbench.workflows.sides.checkout import BuildError
 from instrbench.workflows.sides.edits import SOURCES, Edits
 from instrbench.workflows.sides.isolation import Used
 from instrbench.workflows.sides.project import Built
-from instrbench.workflows.sides.side import Counted, Recorder, Side, conclude
+from instrbench.workflows.sides.side import Recorder, Side, conclude
 
 _NO_FILES = ("/proc/", "/sys/")
 _UNEDITED = (
@@ -49,28 +49,27 @@ _UNEDITED = (
 class Reach:
     """What the trace has found. It holds for as long as both checkouts exist."""
 
-    outside: "_Outside | None" = None
-    edits: Edits | None = None
     footprints: Mapping[str, Footprint] = field(default_factory=dict)  # in the head, where traced
     untouched: frozenset[str] = frozenset()  # the benchmarks that need no count
-    has_all: bool = False  # whether no benchmark was left out by -k or --shard
+    outside: "_Outside | None" = None  # if the base has been built
 
-    def reaches(self, name: str) -> bool:
-        return name not in self.untouched
-
-    def has_mixed_sides(self, head: Counted) -> bool:
+    def has_mixed_sides(self, head: Side) -> bool:
         """Whether the base's build wrote to a file, outside its tree, that the head then used."""
         paths = {str(file) for files in head.used.values() for file in files}
         paths = paths.union(*(each.named for each in self.footprints.values()))
         return self.outside is not None and any(map(self.outside.is_from_the_base, paths))
 
-    def reviewed(self, head: Side, used: Used) -> Side:
-        """The head, with what its results do not cover."""
-        head = replace(head, untouched=self.untouched)
-        if not self.edits:
+    def reviewed(self, head: Side, built: Built, older: Base) -> Side:
+        """The head, with the changed code that its results do not cover."""
+        if not self.footprints:
             return head
-        not_run, unedited = self.edits.review(head.artifact, self.footprints, used)
-        return replace(head, not_run=not_run if self.has_all else (), unedited=unedited)
+        try:
+            edits = Edits(older.built().copy, built.copy)
+        except BuildError:
+            return head
+        not_run, unedited = edits.review(head.artifact, self.footprints, head.used)
+        has_all = len(head.counted) + len(self.untouched) == len(built.benchmarks)
+        return replace(head, not_run=not_run if has_all else (), unedited=unedited)
 
 
 class _Entry(NamedTuple):
@@ -208,7 +207,7 @@ class _Outside:
 
     def __init__(self, head: _Tree, began: float) -> None:
         self._began, self._tree = began, f"{head.top}/"
-        self.base_build = 0.0, 0.0  # when it began and ended
+        self._base_build = 0.0, 0.0  # when it began and ended
         self._builds, self._code = (f"{real(f)}/" for f in (cache_folder("builds"), code_cache()))
         self._scratch = f"{real(scratch_folder())}/"
         self._earlier = tuple(f"{self._scratch}{name}/" for name in os.listdir(self._scratch))
@@ -218,12 +217,23 @@ class _Outside:
         """What instrbench has compiled for a statement."""
         return {path for path in used.code if path.startswith(self._builds)}
 
-    def is_unsteady(self, used: Footprint) -> bool:
-        """Whether it used a file that a build or a run has written."""
-        return any(self._written(path) >= self._began for path in used.named)
+    def unsteady(self, footprints: Mapping[str, Footprint]) -> set[str]:
+        """The benchmarks that used a file which a build or a run has written."""
+        paths = set[str]().union(*(used.named for used in footprints.values()))
+        written = {path for path in paths if self._written(path) >= self._began}
+        return {name for name, used in footprints.items() if not written.isdisjoint(used.named)}
+
+    @contextmanager
+    def building_the_base(self) -> Iterator[None]:
+        began = time.time()
+        try:
+            yield
+        finally:
+            self._base_build = began, time.time()
+            self._written.cache_clear()
 
     def is_from_the_base(self, path: str) -> bool:
-        return self.base_build[0] <= self._written(path) < self.base_build[1]
+        return self._base_build[0] <= self._written(path) < self._base_build[1]
 
     def _look_at(self, path: str) -> float:
         """When a file was last written. It is 0 for anything that cannot tell the sides apart."""
@@ -242,59 +252,60 @@ def find_reach(
 ) -> Reach:
     """Find which of the head's `chosen` benchmarks are untouched. Both trees stay as they are.
 
-    `began` is a time before the head was built.
+    `began` is a time before the head was built. The base is built only if the answer needs that.
     """
+    suite, options = older.suite, measuring.options
     # A changed pin reaches every benchmark. Only a count shows whether a region of -k exists.
-    may_skip = not (measuring.settings.count_all or older.suite.pins)
+    may_skip = not (measuring.settings.count_all or suite.pins)
     may_skip &= all(measuring.selected(each.name) for each in chosen)
-    watched = [str(name) for name in older.suite.changed if name.suffix in SOURCES]
+    watched = [str(name) for name in suite.changed if name.suffix in SOURCES]
     if not (may_skip or watched):
         return Reach()
 
     tree, recorder = _Tree(head), Recorder()
     outside = _Outside(tree, began)
-    footprints = trace_all(chosen, replace(measuring.options, record_files=recorder), watched)
+    footprints = trace_all(chosen, replace(options, record_files=recorder), watched)
     made, is_intact = tree.restore()
     # Only a trace sees code that is read as text, for `exec`.
     users = {str(head.copy.top / name) for name in watched}
     read = {name: set(map(Path, users & used.opened.keys())) for name, used in footprints.items()}
     if any(read.values()):
         isolation.check(head.copy, head.installed, read)
-    if not footprints and is_intact:
-        return Reach()
     if older.project.cache:
         opened = {path for used in footprints.values() for path in used.opened}
         older.project.cache.read |= {path for path in opened if tree.name_of(path) is None}
 
-    base_began = time.time()
-    try:
-        base = older.built()
-    except BuildError:  # It may yet build with the head's suite.
-        return Reach(outside, None, footprints)
-    finally:
-        outside.base_build = base_began, time.time()
-    sides, twins = _Sides(_Tree(base), tree), {each.name: each for each in base.benchmarks}
-    may_skip &= head.settings is not None and base.settings == head.settings
-    may_skip &= is_intact and sides.have_same_links()
-    unsteady = {name for name, used in footprints.items() if outside.is_unsteady(used)}
+    edited = {f"{tree.top}/{name}" for name in {*suite.changed} - {*suite.added.names}}
 
-    def reads_the_same(benchmark: Benchmark[Any]) -> bool:
-        if not (used := footprints.get(benchmark.name)) or benchmark.name in unsteady:
+    def may_be_untouched(name: str) -> bool:
+        if not (used := footprints.get(name)):
             return False
-        uses_the_tree = any(map(sides.head.name_of, (*used.opened, *used.code)))
-        return (
-            used.is_whole
-            and (uses_the_tree or bool(outside.compiled(used)))
-            and sides.start_alike(twins.get(benchmark.name), benchmark)
-            and sides.agree_on(used)
-        )
+        is_own = any(map(tree.name_of, (*used.opened, *used.code))) or bool(outside.compiled(used))
+        return used.is_whole and is_own and edited.isdisjoint(used.named)
 
-    alike = [each for each in chosen if may_skip and reads_the_same(each)]
+    alike = narrowed(chosen, may_be_untouched) if may_skip and is_intact else []
+    if is_intact and not alike and not outside.unsteady(footprints):
+        return Reach(footprints)
+    try:
+        with outside.building_the_base():
+            base = older.built()
+    except BuildError:  # It may yet build with the head's suite.
+        return Reach(footprints, outside=outside)
+
+    sides, twins = _Sides(_Tree(base), tree), {each.name: each for each in base.benchmarks}
+    if head.settings is None or base.settings != head.settings or not sides.have_same_links():
+        alike = []
+    unsteady = outside.unsteady(footprints) if is_intact else {each.name for each in chosen}
+    alike = [
+        each
+        for each in alike
+        if each.name not in unsteady
+        if sides.start_alike(twins.get(each.name), each) and sides.agree_on(footprints[each.name])
+    ]
     # What a run leaves behind, such as a cache, must warm both sides. And only a run of the base
     # shows what its statements compile to.
-    again = {each.name for each in alike if outside.compiled(footprints[each.name])} | unsteady
-    again |= set() if is_intact else {each.name for each in chosen}
-    in_base = trace_all([twins[name] for name in twins if name in again], measuring.options)
+    again = unsteady | {each.name for each in alike if outside.compiled(footprints[each.name])}
+    in_base = trace_all(narrowed(base.benchmarks, again.__contains__), options)
     if again:
         sides.base.restore()
 
@@ -304,14 +315,12 @@ def find_reach(
             any(sides.have_same_code(other, each) for other in old - new) for each in new - old
         )
 
-    alike = [each for each in alike if compiles_alike(each.name)]
+    alike = narrowed(alike, compiles_alike)
     if len(alike) < len(chosen):  # One may have read what another made from a changed file.
-        alike = [each for each in alike if made.isdisjoint(footprints[each.name].named)]
+        alike = narrowed(alike, lambda name: made.isdisjoint(footprints[name].named))
     for each in alike:
         recorder(each, (*footprints[each.name].opened, *footprints[each.name].code))
-    untouched = _running_own_code(head, alike, recorder.used)
-    has_all = len(chosen) == len(head.benchmarks)
-    return Reach(outside, Edits(base.copy, head.copy), footprints, untouched, has_all)
+    return Reach(footprints, _running_own_code(head, alike, recorder.used), outside)
 
 
 def with_coverage(result: Diff, head: Side) -> Diff:

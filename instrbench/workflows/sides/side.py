@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from os.path import isabs, isfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -39,46 +39,61 @@ _VERSION = re.compile(r"(?<![a-z])version", re.I)  # _version.py, but not conver
 
 @dataclass(frozen=True)
 class Side:
+    """A revision's results. Its benchmarks can run again for as long as its checkout exists."""
+
     artifact: Artifact
     benchmarks: frozenset[str]  # the names of all that it has, counted or not
     settings: Settings | None  # the revision's own, without flags. None if they cannot be read.
     notes: tuple[str, ...]
-    shared: Shared = field(default_factory=Shared)  # of a head: the files that its bases are given
-    # Of a head, from reach.py:
+    counted: Sequence[Benchmark[Any]] = ()
+    used: isolation.Used = field(default_factory=dict)  # by those that were counted just now
+
+    # Only a head has the rest.
+    shared: Shared = field(default_factory=Shared)  # the files that its bases are given
+    outside: Mapping[Path, str] = field(default_factory=dict)  # see `isolation.made_outside`
     untouched: frozenset[str] = frozenset()  # the benchmarks that neither side has to count
     not_run: tuple[NotRun, ...] = ()
     unedited: frozenset[str] = frozenset()  # the results that ran no edited line
-    outside: Mapping[Path, str] = field(default_factory=dict)  # of a head: see `made_outside`
 
-    def with_results(self, results: Mapping[str, CallgrindStats]) -> "Side":
-        return replace(self, artifact=self.artifact.replace({**self.artifact, **results}))
+    @property
+    def good(self) -> set[str]:
+        """The names of the results that did not fail."""
+        return {name for name, stats in self.artifact.items() if stats.error is None}
+
+    def settings_unlike(self, other: "Side", names: Iterable[str]) -> dict[str, Any]:
+        """Those of these settings of the revision that the other one has differently."""
+        if not (self.settings and other.settings):
+            return {}
+        own, others = vars(self.settings), vars(other.settings)
+        return {name: own[name] for name in names if own[name] != others[name]}
+
+    def with_results(
+        self, results: Mapping[str, CallgrindStats], without: Collection[str] = ()
+    ) -> "Side":
+        kept = {name: stats for name, stats in self.artifact.items() if name not in without}
+        return replace(self, artifact=self.artifact.replace({**kept, **results}))
+
+    def with_note(self, note: str) -> "Side":
+        return replace(self, notes=(*self.notes, note))
 
     def in_shard(self, shard: Shard | None) -> "Side":
         return replace(self, artifact=self.artifact.replace(self.artifact, shard=shard))
 
-
-class Counted(NamedTuple):
-    """A side whose checkout still exists, so that its benchmarks can run again."""
-
-    side: Side
-    benchmarks: Sequence[Benchmark[Any]]  # those that were counted
-    used: isolation.Used
-
     def recount(self, measuring: Measuring, plans: Mapping[str, Plan], attempt: int) -> Results:
         """Count some results again, as gate/recount.py asks."""
-        first = next(filter(None, (stats.environment for stats in self.side.artifact.values())))
-        again = measuring.recount(self.benchmarks, plans, attempt)
+        first = next(filter(None, (stats.environment for stats in self.artifact.values())))
+        again = measuring.recount(self.counted, plans, attempt)
         results = {}
         for name, stats in again.items():
-            before = self.side.artifact.get(name, stats).warnings
+            before = self.artifact.get(name, stats).warnings
             doubts = [w for w in before if code_of(w) in BLOCKING and w not in stats.warnings]
             stats = replace(stats, warnings=(*stats.warnings, *doubts))
             results[name] = with_commit(stats, first.commit, first.dirty)
         return results
 
-    def with_python_functions(self, names: Collection[str], options: RunOptions) -> "Counted":
+    def with_python_functions(self, names: Collection[str], options: RunOptions) -> "Side":
         """Divide the results of these names among Python functions, in a second run."""
-        artifact = self.side.artifact
+        artifact = self.artifact
 
         def divide(benchmark: Benchmark[Any], options: RunOptions) -> Results:
             assert benchmark.target.python_functions is not None
@@ -87,11 +102,10 @@ class Counted(NamedTuple):
 
         undivided = [
             benchmark
-            for name, benchmark in by_result(self.benchmarks).items()
+            for name, benchmark in by_result(self.counted).items()
             if name in names and benchmark.target.python_functions and not artifact[name].call_tree
         ]
-        divided = side_by_side(undivided, divide, options, "explaining")
-        return self._replace(side=self.side.with_results(divided))
+        return self.with_results(side_by_side(undivided, divide, options, "explaining"))
 
 
 class Recorder:
@@ -105,7 +119,7 @@ class Recorder:
         self.used[benchmark.name].update(filter(None, map(self._find, files)))
 
 
-def count(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Counted:
+def count(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Side:
     """Count some of a revision's benchmarks. Raise ToolError if they did not run its own code."""
     record = Recorder()
     measuring = replace(measuring, options=replace(measuring.options, record_files=record))
@@ -117,27 +131,22 @@ def count(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) 
     measuring.finished.setdefault(built.copy.revision.commit, {}).update(side.artifact)
     if artifact.partial:
         raise KeyboardInterrupt
-    return Counted(side, chosen, record.used)
+    return replace(side, counted=chosen, used=record.used)
 
 
-def with_shared_files(head: Counted, copy: Checkout, suite: Suite, options: RunOptions) -> Counted:
+def with_shared_files(head: Side, copy: Checkout, suite: Suite, options: RunOptions) -> Side:
     """Decide which of the head's files its bases are counted with, by what its benchmarks ran."""
-    results = {name: stats for name, stats in head.side.artifact.items() if stats.error is None}
-    profiled = {s.file for stats in results.values() for s in stats.costs.functions}
-    profiled |= {
-        file for s in results.values() for lines in s.costs.lines.values() for file, _ in lines
-    }
+    costs = [head.artifact[name].costs for name in head.good]
+    profiled = {symbol.file for each in costs for symbol in each.functions}
+    profiled |= {file for each in costs for lines in each.lines.values() for file, _ in lines}
     in_profiles = {real(file) for file in profiled if isabs(file) and isfile(file)}
 
     def ran(files: Collection[Path]) -> Iterator[Path]:
         modules = {file for file in files if file.suffix == ".py"}
         yield from (f for f in {*files} - modules if f in in_profiles or f.suffix not in COMPILED)
-        imports = {
-            name: modules.intersection(head.used.get(owner_of(name, head.used) or name, ()))
-            for name in results
-        }
+        imports = {name: modules.intersection(_used_by(name, head.used)) for name in head.good}
         wanted = {name for name in imports if imports[name]}
-        divided = head.with_python_functions(wanted, options).side.artifact
+        divided = head.with_python_functions(wanted, options).artifact
         for name in wanted:
             if (tree := divided[name].call_tree) is None:
                 yield from imports[name]
@@ -147,11 +156,11 @@ def with_shared_files(head: Counted, copy: Checkout, suite: Suite, options: RunO
 
     used = {f for f in in_profiles.union(*head.used.values()) if f.is_relative_to(copy.tree)}
     shared = shared_files(copy, suite, set(filter(Path.is_file, used)), ran)
-    outside = isolation.made_outside(copy, head.used)
-    return head._replace(side=replace(head.side, shared=shared, outside=outside))
+    return replace(head, shared=shared, outside=isolation.made_outside(copy, head.used))
 
 
 def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
+    """Check that the benchmarks ran the revision's own code, and mark the results as its own."""
     copy = built.copy
     isolation.check(copy, built.installed, used)
     files = {file for each in used.values() for file in each}
@@ -165,11 +174,21 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
             "To count the fallback, delete the extension."
         )
     names = frozenset(benchmark.name for benchmark in built.benchmarks)
+    repository = Repository(copy.top)
+    commit = copy.revision.commit or repository.find("HEAD")
+    dirty = copy.revision.commit is None and repository.is_dirty()
     results = {}
     for name, stats in artifact.items():
-        doubts = _doubts(built, stats, used.get(owner_of(name, used) or name, ()))
-        results[name] = replace(stats, warnings=(*stats.warnings, *doubts))
-    return Side(_stamped(artifact.replace(results), built), names, built.settings, tuple(notes))
+        doubts = _doubts(built, stats, _used_by(name, used))
+        error = stats.error and copy.shorten(stats.error)
+        stats = replace(stats, warnings=(*stats.warnings, *doubts), error=error)
+        results[name] = with_commit(stats, commit, dirty)
+    artifact = artifact.replace(results, path=Path(copy.revision.name))  # Reports name it by that.
+    return Side(artifact, names, built.settings, tuple(notes))
+
+
+def _used_by(result: str, used: isolation.Used) -> Collection[Path]:
+    return used.get(owner_of(result, used) or result, ())
 
 
 def _doubts(built: Built, stats: CallgrindStats, used: Collection[Path]) -> Iterator[Coded]:
@@ -208,15 +227,3 @@ def _doubts(built: Built, stats: CallgrindStats, used: Collection[Path]) -> Iter
             f"It ran no code from the checkout, so both sides ran the same {some(others, 2)}. Name "
             "the project's program by a relative path.",
         )
-
-
-def _stamped(artifact: Artifact, built: Built) -> Artifact:
-    """Add the revision's name and commit, and take the scratch folder out of errors."""
-    copy, repository = built.copy, Repository(built.copy.top)
-    commit = copy.revision.commit or repository.find("HEAD")
-    dirty = copy.revision.commit is None and repository.is_dirty()
-    results = {
-        name: replace(with_commit(s, commit, dirty), error=s.error and copy.shorten(s.error))
-        for name, s in artifact.items()
-    }
-    return artifact.replace(results, path=Path(copy.revision.name))  # Reports name a side by that.
