@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
 
 from instrbench.errors import NotFoundError, UsageError
-from instrbench.gate import verdicts
+from instrbench.gate.differences import OTHER_ENVIRONMENT
 from instrbench.gate.explain import causes
 from instrbench.gate.figures import FIGURES
 from instrbench.gate.matching import likely_renames, pair_up
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
+from instrbench.gate.verdicts import RANKS, judge
 from instrbench.host.words import plural
 from instrbench.results.artifact import Artifact
 from instrbench.results.costs import INSTRUCTIONS
@@ -18,6 +18,7 @@ from instrbench.results.figures import MEMORY_FIGURES
 from instrbench.results.limit import Limits, parse_limits
 from instrbench.results.names import matches
 from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import code_of
 from instrbench.settings import Settings
 
 
@@ -54,21 +55,20 @@ def diff(
     wanted = [pair for pair in pairs if selected is None or selected(pair.name)]
     present = [pair for pair in wanted if pair.head is not None or head.shard is None]
     suggestions = likely_renames(present)
-    judge = partial(
-        verdicts.judge, settings=settings, event=event, ignore_environment=ignore_environment
-    )
     breaks = causes.graph_breaks(present)
-    judged = [judge(pair, suggestions.get(pair.name), breaks) for pair in present]
-    uncounted = [_untouched(name, event or INSTRUCTIONS) for name in untouched]
+    rows = [
+        judge(pair, suggestions.get(pair.name), breaks, settings, event, ignore_environment)
+        for pair in present
+    ]
+    rows += (_untouched(name, event or INSTRUCTIONS) for name in untouched)
     notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
     if head.shard is None and len(wanted) == len(pairs):
-        notes += _unused(settings, renames or {}, [*base, *head, *(r.name for r in uncounted)])
-    if any(found.other_environment for _, found in judged):
+        notes += _unused(settings, renames or {}, [*base, *head, *(row.name for row in rows)])
+    if any(code_of(reason) == OTHER_ENVIRONMENT for row in rows for reason in row.reasons):
         notes += (
             "Count both sides in one environment, as `instrbench compare` does, "
             "or gate anyway with --ignore-environment.",
         )
-    rows = [*(row for row, _ in judged), *uncounted]
     return Diff(base, head, tuple(sorted(rows, key=severity)), notes)
 
 
@@ -119,9 +119,7 @@ def _scope_notes(base: Artifact, head: Artifact, unselected: int, absent: int) -
 
 
 def _unused(settings: Settings, renames: Mapping[str, str], names: list[str]) -> tuple[str, ...]:
-    """Notes on patterns that match nothing: a misspelt one leaves its benchmark's limit
-    as it was.
-    """
+    """Notes on the patterns of limits and renames that match nothing, and may be misspelt."""
     given = [*(("limit", name) for name in settings.limits), *(("rename", old) for old in renames)]
     stems = {name.partition("[")[0] for name in names}
     return tuple(
@@ -138,4 +136,4 @@ def severity(row: BenchmarkDiff) -> tuple[bool, int, float, str]:
     """The key that sorts rows worst first."""
     moved = row.deciding if row.deciding.figure in FIGURES else row
     size = float("inf") if moved.percent is None else abs(moved.percent)
-    return row.passed, verdicts.RANKS[row.verdict], -size, row.name
+    return row.passed, RANKS[row.verdict], -size, row.name

@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import fields, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from instrbench.gate import figures
@@ -11,7 +11,9 @@ from instrbench.host.words import some
 from instrbench.results import environment
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats, flatten, recompile_reason
-from instrbench.results.warnings import BLOCKING, Coded, code_of
+from instrbench.results.warnings import BLOCKING, Coded, code_of, without
+
+OTHER_ENVIRONMENT = "other-environment"  # the code of such a reason, or warning
 
 _SHORT_VALUE = 60
 
@@ -22,95 +24,64 @@ _RECORD_AGAIN = (
 
 
 class Differences(NamedTuple):
-    reasons: tuple[str, ...] = ()  # each makes the two incomparable
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    other_environment: bool = False  # is among the reasons
+    reasons: Sequence[str] = ()  # each makes the two incomparable
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    hides_work: bool = False  # whether a warning says that uncounted work has appeared
 
 
 def between(
     base: CallgrindStats | None,
-    head: CallgrindStats | None,
+    head: CallgrindStats,
     limited: Iterable[str],
-    ignore_environment: bool,
-    *,
-    facts: bool = True,
-    uncounted: bool = True,
-) -> Differences:
-    """What a reader of these two results must know. The `limited` events have a limit.
-
-    Changes in `facts` and in what is `uncounted` can be left out, where their cause is known.
-    """
-    if head is None or head.error is not None:
-        return Differences()
-    warnings = list(head.warnings)
-    if base is None:
-        if reason := recompile_reason(head):
-            warnings.append(Coded("recompile", f"It is a new recompile: {reason}"))
-        warnings += _uncounted((), head.uncounted) if uncounted else ()
-        return Differences(warnings=tuple(warnings))
-    if base.error is not None:
-        warnings.append(
-            Coded("base-failed", "It failed in the base, so there is no count to hold it against.")
-        )
-        return Differences(warnings=tuple(warnings))
-
-    warnings += [
-        Coded(code_of(text), f"In the base: {text}")
-        for text in base.warnings
-        if text not in warnings
-    ]
-    warnings += _uncounted(base.uncounted, head.uncounted) if uncounted else ()
-    reasons = [f"{problem} {remedy}" for problem, remedy in mismatches(base, head, limited)]
-    notes, other_environment = [], False
-    for sentence, blocks in environment.differences(*_environments(base, head)):
-        if not blocks:
-            notes.append(sentence)
-        elif ignore_environment:
-            warnings.append(Coded("other-environment", f"{sentence} It is gated anyway."))
-        else:
-            reasons.append(f"Another environment. {sentence}")
-            other_environment = True
-    if None in (base.environment, head.environment, base.number_per_run, head.number_per_run):
-        notes.append(
-            "A result is of unknown origin, so the environments and numbers of runs are taken "
-            "to be the same."
-        )
-    notes += _definitions(base, head)
-    notes += (
-        f"{name} changed: {old} -> {new}."
-        for name, old, new in _changed(flatten(base.facts), flatten(head.facts))
-        if facts
-    )
-    if (base.call_tree is None) != (head.call_tree is None):
-        side = "base" if base.call_tree is None else "head"
-        notes.append(f"The {side} has no Python functions; --python-functions counts them.")
-    if (base.memory is None) != (head.memory is None):
-        side = "base" if base.memory is None else "head"
-        notes.append(f"Memory is not gated: the {side} has no figures, which --memory counts.")
-    return Differences(tuple(reasons), tuple(warnings), tuple(notes), other_environment)
-
-
-def with_doubts(
-    found: Differences,
-    base: CallgrindStats | None,
-    head: CallgrindStats | None,
     ignored: Collection[str],
+    ignore_environment: bool,
 ) -> Differences:
-    """Turn the warnings that keep a result from passing into reasons why it cannot be compared."""
-    if head is None or head.error is not None:
-        return found
-    codes = {*BLOCKING} - {*ignored}
-    doubts = [f"{text} [{code_of(text)}]" for text in head.warnings if code_of(text) in codes]
-    codes -= {"memory-not-counted"}  # A head that has the figures is the first to have them.
-    doubts += (
-        f"In the base: {text} [{code_of(text)}]"
-        for text in (base.warnings if base else ())
-        if code_of(text) in codes and text not in head.warnings
-    )
-    told = codes | {code_of(text) for text in head.warnings if code_of(text) in BLOCKING}
-    others = tuple(text for text in found.warnings if code_of(text) not in told)
-    return found._replace(reasons=(*found.reasons, *doubts), warnings=others)
+    """What a reader of a good head and its base must know.
+
+    The `limited` figures have a limit, and warnings with an `ignored` code are left out.
+    """
+    reasons, notes = list[str](), list[str]()
+    own = base.warnings if base else ()
+    bases = [Coded(code_of(w), f"In the base: {w}") for w in own if w not in head.warnings]
+    # A head that has memory figures may be the first to have them.
+    suspect = [*head.warnings, *(w for w in bases if code_of(w) != "memory-not-counted")]
+    doubts = [w for w in without(ignored, suspect) if code_of(w) in BLOCKING]
+    warnings = [w for w in (*head.warnings, *bases) if w not in doubts]
+    added = []
+
+    if base and base.error is not None:
+        text = "It failed in the base, so there is no count to hold it against."
+        warnings.append(Coded("base-failed", text))
+    else:
+        if base is None and (reason := recompile_reason(head)):
+            warnings.append(Coded("recompile", f"It is a new recompile: {reason}"))
+        before, after = Counter(base.uncounted if base else ()), Counter(head.uncounted)
+        if added := list((after - before).elements()):
+            text = f"Work that is not counted appeared, and may hide a cost: {some(added)}."
+            warnings.append(Coded("uncounted-work", text))
+        if gone := list((before - after).elements()):
+            text = f"Work that was not counted is gone, or is counted now: {some(gone)}."
+            warnings.append(Coded("uncounted-work", text))
+
+    if base and base.error is None:
+        reasons += (f"{problem} {remedy}" for problem, remedy in mismatches(base, head, limited))
+        for sentence, blocks in environment.differences(*_environments(base, head)):
+            if not blocks:
+                notes.append(sentence)
+            elif ignore_environment:
+                warnings.append(Coded(OTHER_ENVIRONMENT, f"{sentence} It is gated anyway."))
+            else:
+                reasons.append(Coded(OTHER_ENVIRONMENT, f"Another environment. {sentence}"))
+        notes += _notes(base, head)
+    reasons += (f"{text} [{code_of(text)}]" for text in doubts)
+    hides_work = bool(added) and "uncounted-work" not in ignored
+    return Differences(reasons, without(ignored, warnings), notes, hides_work)
+
+
+def changed_facts(base: CallgrindStats, head: CallgrindStats) -> Iterator[str]:
+    for name, old, new in _changed(flatten(base.facts), flatten(head.facts)):
+        yield f"{name} changed: {old} -> {new}."
 
 
 def mismatches(
@@ -171,38 +142,31 @@ def _environments(
     return old, replace(new, **unused)
 
 
-def _definitions(base: CallgrindStats, head: CallgrindStats) -> Iterator[str]:
-    if base.definition is None or head.definition is None:
-        return
-    for name, old, new in _changed(_definition(base), _definition(head)):
-        values = f" {old} -> {new}" if max(len(old), len(new)) <= _SHORT_VALUE else ""
-        yield f"The definition changed: {name}{values}."
+def _notes(base: CallgrindStats, head: CallgrindStats) -> Iterator[str]:
+    if None in (base.environment, head.environment, base.number_per_run, head.number_per_run):
+        yield (
+            "A result is of unknown origin, so the environments and numbers of runs are taken "
+            "to be the same."
+        )
+    if base.definition and head.definition:
+        for name, old, new in _changed(_definition(base), _definition(head)):
+            values = f" {old} -> {new}" if max(len(old), len(new)) <= _SHORT_VALUE else ""
+            yield f"The definition changed: {name}{values}."
+    if (base.call_tree is None) != (head.call_tree is None):
+        side = "base" if base.call_tree is None else "head"
+        yield f"The {side} has no Python functions; --python-functions counts them."
+    if (base.memory is None) != (head.memory is None):
+        side = "base" if base.memory is None else "head"
+        yield f"Memory is not gated: the {side} has no figures, which --memory counts."
 
 
 def _definition(stats: CallgrindStats) -> dict[str, Any]:
     spec, definition = stats.task_spec, stats.definition
     assert definition is not None
-    return {
-        **{name: getattr(spec, name) for name in ("stmt", "setup", "global_setup", "num_threads")},
-        **{
-            f.name: getattr(definition, f.name)
-            for f in fields(definition)
-            if f.name not in ("warmup", "method")
-        },
-        "limit": stats.limit,
-    }
-
-
-def _uncounted(base: tuple[str, ...], head: tuple[str, ...]) -> Iterator[str]:
-    if added := list((Counter(head) - Counter(base)).elements()):
-        yield Coded(
-            "uncounted-work",
-            f"Work that is not counted appeared, and may hide a cost: {some(added)}.",
-        )
-    if gone := list((Counter(base) - Counter(head)).elements()):
-        yield Coded(
-            "uncounted-work", f"Work that was not counted is gone, or is counted now: {some(gone)}."
-        )
+    code = {name: getattr(spec, name) for name in ("stmt", "setup", "global_setup", "num_threads")}
+    # `mismatches` speaks of the two that are left out.
+    way = {name: v for name, v in vars(definition).items() if name not in ("warmup", "method")}
+    return code | way | {"limit": stats.limit}
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:

@@ -26,8 +26,6 @@ class Change:
     limit: Limit | None
     # What `base` and `head` are divided by to be shown, and to be held against a bare number.
     per: int = field(default=1, kw_only=True)
-    # Of a time: the least and the greatest ratio of head to base. Both must cross the limit.
-    bounds: tuple[float, float] | None = field(default=None, kw_only=True)
     # Where a side is unsteady: how far its other counts take the delta down, and up.
     spread: tuple[int, int] = field(default=(0, 0), kw_only=True)
 
@@ -52,10 +50,6 @@ class Change:
         """1 where even the least delta is over the limit, -1 where it fell by as much, else 0."""
         if self.limit is None or self.base is None or not self.delta:
             return 0
-        if self.bounds:
-            low, high = self.bounds
-            is_slower = self.base * (low - 1) > self.limit.allowance(self.base)
-            return 1 if is_slower else -1 if high * clock.FACTOR < 1 else 0
         allowed = self.limit.allowance(self.base) * (self.limit.percent or self.per)
         return (self.deltas[0] > allowed) - (self.deltas[1] < -allowed)
 
@@ -68,6 +62,22 @@ class Change:
         """Its values under the names that JSON, CSV and DataFrames give them."""
         limit = self.limit and str(self.limit)
         return {"event": self.event, **self.sides(), "percent": self.percent, "limit": limit}
+
+
+@dataclass(frozen=True)
+class TimeChange(Change):
+    """The time on both sides, in picoseconds per run."""
+
+    bounds: tuple[float, float]  # the least and the greatest of the pairs' ratios, head over base
+    is_first_run: bool  # whether it is the time of the very first call, and not of the counted ones
+
+    @property
+    def direction(self) -> int:
+        """1 where every pair is over the limit, -1 where each is faster by the factor, else 0."""
+        if self.limit is None or not self.delta:
+            return 0
+        low, high = self.bounds
+        return (low - 1 > self.limit.allowance(1)) - (high * clock.FACTOR < 1)
 
 
 class Figure(NamedTuple):
@@ -111,7 +121,7 @@ def _settle_time(change: Change, base: CallgrindStats, head: CallgrindStats) -> 
 
 def _times(
     limit: Limit | None, event: str, base: CallgrindStats, head: CallgrindStats
-) -> dict[str, Change]:
+) -> dict[str, TimeChange]:
     """The change in time of each piece of work that was timed, by the figure that counts it."""
     assert base.time is not None and head.time is not None
     work = {event: (base.time, head.time)}
@@ -121,7 +131,7 @@ def _times(
     for figure, (old, new) in work.items():
         own = limit or clock.default_limit(read(figure, base) or 0, read(figure, head) or 0)
         is_excused = limit is None and figure == event and clock.may_be_layout(base, head)
-        found[figure] = Change(
+        found[figure] = TimeChange(
             "time",
             event,
             round(old.median * _PICOSECONDS),
@@ -129,6 +139,7 @@ def _times(
             own if clock.in_turns(old, new) else None,
             per=_PICOSECONDS,
             bounds=clock.UNCLEAR if is_excused else clock.bounds(old.samples, new.samples),
+            is_first_run=figure != event,
         )
     return found
 
@@ -182,14 +193,8 @@ def changes(
         limit = named.get(name)
         if limit is None and old is not None and new is not None:
             limit = figure_named(name).default_limit(own, percentage)
-        change = Change(
-            name,
-            main if name in FIGURES else name,
-            old,
-            new,
-            limit,
-            spread=_spread(name, base, head),
-        )
+        event = main if name in FIGURES else name
+        change = Change(name, event, old, new, limit, spread=_spread(name, base, head))
         if (settle := figure_named(name).settle) is None:
             found += [change] if name not in FIGURES or old is not None or new is not None else []
         elif base and head and change.delta is not None:

@@ -335,14 +335,7 @@ def _totals_only(artifact: Artifact) -> Artifact:
         totals = tuple(stats.costs.totals[event] for event in stats.costs.events)
         costs = Costs(stats.costs.events, {Symbol("", "total"): FunctionCost(totals, totals, 0)})
         memory = stats.memory and replace(stats.memory, functions=())
-        return replace(
-            stats,
-            costs=costs,
-            baseline=Costs(),
-            source_text={},
-            call_tree=None,
-            facts={},
-            memory=memory,
-        )
+        stats = replace(stats, baseline=Costs(), source_text={}, call_tree=None, facts={})
+        return replace(stats, costs=costs, memory=memory)
 
     return artifact.replace({name: reduced(stats) for name, stats in artifact.items()})

@@ -18,7 +18,7 @@ from instrbench.errors import (
 )
 from instrbench.gate.explain import causes, culprits, functions, lines
 from instrbench.gate.explain.functions import FunctionDelta, memory_deltas
-from instrbench.gate.figures import Change
+from instrbench.gate.figures import Change, TimeChange
 from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.counts import dataframe
 from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
@@ -106,9 +106,9 @@ class BenchmarkDiff(Change):
         return self._figure("syscalls")
 
     @property
-    def time(self) -> Change | None:
+    def time(self) -> TimeChange | None:
         """The picoseconds per run, where both sides were timed."""
-        return self._figure("time")
+        return next((each for each in self.figures if isinstance(each, TimeChange)), None)
 
     @property
     def is_decided_by_time(self) -> bool:
@@ -120,8 +120,7 @@ class BenchmarkDiff(Change):
     @property
     def times_first_run(self) -> bool:
         """Whether `time` is that of the very first call, and not of the counted ones."""
-        time, own = self.time, self.head_stats and self.head_stats.time
-        return bool(time and own and time.head != round(own.median * time.per))
+        return self.time is not None and self.time.is_first_run
 
     def _figure(self, name: str) -> Change | None:
         return next((figure for figure in self.figures if figure.figure == name), None)
@@ -268,11 +267,8 @@ class Diff(Mapping[str, BenchmarkDiff]):
         # One shard may well hold nothing old; the diff of the merged shards answers for that.
         is_part = self.head.shard is not None and self.head.shard.count > 1
         may_be_empty = is_part and bool(self.base or self.base.shard)
-        if not may_be_empty and all(
-            b.verdict is Verdict.NEW or not b.gated for b in self.benchmarks
-        ):
-            return "nothing was compared"
-        return None
+        has_compared = any(row.gated and row.verdict is not Verdict.NEW for row in self.benchmarks)
+        return None if has_compared or may_be_empty else "nothing was compared"
 
     @cached_property
     def exit_status(self) -> int:
@@ -297,9 +293,8 @@ class Diff(Mapping[str, BenchmarkDiff]):
             counts.append(f"{parts:,} not gated")
         word = {EXIT_PASSED: "PASSED", EXIT_INCOMPARABLE: "NOT COMPARABLE"}
         text = "; ".join(filter(None, (self.problem, ", ".join(counts))))
-        return (
-            f"{word.get(self.exit_status, 'FAILED')}: {text or 'this shard has nothing to compare'}"
-        )
+        text = text or "this shard has nothing to compare"
+        return f"{word.get(self.exit_status, 'FAILED')}: {text}"
 
     def with_notes(self, *notes: str) -> Diff:
         return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))

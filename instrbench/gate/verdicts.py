@@ -1,6 +1,5 @@
 """One benchmark's verdict: which limits it has, what crossed them, and what to do about it."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from instrbench.gate import differences, figures
@@ -27,7 +26,7 @@ def judge(
     settings: Settings,
     event: str | None,
     ignore_environment: bool,
-) -> tuple[BenchmarkDiff, differences.Differences]:
+) -> BenchmarkDiff:
     """Give one benchmark its verdict.
 
     `likely_name` is what it may have been renamed to, and `breaks` the changed graph breaks.
@@ -38,31 +37,26 @@ def judge(
     main = ((head if head and head.error is None else base) or newest).costs.main_event
     limits = limits_for(pair.name, newest.limit, settings)
     shown, *others = figures.changes(base, head, (event or main, main), limits, settings.limit.main)
+    # A graph break is told once, as the cause of what it has changed in the graph's parts.
     cause, explained_above = breaks.get(pair.name), pair.decided_by in breaks
-    found = differences.between(
-        base,
-        head,
-        (main, *limits.events),
-        ignore_environment,
-        facts=not (cause or explained_above),
-        uncounted=not explained_above,
-    )
-    found = differences.with_doubts(found, base, head, settings.ignore_warnings)
-    notes = list(found.notes)
+    ignored = {*settings.ignore_warnings, *(["uncounted-work"] if explained_above else [])}
+    found, notes = differences.Differences(), list[str]()
     if head is None:
         verdict = Verdict.MISSING
     elif head.error is not None:
         verdict = Verdict.FAILED
-    elif base is None or base.error is not None:
-        verdict = Verdict.INCOMPARABLE if found.reasons else Verdict.NEW
     else:
-        verdict = Verdict.INCOMPARABLE if found.reasons else _verdict([shown, *others], main)
-        notes += causes.contradictions(base.events, head.events)
+        found = differences.between(base, head, (main, *limits.events), ignored, ignore_environment)
+        verdict, notes = Verdict.NEW, list(found.notes)
+        if base and base.error is None:
+            verdict = _verdict([shown, *others], main)
+            notes += () if cause or explained_above else differences.changed_facts(base, head)
+            notes += causes.contradictions(base.events, head.events)
+        if found.reasons:
+            verdict = Verdict.INCOMPARABLE
     if verdict is Verdict.SUSPICIOUS and not explained_above:
         notes.append("It fell by more than 90%. Check that it still does its work, then accept it.")
-    hides_work = base and head and Counter(head.uncounted) - Counter(base.uncounted)
-    may_hide = explained_above or "uncounted-work" in settings.ignore_warnings
-    if hides_work and not may_hide and verdict in (Verdict.IMPROVED, Verdict.UNCHANGED):
+    if found.hides_work and verdict in (Verdict.IMPROVED, Verdict.UNCHANGED):
         verdict = Verdict.SUSPICIOUS  # Its warning says what.
     is_warned = head and warnings.without(settings.ignore_warnings, head.warnings)
     if settings.strict and is_warned and RANKS[verdict] >= RANKS[Verdict.IMPROVED]:
@@ -72,7 +66,7 @@ def judge(
         notes.append("Its first run grew. Count both sides with `--warmup 0` to see where.")
     notes += _advice(pair, verdict, likely_name, settings)
     warned = (Coded("graph-break", cause), *found.warnings) if cause else found.warnings
-    row = BenchmarkDiff(
+    return BenchmarkDiff(
         **vars(shown),
         name=pair.name,
         verdict=verdict,
@@ -81,12 +75,11 @@ def judge(
         base_name=pair.base_name,
         figures=tuple(others),
         gated=pair.decided_by is None,
-        reasons=found.reasons,
-        warnings=warnings.without(settings.ignore_warnings, warned),
+        reasons=tuple(found.reasons),
+        warnings=warnings.without(ignored, warned),
         notes=tuple(notes),
         improvement_fails=settings.fail_on_improvement,
     )
-    return row, found
 
 
 def limits_for(name: str, own: str | None, settings: Settings) -> Limits:

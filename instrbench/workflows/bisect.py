@@ -1,6 +1,8 @@
 """`bisect`: counting the commits that the search asks about, and saying what it found."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 
 from instrbench.errors import UsageError
 from instrbench.gate.result import Diff, Verdict
@@ -33,8 +35,8 @@ def bisect(revisions: Revisions, good: str, bad: str, improved: bool) -> tuple[D
         search = _Search(explaining, suite, new, names, improved, ends)
         search.by_clock = any(result[name].is_decided_by_time for name in names)
         found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
-        if not search.by_clock and not search.is_confirmed(found):
-            search.by_clock = True
+        if not search.by_clock and not _crossed(search.explain(found), improved):
+            search.by_clock = True  # The clock has refuted what the counts found.
             found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
         return search.explain(found), list(_answer(repository, found, improved))
     change = "improved by more than" if improved else "crossed"
@@ -63,14 +65,12 @@ class _Search:
         self.revisions, self.suite, self.names = revisions, suite, names
         self.head, self.improved = head, improved
         self.by_clock = False
-        self.timed: dict[tuple[str, str], Diff | None] = {}
-        self.sides: dict[str, Side | None] = dict(ends)
+        self.ends, self.timed, self.side = ends, cache(self._timed), cache(self._side)
         known = {name for side in ends.values() for name in side.benchmarks}
-        self.owners = {owner_of(name, known) for name in names}
+        self.wanted = {owner_of(name, known) for name in names}.__contains__
 
     def is_over(self, reference: str, commit: str) -> bool | None:
-        result = (self._timed if self.by_clock else self._diff)(reference, commit)
-        if result is None:
+        if (result := self._diff(reference, commit, self.by_clock)) is None:
             return None
         if _crossed(result, self.improved):
             return True
@@ -80,68 +80,45 @@ class _Search:
                 return None
         return False
 
-    def is_confirmed(self, found: Crossing) -> bool:
-        """Whether the clock lets stand what the counts have found."""
-        return bool(_crossed(self._steps(found)[1], self.improved))
-
-    def _steps(self, found: Crossing) -> tuple[Diff, Diff]:
-        """The commit's own diff, and the one over the limit, which may start at the reference."""
-        steps = (found.before, found.after), (found.reference, found.after)
-        own = (self._timed if self.by_clock else self._diff)(*steps[0])
-        assert own is not None
-        step = steps[0] if _crossed(own, self.improved) else steps[1]
-        has_clock = self.revisions.measuring.settings.time is not False
-        over = (self._timed if has_clock else self._diff)(*step)
-        assert over is not None
-        return own, over
-
     def explain(self, found: Crossing) -> Diff:
         """The commit's own diff, unless it only added the last step to those before it."""
-        own, over = self._steps(found)
-        whole = (self._timed if self.by_clock else self._diff)(found.reference, found.after)
-        assert whole is not None
-        crossed, notes = _crossed(whole, self.improved), []
+        own = self._diff(found.before, found.after, self.by_clock)
+        whole = self._diff(found.reference, found.after, self.by_clock)
+        assert own is not None and whole is not None
+        start, crossed, notes = found.before, _crossed(whole, self.improved), []
         if not _crossed(own, self.improved):
+            start = found.reference
             steps = ", ".join(f"{name} by {cells.percent(own[name].percent)}" for name in crossed)
             notes.append(
-                f"The count crept over the limit, so this is the diff from {found.reference[:7]}. "
+                f"The count crept over the limit, so this is the diff from {start[:7]}. "
                 f"The last step moved {steps}."
             )
         if later := [name for name in self.names if name not in crossed]:
             notes.append(f"Other commits took {some(later)} over the limit; -k finds those.")
-        return over.with_notes(*notes)
+        shown = self._diff(start, found.after, self.revisions.measuring.settings.time is not False)
+        assert shown is not None
+        return shown.with_notes(*notes)
 
-    def _timed(self, old: str, new: str) -> Diff | None:
-        if (old, new) not in self.timed:
-            base, head = Revision(old[:7], old), Revision(new[:7], new)
-            try:
-                sides = self.revisions.count_two(
-                    base, head, self.suite, self.head, self.owners.__contains__
-                )
-                self.timed[old, new] = self.revisions.diff(*sides, self.names.__contains__)
-            except BuildError:
-                self._say_skipped(new, "it does not build")
-                self.timed[old, new] = None
-        return self.timed[old, new]
+    def _diff(self, old: str, new: str, by_clock: bool) -> Diff | None:
+        """The diff of two commits, or None if one does not build."""
+        base, head = self.timed(old, new) if by_clock else (self.side(old), self.side(new))
+        return self.revisions.diff(base, head, self.names.__contains__) if base and head else None
 
-    def _diff(self, old: str, new: str) -> Diff | None:
-        base, head = self._side(old), self._side(new)
-        if base is None or head is None:
-            return None
-        return self.revisions.diff(base, head, self.names.__contains__)
+    def _timed(self, old: str, new: str) -> tuple[Side | None, Side | None]:
+        base, head = Revision(old[:7], old), Revision(new[:7], new)
+        with suppress(BuildError):
+            return self.revisions.count_two(base, head, self.suite, self.head, self.wanted)
+        self._say_skipped(new, "it does not build")
+        return None, None
 
     def _side(self, commit: str) -> Side | None:
-        if commit not in self.sides:
-            revision = Revision(commit[:7], commit)
-            try:
-                side = self.revisions.changing(time=False).count(
-                    revision, self.suite, self.head, self.owners.__contains__
-                )
-            except BuildError:
-                self._say_skipped(commit, "it does not build")
-                side = None
-            self.sides[commit] = side
-        return self.sides[commit]
+        if commit in self.ends:
+            return self.ends[commit]
+        untimed = self.revisions.changing(time=False)
+        with suppress(BuildError):
+            return untimed.count(Revision(commit[:7], commit), self.suite, self.head, self.wanted)
+        self._say_skipped(commit, "it does not build")
+        return None
 
     def _say_skipped(self, commit: str, reason: str) -> None:
         self.revisions.measuring.options.announce(f"Skipped {commit[:7]}: {reason}.")

@@ -146,9 +146,9 @@ TRAPS = {
     "last_surveyed_call": (importing_at(1001), {"late_1001.py": FUNCTION}, SLOWER),
     "late_call_in_the_kernel": (
         calling(
-            "os.readv(zeros, [memory]) and next(calls) == 400 and os.path.exists('looked/late')",
+            "os.readv(zero, [buf]) and next(calls) == 400 and os.path.exists('looked/late')",
             "import itertools, mmap",
-            "calls, zeros, memory = itertools.count(), os.open('/dev/zero', 0), mmap.mmap(-1, 2**23)",
+            "calls, zero, buf = itertools.count(), os.open('/dev/zero', 0), mmap.mmap(-1, 2**23)",
         ),
         {"looked/late": None},
         "",

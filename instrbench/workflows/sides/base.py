@@ -133,7 +133,7 @@ class Base:
         # A test that makes several counts may have lost one of them.
         several = {each.name for each in base.counted if each.target.parts}
         done = {owner_of(name, base.benchmarks) for name in good} - several
-        if not self.heads and good.issuperset(filter(wanted, head.good)):
+        if not self.heads and not any(map(wanted, head.good - good)):
             return base
         try:
             own = self._count(_AS_IT_IS, head, lambda name: wanted(name) and name not in done)

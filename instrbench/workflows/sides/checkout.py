@@ -49,11 +49,9 @@ class Checkout:
         """Map a path in the user's tree to the same path in the copy. Leave others alone."""
         return self.tree / real(path).relative_to(self.top) if self.is_users(path) else path
 
-    def empty_submodules(self) -> list[Path]:
+    def empty_submodules(self) -> list[str]:
         """Find the submodules that the user has never checked out."""
-        rows = (entry.partition("\t") for entry in listed(self.tree, "ls-files", "--stage"))
-        names = [Path(name) for details, _, name in rows if details.startswith(_SUBMODULE)]
-        return [name for name in names if not os.path.exists(self.tree / name / ".git")]
+        return [n for n in _submodules(self.tree) if not os.path.exists(self.tree / n / ".git")]
 
     def shorten(self, text: object) -> str:
         """A message without the scratch folder, which is gone when the user reads it."""
@@ -135,10 +133,8 @@ def _extract(origin: Path, commit: str, tree: Path, original: Path) -> None:
     reading = "read-tree", "--reset", "-u", "--no-recurse-submodules", commit
     git(tree, *_WHOLE, *lfs.POINTERS_ONLY, *where, *reading, variables=index)
     lfs.replace_pointers(tree, origin, original, commit)
-    for entry in listed(tree, "ls-files", "--stage"):
-        details, _, path = entry.partition("\t")
-        mode, wanted, _ = details.split()
-        if mode == _SUBMODULE and (inner := _submodule(origin, tree, original, path)):
+    for path, wanted in _submodules(tree).items():
+        if inner := _submodule(origin, tree, original, path):
             try:
                 _extract(inner, wanted, tree / path, original / path)
             except ReadError:
@@ -150,6 +146,12 @@ def _extract(origin: Path, commit: str, tree: Path, original: Path) -> None:
                     f"The submodule {path} lacks the commit {wanted[:7]}, which {commit[:7]} "
                     f"needs. Fetch that: `git {place} fetch origin {wanted}`."
                 ) from None
+
+
+def _submodules(tree: Path) -> dict[str, str]:
+    """The commit of each submodule, by its path."""
+    rows = (entry.partition("\t") for entry in listed(tree, "ls-files", "--stage"))
+    return {path: details.split()[1] for details, _, path in rows if details.startswith(_SUBMODULE)}
 
 
 def _submodule(origin: Path, tree: Path, original: Path, path: str) -> Path | None:

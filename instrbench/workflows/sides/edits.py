@@ -8,10 +8,8 @@ import ast
 import filecmp
 import os
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +27,7 @@ from instrbench.results.symbols import UNKNOWN
 from instrbench.worker.entered import ENTERED, UNWATCHED
 from instrbench.workflows.sides.checkout import Checkout
 from instrbench.workflows.sides.isolation import Used
-from instrbench.workflows.sides.packages import is_product
+from instrbench.workflows.sides.packages import is_product, syntax_of
 
 _UNITS = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".rs")
 SOURCES = (".py", *_UNITS, ".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp")
@@ -201,10 +199,7 @@ def _changed_functions(old: Path, new: Path) -> list[_Function]:
 
 
 def _functions_of(file: Path) -> list[_Function]:
-    problems = OSError, SyntaxError, ValueError, RecursionError
-    with suppress(*problems), warnings.catch_warnings(action="ignore"):
-        return list(_take_functions(ast.parse(file.read_bytes()), ""))
-    return []
+    return list(_take_functions(tree, "")) if (tree := syntax_of(file)) else []
 
 
 def _take_functions(parent: ast.AST, prefix: str) -> Iterator[_Function]:

@@ -1,28 +1,25 @@
 """Files that the user's build has generated, which git ignores and so no revision has."""
 
-import ast
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from instrbench.host.git import is_ignored, listed
-from instrbench.measure.python.search_path import package_root
+from instrbench.workflows.sides import packages
 from instrbench.workflows.sides.checkout import Checkout, files_under, put_file
-from instrbench.workflows.sides.packages import Installed, own_copy
 
 # VERSION      version.txt      acme_version.h
 _VERSION_FILE = re.compile(r"\w*version\w*(?:\.(?:txt|json|h|hpp))?", re.I)
 
 
-def find_lacking(copy: Checkout, installed: Installed) -> dict[Path, Path]:
+def find_lacking(copy: Checkout, installed: packages.Installed) -> dict[Path, Path]:
     """Generated files, by the name that the copy lacks: the user's, else an installed wheel's."""
     found = {}
     for place, roots in installed.items():
         if len(roots) == 1 and place.is_dir():
-            own = own_copy(place, roots[0])
+            own = packages.own_copy(place, roots[0])
             for file in files_under(place):
                 target = own / file.relative_to(place)
                 if not target.exists() and (file.suffix == ".so" or is_ignored(target)):
@@ -52,9 +49,7 @@ def missed_extensions(
     """The lacking extensions that belong beside the Python code that benchmarks imported."""
     modules = [file for file in used if file.suffix == ".py" and file.is_relative_to(copy.tree)]
     for name, source in lacking.items():
-        folder = (copy.tree / name).parent
-        root = package_root(folder)
-        package = root / folder.relative_to(root).parts[0] if root != folder else folder
+        package = packages.top_package(copy.tree / name) or copy.tree / name.parent
         if _is_extension(source) and any(file.is_relative_to(package) for file in modules):
             yield name
 
@@ -72,7 +67,4 @@ def _holds_no_code(file: Path) -> bool:
         return False
     if file.suffix != ".py":
         return bool(_VERSION_FILE.fullmatch(file.name)) and not os.access(file, os.X_OK)
-    functions = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
-    with suppress(SyntaxError, ValueError):
-        return not any(isinstance(n, functions) for n in ast.walk(ast.parse(file.read_bytes())))
-    return False
+    return packages.is_python_without(file, packages.FUNCTIONS)

@@ -3,6 +3,7 @@
 An installed wheel, or an editable install of another checkout, would be the same on both sides.
 """
 
+import ast
 import filecmp
 import json
 import os
@@ -10,6 +11,7 @@ import re
 import sys
 import sysconfig
 import tomllib
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -28,6 +30,8 @@ from instrbench.measure.program.invocation import Command
 from instrbench.measure.python import search_path
 from instrbench.measure.python.search_path import real
 from instrbench.workflows.sides.checkout import BuildError, Checkout, files_under
+
+FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
 
 _SOURCE_FOLDERS = ("", "src", "lib", "python")
 _DEEPEST_NAMESPACE = 3
@@ -49,6 +53,26 @@ Installed = Mapping[Path, list[Path]]
 def is_product(name: Path) -> bool:
     """Whether this file, named from the repository's top, may be part of what it ships."""
     return not any(part.lower() in _NOT_PRODUCT or part[0] == "." for part in name.parts[:-1])
+
+
+def top_package(file: Path) -> Path | None:
+    """The outermost package that holds this file, if any."""
+    root = search_path.package_root(file.parent)
+    return None if root == file.parent else root / file.relative_to(root).parts[0]
+
+
+def syntax_of(file: Path) -> ast.Module | None:
+    """The syntax tree of a Python file. None for any other file, and for a broken one."""
+    problems = OSError, SyntaxError, ValueError, RecursionError
+    with suppress(*problems), warnings.catch_warnings(action="ignore"):
+        return ast.parse(file.read_bytes()) if file.suffix == ".py" else None
+    return None
+
+
+def is_python_without(file: Path, kinds: tuple[type[ast.AST], ...]) -> bool:
+    """Whether this is Python source that has no node of these kinds."""
+    tree = syntax_of(file)
+    return tree is not None and not any(isinstance(node, kinds) for node in ast.walk(tree))
 
 
 def declared_names(copy: Checkout) -> set[str]:
@@ -139,12 +163,8 @@ def built_environment(copy: Checkout, build_folder: Path) -> Iterator[Path]:
 
 def _top_modules(copy: Checkout) -> set[Path]:
     """The outermost packages, and the modules and extensions that are in none."""
-    files = [file for file in files_under(copy.tree) if file.suffix in (".py", ".so")]
-    tops = set()
-    for file in files:
-        if is_product(file.relative_to(copy.tree)):
-            root = search_path.package_root(file.parent)
-            tops.add(root / file.relative_to(root).parts[0])
+    files = (file for file in files_under(copy.tree) if file.suffix in (".py", ".so"))
+    tops = {top_package(file) or file for file in files if is_product(file.relative_to(copy.tree))}
     return {top for top in tops if top.name != "instrbench"}
 
 

@@ -205,7 +205,7 @@ def lacking_hint(copy: Checkout, lacking: Mapping[Path, Path]) -> Iterator[str]:
             f"The copies lack {some(code, 3)}, which git ignores. If the benchmarks need such "
             "files, give the command that makes them: --build, or the `build` setting."
         )
-    if empty := some(map(str, copy.empty_submodules())):
+    if empty := some(copy.empty_submodules()):
         yield (
             f"The submodule {empty} is not checked out. If the benchmarks need it, run "
             "`git submodule update --init --recursive`."

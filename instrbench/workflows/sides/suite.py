@@ -11,7 +11,6 @@ import filecmp
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from instrbench.host.files import is_elf
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
 from instrbench.host.scratch import new_folder
-from instrbench.measure.python.search_path import package_root
+from instrbench.workflows.sides import packages
 from instrbench.workflows.sides.checkout import (
     Checkout,
     checkout,
@@ -30,7 +29,6 @@ from instrbench.workflows.sides.checkout import (
     put_file,
     remove_file,
 )
-from instrbench.workflows.sides.packages import declared_names
 from instrbench.workflows.sides.pins import Pins
 
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".rs", ".pyx", ".S", ".s")
@@ -41,7 +39,7 @@ _GOOGLE_BENCHMARK = re.compile(rb"^\s*BENCHMARK\w*\(", re.M)
 
 # from instrbench import Timer      def time_join(self):
 _PYTHON_BENCHMARK = re.compile(rb"instrbench|def (?:time|timeraw|mem|peakmem)_")
-
+_NOT_CONSTANT = (*packages.FUNCTIONS, ast.Import, ast.ImportFrom, ast.Call)
 
 Ran = Callable[[Collection[Path]], Iterable[Path]]
 """Says which of some files ran in the counted calls. It may need another run to find out."""
@@ -147,7 +145,7 @@ def shared_files(copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran)
 
     def is_named_data(file: Path) -> bool:
         if file.suffix == ".py":
-            return file.stem in words and _holds_only_constants(file)
+            return file.stem in words and packages.is_python_without(file, _NOT_CONSTANT)
         return file.name in words and file not in code and not _is_code(file)
 
     def may_be_suites(file: Path) -> bool:
@@ -170,15 +168,15 @@ def shared_files(copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran)
     while reached := _imported(product, (code | defining) - product):
         product |= reached
     pure = {folder for folder in folders if not any(folder in file.parents for file in product)}
-    products_words, packages = _words(product), set(filter(None, map(_top_package, product)))
-    names = declared_names(copy)
-    packages |= {folder for folder in folders if canonicalize_name(folder.name) in names}
+    products_words, names = _words(product), packages.declared_names(copy)
+    shipped = set(filter(None, map(packages.top_package, product)))
+    shipped |= {folder for folder in folders if canonicalize_name(folder.name) in names}
 
     def is_certain(file: Path) -> bool:
         if file in defining or not file.exists():
             return _is_named(file) or _is_in(file, pure)
         # A package's module may serve its users, though the benchmarks only set up with it.
-        return _is_in(file, pure) and not (file.suffix == ".py" and _is_in(file, packages))
+        return _is_in(file, pure) and not (file.suffix == ".py" and _is_in(file, shipped))
 
     inputs = [f for f in candidates - product if f.suffix == ".py" or f.name not in products_words]
     certain = set(filter(is_certain, inputs))
@@ -259,11 +257,6 @@ def _is_code(file: Path) -> bool:
     return file.suffix in (".py", ".sh", *COMPILED)
 
 
-def _top_package(file: Path) -> Path | None:
-    root = package_root(file.parent)
-    return None if root == file.parent else root / file.relative_to(root).parts[0]
-
-
 def _words(files: Iterable[Path]) -> set[str]:
     """Collect every word in these sources that could name a file or a module."""
     texts = (file.read_text(errors="replace") for file in files if _is_code(file))
@@ -271,23 +264,11 @@ def _words(files: Iterable[Path]) -> set[str]:
     return words | {part for word in words for part in word.split(".")}
 
 
-def _syntax(file: Path) -> list[ast.AST]:
-    with suppress(OSError, SyntaxError, ValueError):
-        return list(ast.walk(ast.parse(file.read_bytes()))) if file.suffix == ".py" else []
-    return []
-
-
-def _holds_only_constants(file: Path) -> bool:
-    nodes = _syntax(file)
-    active = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Import, ast.ImportFrom, ast.Call
-    return bool(nodes) and not any(isinstance(node, active) for node in nodes)
-
-
 def _imported(importers: Iterable[Path], modules: Iterable[Path]) -> set[Path]:
     """The `modules` that an import statement in one of the `importers` may mean."""
     endings = set()
     for file in importers:
-        for node in _syntax(file):
+        for node in ast.walk(tree) if (tree := packages.syntax_of(file)) else ():
             if isinstance(node, ast.Import):
                 endings |= {tuple(alias.name.split(".")) for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
