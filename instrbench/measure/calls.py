@@ -97,7 +97,9 @@ def count_calls(
         if first and not given.first_run and not stands_out(benchmark, first, call):
             first, includes = None, ()
 
-    if "wants survey" in events and "surveying" not in events:  # No copy could be made.
+    # No copy of the process could be made, or it surveyed calls on used-up input.
+    if "wants survey" in events and ("surveying" not in events or plan.fresh):
+        events = {name: each for name, each in events.items() if name != "survey"}
         with suppress(MeasurementError):
             events = {**events, **run(replace(planned(benchmark, plan), purpose="survey")).events}
     window = given.window if may_survey else 1

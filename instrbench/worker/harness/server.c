@@ -212,7 +212,6 @@ const struct instrbench_job *instrbench_serve(int may_fork)
     instrbench_report("ready", may_fork, 0);
     redirect(STDERR_FILENO, "/dev/null", O_WRONLY);
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
-    open_at_start = open_descriptors();
     is_forking_job = 1;
     for (;;) {
         await_request();
@@ -230,6 +229,7 @@ const struct instrbench_job *instrbench_serve(int may_fork)
     close(requests);
     redirect(STDERR_FILENO, instrbench_job_file("stderr"), O_WRONLY);
     is_forking_job = 0;
+    open_at_start = open_descriptors(); /* Only now: Valgrind opens a log in each child. */
     instrbench_report("pid", getpid(), 0);
     return &job;
 }

@@ -33,6 +33,8 @@ TESTS = """
         return Sink()
 
     def test_plain(benchmark):
+        with open("started", "a") as log:
+            log.write("once")
         benchmark(work)
 
     @pytest.mark.benchmark
@@ -61,8 +63,12 @@ TESTS = """
 
 
 @pytest.fixture(scope="module")
-def results(new_project):
-    project = new_project()
+def project(new_project):
+    return new_project()
+
+
+@pytest.fixture(scope="module")
+def results(project):
     project.write({"test_calls.py": TESTS})
     run_here(project.root, "run", "-o", "a.json", "--framework-args", without_plugins())
     found = Artifact.load(project.root / "a.json")
@@ -71,6 +77,10 @@ def results(new_project):
 
 def works(results, instructions):
     return pytest.approx(instructions / results["plain"].counts(), rel=0.1)
+
+
+def test_a_plain_test_is_counted_and_surveyed_from_one_set_up(results, project):
+    assert (project.root / "started").read_text() == "once"
 
 
 @pytest.mark.parametrize("name", ["marked", "made_in_the_test"])
