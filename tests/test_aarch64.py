@@ -55,18 +55,30 @@ def build_region(folder, turns):
     subprocess.run(["gcc", *flags, "region.c", "-o", "region"], cwd=folder, check=True)
 
 
+def own(stats, function):
+    return sum(c.self[0] for s, c in stats.costs.functions.items() if s.function == function)
+
+
 def test_a_c_timer():
-    timers = (Timer(f"work({n});", global_setup=WORK, language="c") for n in (1000, 3000))
-    less, more = (timer.collect_callgrind(1).counts() for timer in timers)
-    assert more - less == 4000
-    assert 2000 < less < 3000
+    timers = (
+        Timer(f"work({n});", global_setup=WORK, language="c", flags=["-fno-inline"])
+        for n in (1000, 3000)
+    )
+    less, more = (timer.collect_callgrind(1) for timer in timers)
+    assert more.counts() - less.counts() == 4000
+    assert 2000 < less.counts() < 3000
+    assert (more.as_standardized().delta(less.as_standardized()))[0].function.endswith(":work")
 
 
 def test_a_region_and_its_diff(folder):
     for turns in (1000, 3000):
         build_region(folder, turns)
         command(folder, "exec", "-o", f"{turns}.json", "--", "./region")
-    assert 2000 < Artifact.load(folder / "1000.json")["it"].counts() < 3000
+    region = Artifact.load(folder / "1000.json")["it"]
+    assert 2000 < region.counts() < 3000
+    assert 2000 < own(region, "work") < 2030
+    assert 0 < own(region, "main") < 60
+    assert 0 < own(region, "confuse") < 100
     done = command(folder, "diff", "1000.json", "3000.json", "--format", "json")
     (row,) = json.loads(done.stdout)["benchmarks"]
     assert (done.returncode, row["delta"]) == (3, 4000)
@@ -90,6 +102,23 @@ def test_google_benchmark(folder):
     less, more = (Artifact.load(folder / "out.json")[f"loop/{n}"] for n in (1000, 6000))
     assert (less.number_per_run, more.counts() - less.counts()) == (1, 10_000)
     assert 2000 < less.counts() < 3200
+    assert own(more, "work(long)") - own(less, "work(long)") == 10_000
+
+
+def test_compare_blames_the_function_that_was_edited(folder):
+    git = "git", "-c", "user.name=a", "-c", "user.email=a@example.com"
+    (folder / "bench_it.py").write_text(
+        "from instrbench import Timer\n"
+        "it = Timer('work(1000);', global_setup='#include \"work.h\"', language='c', flags=['-O0'])\n"
+    )
+    for words in ("init", "-q"), ("add", "."), ("commit", "-qm", "start"):
+        subprocess.run([*git, *words], cwd=folder, check=True)
+    (folder / "work.h").write_text(WORK.replace('"r"(turns)', '"r"(turns + 500)'))
+    done = command(folder, "compare", "HEAD", "--no-time", "--format", "json")
+    assert done.returncode == 3, done.stdout + done.stderr
+    (row,) = json.loads(done.stdout)["benchmarks"]
+    assert row["delta"] == 1001
+    assert [(each["function"], each["delta"]) for each in row["functions"]] == [("work", 1001)]
 
 
 def test_python_counts_repeat_and_grow_with_the_work():

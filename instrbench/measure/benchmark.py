@@ -20,7 +20,7 @@ from instrbench.host.processes import Deadline
 from instrbench.host.secrets import passed_variables
 from instrbench.host.tracing import Tracer
 from instrbench.host.words import some
-from instrbench.measure.detail import by_file, in_own_files, trim
+from instrbench.measure.detail import in_own_files, trim
 from instrbench.measure.memory.tracker import Tracking
 from instrbench.measure.probes import sees_returns
 from instrbench.measure.valgrind import STACK_LIMIT, fixed_environment, stack_limit
@@ -231,8 +231,7 @@ def make_result(
     `generated` holds the text of sources that are no files.
     """
     options.record(benchmark, (file for s in costs.functions for file in (s.file, s.object)))
-    named_costs = in_own_files(costs) if sees_returns() else by_file(costs)
-    kept, source_text = trim(named_costs, generated or {}, options.full_detail)
+    kept, source_text = trim(in_own_files(costs), generated or {}, options.full_detail)
     named = sum(cost.self[0] for name, cost in costs.functions.items() if name.file != UNKNOWN)
     return benchmark.result(
         built_with_debug_symbols=2 * named >= costs.total,

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import pairwise
-from operator import add
 
 from instrbench.host.build import GENERATED
 from instrbench.host.files import read_source
-from instrbench.results.costs import CallCost, Costs, FunctionCost, Line, Vector
+from instrbench.results.costs import CallCost, Costs, Line
 from instrbench.results.graphs import cycles
 from instrbench.results.symbols import Symbol, standardize
 
@@ -22,7 +21,6 @@ _OWN_FILE = re.compile(r".*/instrbench/worker/(?:native|harness|include|preload)
 # /cache/builds/0123456789abcdef0123456789abcdef.bin      /venv/.../_native.cpython-311-x.so
 _OWN_BINARY = re.compile(r".*/(?:[0-9a-f]{32}\.bin|(_native|_steady)\.cpython-[^/]*\.so)")
 OWN_OBJECT = "instrbench"  # what results call the harness's extensions
-WHOLE_FILE = "(whole file)"  # in place of a function, where Callgrind cannot tell which one ran
 # The `parse` of app::Parser::parse<T>(char const*) const, and of <app::Parser>::parse::{{closure}}
 _LEAF = re.compile(r"(\w+)(?:<.*>)?(?:\(.*|(?:::\{.*\}|::h[0-9a-f]{16}|::<.*>|\.\w+)*$)")
 # void std::sort<int*>(int*, int*)      <core::str::Chars as ...>::next
@@ -63,18 +61,6 @@ def without_callers(costs: Costs) -> Costs:
         {pair: call for pair, call in costs.calls.items() if functions.keys() >= set(pair)},
         {name: lines for name, lines in costs.lines.items() if name in functions},
     )
-
-
-def by_file(costs: Costs) -> Costs:
-    """Put source files in place of functions. Callgrind finds a line by its address alone."""
-    lines: dict[Symbol, dict[Line, Vector]] = defaultdict(dict)
-    for name, cost in costs.functions.items():
-        for line, vector in (costs.lines.get(name) or {Line(name.file, 0): cost.self}).items():
-            own = lines[Symbol(line.file, WHOLE_FILE, name.object)]
-            own[line] = tuple(map(add, own[line], vector)) if line in own else vector
-    sums = {name: tuple(map(sum, zip(*own.values(), strict=True))) for name, own in lines.items()}
-    functions = {name: FunctionCost(total, total, 0) for name, total in sums.items()}
-    return Costs(costs.events, functions, {}, dict(lines))
 
 
 def in_own_files(costs: Costs) -> Costs:

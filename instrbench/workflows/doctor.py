@@ -82,8 +82,8 @@ def _trial(language: str, results: dict[str, CallgrindStats], can_count: bool) -
 def _functions() -> str:
     if not probes.sees_returns():
         raise ToolError(
-            f"{probes.LOSES_RETURNS}. Totals and lines are right. Costs are shown by source file, "
-            "--function is refused, and Python functions and system calls are left out."
+            f"{probes.LOSES_RETURNS}. Totals and self costs are right. --function is refused, "
+            "and calls, Python functions and system calls are left out."
         )
     return "Callgrind tells them apart"
 

@@ -12,6 +12,7 @@ from instrbench.frameworks.compiled.harness import WINDOWS, Harness, Played, Scr
 from instrbench.frameworks.compiled.running import SURVEY_BLOCKS, natively, play_well
 from instrbench.host.project import project_roots
 from instrbench.host.scratch import full_disk_hint
+from instrbench.measure.addresses import with_true_functions
 from instrbench.measure.benchmark import (
     Benchmark,
     Reading,
@@ -22,7 +23,7 @@ from instrbench.measure.benchmark import (
     make_result,
 )
 from instrbench.measure.calls import stands_out, without_binding
-from instrbench.measure.detail import by_file, plain_file, plain_symbol, without_callers
+from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
 from instrbench.measure.forkserver.native import SURVEY_CPU_NS, tracked_processes, with_tracker
 from instrbench.measure.forkserver.results import other_processes
@@ -158,7 +159,7 @@ def _count(benchmark: Benchmark[Harness], options: RunOptions, script: Script) -
     harness = benchmark.code
     with play_well(benchmark, options, script) as played:
         outcome = played.outcome
-        preamble, dumps = split_dumps(outcome.profile.read_bytes())
+        preamble, dumps = split_dumps(with_true_functions(outcome.profile.read_bytes()))
         others = other_processes(benchmark, outcome)
         if not (timed := _timed(dumps)):
             hint = full_disk_hint(outcome.folder) or f" {harness.not_found}"
@@ -188,14 +189,13 @@ def _without_clock(costs: Costs, harness: Harness, stretches: int) -> Costs:
     """Leave out the way from the loop to the clock and back."""
 
     def is_clocks(name: Symbol) -> bool:
-        if not sees_returns():  # Then only files are known, and the framework's share stays in.
-            return "/instrbench/worker/" in name.file
+        if not sees_returns():  # Then only lines are certain, and the framework's share stays in.
+            return all("/instrbench/worker/" in line.file for line in costs.lines.get(name, ()))
         # Callgrind can take one function for another, and then it holds the benchmark's work.
         is_small = costs.functions[name].self[0] <= stretches * _CLOCK_INSTRUCTIONS
         is_frameworks = re.match(harness.own, f"{name.function} {name.object}")
         return "/_loops." in name.object or bool(is_small and is_frameworks)
 
-    costs = costs if sees_returns() else by_file(costs)
     kept = {name: cost for name, cost in costs.functions.items() if not is_clocks(name)}
     return without_callers(replace(costs, functions=kept)).renamed(plain_symbol, plain_file)
 

@@ -8,6 +8,7 @@ from typing import Any
 from instrbench.errors import MeasurementError, ReadError
 from instrbench.host.scratch import full_disk_hint
 from instrbench.host.words import some
+from instrbench.measure.addresses import with_true_functions
 from instrbench.measure.benchmark import Benchmark, RunOptions, UncountedWork, make_result
 from instrbench.measure.calls import Job
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
@@ -16,7 +17,8 @@ from instrbench.measure.forkserver.server import COUNTED, Outcome
 from instrbench.measure.unoptimised import unoptimised_warnings
 from instrbench.results.costs import Costs, FunctionCost
 from instrbench.results.environment import Environment
-from instrbench.results.reader import read_dumps
+from instrbench.results.reader import read_parts
+from instrbench.results.reader.parser import Lines
 from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_dumps
 from instrbench.results.symbols import UNKNOWN
 from instrbench.results.warnings import Coded
@@ -107,7 +109,7 @@ class _Profile:
     @classmethod
     def of_job(cls, path: Path) -> "_Profile":
         """A dump before a fork belongs to the labelled dump that follows it."""
-        preamble, dumps = split_dumps(path.read_bytes() if path.exists() else b"")
+        preamble, dumps = split_dumps(_text(path))
         labels: list[str | None] = []
         for dump in reversed(dumps):
             is_at_fork = dump.trigger.startswith(_AT_FORK) and labels
@@ -117,7 +119,7 @@ class _Profile:
     @classmethod
     def of_child(cls, path: Path, is_fork: bool) -> "_Profile | None":
         """Read a child process's profile. Return None if it is partial, or has others' work."""
-        preamble, dumps = split_dumps(path.read_bytes() if path.exists() else b"")
+        preamble, dumps = split_dumps(_text(path))
         given = [dump_label(dump.trigger) for dump in dumps]
         is_set_apart = "inherited" in given
         first = given.index("inherited") + 1 if is_set_apart else 0
@@ -137,7 +139,11 @@ class _Profile:
 
     def read(self) -> dict[str, Costs]:
         labels = iter(self.labels)
-        return read_dumps(self.path, group=lambda _: next(labels, None))
+        return read_parts([Lines(str(self.path), [_text(self.path)])], lambda _: next(labels, None))
+
+
+def _text(profile: Path) -> bytes:
+    return with_true_functions(profile.read_bytes()) if profile.exists() else b""
 
 
 def _read_job(profile: _Profile, outcome: Outcome) -> dict[str, Costs]:

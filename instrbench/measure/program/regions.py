@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from instrbench.measure.addresses import with_true_functions
 from instrbench.measure.program.log import MARK, Log
 from instrbench.results.costs import Costs
 from instrbench.results.reader.parser import Lines, Parser
@@ -73,7 +74,7 @@ class RegionTotals:
         self._preamble = b""
 
     def add(self, pid: int, profile: bytes) -> None:
-        preamble, dumps = split_dumps(profile)
+        preamble, dumps = split_dumps(with_true_functions(profile))
         if not dumps:
             return
         places = [self._advance(pid, dump) for dump in dumps]
