@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import os
-import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,11 +14,11 @@ from typing import Any
 from instrbench.errors import MeasurementError, ReadError, UsageError
 from instrbench.host.processes import available_cores
 from instrbench.host.words import some
-from instrbench.inductor import replay
 from instrbench.inductor.read import read_graphs
 from instrbench.inductor.read.graphs import Graph
 from instrbench.inductor.read.module import Kernel, Module, read_module, tally
 from instrbench.inductor.read.values import LibraryCall
+from instrbench.inductor.replay import Replays
 from instrbench.inductor.sending import require_torch
 from instrbench.inductor.toolchain import Toolchain
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target, make_result
@@ -67,31 +66,6 @@ def run_choices(
     jobs = None if jobs is None else checks.whole_number("jobs", jobs, 1)
     settings = Settings(jobs=jobs, timeout=checks.seconds(timeout))
     return settings, RunOptions(jobs, checks.whole_number("repeats", repeats, 1))
-
-
-@dataclass
-class Replays:
-    """The counts of kernels and library calls that a run's graphs have asked for."""
-
-    toolchain: Toolchain
-    torch_state: Mapping[str, Any]
-    threads: ThreadPoolExecutor
-    _started: dict[object, Future[Any]] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def start(
-        self, graph: "Benchmark[GraphCode]", options: RunOptions, repeat: int
-    ) -> dict[Kernel | LibraryCall, Future[Any]]:
-        """Start counting a graph's parts. One that graphs share is counted once per repeat."""
-        module, rest = graph.code.module, (self.toolchain, graph, options)
-        jobs: dict[Kernel | LibraryCall, Any]
-        jobs = {kernel: (replay.count_kernel, kernel) for kernel in module.kernels}
-        jobs |= {c: (replay.count_library_call, c, self.torch_state) for c in module.library_calls}
-        with self._lock:
-            for part, job in jobs.items():
-                if (part, repeat) not in self._started:
-                    self._started[part, repeat] = self.threads.submit(*job, *rest)
-            return {part: self._started[part, repeat] for part in jobs}
 
 
 @dataclass(frozen=True)
@@ -143,26 +117,32 @@ _GRAPH: Target[GraphCode] = Target(
 )
 
 
+def _start(
+    graph: Benchmark[GraphCode], options: RunOptions, repeat: int
+) -> dict[str, tuple[Kernel | LibraryCall, Future[list[CallgrindStats]]]]:
+    """Start counting each of a graph's parts, unless that has been done."""
+    parts, replays = graph.code.module.parts.items(), graph.code.replays
+    return {name: (part, replays.start(part, graph, options, repeat)) for name, part in parts}
+
+
 def _count_graph(
     graph: Benchmark[GraphCode], options: RunOptions, repeat: int
 ) -> tuple[Results, Calls]:
     """Return a graph's results, and its calls. A part that fails leaves the graph no total."""
     code, results = graph.code, {}
-    counting, made = code.replays.start(graph, options, repeat), Counter(code.module.library_calls)
-    parts: dict[str, Kernel | LibraryCall] = {each.name: each for each in code.module.kernels}
-    parts |= {f"{call.stem}_{number}": call for number, call in enumerate(made)}
     all_calls: Calls = []
-    for name, part in parts.items():
+    for name, (part, counting) in _start(graph, options, repeat).items():
         task, fields = _describe(graph, part)
         try:
-            counted = counting[part].result()
+            counted = counting.result()
         except MeasurementError as error:
             results[name] = _result(replace(graph, task=task), options, error=str(error), **fields)
             continue
-        calls = [(c, 1) for c in counted] if isinstance(part, Kernel) else [(counted, made[part])]
+        times = 1 if isinstance(part, Kernel) else code.module.library_calls.count(part)
+        calls = [(stats, times) for stats in counted]
         if isinstance(part, Kernel):
             fields["generated"] = {f"{part.stem}.cpp": part.source}
-        fields["warnings"] = _part_warnings(code, part, [stats for stats, _ in calls])
+        fields["warnings"] = _part_warnings(code, part, counted)
         results[name] = _result(replace(graph, task=task), options, calls, is_part=True, **fields)
         all_calls += calls
 
@@ -197,7 +177,7 @@ def model_benchmark(
             for module, times in runs[graph.name].items()
         ]
         for graph in (*graphs, *(graph for graph, _ in sized)):
-            graph.code.replays.start(graph, options, repeat)
+            _start(graph, options, repeat)
 
         results: Results = {}
         for graph in graphs:
@@ -310,12 +290,12 @@ def _part_warnings(
             "The kernel was generated for several threads and is counted on one. Code for one "
             "thread differs: compile with OMP_NUM_THREADS=1 to count the same on any machine."
         )
-    torch = code.replays.toolchain.torch
+    toolchain = code.replays.toolchain
     uses_torch = any(call.environment and call.environment.packages for call in calls)
-    if torch and uses_torch and torch.differs_from(code.graph.torch_version, source):
+    if uses_torch and toolchain.is_of_another_torch(source, code.graph.torch_version):
         texts.append(
             f"Another version of torch generated this code. It is counted with torch "
-            f"{torch.version}, so it may count differently than it did there."
+            f"{toolchain.torch_version}, so it may count differently than it did there."
         )
     own = [Coded("kernel-replay", text) for text in texts]
     return own + [warning for call in calls for warning in call.warnings]

@@ -5,8 +5,10 @@ import os
 import re
 import signal
 import struct
+import threading
 from collections.abc import Mapping
-from dataclasses import replace
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from instrbench.inductor.read.module import Buffer, Call, Kernel
 from instrbench.inductor.read.values import DType, LibraryCall
 from instrbench.inductor.sending import INSTALL_TORCH, torch_benchmark
 from instrbench.inductor.setups import InTorch, prepare
-from instrbench.inductor.toolchain import SOURCE_FILE, Built, Toolchain
+from instrbench.inductor.toolchain import SOURCE_FILE, Toolchain
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.compiled.harness import borrow_server
 from instrbench.measure.detail import without_callers
@@ -36,8 +38,7 @@ from instrbench.timer import Timer
 _VALGRIND_OPTIONS = ("--collect-atstart=no", "--toggle-collect=kernel")
 # Exit statuses of replay.cpp. The dynamic linker uses the second too.
 _THREW, _UNDEFINED_SYMBOL = 126, 127
-# /cache/builds/0123456789abcdef0123456789abcdef.so
-_KERNEL_LIBRARY = re.compile(r".*/[0-9a-f]{32}\.so")
+_LIBTORCH = "INSTRBENCH_LIBTORCH"  # the variable that makes replay.cpp load it
 
 # Positive, since a root or logarithm of a negative takes a slow path that real data does not.
 _FLOATS = [(n * 37 % 61 + 1) / 62 for n in range(61)]
@@ -45,13 +46,30 @@ _STRUCT_CODES = {"float16": "e", "float32": "f", "float64": "d"}
 _STRUCT_CODES |= {"complex32": "e", "complex64": "f", "complex128": "d"}
 
 
+@dataclass
+class Replays:
+    """The kernels and library calls of a run, which are built and counted side by side."""
+
+    toolchain: Toolchain
+    torch_state: Mapping[str, Any]
+    threads: ThreadPoolExecutor
+    _started: dict[object, Future[list[CallgrindStats]]] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def start(
+        self, part: Kernel | LibraryCall, graph: Benchmark[Any], options: RunOptions, repeat: int
+    ) -> Future[list[CallgrindStats]]:
+        """Start counting a part's calls. A part that graphs share is counted once per repeat."""
+        count: Any = count_kernel if isinstance(part, Kernel) else count_library_call
+        with self._lock:
+            if (part, repeat) not in self._started:
+                self._started[part, repeat] = self.threads.submit(count, part, self, graph, options)
+            return self._started[part, repeat]
+
+
 def count_library_call(
-    call: LibraryCall,
-    torch_state: Mapping[str, Any],
-    toolchain: Toolchain,
-    graph: Benchmark[Any],
-    options: RunOptions,
-) -> CallgrindStats:
+    call: LibraryCall, replays: Replays, graph: Benchmark[Any], options: RunOptions
+) -> list[CallgrindStats]:
     """Count the call as a Python benchmark, after one call that lets the library set itself up."""
 
     def portable(value: Any) -> Any:
@@ -62,7 +80,7 @@ def count_library_call(
     step = "call_function", function, tuple(map(portable, call.args)), keywords
     timer = Timer(
         operator.call,
-        partial(prepare, {"steps": [step], "state": torch_state}, 0),
+        partial(prepare, {"steps": [step], "state": replays.torch_state}, 0),
         number=1,
         warmup=1,
         rerun_setup=False,
@@ -73,41 +91,43 @@ def count_library_call(
     settings = Settings(pass_environ=graph.settings.pass_environ)
     benchmark = torch_benchmark(call.stem, timer, settings)
     options = replace(options, count_empty_loop=False, full_detail=True)
-    return toolchain.with_torch(benchmark.target.count(benchmark, options)[benchmark.name])
+    return [replays.toolchain.with_torch(benchmark.target.count(benchmark, options)[call.stem])]
 
 
 def count_kernel(
-    kernel: Kernel, toolchain: Toolchain, graph: Benchmark[Any], options: RunOptions
+    kernel: Kernel, replays: Replays, graph: Benchmark[Any], options: RunOptions
 ) -> list[CallgrindStats]:
     """Build the kernel, and count each of its calls."""
     if kernel.error:
         raise MeasurementError(kernel.error)
-    built = toolchain.build(kernel.source, options.deadline(None))
+    options.deadline(None).check()
+    library, uses_torch = replays.toolchain.build(kernel.source)
     counted = {}
     for call in dict.fromkeys(kernel.calls):
-        stats = _count_call(built, call, toolchain, graph, options)
-        counted[call] = replace(stats, costs=_renamed(kernel, stats.costs))
+        stats = _count_call(library, call, replays.toolchain, graph, options)
+        stats = replace(stats, costs=_renamed(kernel, library, stats.costs))
+        counted[call] = replays.toolchain.with_torch(stats) if uses_torch else stats
     return [counted[call] for call in kernel.calls]
 
 
 def _count_call(
-    built: Built, call: Call, toolchain: Toolchain, graph: Benchmark[Any], options: RunOptions
+    library: Path, call: Call, toolchain: Toolchain, graph: Benchmark[Any], options: RunOptions
 ) -> CallgrindStats:
     """Run the call as a job; again with libtorch, or with other integers, if it needs them."""
     # `num_threads(N)` in a kernel overrides OMP_NUM_THREADS, but not this variable.
-    environ, integers, has_libtorch = {"OMP_THREAD_LIMIT": "1"}, 0, False
+    environ, integers = {"OMP_THREAD_LIMIT": "1"}, 0
     while True:
         # The warm-up call binds symbols, which costs thousands of instructions.
         definition = replace(graph.definition, warmup=1, rerun_setup=True, environ=environ)
         job = replace(graph, definition=definition, cwd=scratch_folder())
-        files: dict[str, bytes | Path] = {"kernel": built.library, "call": _encode(call, integers)}
+        files: dict[str, bytes | Path] = {"kernel": library, "call": _encode(call, integers)}
         with (
             borrow_server(job, options, toolchain.server, _VALGRIND_OPTIONS) as server,
             server.run(job, options, files) as outcome,
         ):
-            if outcome.status == _UNDEFINED_SYMBOL and toolchain.torch and not has_libtorch:
+            if outcome.status == _UNDEFINED_SYMBOL and toolchain.torch and _LIBTORCH not in environ:
                 # libtorch loads slowly, so only the kernels that need it wait for it.
-                environ["INSTRBENCH_LIBTORCH"], has_libtorch = str(toolchain.torch.library), True
+                environ[_LIBTORCH] = str(toolchain.torch / "lib/libtorch_cpu.so")
             elif outcome.status in (_THREW, -signal.SIGFPE) and not integers:
                 integers = 1  # Zero is a valid index into anything, but no divisor.
             else:
@@ -116,7 +136,7 @@ def _count_call(
     if integers:
         text = "The kernel fails on integers of 0, as a division does, so it was given ones."
         stats = replace(stats, warnings=(Coded("kernel-replay", text),))
-    return toolchain.with_torch(stats) if built.uses_torch or has_libtorch else stats
+    return toolchain.with_torch(stats) if _LIBTORCH in environ else stats
 
 
 def _read_job(outcome: Outcome) -> dict[str, Any]:
@@ -143,7 +163,7 @@ def _read_job(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _renamed(kernel: Kernel, costs: Costs) -> Costs:
+def _renamed(kernel: Kernel, library: Path, costs: Costs) -> Costs:
     """Put the kernel's own name in place of `kernel` and kernel.cpp, which all are built as."""
     own_file = f"{kernel.stem}.cpp"
 
@@ -151,7 +171,7 @@ def _renamed(kernel: Kernel, costs: Costs) -> Costs:
         return own_file if path.rpartition("/")[2] == SOURCE_FILE else path
 
     def symbol(old: Symbol) -> Symbol:
-        if not _KERNEL_LIBRARY.fullmatch(old.object):
+        if not old.object.endswith(library.name):
             return old
         # kernel      kernel._omp_fn.0
         function, own = re.subn(r"^kernel\b", kernel.stem, old.function)

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -15,6 +16,12 @@ from instrbench.inductor.read.graphs import Frame, Graph, read_label
 # V1225 05:12:11.621000 7146 torch/_inductor/graph.py:2722] {"inductor_output_code": ...
 TRACE_HEADER = re.compile(r"(?:\[rank\d+\]:)?[VIWEC]\d{4} [\d:.]+ \d+ \S+:\d+\] (?=\{)")
 
+_ABOUT_A_COMPILE = (
+    "dynamo_start",
+    "recompile_reasons",
+    "inductor_output_code",
+    "compilation_metrics",
+)
 # The metrics that depend only on the program. The others are times, paths, hashes, cache hits, or
 # totals over the whole process, as `num_graph_breaks` and `ir_count` are.
 _STEADY_METRICS = (
@@ -57,12 +64,6 @@ _PREFIX = re.compile(
 _RECORD_START = re.compile(rf"__output_code: ?{_START}\s*$")
 
 
-class _Record(NamedTuple):
-    line: int
-    fields: dict[str, Any]
-    payload: str
-
-
 class _CompileId(NamedTuple):
     rank: int | None
     compiled_autograd_id: int | None
@@ -72,8 +73,10 @@ class _CompileId(NamedTuple):
 
 @dataclass
 class _Compile:
-    line: int = 0
-    modules: dict[int, list[_Record]] = field(default_factory=lambda: defaultdict(list))
+    """What a trace says of one compile. Each attempt has modules: their code and origin."""
+
+    origin: str
+    attempts: dict[int, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
     metrics: dict[str, Any] = field(default_factory=dict)
     function: str | None = None
     recompile_reason: str | None = None
@@ -81,44 +84,37 @@ class _Compile:
 
 def read_trace(lines: Iterable[str], name: str) -> list[Graph]:
     """The graphs in one trace file, in order. Every payload is checked against its hash."""
-    compiles: dict[_CompileId, _Compile] = defaultdict(_Compile)
+    compiles: dict[_CompileId, _Compile] = {}
     version = None
-    for record in _records(lines, name):
+    for origin, fields, payload in _records(lines, name):
         try:
-            kind, body = next(iter(record.fields.items()))
-            if kind == "artifact" and body["name"] == "torch_version":
-                version = str(json.loads(record.payload)["pytorch_version"])
-            else:
-                _add_record(compiles, record, kind, body)
+            kind, body = next(iter(fields.items()))
+            kind = body["name"] if kind == "artifact" else kind
+            if kind == "torch_version":
+                version = str(json.loads(payload)["pytorch_version"])
+            if kind not in _ABOUT_A_COMPILE:
+                continue
+            numbers = (fields.get(key) for key in _CompileId._fields)
+            ids = _CompileId(*(None if n is None else int(n) for n in numbers))
+            compile_ = compiles.setdefault(ids, _Compile(origin))
+            if kind == "inductor_output_code":
+                if "has_payload" not in fields:
+                    raise KeyError("has_payload")
+                compile_.attempts[int(fields.get("attempt", 0))].append((payload, origin))
+            elif kind == "compilation_metrics":
+                compile_.metrics = dict(body)
+            elif kind == "recompile_reasons":
+                compile_.recompile_reason = payload
+            elif body["stack"]:
+                compile_.function = str(body["stack"][-1]["name"])
         except (LookupError, TypeError, ValueError, OverflowError, StopIteration, RecursionError):
-            raise _damaged(name, record.line, "it lacks a field that torch writes") from None
+            raise _damaged(origin, "it lacks a field that torch writes") from None
     frames: dict[tuple[int | None, int | None], Frame] = {}
     graphs = []
     for ids, compile_ in compiles.items():
         frame = frames.setdefault((ids.rank, ids.frame_id), _frame(name, ids, compile_))
-        graphs += _graphs(name, frame, ids.frame_compile_id or 0, compile_)
+        graphs += _graphs(frame, ids.frame_compile_id or 0, compile_)
     return [replace(graph, torch_version=version) for graph in graphs]
-
-
-def _add_record(
-    compiles: dict[_CompileId, _Compile], record: _Record, kind: str, body: Any
-) -> None:
-    def compile_() -> _Compile:
-        ids = (record.fields.get(key) for key in _CompileId._fields)
-        found = compiles[_CompileId(*(None if n is None else int(n) for n in ids))]
-        found.line = found.line or record.line
-        return found
-
-    if kind == "inductor_output_code":
-        if "has_payload" not in record.fields:
-            raise KeyError("has_payload")
-        compile_().modules[int(record.fields.get("attempt", 0))].append(record)
-    elif kind == "compilation_metrics":
-        compile_().metrics = dict(body)
-    elif kind == "dynamo_start" and body["stack"]:
-        compile_().function = str(body["stack"][-1]["name"])
-    elif kind == "artifact" and body["name"] == "recompile_reasons":
-        compile_().recompile_reason = record.payload
 
 
 def _frame(name: str, ids: _CompileId, compile_: _Compile) -> Frame:
@@ -136,7 +132,7 @@ def _frame(name: str, ids: _CompileId, compile_: _Compile) -> Frame:
     )
 
 
-def _graphs(name: str, frame: Frame, recompile: int, compile_: _Compile) -> list[Graph]:
+def _graphs(frame: Frame, recompile: int, compile_: _Compile) -> list[Graph]:
     metrics = compile_.metrics
     reason = compile_.recompile_reason or metrics.get("recompile_reason")
     shared = {"function": frame.function}
@@ -146,19 +142,17 @@ def _graphs(name: str, frame: Frame, recompile: int, compile_: _Compile) -> list
     if isinstance(restarts := metrics.get("restart_reasons"), list) and restarts:
         first_lines = (str(text).strip().partition("\n")[0] for text in restarts)
         facts["restart_reasons"] = steady_text("\n".join(sorted(first_lines)))
-    if not compile_.modules:
+    if not compile_.attempts:
         matters = recompile or metrics.get("fail_type") or metrics.get("graph_op_count")
-        return [Graph("", f"{name}:{compile_.line}", frame, recompile, facts)] if matters else []
+        return [Graph("", compile_.origin, frame, recompile, facts)] if matters else []
     # A restart throws the attempts before it away. A backward graph may carry any attempt's number.
-    attempts = {
-        attempt: [Graph(r.payload, f"{name}:{r.line}", frame, recompile, facts) for r in records]
-        for attempt, records in sorted(compile_.modules.items())
-    }
-    forward = [[g for g in graphs if g.kind != "backward"] for graphs in attempts.values()]
-    backward = [[g for g in graphs if g.kind == "backward"] for graphs in attempts.values()]
-    if not frame.compiled_autograd:
-        backward = [[replace(graph, facts=shared) for graph in graphs] for graphs in backward]
-    return [g for kind in (forward, backward) for g in next(filter(None, reversed(kind)), [])]
+    forward: list[Graph] = []
+    backward: list[Graph] = []
+    for _, modules in sorted(compile_.attempts.items()):
+        graphs = [Graph(code, origin, frame, recompile, facts) for code, origin in modules]
+        forward = [graph for graph in graphs if graph.kind != "backward"] or forward
+        backward = [graph for graph in graphs if graph.kind == "backward"] or backward
+    return forward + [g if frame.compiled_autograd else replace(g, facts=shared) for g in backward]
 
 
 def steady_text(text: object) -> str:
@@ -172,33 +166,30 @@ def steady_text(text: object) -> str:
     return "; ".join(dict.fromkeys(filter(None, lines)))
 
 
-def _records(lines: Iterable[str], name: str) -> Iterator[_Record]:
-    start, header, ending = 0, "", "\n"
+def _records(lines: Iterable[str], name: str) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Yield each record's origin, fields and payload. The lines of a payload start with a tab."""
+    origin, header = name, ""
     payload: list[str] = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(chain(lines, ["the end"]), 1):
         if line.startswith("\t") and header:
-            payload.append(line[1:].removesuffix(ending))
+            payload.append(line[1:].removesuffix("\r\n" if header.endswith("\r\n") else "\n"))
         elif line.strip():
             if header:
-                yield _record(name, start, header, payload)
-            start, header, payload = number, line, []
-            ending = "\r\n" if line.endswith("\r\n") else "\n"
-    if header:
-        yield _record(name, start, header, payload)
+                text = "\n".join(payload)
+                yield origin, _checked_fields(origin, header, text), text
+            origin, header, payload = f"{name}:{number}", line, []
 
 
-def _record(name: str, line: int, header: str, lines: list[str]) -> _Record:
-    prefix = TRACE_HEADER.match(header)
-    if prefix is None:
-        raise _damaged(name, line, "it is neither a record nor part of a payload")
+def _checked_fields(origin: str, header: str, payload: str) -> dict[str, Any]:
+    if not (prefix := TRACE_HEADER.match(header)):
+        raise _damaged(origin, "it is neither a record nor part of a payload")
     try:
-        fields = json.loads(header[prefix.end() :])
+        fields: dict[str, Any] = json.loads(header[prefix.end() :])
     except (ValueError, RecursionError):
-        raise _damaged(name, line, "its JSON is not whole") from None
-    payload = "\n".join(lines)
+        raise _damaged(origin, "its JSON is not whole") from None
     if "has_payload" in fields and digest(payload) != fields["has_payload"]:
-        raise _damaged(name, line, "its payload does not match its MD5 hash")
-    return _Record(line, fields, payload)
+        raise _damaged(origin, "its payload does not match its MD5 hash")
+    return fields
 
 
 def digest(payload: str) -> str:
@@ -206,9 +197,9 @@ def digest(payload: str) -> str:
     return hashlib.md5(payload.encode(), usedforsecurity=False).hexdigest()
 
 
-def _damaged(name: str, line: int, why: str) -> ReadError:
+def _damaged(origin: str, why: str) -> ReadError:
     return ReadError(
-        f"The trace is damaged at {name}:{line}: {why}. It was cut short or edited. Record it "
+        f"The trace is damaged at {origin}: {why}. It was cut short or edited. Record it "
         "again, and copy the file unchanged: TORCH_TRACE=trace python model.py"
     )
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from instrbench.errors import ReadError
 from instrbench.inductor.read.values import CPP_DTYPES, DType, LibraryCall, Storage, Tensor, Unknown
 from instrbench.inductor.read.vector_width import check_vector_width
-from instrbench.inductor.read.walk import TooLongError, Walk, without_suffix
+from instrbench.inductor.read.walk import Walk, without_suffix
 
 MAX_BUFFER_BYTES = 4 << 30
 # These two bounds are replay.cpp's.
@@ -77,6 +77,12 @@ class Module:
     has_control_flow: bool
 
     @property
+    def parts(self) -> dict[str, Kernel | LibraryCall]:
+        """What gets a result of its own, by name."""
+        distinct = enumerate(dict.fromkeys(self.library_calls))
+        return {k.name: k for k in self.kernels} | {f"{c.stem}_{n}": c for n, c in distinct}
+
+    @property
     def uncounted(self) -> tuple[str, ...]:
         return tally(Counter(self.other_calls))
 
@@ -108,8 +114,8 @@ def read_module(
         walk.call_graph(tree, inputs)
     except (SyntaxError, ValueError) as error:
         raise _damaged(origin, f"it is not valid Python ({error})") from None
-    except (RecursionError, MemoryError, TooLongError):
-        raise _damaged(origin, "it is too deeply nested or too long to follow") from None
+    except (RecursionError, MemoryError):
+        raise _damaged(origin, "it is too deeply nested to follow") from None
     if code and not isinstance(walk.names.get("call"), ast.FunctionDef):
         raise _damaged(origin, "it has no function `call`")
     kernels = []

@@ -13,9 +13,7 @@ from typing import Any
 from instrbench.inductor.read import values
 from instrbench.inductor.read.values import DTYPES, DType, LibraryCall, Tensor, Unknown
 
-_MAX_STEPS = 5_000_000
 _MAX_ITEMS = 100_000
-
 # Calls that do no work on tensors. Every other call that is not followed is listed as uncounted.
 # assert_alignment      torch.cuda.set_device      Tensor.clear
 _HARMLESS = re.compile(
@@ -30,10 +28,6 @@ _PASS_THROUGH = ("copy_if_misaligned", "copy_misaligned", "list", "tuple")
 Scope = MutableMapping[str, Any]
 
 
-class TooLongError(Exception):
-    """The module takes more steps than any that Inductor writes."""
-
-
 @dataclass
 class Walk:
     """One pass over a module. Each branch and each loop's body is followed once."""
@@ -46,7 +40,6 @@ class Walk:
     uncounted: list[str] = field(default_factory=list)
     has_control_flow: bool = False
     names: Scope = field(default_factory=dict)
-    _steps: int = 0
 
     def call_graph(self, module: ast.Module, given: tuple[Any, ...] = ()) -> None:
         """Follow `call` on the `given` inputs. The module's examples fill in for any None."""
@@ -88,7 +81,6 @@ class Walk:
 
     def _block(self, statements: list[ast.stmt], scope: Scope) -> None:
         for node in statements:
-            self._step()
             match node:
                 case ast.Assign(targets, value):
                     result = self._value(value, scope)
@@ -142,13 +134,7 @@ class Walk:
                 if type(items := scope.get(name)) is tuple:
                     scope[name] = (*items[:index], value, *items[index + 1 :])
 
-    def _step(self, cost: int = 1) -> None:
-        self._steps += cost
-        if self._steps > _MAX_STEPS:
-            raise TooLongError
-
     def _value(self, node: ast.expr, scope: Scope) -> Any:
-        self._step()
         match node:
             case ast.Constant(constant):
                 return values.bounded(constant) if type(constant) is int else constant
@@ -166,7 +152,6 @@ class Walk:
             case ast.Subscript(base, index):
                 return _item(self._value(base, scope), self._value(index, scope))
             case ast.BinOp(ast.List([ast.Constant(None)]), ast.Mult(), ast.Constant(int(length))):
-                self._step(min(length, _MAX_ITEMS))
                 return (None,) * min(length, _MAX_ITEMS)
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
                 type(op) in values.OPERATORS
