@@ -109,7 +109,7 @@ def test_compare_blames_the_function_that_was_edited(folder):
     git = "git", "-c", "user.name=a", "-c", "user.email=a@example.com"
     (folder / "bench_it.py").write_text(
         "from instrbench import Timer\n"
-        "it = Timer('work(1000);', global_setup='#include \"work.h\"', language='c', flags=['-O0'])\n"
+        "it = Timer('work(1000);', '', '#include \"work.h\"', language='c', flags=['-O0'])\n"
     )
     for words in ("init", "-q"), ("add", "."), ("commit", "-qm", "start"):
         subprocess.run([*git, *words], cwd=folder, check=True)
