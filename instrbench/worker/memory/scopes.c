@@ -11,7 +11,7 @@ struct block {
     entry_id stack, place; /* Who allocated it, and which scopes were open. */
 };
 
-enum { FIRST_CAPACITY = 1 << 10, BUCKETS_PER_NODE = 4 };
+enum { FIRST_CAPACITY = 1 << 10, BUCKETS = 1 << 23 };
 
 /* A hash table of the live blocks, by address. A freed block gives its node to the next.
  * Nodes are chained by their index. The first is never used, so that 0 ends a chain. */
@@ -19,66 +19,41 @@ static struct node {
     struct block block;
     uint32_t next;
 } *nodes;
-static uint32_t *buckets, capacity, used = 1, first_free;
+static uint32_t buckets[BUCKETS], capacity, used = 1, first_free;
 
 /* Blocks that lie close together get buckets close together, which spares the processor's cache. */
 static uint32_t *bucket_of(uintptr_t address)
 {
-    uint64_t of_its_page = (address >> 12) * 0x9E3779B97F4A7C15u >> 32;
-    return &buckets[(of_its_page + (address >> 4 & 255)) & ((size_t)capacity * BUCKETS_PER_NODE - 1)];
+    return &buckets[((address >> 4) + ((address >> 26) * 0x9E3779B97F4A7C15u >> 32)) % BUCKETS];
 }
 
-static void *resized(void *old, size_t old_size, size_t size)
-{
-    return old ? mremap(old, old_size, size, MREMAP_MAYMOVE)
-               : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
-static void link_node(uint32_t index)
-{
-    uint32_t *bucket = bucket_of(nodes[index].block.address);
-    nodes[index].next = *bucket;
-    *bucket = index;
-}
-
-/* Doubles the table, when every node is in use. */
+/* Doubles the room for nodes. */
 static int grow(void)
 {
-    size_t larger = capacity ? 2 * (size_t)capacity : FIRST_CAPACITY;
-    size_t per_node = BUCKETS_PER_NODE * sizeof *buckets;
-    void *empty = larger > UINT32_MAX ? MAP_FAILED : resized(NULL, 0, larger * per_node);
-    if (empty == MAP_FAILED)
+    size_t size = capacity * sizeof *nodes;
+    void *moved = nodes ? mremap(nodes, size, 2 * size, MREMAP_MAYMOVE)
+                        : mmap(NULL, FIRST_CAPACITY * sizeof *nodes, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (moved == MAP_FAILED)
         return 0;
-    void *moved = resized(nodes, capacity * sizeof *nodes, larger * sizeof *nodes);
-    if (moved == MAP_FAILED) {
-        munmap(empty, larger * per_node);
-        return 0;
-    }
-    if (buckets)
-        munmap(buckets, capacity * per_node);
     nodes = moved;
-    buckets = empty;
-    capacity = larger;
-    for (uint32_t index = 1; index < used; index++)
-        link_node(index);
+    capacity = capacity ? 2 * capacity : FIRST_CAPACITY;
     return 1;
 }
 
 static int add_block(struct block block)
 {
-    if (!first_free && used >= capacity && !grow())
+    if (!first_free && used >= capacity && (capacity > UINT32_MAX / 2 || !grow()))
         return 0;
-    uint32_t index = first_free ? first_free : used++;
+    uint32_t index = first_free ? first_free : used++, *bucket = bucket_of(block.address);
     first_free = first_free ? nodes[index].next : 0;
-    nodes[index].block = block;
-    link_node(index);
+    nodes[index] = (struct node){block, *bucket};
+    *bucket = index;
     return 1;
 }
 
 static int remove_block(uintptr_t address, struct block *removed)
 {
-    if (!nodes)
-        return 0;
     uint32_t *link = bucket_of(address);
     while (*link && nodes[*link].block.address != address)
         link = &nodes[*link].next;
