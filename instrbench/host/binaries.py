@@ -3,14 +3,14 @@
 import mmap
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from instrbench.host.processes import run_tool
 
-_LARGEST_SEARCHED = 64 << 20  # bytes; readelf takes minutes on more
+_LARGEST_SEARCHED = 64 << 20  # bytes
 # 0000000000001139 000000000000001c T spin      (assembly may give no size)
 _SYMBOL = re.compile(r"([0-9a-f]+) (?:([0-9a-f]{2,}) )?([TtWwi]) (.+?)(?:@.*)?")
 #  <2><9a>: Abbrev Number: 5 (DW_TAG_inlined_subroutine)
@@ -29,11 +29,10 @@ _UNIT_ATTRIBUTE = re.compile(rf"DW_AT_(name|comp_dir) *: {_TEXT}")
 _TABLE = re.compile(r"^ The (Directory|File Name) Table.*\n((?:.+\n)*)", re.MULTILINE)
 # "  1\t/usr/include"      "  2\t1\t0\t0\tstdio.h"      "  2\t1 0x9f3a...\tstdio.h"
 _ROW = re.compile(rf"^ +(\d+)\t(?:(\d+)[^\t\n]*\t(?:[^\t\n]*\t)*)?{_TEXT}", re.MULTILINE)
-
-
 # table.c                 12              0x1139       1       x
 _DECODED_LINE = re.compile(r"^(\S.*?) +\d+ +(0x[0-9a-f]+)", re.MULTILINE)
-_PLACE = re.compile(r"(.*):(\d+)")  # /src/table.c:12 (discriminator 3)
+# /src/table.c:12 (discriminator 3)      but not ??:0 or table.c:?
+_PLACE = re.compile(r"(?!\?\?:)(.*):(\d+)(?: \(discriminator \d+\))?")
 
 
 class Defined(NamedTuple):
@@ -44,6 +43,14 @@ class Defined(NamedTuple):
     address: int
     is_indirect: bool  # It only chooses among versions, as glibc's memcpy does.
     size: int = 0
+
+
+class Place(NamedTuple):
+    """A line of source, and the function that it is in. What is unknown is empty, or 0."""
+
+    file: str
+    line: int
+    function: str
 
 
 def functions(path: str) -> set[Defined]:
@@ -71,9 +78,7 @@ def has_section(path: str, name: str) -> bool:
 
 def inlined_into(path: str, name: str) -> list[str]:
     """Find the functions into which `name` was inlined, by the file's debug information."""
-    if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_SEARCHED:
-        return []
-    if not has_section(path, ".debug_info"):
+    if not has_section(path, ".debug_info"):  # readelf would go on to a separate file, as libc's.
         return []
     names: dict[str, str] = {}
     origins: dict[str, str] = {}
@@ -109,14 +114,15 @@ def inlined_into(path: str, name: str) -> list[str]:
 def sources_of(binary: Path) -> set[Path]:
     """Find a binary's source files on this machine. This needs debug information and readelf."""
     found, folders = set(), set()
-    for unit in _dump(binary, "info", "--dwarf-depth=1").split("DW_TAG_compile_unit")[1:]:
+    units = run_tool("readelf", "--debug-dump=info", "--dwarf-depth=1", binary).output
+    for unit in units.split("DW_TAG_compile_unit")[1:]:
         said = dict(_UNIT_ATTRIBUTE.findall(unit))
         folder = Path(said.get("comp_dir", ""))
         source = folder / said.get("name", "").partition("/@/")[0]  # src/lib.rs/@/crate.1a2b-cgu.0
         if source.is_absolute() and os.path.isfile(source):
             found.add(source)
             folders.add(folder)
-    if found and binary.stat().st_size <= _LARGEST_SEARCHED:
+    if found:
         found |= {folder / name for name in set(_line_table_files(binary)) for folder in folders}
     return {Path(os.path.normpath(source)) for source in found if os.path.isfile(source)}
 
@@ -129,23 +135,27 @@ def source_names(binary: Path) -> set[str]:
     return {os.path.basename(row[7]) for row in rows if len(row) == 8 and row[3] == "FILE"}
 
 
-def functions_at(binary: str, file_names: Collection[str]) -> set[tuple[str, int, str]] | None:
-    """The path, number and function of each line that has code, in the sources of these names.
-
-    None where that cannot be told, as without debug information.
-    """
-    if not os.path.isfile(binary) or os.path.getsize(binary) > _LARGEST_SEARCHED:
-        return None
+def functions_at(binary: str, file_names: Collection[str]) -> set[Place] | None:
+    """Each line that has code, in the sources of these names. None without debug information."""
     if not (rows := _DECODED_LINE.findall(_dump(binary, "decodedline", "-W"))):
         return None
-    addresses = sorted({at for name, at in rows if os.path.basename(name) in file_names})
-    found = set()
-    for start in range(0, len(addresses), 10_000):
-        batch = addresses[start : start + 10_000]
-        said = run_tool("addr2line", "-Cfe", binary, *batch).output.splitlines()
-        for function, place in zip(said[::2], said[1::2], strict=False):
-            if (line := _PLACE.match(place)) and function != "??":
-                found.add((line[1], int(line[2]), function))
+    addresses = {int(at, 16) for name, at in rows if os.path.basename(name) in file_names}
+    innermost = (places[0] for places in places_at(binary, addresses).values())
+    return {place for place in innermost if place.line and place.function}
+
+
+def places_at(binary: str, addresses: Iterable[int]) -> dict[int, list[Place]]:
+    """Find the code at each address: the innermost function, then those it is inlined into."""
+    words = "".join(f"{address:#x}\n" for address in sorted(addresses))
+    lines = iter(run_tool("addr2line", "-afiC", "-e", binary, stdin=words).output.splitlines())
+    found: dict[int, list[Place]] = {}
+    for line in lines:  # An address is followed by pairs of a function and its line.
+        if line.startswith("0x"):
+            places = found[int(line, 16)] = []
+        else:
+            known = _PLACE.fullmatch(next(lines, ""))
+            file, number = (known[1], int(known[2])) if known else ("", 0)
+            places.append(Place(file, number, line.removeprefix("??")))
     return found
 
 
@@ -160,4 +170,7 @@ def _line_table_files(binary: Path) -> Iterator[str]:
 
 
 def _dump(binary: Path | str, section: str, *options: str) -> str:
+    """Print a whole section of a file's debug information, unless that would take minutes."""
+    if not os.path.isfile(binary) or os.path.getsize(binary) > _LARGEST_SEARCHED:
+        return ""
     return run_tool("readelf", f"--debug-dump={section}", *options, binary).output

@@ -2,13 +2,14 @@
 
 import os
 import shlex
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.errors import InstrbenchError, ReadError, ToolError
-from instrbench.host.processes import NOT_STARTED, run_tool
+from instrbench.host.processes import run_tool
 from instrbench.host.scratch import scratch_folder
 
 # Git sets these for hooks, where they would lead every command back to the user's repository.
@@ -38,7 +39,7 @@ def git(folder: Path, *arguments: str, variables: Mapping[str, str] | None = Non
     """Run git in `folder`, and return its output without the last newline."""
     env = neutral_environment() | dict(variables or {})
     status, output, errors = run_tool("git", *_READ_ONLY, *arguments, cwd=folder, env=env)
-    if status == NOT_STARTED:
+    if status and not shutil.which("git"):
         raise ToolError("git was not found on PATH. Install it: `apt install git`.")
     if status:
         raise ReadError(f"git failed in {folder}: {errors.strip()}")

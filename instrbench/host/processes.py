@@ -29,7 +29,7 @@ _POLL_MS = 20
 _CALLGRIND = "--tool=callgrind"
 _KILL_VALGRINDS = f"""for file in $(grep -lsF -e "out-file=$1/" /proc/[0-9]*/cmdline); do
     pid=${{file#/proc/}}; grep -qzxF -e {_CALLGRIND} "$file" && kill -KILL "${{pid%/*}}"; done"""
-NOT_STARTED = 127  # A shell's status for a command that it cannot run.
+_NOT_STARTED = 127  # A shell's status for a command that it cannot run.
 # Tools answer in English, and binutils download no debug information.
 _PLAIN = {"LC_ALL": "C", "DEBUGINFOD_URLS": ""}
 
@@ -279,7 +279,10 @@ class Answer(NamedTuple):
 
 
 def run_tool(
-    *command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    *command: str | Path,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
 ) -> Answer:
     """Run a short command to its end. `env` replaces this process's variables."""
     try:
@@ -287,12 +290,11 @@ def run_tool(
             command,
             cwd=cwd,
             env={**(os.environ if env is None else env), **_PLAIN},
-            stdin=subprocess.DEVNULL,
+            input=stdin.encode(),
             capture_output=True,
-            check=False,
         )
     except OSError as error:
-        return Answer(NOT_STARTED, "", str(error))
+        return Answer(_NOT_STARTED, "", str(error))
     return Answer(done.returncode, os.fsdecode(done.stdout), done.stderr.decode(errors="replace"))
 
 

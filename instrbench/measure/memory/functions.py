@@ -8,13 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePath
 
-from instrbench.host.binaries import has_section
-from instrbench.host.processes import run_tool
+from instrbench.host.binaries import has_section, places_at
 from instrbench.measure.detail import STATEMENT, plain_symbol
 from instrbench.measure.memory.record import NativeFrame, PythonFrame, Stack
 from instrbench.results.symbols import UNKNOWN, Symbol
 
-_AT_ONCE = 20_000  # addresses on one command line
 # /usr/lib/x86_64-linux-gnu/libc.so.6      /venv/lib/python3.12/site-packages/numpy/_core/x.so
 _INSTALLED_OBJECT = re.compile(
     r"(?:/usr(?:/local)?)?/lib(?:64|exec)?/|.*/(?:(?:site|dist)-packages|lib-dynload)/"
@@ -35,8 +33,6 @@ _ALLOCATOR = re.compile(
     r"(?:\w+_|x)?(?:[mc]|re)alloc$|(?:.*::)?(?:operator new|__(?:rust|rdl|rg)_\w*alloc)"
     r"|.*\bGlobalAlloc\b|instrbench_(?:empty_)?loop$|_start$"
 )
-# /src/table.c:41 (discriminator 2)
-_LINE = re.compile(r":[\d?]+(?: \(discriminator \d+\))?$")
 
 Rename = Callable[[Symbol], Symbol]
 _Located = dict[tuple[str, int], list[Symbol]]
@@ -92,26 +88,10 @@ def _locate(frames: Iterable[NativeFrame]) -> _Located:
     for frame in frames:
         if not _INSTALLED_OBJECT.match(frame.object):
             wanted[frame.object] |= {_call_of(frame)[1], frame.callee} - {0}
-    located: _Located = {}
-    for path, addresses in wanted.items():
+    return {
+        (path, address): [Symbol(at.file or UNKNOWN, at.function or UNKNOWN, path) for at in places]
+        for path, addresses in wanted.items()
         # In a stripped file, addr2line takes the last exported function before an address for it.
-        ordered = sorted(addresses) if has_section(path, ".symtab") else []
-        for start in range(0, len(ordered), _AT_ONCE):
-            located |= _ask(path, ordered[start : start + _AT_ONCE])
-    return located
-
-
-def _ask(path: str, addresses: list[int]) -> _Located:
-    """Ask addr2line, which prints each address, and then pairs of a function and its line."""
-    command = "addr2line", "-afiC", "-e", path, *map(hex, addresses)
-    lines = iter(run_tool(*command).output.splitlines())
-    located: _Located = {}
-    symbols: list[Symbol] = []
-    for line in lines:
-        if line.startswith("0x"):
-            symbols = located[path, int(line, 16)] = []
-            continue
-        place = next(lines, "")
-        file = UNKNOWN if place.endswith((":?", "??:0")) else _LINE.sub("", place)
-        symbols.append(Symbol(file, UNKNOWN if line == "??" else line, path))
-    return located
+        if has_section(path, ".symtab")
+        for address, places in places_at(path, addresses).items()
+    }

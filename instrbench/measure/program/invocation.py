@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from instrbench.errors import MeasurementError
-from instrbench.host.processes import DISCARD, Guarded
+from instrbench.host.processes import DISCARD, Deadline, Guarded
 from instrbench.host.project import project_root
 from instrbench.host.secrets import Secrets, passed_variables
 from instrbench.measure.benchmark import Benchmark
@@ -81,6 +81,13 @@ class Invocation:
                 stdout=stdout,
                 stderr=stderr,
             )
+
+    def run(self, deadline: Deadline, under: Sequence[str] = ()) -> None:
+        """Run the program to its end. If it fails, raise why."""
+        with self.start(under) as program:
+            status, printed = program.wait(deadline)
+        if status:
+            raise MeasurementError(self.explain(status, printed))
 
     def explain(self, status: int, printed: str = "", log: str = "") -> str:
         """Say why the program ended with this status, with the end of what it `printed`."""

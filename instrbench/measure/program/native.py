@@ -39,16 +39,14 @@ _UNSEEN = (
 
 
 def trace(benchmark: Benchmark[Command], options: RunOptions) -> None:
-    """Run it under the tracer as often as a count does: a later run may use an earlier's files."""
+    """Trace as many runs as a count makes: a run may read files that an earlier one wrote."""
     assert options.tracer is not None
     with temporary_folder() as folder:
         how = prepare(benchmark, folder)
         under = options.tracer.prefix(folder, how.environment)
         options.tracer.assign(benchmark.name, folder)
         for _ in range(benchmark.definition.warmup + benchmark.number):
-            with how.start(under) as program:
-                if status := program.wait(options.deadline(benchmark.settings.timeout))[0]:
-                    raise MeasurementError(how.explain(status))
+            how.run(options.deadline(benchmark.settings.timeout, "The program"), under)
 
 
 def stopwatch(benchmark: Benchmark[Command], options: RunOptions, counted: Results) -> Stopwatch:
@@ -203,11 +201,7 @@ def track_run(
         environ = {"PYTHONMALLOC": "malloc", **how.environment, **tracker_variable(how.environment)}
         how = replace(how, environment={**environ, **variables, "INSTRBENCH_MEMORY": str(folder)})
         for _ in range(number):
-            with how.start() as program:
-                deadline = options.deadline(benchmark.settings.timeout, "The program")
-                status, printed = program.wait(deadline)
-            if status:
-                raise MeasurementError(how.explain(status, printed))
+            how.run(options.deadline(benchmark.settings.timeout, "The program"))
         if records := read_records(folder):
             return records
     raise Unseen(
