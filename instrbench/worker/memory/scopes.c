@@ -184,9 +184,12 @@ static void count_allocation(const struct opened *open, entry_id stack, int64_t 
     }
 }
 
+/* preload/loops.c has this. One thread of a benchmark binary may pause while the others count. */
+__attribute__((weak, visibility("default"))) int instrbench_thread_is_paused(void);
+
 void instrbench_allocated(void *address, size_t size)
 {
-    if (!address)
+    if (!address || (instrbench_thread_is_paused && is_counting() && instrbench_thread_is_paused()))
         return;
     struct block block = {(uintptr_t)address, size, ++blocks};
     if (open_count && opened[open_count - 1].phase <= COUNTING) {

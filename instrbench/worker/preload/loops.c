@@ -57,7 +57,7 @@ static uintptr_t lowest = UINTPTR_MAX, highest;
 static struct loop beyond = {.elapsed = AGES}, *loop = &beyond;
 static int in_loop, finished_threads, running_threads, survey_is_over, is_counting, forked;
 static THREAD_LOCAL int running; /* The role that has started its clock, if that runs. */
-static THREAD_LOCAL int has_finished, is_busy;
+static THREAD_LOCAL int has_finished, is_busy, is_paused;
 static THREAD_LOCAL int64_t true_time; /* of the reading that was looked at last */
 
 static const struct mark *mark_at(uintptr_t address)
@@ -103,10 +103,14 @@ static int is_weighed(void)
     return !job->timed && script->threads == 1 && loop != &beyond && script->begun > script->first;
 }
 
+static volatile int is_tracking; /* The tracker is waiting for all other threads to sleep. */
 static void track(enum instrbench_moment moment)
 {
-    if (instrbench_track)
-        instrbench_track(moment, instrbench_job_file(""));
+    if (!instrbench_track)
+        return;
+    is_tracking = 1;
+    instrbench_track(moment, instrbench_job_file(""));
+    is_tracking = 0;
 }
 
 /* A result that is dropped after the loop, but before the next or the exit, is not retained. */
@@ -200,11 +204,18 @@ static void see_to_helpers(const char *moment)
         instrbench_await_host(moment);
 }
 
+/* The heap tracker asks this, to leave out what a thread allocates while its clock stands. */
+EXPORTED int instrbench_thread_is_paused(void)
+{
+    return is_paused;
+}
+
 /* A stretch is the part of a loop between two pauses. */
 static void start_stretch(enum role role)
 {
     int64_t ahead = script->counted - (script->begun - 1);
     running = role;
+    is_paused = 0;
     /* Simulated caches start empty, so the loop before has to be instrumented to fill them. */
     if (script->counted >= 0 && ahead >= 0 && ahead <= job->warm_caches)
         INSTRBENCH_START_INSTRUMENTATION();
@@ -223,6 +234,7 @@ static void start_stretch(enum role role)
 static void stop_stretch(const char *label)
 {
     running = 0;
+    is_paused = 1;
     if (is_counting)
         INSTRBENCH_DUMP(label);
     see_to_helpers("after");
@@ -326,7 +338,8 @@ __attribute__((noinline)) static enum role look_at_reading(void)
 {
     static char is_locked;
     while (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE))
-        continue;
+        if (is_tracking)
+            usleep(100);
     int was_running = running, was_in_loop = in_loop;
     is_busy = 1;
     TOGGLE_COUNTING();

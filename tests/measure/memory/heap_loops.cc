@@ -1,6 +1,7 @@
 // Timed loops of known allocations. More is allocated around each loop than in it.
 #include <benchmark/benchmark.h>
 
+#include <semaphore>
 #include <vector>
 
 using benchmark::State;
@@ -34,6 +35,26 @@ static void paused(State &state)
     }
 }
 BENCHMARK(paused)->Iterations(3)->Threads(1)->Threads(2);
+
+// The second thread allocates in a pause, just while the first one's clock runs.
+static void pauses_alone(State &state)
+{
+    static std::binary_semaphore running(0), allocated(0);
+    for (auto _ : state) {
+        if (state.thread_index() == 0) {
+            running.release();
+            allocated.acquire();
+            buffer(70);
+        } else {
+            state.PauseTiming();
+            running.acquire();
+            buffer(9000);
+            allocated.release();
+            state.ResumeTiming();
+        }
+    }
+}
+BENCHMARK(pauses_alone)->Iterations(1)->Threads(2);
 
 static std::vector<char> last;
 

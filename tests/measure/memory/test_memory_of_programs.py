@@ -170,8 +170,8 @@ def test_an_allocator_that_cannot_be_seen_is_never_a_zero(program, tmp_path):
 def test_google_benchmark(tmp_path):
     if not Path("/usr/include/benchmark").exists():
         pytest.skip("Google Benchmark is not installed")
-    command = ["g++", "-O2", "-gdwarf-4", HERE / "heap_loops.cc", "-lbenchmark", "-pthread"]
-    subprocess.run([*command, "-o", tmp_path / "loops"], check=True)
+    command = ["g++", "-O2", "-gdwarf-4", "-std=c++20", HERE / "heap_loops.cc", "-lbenchmark"]
+    subprocess.run([*command, "-pthread", "-o", tmp_path / "loops"], check=True)
     run_here(tmp_path, "run", "loops", "--memory", "-o", "out.json")
     counted = {name: s.memory for name, s in Artifact.load(tmp_path / "out.json").items()}
     assert {name: figures(memory) for name, memory in counted.items()} == {
@@ -179,6 +179,7 @@ def test_google_benchmark(tmp_path):
         "plain/3000/iterations:5": (5, 15_000, 3000, 0),
         "paused/iterations:3/threads:1": (3, 3 * 70, 70, 0),
         "paused/iterations:3/threads:2": (6, 6 * 70, 70, 0),
+        "pauses_alone/iterations:1/threads:2": (1, 70, 70, 0),
         "replaces": (1000, 500_000, 500, 0),  # Its first blocks cost more than later ones.
         "idle": (0, 0, 0, 0),
         "leaks/iterations:4": (4, 32, 32, 32),
