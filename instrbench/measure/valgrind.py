@@ -19,7 +19,8 @@ from instrbench.host.scratch import built_library, preloading, scratch_folder
 from instrbench.results.environment import Environment
 
 OLDEST = (3, 19)
-MOST_THREADS = 2100
+# Valgrind's room for threads. Each place costs every fork a page fault, whether it is used or not.
+USUAL_THREADS, MOST_THREADS = 500, 2100
 INSTALL = (
     "`apt install valgrind`, `dnf install valgrind` or `conda install -c conda-forge valgrind`"
 )
@@ -44,7 +45,7 @@ _OPTIONS = (
     "--pop-on-jump=_TAIL_CALL_*",
     "--main-stacksize=67108864",  # The same whatever `ulimit -s` says.
     "--max-stackframe=67108864",  # A large local array is not a switch to another stack.
-    f"--max-threads={MOST_THREADS}",  # Each costs every Valgrind 7 KB, whether it is used or not.
+    f"--max-threads={MOST_THREADS}",
 )
 
 # glibc copies and fills large blocks with `rep`, which counts once per byte though it is as fast

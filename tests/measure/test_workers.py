@@ -14,6 +14,7 @@ from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
 from instrbench.measure.forkserver import pool
 from instrbench.measure.python.jobs import run_job
+from instrbench.measure.valgrind import USUAL_THREADS
 
 
 @pytest.fixture
@@ -125,3 +126,12 @@ def test_sitecustomize_runs_in_the_worker(project, monkeypatch):
     (project / "sitecustomize.py").write_text("import builtins\nbuiltins.CUSTOM = 7")
     monkeypatch.setitem(sys.modules, "sitecustomize", ModuleType("sitecustomize"))
     assert result_of("CUSTOM", project, "pass") == "7"
+
+
+def test_a_worker_that_lacks_room_for_threads_is_replaced(project):
+    setup = (
+        "import _thread, time\n_thread.stack_size(1 << 16)\n"
+        f"for _ in range({USUAL_THREADS}): _thread.start_new_thread(time.sleep, (600,))"
+    )
+    threads = result_of("len(os.listdir('/proc/self/task'))", project, f"{setup}\npass", False)
+    assert int(threads) == USUAL_THREADS + 1

@@ -50,7 +50,7 @@ def job_result(
     counted += (without_callers(each.read()["statement"]) for each in others)
     costs, empty = (
         (tidy(each) if tidy else each).renamed(plain_symbol, plain_file)
-        for each in (Costs.sum(counted), dumps["empty"])
+        for each in (Costs.sum(counted) if counted[1:] else counted[0], dumps["empty"])
     )
     if benchmark.purpose != "first run":  # It may start a thread for later calls.
         _check_threads(benchmark, dumps.get("afterwards"), costs)

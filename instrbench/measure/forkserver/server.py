@@ -29,7 +29,7 @@ from instrbench.host.scratch import full_disk_hint
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.failures import explain, is_valgrinds_doing
 from instrbench.measure.forkserver.helpers import Helpers, descendants
-from instrbench.measure.valgrind import find_valgrind
+from instrbench.measure.valgrind import MOST_THREADS, find_valgrind
 
 COUNTED = ("statement", "garbage")  # the labels of the dumps that make up a job's count
 # A forked child starts with a copy of its parent's counts. A dump just before leaves none to copy.
@@ -48,6 +48,7 @@ class Outcome:
     events: Mapping[str, Sequence[int]]
     stderr: str
     log: str
+    valgrind_failed: bool  # in any of the job's processes, as when it has no room for a thread
     profile: Path
     seconds: float
     # The profiles, written or not, of the processes that were started inside a region; and for
@@ -106,6 +107,7 @@ class Server:
         folder: Path,
         benchmark: Benchmark[Any],
         options: RunOptions,
+        most_threads: int = MOST_THREADS,
     ) -> None:
         self.folder = folder
         self._ids = itertools.count(1)
@@ -113,6 +115,7 @@ class Server:
         valgrind = []
         if not self._is_native:
             valgrind = [*find_valgrind().command(folder, made.simulate), *_DUMP_AT_FORKS]
+            valgrind.append(f"--max-threads={most_threads}")
         if options.tracer:
             command = [*options.tracer.prefix(folder, env), *command]
         channel = _Channel(folder / f"{0:08x}")
@@ -181,16 +184,21 @@ class Server:
             if options.tracer:
                 options.tracer.assign(benchmark.name, self.folder, pid)
             others = {pid, *events.get("copy", ())[:1], *helpers.forks}
-            children = [each for each in self._family(pid, *helpers.forks) if each not in others]
+            logs = self._family(pid, *helpers.forks)
             yield Outcome(
                 folder=channel.folder,
                 status=events["status"][0] if "status" in events else self._guard.process.wait(),
                 events=events,
                 stderr=channel.stderr.text(),
-                log=self._log(pid) + (self.start_log if self.forks else ""),
+                log=logs[pid] + (self.start_log if self.forks else ""),
+                valgrind_failed=any(map(valgrind_failed, logs.values())),
                 profile=self.folder / f"profile.{pid}",
                 seconds=time.monotonic() - deadline.started,
-                children={self.folder / f"profile.{c}": self._is_fork(c) for c in children},
+                children={
+                    self.folder / f"profile.{child}": _is_fork(logs[child], logs)
+                    for child in logs
+                    if child not in others
+                },
                 helpers=helpers.profiles,
                 uncounted=helpers.uncounted.values(),
             )
@@ -242,24 +250,17 @@ class Server:
                 (self.folder / name).unlink(missing_ok=True)
         channel.close()
 
-    def _family(self, *pids: int) -> list[int]:
-        """These processes and their descendants, as their logs tell."""
+    def _family(self, *pids: int) -> dict[int, str]:
+        """The logs of these processes and of their descendants."""
+        started = sorted(int(log.suffix[1:]) for log in self.folder.glob("log.*"))
+        logs = {pid: self._log(pid) for pid in started}
         children: dict[str, list[int]] = {}
-        for log in self.folder.glob("log.*"):
-            child = int(log.suffix[1:])
-            children.setdefault(self._logged(child, "Parent PID"), []).append(child)
+        for pid, log in logs.items():
+            children.setdefault(_logged(log, "Parent PID"), []).append(pid)
         family = list(pids)
         for member in family:
-            family += sorted(children.pop(str(member), ()))
-        return list(dict.fromkeys(family))
-
-    def _is_fork(self, pid: int) -> bool:
-        parent = int(self._logged(pid, "Parent PID") or 0)
-        return self._logged(pid, "Command") == self._logged(parent, "Command")
-
-    def _logged(self, pid: int, field: str) -> str:
-        found = re.search(f"== {field}: (.*)", self._log(pid))
-        return found[1] if found else ""
+            family += children.pop(str(member), ())
+        return {pid: logs.get(pid, "") for pid in family}
 
     def _log(self, pid: int) -> str:
         """The start and the end of a process's log."""
@@ -268,6 +269,21 @@ class Server:
             log.seek(max(log.tell(), os.fstat(log.fileno()).st_size - _LOG_BYTES))
             return (start + log.read(_LOG_BYTES)).decode(errors="replace")
         return ""
+
+
+def _logged(log: str, field: str) -> str:
+    found = re.search(f"== {field}: (.*)", log)  # ==12== Parent PID: 11
+    return found[1] if found else ""
+
+
+def _is_fork(log: str, logs: Mapping[int, str]) -> bool:
+    """Whether the process that wrote `log` still runs its parent's program."""
+    parent = logs.get(int(_logged(log, "Parent PID") or 0), "")
+    return _logged(log, "Command") == _logged(parent, "Command")
+
+
+def valgrind_failed(log: str) -> bool:
+    return "please report this bug" in log  # Valgrind's last words, whatever the cause
 
 
 def raise_if_unfinished(outcome: Outcome, reported: bool = True) -> None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
@@ -29,7 +29,7 @@ from instrbench.measure.memory.tracker import Tracked
 from instrbench.measure.python import search_path
 from instrbench.measure.python.functions import add_python_functions
 from instrbench.measure.python.imports import changed_module_warnings
-from instrbench.measure.python.jobs import Finished, make_job, run_job, run_to_end
+from instrbench.measure.python.jobs import Finished, Jobs, run_job
 from instrbench.measure.python.launch import PythonCode, check_extension, read_report
 from instrbench.measure.valgrind import machine_environment, python_build, python_name
 from instrbench.results.warnings import Coded
@@ -48,18 +48,17 @@ _NOT_THE_USERS = {"instrbench", "cloudpickle", "_distutils_hack", "_virtualenv",
 
 
 def count(benchmark: Benchmark[PythonCode], options: RunOptions) -> Results:
-    launch, job = make_job(benchmark, hooked=False)
+    jobs = Jobs(benchmark, options)
 
     def count_once(each: Benchmark[PythonCode]) -> Job:
-        with run_to_end(each, options, launch, job) as finished:
-            job.update(finished.job)
-            return _found(finished, options)
+        with jobs.run(each) as finished:
+            return _found(finished, jobs)
 
     return {benchmark.name: count_calls(benchmark, options, count_once)}
 
 
-def _found(finished: Finished, options: RunOptions) -> Job:
-    launch, outcome, report, at_start, _, benchmark = finished
+def _found(finished: Finished, jobs: Jobs) -> Job:
+    (launch, outcome, report, at_start, benchmark), options = finished, jobs.options
     if benchmark.purpose == "survey":
         return Job(outcome.events)
     options.record(benchmark, [*at_start["files"], *report.get("files", ()), *launch.opened])
@@ -67,7 +66,7 @@ def _found(finished: Finished, options: RunOptions) -> Job:
     if benchmark.purpose.startswith("count") and "iterator" not in benchmark.leave_out:
         if report.get("gave_coroutine"):
             raise UncountedWork.of(benchmark, "iterator", _NOT_AWAITED)
-        if after_first.get("iterator") and _leaves_an_iterator(finished, options):
+        if after_first.get("iterator") and _leaves_an_iterator(finished, jobs):
             raise UncountedWork.of(benchmark, "iterator", _UNCONSUMED)
     environment = replace(
         machine_environment(),
@@ -89,16 +88,13 @@ def _found(finished: Finished, options: RunOptions) -> Job:
 
 
 def stopwatch(benchmark: Benchmark[PythonCode], options: RunOptions, _: Results) -> Stopwatch:
-    launch, job = make_job(benchmark, hooked=False)
-    job["heap"] = "native"
+    return job_stopwatch(benchmark, partial(_outcome, Jobs(benchmark, options, heap="native")))
 
-    @contextmanager
-    def run(timed: Benchmark[PythonCode]) -> Iterator[Outcome]:
-        with run_to_end(timed, options, launch, job) as finished:
-            job.update(finished.job)
-            yield finished.outcome
 
-    return job_stopwatch(benchmark, run)
+@contextmanager
+def _outcome(jobs: Jobs, benchmark: Benchmark[PythonCode]) -> Iterator[Outcome]:
+    with jobs.run(benchmark) as finished:
+        yield finished.outcome
 
 
 def track(
@@ -111,19 +107,12 @@ def track(
 
 
 def trace(benchmark: Benchmark[PythonCode], options: RunOptions) -> None:
-    launch, job = make_job(benchmark, hooked=False)
+    jobs = Jobs(benchmark, options)
     if options.tracer and options.tracer.watched:
-        job["watches"] = list(options.tracer.watched)
-
-    @contextmanager
-    def run(each: Benchmark[PythonCode]) -> Iterator[Outcome]:
-        with run_to_end(each, options, launch, job) as finished:
-            job.update(finished.job)
-            if job["once"]:
-                raise MeasurementError("It fails when repeated, so a count may get further.")
-            yield finished.outcome
-
-    make_all_calls(benchmark, run)
+        jobs.job["watches"] = list(options.tracer.watched)
+    make_all_calls(benchmark, partial(_outcome, jobs))
+    if jobs.job["once"]:
+        raise MeasurementError("It fails when repeated, so a count may get further.")
 
 
 TARGET = Target(
@@ -137,12 +126,12 @@ def _users_modules(finished: Finished) -> set[str]:
     return {name.partition(".")[0] for name in imported} - {*finished.at_start.get("tools", ())}
 
 
-def _leaves_an_iterator(first: Finished, options: RunOptions) -> bool:
+def _leaves_an_iterator(first: Finished, jobs: Jobs) -> bool:
     # Asking for an item may wait for ever, and then there is work left too.
     settings = replace(first.benchmark.settings, timeout=2 * first.outcome.seconds + _PROBE_SECONDS)
     limited = replace(first.benchmark, settings=settings, purpose="extra")
     try:
-        with run_to_end(limited, options, first.launch, {**first.job, "probe": True}) as probe:
+        with jobs.run(limited, probe=True) as probe:
             return probe.report["unconsumed"]
     except MeasurementError:
         return True

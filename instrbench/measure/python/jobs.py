@@ -21,6 +21,7 @@ from instrbench.measure.forkserver.server import (
 from instrbench.measure.python.imports import choose_worker, uses_torch_unbound
 from instrbench.measure.python.launch import Launch, PythonCode, read_report
 from instrbench.measure.python.workers import borrow_worker
+from instrbench.measure.valgrind import MOST_THREADS
 
 if TYPE_CHECKING:
     from instrbench.worker.messages import Job, Report
@@ -38,99 +39,97 @@ class Finished(NamedTuple):
     outcome: Outcome
     report: "Report"
     at_start: "Report"  # the worker's
-    job: "Job"  # with what the worker has learnt about the statement
     benchmark: Benchmark[PythonCode]  # with the runs that were made, which a test may choose
 
 
 def run_job(
-    benchmark: Benchmark[PythonCode],
-    options: RunOptions,
-    *,
-    hooked: bool = False,
-    tracked: bool = False,
+    benchmark: Benchmark[PythonCode], options: RunOptions, **changes: Any
 ) -> AbstractContextManager[Finished]:
-    """Run the benchmark in a worker, once."""
-    launch, job = make_job(benchmark, hooked)
-    if tracked:
-        job["tracked"] = True
-    return run_to_end(benchmark, options, launch, job)
+    """Run the benchmark in a worker, once, with these changes to its job."""
+    return Jobs(benchmark, options, **changes).run(benchmark)
 
 
-@contextmanager
-def run_to_end(
-    benchmark: Benchmark[PythonCode], options: RunOptions, launch: Launch, job: "Job"
-) -> Iterator[Finished]:
-    """Run the job in a worker, and again where the worker finds that it must."""
-    made = benchmark.definition
-    sent: Any = job | {
-        "number": benchmark.number,
-        "warmup": made.warmup,
-        "rerun_setup": made.rerun_setup,
-        "fresh": benchmark.plan.fresh,
-        "is_extra": not benchmark.purpose.startswith("count"),
-    }
-    was_cold = alone = False
-    while True:
-        with borrow_worker(launch, benchmark, options) as server, ExitStack() as running:
+class Jobs:
+    """Runs one benchmark's jobs. What one of them learns about the statement holds for the rest."""
+
+    def __init__(
+        self, benchmark: Benchmark[PythonCode], options: RunOptions, **changes: Any
+    ) -> None:
+        self.options = options
+        self.launch, job = _make_job(benchmark)
+        self.job: dict[str, Any] = {**job, "stand_in": not changes.get("hooked"), **changes}
+
+    @contextmanager
+    def run(self, benchmark: Benchmark[PythonCode], **changes: Any) -> Iterator[Finished]:
+        """Make `benchmark`'s runs in a worker, and again where the worker finds that it must."""
+        made, is_test = benchmark.definition, bool(self.job["request"])
+        runs = {
+            "number": benchmark.number,
+            "warmup": made.warmup,
+            "rerun_setup": made.rerun_setup,
+            "fresh": benchmark.plan.fresh,
+            "is_extra": not benchmark.purpose.startswith("count"),
+        }
+        was_cold = alone = False
+        while True:
+            launch, sent = self.launch, self.job | runs | changes
             files = {**benchmark.code.files, "job": marshal.dumps(sent, 2)}
-            with turn(alone=alone) as overlapped:
-                try:
-                    outcome = running.enter_context(server.run(benchmark, options, files))
-                except TimedOut:
-                    if alone := bool(job["request"]) and overlapped():
-                        continue
-                    raise
-                may_conflict = bool(job["request"]) and overlapped()
-            report = read_report(outcome.folder)
-            if benchmark.purpose == "survey":  # However it has ended, its events stand.
-                yield Finished(launch, outcome, report, {}, sent, benchmark)
-                return
-            if (changed := sent | report.get("again", {})) != sent:
-                sent = changed  # It found that it needs an event loop, say, or the native heap.
-                continue
-            if "stand-in" in outcome.events and (not report or "error" in report):
-                sent = sent | {"stand_in": False}  # A copy of the process could not end the test.
-                continue
-            if may_conflict and (not report or "error" in report):
-                alone = True  # Another test may have held its port or its file.
-                continue
-            if "error" in report and report.get("may_run_once") and _was_repeated(outcome, sent):
-                sent = sent | {"once": True}  # The call may not bear repeating.
-                continue
-            if "error" in report:
-                raise _failure(outcome, report, launch)
-            raise_if_uncounted(report)
-            if "unconsumed" not in report:
-                raise_if_unfinished(outcome, reported=bool(report))
-            if report["cold"] and not was_cold:
-                was_cold = True  # Compiling a module leaves another heap than loading it.
-                continue
-            ran = _with_runs(benchmark, **report["runs"]) if "runs" in report else benchmark
-            yield Finished(launch, outcome, report, read_report(server.folder), sent, ran)
-            return
+            with borrow_worker(launch, benchmark, self.options) as server, ExitStack() as running:
+                with turn(alone=alone) as overlapped:
+                    try:
+                        outcome = running.enter_context(server.run(benchmark, self.options, files))
+                    except TimedOut:
+                        if alone := is_test and overlapped():
+                            continue
+                        raise
+                    may_conflict = is_test and overlapped()
+                report = read_report(outcome.folder)
+                has_failed = not report or "error" in report
+                has_run = "first run" in outcome.events or "statement" in outcome.events
+                if outcome.valgrind_failed and launch.most_threads < MOST_THREADS:
+                    self.launch = replace(launch, most_threads=MOST_THREADS)
+                elif benchmark.purpose == "survey":  # However it has ended, its events stand.
+                    yield Finished(launch, outcome, report, {}, benchmark)
+                    return
+                elif sent | report.get("again", {}) != sent:
+                    self.job |= report["again"]  # It needs an event loop, say, or the native heap.
+                elif has_failed and "stand-in" in outcome.events:
+                    self.job["stand_in"] = False  # A copy of the process could not end the test.
+                elif has_failed and may_conflict:
+                    alone = True  # Another test may have held its port or its file.
+                elif has_failed and report.get("may_run_once") and has_run and not sent["once"]:
+                    self.job["once"] = True  # The call may not bear repeating.
+                else:
+                    _raise_if_failed(outcome, report, launch)
+                    if was_cold or not report["cold"]:
+                        ran = _with_runs(benchmark, **report.get("runs", {}))
+                        yield Finished(launch, outcome, report, read_report(server.folder), ran)
+                        return
+                    was_cold = True  # Compiling a module leaves another heap than loading it.
 
 
-def _was_repeated(outcome: Outcome, job: "Job") -> bool:
-    has_run = "first run" in outcome.events or "statement" in outcome.events
-    return has_run and not job["once"]
+def _raise_if_failed(outcome: Outcome, report: "Report", launch: Launch) -> None:
+    if "error" in report:
+        reason = launch.aliases.to_real_paths(report["error"])
+        error = failure(outcome, reason)
+        if isinstance(error, LaterRunError) and "may_run_once" not in report:  # It advises a Timer.
+            raise error
+        raise FailedAssertion(reason) if report.get("asserted") else MeasurementError(reason)
+    if "skipped" in report:
+        raise Skipped(report["skipped"], report.get("skip_variables", ()))
+    if "uncounted" in report:
+        raise Uncounted(report["uncounted"])
+    if "unconsumed" not in report:
+        raise_if_unfinished(outcome, reported=bool(report))
 
 
-def _failure(outcome: Outcome, report: "Report", launch: Launch) -> MeasurementError:
-    reason = launch.aliases.to_real_paths(report["error"])
-    error = failure(outcome, reason)
-    if isinstance(error, LaterRunError) and "may_run_once" not in report:  # It advises a Timer.
-        return error
-    return FailedAssertion(reason) if report.get("asserted") else MeasurementError(reason)
+def _with_runs(benchmark: Benchmark[PythonCode], **runs: Any) -> Benchmark[PythonCode]:
+    """The benchmark with the `number`, `warmup` and `rerun_setup` that its test has chosen."""
+    number = runs.pop("number", benchmark.number)
+    return replace(benchmark, number=number, definition=replace(benchmark.definition, **runs))
 
 
-def _with_runs(
-    benchmark: Benchmark[PythonCode], number: int, warmup: int, rerun_setup: bool
-) -> Benchmark[PythonCode]:
-    made = replace(benchmark.definition, warmup=warmup, rerun_setup=rerun_setup)
-    return replace(benchmark, number=number, definition=made)
-
-
-def make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "Job"]:
+def _make_job(benchmark: Benchmark[PythonCode]) -> tuple[Launch, "Job"]:
     code = benchmark.code
     if uses_torch_unbound(code):
         code = replace(code, prologue=f"import torch\n{code.prologue}")
@@ -148,13 +147,13 @@ def make_job(benchmark: Benchmark[PythonCode], hooked: bool) -> tuple[Launch, "J
         "warnings": [("strided-array", text) for text in warnings],
         "heap": code.heap,
         "awaits": False,
-        "hooked": hooked,
+        "hooked": False,
         "first_run": benchmark.settings.first_run,
         "unread": _unread_variables(code.stmt or ""),
         "probe": False,
         "request": code.request,
         "once": False,
-        "stand_in": not hooked,
+        "stand_in": True,
         "inputs_stay": False,
     }
 
@@ -179,13 +178,6 @@ class Uncounted(MeasurementError):
     def __init__(self, answer: Any = None) -> None:
         super().__init__("Under Valgrind, the test ended before it came to this count.")
         self.answer = answer
-
-
-def raise_if_uncounted(report: "Report") -> None:
-    if "skipped" in report:
-        raise Skipped(report["skipped"], report.get("skip_variables", ()))
-    if "uncounted" in report:
-        raise Uncounted(report["uncounted"])
 
 
 @contextmanager

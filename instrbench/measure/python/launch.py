@@ -26,6 +26,7 @@ from instrbench.host.scratch import (
 from instrbench.measure.failures import explain
 from instrbench.measure.python import search_path
 from instrbench.measure.python.under_pytest import RunningTest
+from instrbench.measure.valgrind import USUAL_THREADS
 
 if TYPE_CHECKING:
     from instrbench.worker.messages import Report
@@ -38,17 +39,14 @@ _MOST_ENTRIES = 1000
 _STEP = "_"
 
 
-# Symlinks that give every project folder a path of the same length.
-# A longer `__file__` would move every object after it, and so change counts.
 @dataclass(frozen=True)
 class Aliases:
-    """Symbolic links in the scratch folder that stand for these folders."""
+    """Symbolic links in the scratch folder that give these folders paths of one length.
+
+    A longer `__file__` would move every object after it, and so change counts.
+    """
 
     roots: tuple[Path, ...]  # the deepest first
-
-    @classmethod
-    def of(cls, roots: Iterable[Path]) -> "Aliases":
-        return cls(tuple(sorted(set(roots), key=lambda root: (-len(root.parts), root))))
 
     def create(self) -> None:
         for root in self.roots:
@@ -119,9 +117,9 @@ class Launch:
     imports: tuple[str, ...] = ()
     suite: Path | None = None
     runner: Runner | None = None  # in place of a suite
-    timer_variables: tuple[str, ...] | None = (
-        None  # the suite's variables that hold Timers, once known
-    )
+    # The suite's variables that hold Timers, once they are known.
+    timer_variables: tuple[str, ...] | None = None
+    most_threads: int = USUAL_THREADS
     # A suite's worker serves the run that listed its benchmarks, and no other.
     run: object = None
     # The code that importing the suite read or looked for, whether or not it became a module.
@@ -140,7 +138,9 @@ class Launch:
 
     @cached_property
     def aliases(self) -> Aliases:
-        return Aliases.of([*self.projects, *_virtual_environment()])
+        venv = [search_path.real(sys.prefix)] if sys.prefix != sys.base_prefix else []
+        roots = sorted({*self.projects, *venv}, key=lambda root: (-len(root.parts), root))
+        return Aliases(tuple(roots))
 
 
 def check_extension() -> None:
@@ -188,19 +188,10 @@ def configure(
     (folder / "instrbench").symlink_to(PACKAGE)
     seen = aliases.to_worker_path
     suite = None
-    if launch.suite:
-        root = search_path.package_root(launch.home)
-        package = ".".join(launch.home.relative_to(root).parts)
-        suite = (
-            package,
-            launch.suite.stem,
-            seen(launch.suite.with_suffix("")),
-            launch.timer_variables,
-        )
-    prefix = search_path.real(sys.prefix)
-    executable = search_path.real(os.path.dirname(sys.executable)) / os.path.basename(
-        sys.executable
-    )
+    if file := launch.suite:
+        package = ".".join(launch.home.relative_to(search_path.package_root(launch.home)).parts)
+        suite = package, file.stem, seen(file.with_suffix("")), launch.timer_variables
+    programs, name = os.path.split(sys.executable)
     installed = (search_path.real(sysconfig.get_path("stdlib")), *search_path.site_folders())
     config = {
         "path": [seen(entry) for entry in launch.path],
@@ -208,8 +199,8 @@ def configure(
         | {"instrbench": f"{folder}/instrbench"},
         "pth_lines": [(seen(place), line) for place, line in search_path.pth_lines()],
         "installed": (f"{folder}/", *(seen(place) + "/" for place in installed)),
-        "prefix": seen(prefix),
-        "executable": seen(executable),
+        "prefix": seen(search_path.real(sys.prefix)),
+        "executable": seen(search_path.real(programs) / name),
         "code_cache": f"{folder}/code",
         "environ": {name: value for name, value in environment.items() if name == "LD_PRELOAD"},
         "imports": launch.imports,
@@ -226,10 +217,6 @@ def configure(
 def code_cache() -> Path:
     """The folder in which workers keep compiled modules, by their sources' content."""
     return cache_folder(f"{sys.implementation.cache_tag}-{sys.hexversion:x}{sys.abiflags}")
-
-
-def _virtual_environment() -> list[Path]:
-    return [search_path.real(sys.prefix)] if sys.prefix != sys.base_prefix else []
 
 
 def interpreter_environment(environment: Mapping[str, str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from instrbench.host.scratch import (
 )
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.forkserver import pool
-from instrbench.measure.forkserver.server import Server
+from instrbench.measure.forkserver.server import Server, valgrind_failed
 from instrbench.measure.python.launch import (
     Launch,
     configure,
@@ -25,6 +26,7 @@ from instrbench.measure.python.launch import (
     interpreter_environment,
     read_report,
 )
+from instrbench.measure.valgrind import MOST_THREADS
 
 
 def borrow_worker(
@@ -39,10 +41,10 @@ def _start(
 ) -> tuple[Server, Callable[[], bool] | None]:
     """A worker, and a test of whether what it imported is still as it was."""
     if launch.run is not None:
-        return _start_with_filled_cache(launch, benchmark, options), None
+        return _start_server(launch, benchmark, options), None
     read, opened = _files_of_imports(launch, benchmark, options)
     watched = _stamps(read)
-    server = _start_with_filled_cache(launch, benchmark, options)
+    server = _start_server(launch, benchmark, options)
     # The start may itself write to a database that it opens.
     watched = _stamps(opened | _libraries(server.pid)) | watched
     return server, lambda: _stamps(watched) == watched
@@ -70,28 +72,25 @@ def _preloading(name: str, folder: Path, environment: Mapping[str, str]) -> dict
     return preloading(library, folder / f"{name}.so", environment)
 
 
-def _start_with_filled_cache(
-    launch: Launch, benchmark: Benchmark[Any], options: RunOptions
+def _start_server(
+    launch: Launch, benchmark: Benchmark[Any], options: RunOptions, was_cold: bool = False
 ) -> Server:
-    """Start a worker; twice if it had to compile a module, which leaves another heap."""
-    server = _start_once(launch, benchmark, options)
-    if not read_report(server.folder).get("cold"):
-        return server
-    server.close()
-    return _start_once(launch, benchmark, options)
-
-
-def _start_once(launch: Launch, benchmark: Benchmark[Any], options: RunOptions) -> Server:
+    """Start a worker; again if it had to compile a module, which leaves another heap."""
     environment, aliases, folder = benchmark.process_environment, launch.aliases, new_folder()
     aliases.create()
     env = interpreter_environment(environment) | _preloading("pause", folder, environment)
     command = [*configure(launch, folder, environment, aliases), "serve"]
-    server = Server(command, env, folder, benchmark, options)
-    if server.start_error:
-        reason = aliases.to_real_paths(read_report(folder).get("error", server.start_error))
-        server.close()
-        raise MeasurementError(reason + full_disk_hint(folder.parent))
-    return server
+    server = Server(command, env, folder, benchmark, options, launch.most_threads)
+    report = read_report(folder)
+    if not server.start_error and (was_cold or not report.get("cold")):
+        return server
+    server.close()
+    if not server.start_error:
+        return _start_server(launch, benchmark, options, was_cold=True)
+    if valgrind_failed(server.start_log) and launch.most_threads < MOST_THREADS:
+        return _start_server(replace(launch, most_threads=MOST_THREADS), benchmark, options)
+    reason = aliases.to_real_paths(report.get("error", server.start_error))
+    raise MeasurementError(reason + full_disk_hint(folder.parent))
 
 
 def _libraries(pid: int) -> set[str]:

@@ -15,7 +15,7 @@
 #include "instrbench_requests.h"
 #include "jobs.h"
 
-enum { MOST_CHILDREN = 4096, PAGE = 4096, REAP_EVERY_MS = 2, DUMP_SIGNAL = 62 };
+enum { MOST_CHILDREN = 4096, PAGE = 4096, REAP_EVERY_MS = 50, DUMP_SIGNAL = 62 };
 
 static char server_folder[1024], events[1100];
 static int requests = -1;
@@ -189,6 +189,9 @@ static void reap(void)
     }
 }
 
+/* A child's end interrupts poll(). The timeout is for one that comes just before it. */
+static void interrupt_poll(int signal) {}
+
 static void await_request(void)
 {
     for (;;) {
@@ -212,6 +215,8 @@ const struct instrbench_job *instrbench_serve(int may_fork)
     instrbench_report("ready", may_fork, 0);
     redirect(STDERR_FILENO, "/dev/null", O_WRONLY);
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=no");
+    struct sigaction action = {.sa_handler = interrupt_poll, .sa_flags = SA_RESTART}, users;
+    sigaction(SIGCHLD, may_fork ? &action : 0, &users);
     is_forking_job = 1;
     for (;;) {
         await_request();
@@ -226,6 +231,7 @@ const struct instrbench_job *instrbench_serve(int may_fork)
         children[running++].id = job.id;
     }
     INSTRBENCH_CHANGE_OPTION("--child-silent-after-fork=yes");
+    sigaction(SIGCHLD, &users, 0);
     close(requests);
     redirect(STDERR_FILENO, instrbench_job_file("stderr"), O_WRONLY);
     is_forking_job = 0;
