@@ -113,7 +113,7 @@ SPY = """
 
 # Each run costs seconds, so it differs from the first in several ways at once.
 WAYS = [
-    (["--import-mode=importlib", "-n1", "--cov"], {"module": True}),
+    (["--import-mode=importlib", "-n1", "--cov=."], {"module": True}),
     (
         ["--import-mode=append", "--assert=plain", "tests/unit", "-preverse"],
         {"PYTHONHASHSEED": "5"},
@@ -179,7 +179,7 @@ def test_counts_are_the_same_however_and_wherever_pytest_is_run(new_project):
     there.write(files)
     first = totals(here, "-p", "reverse", module=True)
     assert len(first) == 7
-    args = "-n1", "--cov", "--import-mode=importlib", "-p", "reverse"
+    args = "-n1", "--cov=.", "--import-mode=importlib", "-p", "reverse"
     assert totals(here, *args, module=True, PYTHONHASHSEED="7", REVERSE="1") == first
     moved = totals(there, "-k", "project")
     assert moved == {name: pytest.approx(first[name], rel=0.002) for name in moved} != {}

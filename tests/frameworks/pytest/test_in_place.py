@@ -7,6 +7,9 @@ import pytest
 from instrbench import Artifact
 
 FILES = {
+    # A new entry in a folder of imports would cost a new worker.
+    "artifacts/.keep": "",
+    "locks/.keep": "",
     "library.py": """
         import os
 
@@ -46,9 +49,9 @@ FILES = {
 
         @pytest.fixture
         def only_one():
-            pathlib.Path("lock").mkdir()
+            pathlib.Path("locks/only").mkdir()
             yield
-            pathlib.Path("lock").rmdir()
+            pathlib.Path("locks/only").rmdir()
     """,
     "test_it.py": """
         import os, sqlite3, library, pytest

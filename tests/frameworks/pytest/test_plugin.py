@@ -96,6 +96,7 @@ SPIN = """
 def shop(new_project):
     """Two runs of CALLABLES: `first` writes baselines, and `second` meets more work and a leak."""
     shop = new_project()
+    (shop.root / "artifacts").mkdir()  # A new entry in a folder of imports would cost a new worker.
     shop.write({"shop.py": SHOP.format(1, "return [bytes(n)]"), "test_it.py": CALLABLES})
     shop.first = shop.pytest("--instrbench-update", "--instrbench-save", "run.json")
     shop.written = shop.baselines()
