@@ -1,4 +1,4 @@
-"""What is added to any benchmark's failure or result, whatever its kind."""
+"""Finishing any benchmark's result: advice on a failure, warnings on the build, and no secrets."""
 
 import os
 import re

@@ -226,10 +226,7 @@ def make_result(
     profile: bytes | None = None,
     **fields: Any,
 ) -> CallgrindStats:
-    """Make a result with these `fields`.
-
-    `generated` holds the text of sources that are no files.
-    """
+    """Make a result with these `fields`. `generated` has the text of sources that are no files."""
     options.record(benchmark, (file for s in costs.functions for file in (s.file, s.object)))
     kept, source_text = trim(in_own_files(costs), generated or {}, options.full_detail)
     named = sum(cost.self[0] for name, cost in costs.functions.items() if name.file != UNKNOWN)
@@ -247,9 +244,8 @@ def make_result(
 
 
 def _small_stack_warning(costs: Costs) -> list[str]:
-    if stack_limit() == STACK_LIMIT:
-        return []
-    if not any(symbol.function.startswith("pthread_create") for symbol in costs.functions):
+    starts = (symbol.function.startswith("pthread_create") for symbol in costs.functions)
+    if stack_limit() == STACK_LIMIT or not any(starts):
         return []
     text = (
         f"What a new thread costs depends on the stack limit, and the hard limit here is under "

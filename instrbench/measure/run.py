@@ -40,7 +40,10 @@ def count_all(benchmarks: Sequence[Benchmark[Any]], options: RunOptions) -> Arti
     skipped: dict[str, str] = {}
 
     def count(benchmark: Benchmark[Any], options: RunOptions) -> Results:
-        counted = _without_clashes(benchmark, _count(benchmark, options, skipped), names)
+        counted = _count(benchmark, options, skipped)
+        for name in sorted((counted.keys() & names) - {benchmark.name}):
+            problem = f"It gives a result named {name!r}, as another benchmark does. Rename one."
+            counted = _failed(benchmark, problem)
         return {name: with_commit(s, *checkouts(benchmark.home)) for name, s in counted.items()}
 
     results = side_by_side(benchmarks, count, options, "counting")
@@ -96,7 +99,7 @@ def collect(
     check_tools([benchmark])
     name, commit = benchmark.name, checked_out(benchmark.home)
     with Secrets().out_of_errors():
-        counted = count_repeats(benchmark, options)[name]
+        counted = _count_repeats(benchmark, options)[name]
         done = [add_passes(benchmark, options, {name: stats}) for stats in counted]
     return tuple(with_commit(without_secrets(benchmark, each)[name], *commit) for each in done)
 
@@ -109,7 +112,7 @@ def check_tools(benchmarks: Sequence[Benchmark[Any]]) -> None:
             benchmark.target.check(benchmark)
 
 
-def count_repeats(
+def _count_repeats(
     benchmark: Benchmark[Any], options: RunOptions
 ) -> dict[str, tuple[CallgrindStats, ...]]:
     """Every repeat of each of a benchmark's results. Raises the reason if it fails."""
@@ -138,7 +141,7 @@ def with_commit(stats: CallgrindStats, commit: str | None, dirty: bool | None) -
 
 def _count(benchmark: Benchmark[Any], options: RunOptions, skipped: dict[str, str]) -> Results:
     try:
-        repeats = count_repeats(benchmark, options)
+        repeats = _count_repeats(benchmark, options)
         return add_passes(benchmark, options, {name: median(r) for name, r in repeats.items()})
     except Skipped as reason:
         skipped[benchmark.name] = str(reason)
@@ -148,15 +151,6 @@ def _count(benchmark: Benchmark[Any], options: RunOptions, skipped: dict[str, st
     except Exception:
         where = traceback.format_exc().rstrip()
         return _failed(benchmark, f"instrbench itself failed. Please report this:\n{where}")
-
-
-def _without_clashes(benchmark: Benchmark[Any], results: Results, names: set[str]) -> Results:
-    """Fail a benchmark whose result would replace another benchmark's of the same name."""
-    for name in results.keys() - {benchmark.name}:
-        if name in names:
-            problem = f"It gives a result named {name!r}, as another benchmark does. Rename one."
-            return _failed(benchmark, problem)
-    return results
 
 
 def _failed(benchmark: Benchmark[Any], error: str) -> Results:

@@ -9,6 +9,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -132,11 +133,10 @@ class _Side:
 
     def most_scale(self) -> int:
         """How many times the counted runs it takes to be long enough for the clock."""
-        if not _may_run_more(self.benchmark, self.results):
-            return 1
-        (stats,) = self.results.values()
+        stats = next(iter(self.results.values()))
         calls = syscalls.by_name(stats.system_calls or ())
-        if calls.keys() & (syscalls.WAITS | syscalls.SYNCS):
+        waits = calls.keys() & (syscalls.WAITS | syscalls.SYNCS)
+        if waits or not _may_run_more(self.benchmark, stats):
             return 1
         work = stats.costs.total + _SYSTEM_CALL * calls.total()
         return max(min(_BATCH // (work or 1), _MOST_RUNS // (stats.number_per_run or 1)), 1)
@@ -156,8 +156,9 @@ class _Group:
 
     def of_first_run(self) -> "_Group":
         """The same benchmark, with its very first call in place of the counted ones."""
+        first = partial(replace, number_per_run=1, plan=Plan(warmup=0))
         sides = [
-            _Side(side.benchmark, {name: first_call(s) for name, s in side.results.items()})
+            _Side(side.benchmark, {name: first(stats) for name, stats in side.results.items()})
             for side in self.sides
         ]
         return _Group(sides, set(self.open), scale=1)
@@ -229,11 +230,6 @@ class _Group:
         return done
 
 
-def first_call(stats: CallgrindStats) -> CallgrindStats:
-    """The result, as if its very first call had been counted and no other."""
-    return replace(stats, number_per_run=1, plan=Plan(warmup=0))
-
-
 def _groups(sides: Sequence[Counted], wanted: Iterable[Names], options: RunOptions) -> list[_Group]:
     by_name = [by_result(side.benchmarks) for side in sides]
     groups: dict[Names, _Group] = {}
@@ -276,9 +272,9 @@ def _time(readings: Sequence[Reading], runs: int, session: str) -> Time:
     return Time(samples, session, per_run(waiting))
 
 
-def _may_run_more(benchmark: Benchmark[Any], results: Results) -> bool:
+def _may_run_more(benchmark: Benchmark[Any], stats: CallgrindStats) -> bool:
     """Whether counting has found its calls alike, and they need no set-up between them."""
-    made, plan = (stats := next(iter(results.values()))).definition, stats.plan
+    made, plan = stats.definition, stats.plan
     if not (made and plan and plan.warmup) or plan.fresh or plan.window > 1:
         return False
     has_own_rounds = made.language == "python" and made.warmup != benchmark.definition.warmup
