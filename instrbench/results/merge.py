@@ -1,15 +1,17 @@
 """Joins the shards of a run, or any artifacts from one environment, into one artifact."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 
 from instrbench.errors import InstrbenchError
 from instrbench.results.artifact import Artifact
-from instrbench.results.environment import FACTORS
+from instrbench.results.environment import FACTORS, Environment
 from instrbench.results.loading import is_profile_file
-from instrbench.results.stats import CallgrindStats
+
+_COMPILER = " compiler"
+_OF_MACHINE = {name: f.label for name, f in FACTORS.items() if f.blocks and f.of_machine}
 
 
 class MergeError(InstrbenchError):
@@ -38,16 +40,13 @@ def merge(artifacts: Sequence[Artifact], *, mixed_compilers: bool = False) -> Ar
     _check_shards(artifacts)
     _check_environments(artifacts, mixed_compilers)
 
-    results: dict[str, CallgrindStats] = {}
-    for artifact in artifacts:
-        for name, stats in artifact.items():
-            if name in results:
-                first = next(other for other in artifacts if name in other)
-                raise MergeError(
-                    f"The benchmark {name!r} is a duplicate: it is in both {_name(first)} and "
-                    f"{_name(artifact)}. Give each file once, and only the files of one run."
-                )
-            results[name] = stats
+    for first, second in combinations(artifacts, 2):
+        if shared := first.keys() & second.keys():
+            raise MergeError(
+                f"The benchmark {min(shared)!r} is a duplicate: it is in both {_name(first)} and "
+                f"{_name(second)}. Give each file once, and only the files of one run."
+            )
+    results = {name: stats for artifact in artifacts for name, stats in artifact.items()}
     return Artifact(results, created=max((a.created for a in artifacts if a.created), default=None))
 
 
@@ -84,25 +83,12 @@ def _check_shards(artifacts: Sequence[Artifact]) -> None:
 
 
 def _check_environments(artifacts: Sequence[Artifact], mixed_compilers: bool) -> None:
-    # Sets, because the benchmarks of one run may use several compilers.
-    used: list[tuple[str, dict[str, set[str]]]] = []
-    compilers = set()
-    for artifact in artifacts:
-        values = defaultdict(set)
-        for stats in artifact.values():
-            for what, value in _tools(stats):
-                values[what].add(value)
-            if stats.environment and stats.environment.compiler and not mixed_compilers:
-                language = stats.definition.language if stats.definition else "c"
-                compilers.add(what := f"{language.capitalize()} compiler")
-                values[what].add(stats.environment.compiler)
-        used.append((_name(artifact), values))
-
+    used = [(_name(artifact), _tools(artifact, mixed_compilers)) for artifact in artifacts]
     for (name, ours), (other_name, theirs) in combinations(used, 2):
         for what in sorted(ours.keys() & theirs.keys()):
             if ours[what].isdisjoint(theirs[what]):
                 remedy = "Count them all at one commit, on machines that are set up alike."
-                if what in compilers:
+                if what.endswith(_COMPILER):
                     remedy += " If the suite uses several compilers, pass --mixed-compilers."
                 raise MergeError(
                     f"The environments differ in their {what}: {name} has {min(ours[what])}, "
@@ -110,17 +96,21 @@ def _check_environments(artifacts: Sequence[Artifact], mixed_compilers: bool) ->
                 )
 
 
-def _tools(stats: CallgrindStats) -> Iterator[tuple[str, str]]:
-    """List what all the benchmarks of a run must share, with this benchmark's value of each."""
-    if (environment := stats.environment) is None:
-        return
-    for field, factor in FACTORS.items():
-        if factor.blocks and factor.of_machine and (value := getattr(environment, field)):
-            yield factor.label, value if isinstance(value, str) else " ".join(value)
-    if environment.commit:
-        yield "commit", environment.commit
-    for package, version in environment.packages.items():
-        yield f"package {package}", version
+def _tools(artifact: Artifact, mixed_compilers: bool) -> dict[str, set[str]]:
+    """Find what all the parts of a run must share, and the values that these benchmarks have."""
+    found = defaultdict(set)
+    for stats in artifact.values():
+        used = stats.environment or Environment()
+        values = {label: getattr(used, name) for name, label in _OF_MACHINE.items()}
+        values["commit"] = used.commit
+        values |= {f"package {name}": version for name, version in used.packages.items()}
+        if not mixed_compilers:
+            language = stats.definition.language if stats.definition else "c"
+            values[language.capitalize() + _COMPILER] = used.compiler
+        for what, value in values.items():
+            if value:
+                found[what].add(value if isinstance(value, str) else " ".join(value))
+    return found
 
 
 def _name(artifact: Artifact) -> str:

@@ -5,16 +5,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
-from typing import Any
 
 from instrbench.errors import UsageError
 from instrbench.gate.growth import CLASSES, classify
 from instrbench.host.words import some
 from instrbench.report import cells, listing
+from instrbench.report.html import Data
 from instrbench.results.stats import CallgrindStats
 
 _Family = tuple[str, str]  # the name without the parameter's value, and the parameter
-_Points = dict[float, tuple[str, float]]  # by size: the benchmark, and its count per run
 
 # The numbers in `test_sort[list-100]`, `BM_find/100/threads:4` and `longest/10`
 _UNNAMED_SIZE = re.compile(
@@ -23,30 +22,53 @@ _UNNAMED_SIZE = re.compile(
 _LEAST_FALL, _LEAST_STEADY_FALL = 0.1, 0.01  # A constant count wobbles, as with hash collisions.
 
 
-def plots(
-    sides: Mapping[str, Mapping[str, CallgrindStats]], event: str | None
-) -> list[dict[str, Any]]:
+def plots(sides: Mapping[str, Mapping[str, CallgrindStats]], event: str | None) -> list[Data]:
     """Make a plot for each benchmark that has two sizes or more, with a line for each side."""
-    families: dict[_Family, dict[str, _Points]] = defaultdict(lambda: defaultdict(dict))
+    families: dict[_Family, dict[str, dict[float, Data]]] = defaultdict(lambda: defaultdict(dict))
     units = {}
     for side, results in sides.items():
         for name, stats in results.items():
-            if (total := listing.total(stats, event)) is not None:
-                for family, size in _sizes(name, stats):
-                    families[family][side][size] = name, total / (stats.number_per_run or 1)
-                    units[family] = cells.unit(listing.event_of(stats, event))
+            if (total := listing.total(stats, event)) is None:
+                continue
+            runs, shown = stats.number_per_run or 1, cells.printable(name)
+            text = f"{shown}: {total:,}" + (f" in {runs:,} runs" if runs > 1 else "")
+            for family, x in _sizes(name, stats):
+                families[family][side][x] = {"x": x, "y": total / runs, "name": shown, "text": text}
+                units[family] = cells.unit(listing.event_of(stats, event))
     return [
         {
-            "title": cells.printable(family[0]),
-            "x": cells.printable(family[1]),
-            "y": f"{cells.printable(units[family])} per run",
-            "lines": [
-                _line(side, family[1], points, sides[side], event) for side, points in lines.items()
-            ],
+            "title": cells.printable(title),
+            "x": cells.printable(x),
+            "y": f"{cells.printable(units[title, x])} per run",
+            "lines": [_line(side, cells.printable(x), points) for side, points in lines.items()],
         }
-        for family, lines in families.items()
+        for (title, x), lines in families.items()
         if any(len(points) > 1 for points in lines.values())
     ]
+
+
+def _line(side: str, parameter: str, points: Mapping[float, Data]) -> Data:
+    """One side's points, with their growth class or the reason why there is none."""
+    line = {"side": side, "points": [points[size] for size in sorted(points)]}
+    counts = {size: points[size]["y"] for size in sorted(points)}
+    # No class is defined at a size of 0, but the other sizes may be enough.
+    usable = {size: count for size, count in counts.items() if size >= 1}
+    try:
+        return line | {"growth": _growth(parameter, usable if len(usable) >= 3 else counts)}
+    except UsageError as error:
+        return line | {"reason": f"No growth class. {error}"}
+
+
+def _growth(parameter: str, counts: Mapping[float, float]) -> str:
+    """Say how counts grow, given them by rising size."""
+    if (found := classify(counts)) != CLASSES[0]:
+        # The `n`s of `n log n` and `worse than n^3`
+        named = re.sub(r"\bn\b", lambda _: parameter, found)
+        return f"grows {named}" if found == CLASSES[-1] else f"grows as {named}"
+    first, *_, last = counts.values()
+    never_rises = all(later <= count for count, later in pairwise(counts.values()))
+    falls = first - last > first * (_LEAST_STEADY_FALL if never_rises else _LEAST_FALL)
+    return f"falls as {parameter} grows" if falls else "does not grow"
 
 
 def without_sizes(results: Mapping[str, CallgrindStats]) -> str:
@@ -82,57 +104,3 @@ def _number(value: object) -> float | None:
     except ValueError:
         return None
     return size if math.isfinite(size) else None
-
-
-def _growth(
-    parameter: str,
-    results: Mapping[float, CallgrindStats],
-    counts: Mapping[float, float],
-    event: str | None,
-) -> dict[str, str]:
-    """Name the growth class for a plot's legend, or say why there is none."""
-    # No class is defined at a size of 0, but the other sizes may be enough.
-    usable = [size for size in results if size >= 1]
-    sizes = sorted(usable if len(usable) >= 3 else results)
-    try:
-        if all(event in (None, stats.costs.main_event) for stats in results.values()):
-            found = classify(
-                {n: results[n].counts() / (results[n].number_per_run or 1) for n in sizes}
-            )
-        else:
-            found = classify({size: counts[size] for size in sizes})
-    except UsageError as error:
-        return {"reason": f"No growth class. {error}"}
-    if found != CLASSES[0]:
-        # The `n`s of `n log n` and `worse than n^3`
-        named = re.sub(r"\bn\b", lambda _: parameter, found)
-        return {"growth": f"grows {named}" if found == CLASSES[-1] else f"grows as {named}"}
-    steps = [counts[larger] / (counts[size] or 1) for size, larger in pairwise(sizes)]
-    fall = 1 - counts[sizes[-1]] / counts[sizes[0]] if counts[sizes[0]] else 0
-    falls = fall > (_LEAST_STEADY_FALL if max(steps) <= 1 else _LEAST_FALL)
-    return {"growth": f"falls as {parameter} grows" if falls else "does not grow"}
-
-
-def _line(
-    side: str,
-    parameter: str,
-    points: _Points,
-    results: Mapping[str, CallgrindStats],
-    event: str | None,
-) -> dict[str, Any]:
-    by_size = {size: results[name] for size, (name, _) in points.items()}
-    counts = {size: count for size, (_, count) in points.items()}
-
-    def caption(name: str) -> str:
-        total, number = listing.total(results[name], event), results[name].number_per_run
-        runs = f" in {number:,} runs" if number and number > 1 else ""
-        return f"{cells.printable(name)}: {cells.count(total)}{runs}"
-
-    return {
-        "side": side,
-        **_growth(cells.printable(parameter), by_size, counts, event),
-        "points": [
-            {"x": size, "y": count, "name": cells.printable(name), "text": caption(name)}
-            for size, (name, count) in sorted(points.items())
-        ],
-    }

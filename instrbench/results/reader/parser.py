@@ -22,18 +22,14 @@ from instrbench.results.reader.tokens import (
     JUMP,
     NOTHING,
     OBJECT,
-    OTHER_FILE,
-    OTHER_FUNCTION,
     PLACE,
-    STEP,
     Damaged,
     Level,
     Token,
-    Tokenizer,
-    is_cost,
     read_counts,
-    read_keyword,
+    read_outside_body,
     split_level,
+    tokenizer,
     unpack,
 )
 from instrbench.results.symbols import UNKNOWN
@@ -158,7 +154,7 @@ class Parser(Generic[Key]):
 
     def __init__(self) -> None:
         self.tallies: dict[Key, Tally] = {}
-        self.tokenizer = lru_cache(maxsize=4)(Tokenizer)
+        self.tokenizer = lru_cache(maxsize=4)(tokenizer)
 
     def parse(self, lines: Lines, group: Callable[[Header], Key | None]) -> int:
         """Read one file, and return the number of its parts, which is 0 if it is blank.
@@ -181,7 +177,7 @@ class Parser(Generic[Key]):
         parts = 0
         header = Header()
         for line in self.lines:
-            kind, key, value = (STEP, "", "") if is_cost(line) else read_keyword(line)
+            kind, key, value = read_outside_body(line)
             if kind == NOTHING:
                 continue
             if kind == HEADER and not header.is_ended_by(key):
@@ -206,7 +202,7 @@ class Parser(Generic[Key]):
             raise Damaged(
                 "no `events:` line has come so far, so the file is cut short or not a profile"
             )
-        if first_line and (is_cost(first_line) or read_keyword(first_line)[0] != HEADER):
+        if first_line and read_outside_body(first_line)[0] != HEADER:
             header.begin_body()
         tally = Tally(header.events)
         if (key := group(header)) is not None:
@@ -224,8 +220,7 @@ class Parser(Generic[Key]):
 
     def _body(self, header: Header, tally: Tally, first_line: bytes) -> tuple[int, Token]:
         """Add up a part's lines. This loop is the reader's whole cost, so its state is local."""
-        tokenizer = self.tokenizer(header.positions, len(header.events))
-        known, read = tokenizer.known.get, tokenizer.read
+        known, read = self.tokenizer(header.positions, len(header.events))
         functions, files, objects, nodes = self.functions, self.files, self.objects, tally.nodes
         from_callgrind, has_levels = header.from_callgrind, header.has_levels
         following: Token = NOTHING, None, None
@@ -247,15 +242,35 @@ class Parser(Generic[Key]):
                 except TypeError:
                     raise Damaged("this cost comes before any `fn=` line") from None
 
+            elif kind >= FILE:
+                names = objects if kind >= OBJECT else files
+                name = names.get(first, UNKNOWN) if second is None else second
+                if second is not None and first is not None:
+                    names[first] = name
+                if kind == CALLEE_FILE:
+                    callee_file = name
+                elif kind <= INLINED_FILE:
+                    if total != total_at_file:
+                        file_before, total_at_file = file, total
+                    file = name
+                    if kind == FILE:
+                        self.own_file = name
+                    if node:
+                        costs = node.lines[file]
+                elif kind == CALLEE_OBJECT:
+                    callee_object = name
+                elif kind == OBJECT:
+                    self.object = name
+
             elif kind == CALLS:
                 if node is None or callee is None:
                     raise Damaged("this call lacks the `fn=` or the `cfn=` line before it")
-                line = next(lines, b"")
-                kind, move, cost = known(line) or read(line)
-                while kind > PLACE:
-                    if kind != NOTHING or (skipped := next(lines, None)) is None:
-                        raise Damaged("a call lacks its cost line, as if the file were cut short")
-                    kind, move, cost = read(skipped)
+                for line in lines:
+                    kind, move, cost = known(line) or read(line)
+                    if kind != NOTHING:
+                        break
+                if kind > PLACE:
+                    raise Damaged("a call lacks its cost line, as if the file were cut short")
                 # Against the specification, only self costs move Callgrind's line and file.
                 if not from_callgrind:
                     at = move if kind else at + move
@@ -271,7 +286,7 @@ class Parser(Generic[Key]):
                     node.callees[target] = [first, cost]
                 callee_file = callee_object = None
 
-            elif FUNCTION <= kind <= OTHER_FUNCTION:
+            elif kind >= FUNCTION:
                 if second is None:
                     level = functions.get(first) or (f"({first})", False)
                 else:
@@ -288,30 +303,6 @@ class Parser(Generic[Key]):
                     key = file, level, self.object
                     node = nodes.get(key) or tally.add_node(key)
                     costs = node.lines[file]
-
-            elif FILE <= kind <= OTHER_FILE:
-                name = files.get(first, UNKNOWN) if second is None else second
-                if second is not None and first is not None:
-                    files[first] = name
-                if kind == CALLEE_FILE:
-                    callee_file = name
-                elif kind <= INLINED_FILE:
-                    if total != total_at_file:
-                        file_before, total_at_file = file, total
-                    file = name
-                    if kind == FILE:
-                        self.own_file = name
-                    if node:
-                        costs = node.lines[file]
-
-            elif kind >= OBJECT:
-                name = objects.get(first, UNKNOWN) if second is None else second
-                if second is not None and first is not None:
-                    objects[first] = name
-                if kind == CALLEE_OBJECT:
-                    callee_object = name
-                else:
-                    self.object = name
 
             elif kind == JUMP and from_callgrind:
                 line = next(lines, b"")

@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 from instrbench.results.costs import Vector
 
@@ -20,6 +20,7 @@ FILE, INLINED_FILE, CALLEE_FILE, OTHER_FILE = 9, 10, 11, 12
 OBJECT, CALLEE_OBJECT = 13, 14
 
 Token = tuple[int, Any, Any]
+T = TypeVar("T")
 
 _KEYS = {
     b"fn": FUNCTION,
@@ -41,9 +42,7 @@ _NUMBER = re.compile(rb"-?(?:\d{1,20}|0[xX][0-9a-fA-F]{1,16})")  # -12 or 0x4a0
 _ID = re.compile(rb"\s*\((\d{1,20})\)\s*")  # (12)
 _HEADER = re.compile(rb"([A-Za-z][\w-]*):(.*)", re.DOTALL)  # events: Ir Dr
 _FORMAT_MARK = b"# callgrind format"
-_WITH_TARGETS = re.compile(rb"(?:calls|jump|jcnd)=\S+")  # calls=3
-_REMEMBERED = 1 << 13
-_REMEMBERED_LENGTH = 200
+_REMEMBERED, _LONGEST = 1 << 14, 200
 # Counts have 64 bits. The rest of a lane holds their sum and its sign.
 _LANE = 104
 _MASK = (1 << _LANE) - 1
@@ -61,84 +60,70 @@ class Damaged(Exception):
     """What is wrong with the current line. The parser adds the file and the line's number."""
 
 
-class Tokenizer:
-    """Reads the lines of parts with one layout of columns.
+def tokenizer(
+    positions: tuple[str, ...], width: int
+) -> tuple[Callable[[bytes], Token | None], Callable[[bytes], Token]]:
+    """Make two functions for parts with these columns: to look up a known line, and to read one.
 
-    Profiles repeat themselves (`+1 3`, `cfn=(12)`), so most lines are found in `known`. It stops
-    growing when it is full: a line that is common has come by then.
+    Profiles repeat their lines (`+1 3`, `cfn=(12)`), and the columns of most others. The tables of
+    these stop growing when they are full: what is common has come by then.
     """
+    known: dict[bytes, Token] = {}
+    calls: dict[bytes, Token] = {}
+    moves: dict[bytes, tuple[int, int]] = {}
+    counts: dict[bytes, int] = {}
+    room, columns = _REMEMBERED, len(positions)
+    line_column = positions.index("line") if "line" in positions else None
+    common_length = min(4 * columns + 2 * width, _LONGEST)  # Longer lines seldom come again.
 
-    def __init__(self, positions: tuple[str, ...], width: int) -> None:
-        self.known: dict[bytes, Token] = {}
-        self._calls: dict[bytes, Token] = {}
-        self._room = _REMEMBERED  # for cost lines
-        self._columns = len(positions)
-        self._line_column = positions.index("line") if "line" in positions else None
-        self._width = width
-        # Longer lines hold large numbers, and seldom come again.
-        self._common_length = min(4 * len(positions) + 2 * width, _REMEMBERED_LENGTH)
-        self._moves: dict[bytes, tuple[int, int]] = {}
-        self._counts: dict[bytes, int] = {}
+    def read_cost(text: bytes) -> int:
+        if len(counts) >= _REMEMBERED:
+            counts.clear()  # Unlike the others, counts change from one function to the next.
+        return _remember(counts, text, pack(read_counts(text, width)))
 
-    def read(self, line: bytes) -> Token:
+    def read(line: bytes) -> Token:
+        nonlocal room
         if not line or line[0] not in _COST_STARTS:
-            # A call's target is not needed, and would make every such line a new one.
-            first = line.partition(b" ")[0]
-            return self._calls.get(first) or self._read_keyword(line, first)
-        columns = self._columns
+            if line[:6] == b"calls=":  # The target is not needed, and would make each line new.
+                line = line.partition(b" ")[0]
+                return calls.get(line) or _remember(calls, line, _read_keyword(line))
+            token = _read_keyword(line)
+            return token if token[2] or token[0] == JUMP else _remember(known, line, token, 4)
         fields = line.split(None, columns)
         if len(fields) > columns:
-            text = fields[columns]
-            if text.isdigit() and len(text) < 20:
-                cost = int(text)
-            else:
-                cost = self._counts.get(text) or self._read_counts(text)
+            cost = counts.get(fields[columns]) or read_cost(fields[columns])
         elif len(fields) == columns:
             cost = 0
         else:
             raise Damaged(f"{quoted(line)} has fewer than the {columns} positions declared")
-        where = b"0" if self._line_column is None else fields[self._line_column]
-        kind, move = self._moves.get(where) or self._read_move(where)
-        if self._room and len(line) <= self._common_length:
-            self._room -= 1
-            self.known[line] = kind, move, cost
+        where = b"0" if line_column is None else fields[line_column]
+        kind, move = moves.get(where) or _remember(moves, where, _read_move(where))
+        if room and len(line) <= common_length:
+            room -= 1
+            known[line] = kind, move, cost
         return kind, move, cost
 
-    def _read_keyword(self, line: bytes, first: bytes) -> Token:
-        token = read_keyword(line)
-        if token[2] is None and len(line) < _REMEMBERED_LENGTH:
-            if _WITH_TARGETS.fullmatch(first):
-                if len(self._calls) < _REMEMBERED:
-                    self._calls[first] = token
-            elif len(self.known) < 4 * _REMEMBERED:
-                self.known[line] = token
-        return token
-
-    def _read_counts(self, text: bytes) -> int:
-        packed = pack(read_counts(text, self._width))
-        if len(text) < _REMEMBERED_LENGTH:
-            if len(self._counts) > _REMEMBERED:
-                self._counts.clear()
-            self._counts[text] = packed
-        return packed
-
-    def _read_move(self, text: bytes) -> tuple[int, int]:
-        if text.isdigit() and len(text) < 20:
-            move = PLACE, int(text)
-        elif text == b"*":
-            move = STEP, 0
-        else:
-            move = STEP if text[0] in b"+-" else PLACE, _number(text.removeprefix(b"+"))
-        if len(self._moves) < _REMEMBERED:
-            self._moves[text] = move
-        return move
+    return known.get, read
 
 
-def is_cost(line: bytes) -> bool:
-    return bool(line) and line[0] in _COST_STARTS
+def _remember(table: dict[bytes, T], text: bytes, value: T, size: int = 1) -> T:
+    if len(text) < _LONGEST and len(table) < size * _REMEMBERED:
+        table[text] = value
+    return value
 
 
-def read_keyword(line: bytes) -> Token:
+def _read_move(text: bytes) -> tuple[int, int]:
+    if text == b"*":
+        return STEP, 0
+    return STEP if text[0] in b"+-" else PLACE, _number(text.removeprefix(b"+"))
+
+
+def read_outside_body(line: bytes) -> Token:
+    """Read a line while the columns are not yet known. A cost line gives only its kind."""
+    return (STEP, None, None) if line and line[0] in _COST_STARTS else _read_keyword(line)
+
+
+def _read_keyword(line: bytes) -> Token:
     """Read any line that is not a cost line."""
     key, equals, value = line.partition(b"=")
     kind = _KEYS.get(key) if equals else None
@@ -167,12 +152,12 @@ def read_counts(text: bytes, width: int) -> list[int]:
     fields = text.split(None, width)
     if len(fields) > width:
         raise Damaged(f"{quoted(text)} has more counts than the {width} that `events:` names")
-    return [
-        int(field) if field.isdigit() and len(field) < 20 else _number(field) for field in fields
-    ]
+    return list(map(_number, fields))
 
 
 def _number(text: bytes) -> int:
+    if text.isdigit() and len(text) < 20:
+        return int(text)
     if text == b".":
         return 0
     if not _NUMBER.fullmatch(text):
