@@ -223,8 +223,9 @@ class BenchmarkDiff(Change):
         """Sentences on a delta that lies in the allocator, in hash lookups or in `rep`."""
         if not self.functions or self._sides is None:
             return ()
-        found = causes.hints(self.functions, bool(self.allocator_calls))
-        return found + causes.rep_hint(*self._sides) if self.event == INSTRUCTIONS else found
+        base, head = (side.repeated or 0 for side in self._sides)
+        turns = head - base if self.event == INSTRUCTIONS else 0
+        return causes.hints(self.functions, bool(self.allocator_calls), turns)
 
     def __repr__(self) -> str:
         shown = ("name", "verdict", "event", "base", "head", "limit")

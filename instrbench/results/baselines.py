@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from instrbench.errors import ReadError, WriteError
@@ -99,7 +99,7 @@ def environment_name(environment: Environment) -> str:
 
     Comparable environments get the same name.
     """
-    words = asdict(environment) | {
+    words = vars(environment) | {
         "architecture": environment.architecture or "-",
         "python_build": (build := environment.python_build) and "build" + _digest(build)[:6],
         "valgrind": f"valgrind{environment.valgrind}",

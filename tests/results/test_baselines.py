@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,16 @@ from instrbench.results.environment import Environment
 ODD = ["a", "A", "a/b", "a_b", "a-b", "../..", "a b", "é", "\udcff", "x" * 500, "x" * 501, "", "::"]
 
 
+@cache
+def path_of(name):
+    return Baselines(Path("root")).path(name, ENVIRONMENT)
+
+
 @given(st.sets(st.text(max_size=6)))
 def test_every_id_has_a_safe_file_of_its_own(ids):
     names = [f"tests/test_a.py::test_it[{each}]" for each in {*ids, *ODD}]
     names += ["tests/test_a.py::test_it", "tests/test_a.py::test_It"]
-    paths = [Baselines(Path("root")).path(name, ENVIRONMENT) for name in names]
+    paths = list(map(path_of, names))
     assert len({path.name.lower() for path in paths}) == len(names)
     assert all(re.fullmatch(r"[a-z0-9_-]{1,80}\.json", path.name) for path in paths)
     assert {path.parent.parts[-2:] for path in paths} == {("tests", "test_a")}

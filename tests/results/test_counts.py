@@ -80,6 +80,17 @@ def test_a_function_and_its_split_part_are_not_counted_twice():
     assert merged.functions == {whole: FunctionCost((100,), (100,), 5)}
 
 
+def test_a_split_function_keeps_its_recursive_calls():
+    whole, part = Symbol("k.c", "f"), Symbol("k.c", "f.part.0")
+    costs = Costs(
+        functions={whole: FunctionCost((10,), (100,), 5), part: FunctionCost((90,), (90,), 2)},
+        calls={(whole, part): CallCost(2, 90), (whole, whole): CallCost(4, 60)},
+    )
+    assert make_stats(0, costs=costs).as_standardized().costs.calls == {
+        (whole, whole): CallCost(4, 60)
+    }
+
+
 def test_a_failed_result_has_no_count():
     with pytest.raises(InstrbenchError, match="it crashed"):
         make_stats(0, error="it crashed").counts()

@@ -88,6 +88,11 @@ def test_recursion_without_suffixes(read):
     assert (rows["main"], rows["a"]) == ((1000, 1040, 0), (20, 40, 2))
 
 
+def test_spaces_and_comments_may_stand_inside_a_call(read):
+    rows = by_name(read("events: T\nfn=f\n1 1\ncfn=g\ncalls= 3 1\n\n# why\n1 40\nfn=g\n1 40\n"))
+    assert rows == {"f": (1, 41, 0), "g": (40, 40, 3)}
+
+
 def test_open_calls_are_not_self_cost():
     rows = by_name(read_profile(PROFILES / "c_combined_dumps_327.out"))
     assert (rows["alpha"][0], rows["beta"][0]) == (2226, 4088)

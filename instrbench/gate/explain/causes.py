@@ -70,27 +70,22 @@ def _requests(costs: Costs) -> Counter[str]:
     return calls
 
 
-def hints(rows: Sequence[FunctionDelta], calls_changed: bool) -> tuple[str, ...]:
-    """Say so if a quarter of the delta or more lies in the allocator, or in hash lookups."""
+def hints(rows: Sequence[FunctionDelta], calls_changed: bool, turns: int) -> tuple[str, ...]:
+    """Name each known cause that holds a quarter of the delta or more.
+
+    `turns` is the change in the turns of `rep movs`, `rep stos` and their like.
+    """
     delta = sum(row.delta for row in rows)
-    found = []
-    if amount := _share(sum(row.delta for row in rows if _in_allocator(row.function)), delta):
-        why = "" if calls_changed else ", whose cost also moves with the heap's layout"
-        found.append(f"{amount} of the delta lies in the allocator{why}.")
-    if amount := _share(sum(row.delta for row in rows if _is_lookup(row.function)), delta):
-        found.append(
-            f"{amount} of the delta lies in hash lookups, whose collisions an unrelated edit "
-            "can move."
-        )
-    return tuple(found)
-
-
-def rep_hint(base: CallgrindStats, head: CallgrindStats) -> tuple[str, ...]:
-    """A sentence if `rep movs`, `rep stos` and their like hold a quarter of the delta."""
-    turns, delta = (head.repeated or 0) - (base.repeated or 0), head.costs.total - base.costs.total
-    why = "which count once per byte or word, and cost far less than that"
-    amount = _share(turns, delta)
-    return (f"{amount} of the delta lies in `rep` instructions, {why}.",) if amount else ()
+    allocating = sum(row.delta for row in rows if _in_allocator(row.function))
+    looking_up = sum(row.delta for row in rows if _is_lookup(row.function))
+    layout = "" if calls_changed else ", whose cost also moves with the heap's layout"
+    parts = {
+        f"the allocator{layout}": allocating,
+        "hash lookups, whose collisions an unrelated edit can move": looking_up,
+        "`rep` instructions, which count once per byte or word, and cost far less than that": turns,
+    }
+    shares = {place: _share(part, delta) for place, part in parts.items()}
+    return tuple(f"{part} of the delta lies in {place}." for place, part in shares.items() if part)
 
 
 def _share(part: int, delta: int) -> str | None:

@@ -115,16 +115,16 @@ def _tables(sides: Mapping[str, CallgrindStats], limits: Mapping[str, Change]) -
 
 
 def _numbers(title: str, table: Table) -> Iterator[Data]:
-    """Turn a table with rows into one whose first column joins its texts, before the numbers."""
+    """Make a table's data, unless it is empty. One column joins its texts, before the numbers."""
 
-    def arranged(row: Sequence[str]) -> list[str]:
+    def arranged(row: Sequence[str], between: str = "  ") -> list[str]:
         columns = list(zip(table.kinds, row, strict=True))
         texts = (names.function(c, 80) if kind == "f" else c for kind, c in columns if kind != "r")
         numbers = (cell for kind, cell in columns if kind == "r")
-        return [cells.printable("  ".join(texts).strip()), *numbers]
+        return [cells.printable(between.join(filter(None, texts))), *numbers]
 
     if rows := list(map(arranged, table.rows)):
-        headers = arranged(table.headers)
+        headers = arranged(table.headers, " and ")
         yield {"title": title, "headers": headers, "rows": rows, "numbers": True, "open": True}
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter, UserDict, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any
 
 from instrbench.results.costs import CallCost, Costs, FunctionCost, Line, Vector
 from instrbench.results.graphs import cycles
@@ -16,7 +16,6 @@ Key = tuple[str, Level, str]  # file, function, object
 ByFile = dict[str, dict[int, int]]  # packed costs by file and line number
 
 _HEADER_FILES = (".h", ".hh", ".hpp", ".hxx", ".tcc", ".inc")
-Stored = TypeVar("Stored")
 
 
 class Node:
@@ -57,9 +56,8 @@ class Tally:
             if (used := {file: costs for file, costs in by_file.items() if costs})
         }
         functions = self._functions(lines)
-        costs = Costs(
-            self.events, functions, self._calls(functions), LineTable(lines, self._vector)
-        )
+        table = LineTable(lines, self._vector)
+        costs = Costs(self.events, functions, self._calls(functions), table)
         return _join_inlined_code(costs) if self.splits_inlined_code else costs
 
     def _functions(self, with_lines: Iterable[Symbol]) -> dict[Symbol, FunctionCost]:
@@ -86,12 +84,8 @@ class Tally:
             cost = inclusive.get(symbol, own[symbol])
             if cost == own[symbol]:
                 return selves[symbol]
-            return tuple(
-                count if total is None else max(least, min(count, total))
-                for count, least, total in zip(
-                    self._vector(cost), selves[symbol], totals, strict=True
-                )
-            )
+            bounds = zip(selves[symbol], self._vector(cost), totals, strict=True)
+            return tuple(n if high is None else max(low, min(n, high)) for low, n, high in bounds)
 
         return {s: FunctionCost(selves[s], bounded(s), calls.get(s, 0)) for s in own}
 
@@ -125,12 +119,8 @@ class Tally:
                 pair = node.symbol, callee.symbol
                 if before := calls.get(pair):
                     count, cost = count + before.calls, cost + before.inclusive
-                calls[pair] = CallCost(
-                    count,
-                    min(
-                        cost, functions[pair[0]].inclusive[main], functions[pair[1]].inclusive[main]
-                    ),
-                )
+                most = min(functions[pair[0]].inclusive[main], functions[pair[1]].inclusive[main])
+                calls[pair] = CallCost(count, min(cost, most))
         return calls
 
 
@@ -153,35 +143,18 @@ def _join_inlined_code(costs: Costs) -> Costs:
     return costs.renamed(lambda symbol: homes.get(symbol.function, symbol))
 
 
-class LineTable(Mapping[Symbol, Mapping[Line, Vector]], Generic[Stored]):
+class LineTable(UserDict[Symbol, Any]):
     """`Costs.lines` over {function: {file: {line number: cost}}}.
 
     Lines far outnumber functions and few reports read them, so their tuples are made on demand.
     """
 
-    def __init__(
-        self,
-        stored: Mapping[Symbol, Mapping[str, Mapping[int, Stored]]],
-        vector: Callable[[Stored], Vector],
-    ) -> None:
-        self._stored = stored
-        self._vector = vector
+    def __init__(self, stored: Mapping[Symbol, object], vector: Callable[[Any], Vector]) -> None:
+        self.data, self._vector = dict(stored), vector
 
     def __getitem__(self, function: Symbol) -> dict[Line, Vector]:
         return {
             Line(file, number): self._vector(cost)
-            for file, costs in self._stored[function].items()
+            for file, costs in self.data[function].items()
             for number, cost in costs.items()
         }
-
-    def __contains__(self, function: object) -> bool:
-        return function in self._stored
-
-    def __iter__(self) -> Iterator[Symbol]:
-        return iter(self._stored)
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))

@@ -42,7 +42,8 @@ _NUMBER = re.compile(rb"-?(?:\d{1,20}|0[xX][0-9a-fA-F]{1,16})")  # -12 or 0x4a0
 _ID = re.compile(rb"\s*\((\d{1,20})\)\s*")  # (12)
 _HEADER = re.compile(rb"([A-Za-z][\w-]*):(.*)", re.DOTALL)  # events: Ir Dr
 _FORMAT_MARK = b"# callgrind format"
-_REMEMBERED, _LONGEST = 1 << 14, 200
+_WITH_TARGET = re.compile(rb"(?:calls|jump|jcnd)=\S")  # calls=3 +12
+_REMEMBERED, _LONGEST = 1 << 13, 200  # how many texts a table keeps, and of how many bytes
 # Counts have 64 bits. The rest of a lane holds their sum and its sign.
 _LANE = 104
 _MASK = (1 << _LANE) - 1
@@ -84,11 +85,11 @@ def tokenizer(
     def read(line: bytes) -> Token:
         nonlocal room
         if not line or line[0] not in _COST_STARTS:
-            if line[:6] == b"calls=":  # The target is not needed, and would make each line new.
+            if _WITH_TARGET.match(line):  # The target is not needed, and would make each line new.
                 line = line.partition(b" ")[0]
                 return calls.get(line) or _remember(calls, line, _read_keyword(line))
             token = _read_keyword(line)
-            return token if token[2] or token[0] == JUMP else _remember(known, line, token, 4)
+            return token if token[2] else _remember(known, line, token, 4 * _REMEMBERED)
         fields = line.split(None, columns)
         if len(fields) > columns:
             cost = counts.get(fields[columns]) or read_cost(fields[columns])
@@ -106,8 +107,8 @@ def tokenizer(
     return known.get, read
 
 
-def _remember(table: dict[bytes, T], text: bytes, value: T, size: int = 1) -> T:
-    if len(text) < _LONGEST and len(table) < size * _REMEMBERED:
+def _remember(table: dict[bytes, T], text: bytes, value: T, most: int = _REMEMBERED) -> T:
+    if len(text) < _LONGEST and len(table) < most:
         table[text] = value
     return value
 
