@@ -3,11 +3,12 @@
 import mmap
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from instrbench.host.files import cached_per_version
 from instrbench.host.processes import run_tool
 
 _LARGEST_SEARCHED = 64 << 20  # bytes
@@ -53,7 +54,8 @@ class Place(NamedTuple):
     function: str
 
 
-def functions(path: str) -> set[Defined]:
+@cached_per_version
+def functions(path: str) -> Set[Defined]:
     """The functions that a file has symbols for."""
     return {
         Defined(found[4], path, int(found[1], 16), found[3] == "i", int(found[2] or "0", 16))

@@ -8,16 +8,18 @@ import os
 import stat
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from instrbench.errors import ReadError, UsageError, WriteError
 
 StrPath = str | os.PathLike[str]
+T = TypeVar("T")
 
 MAX_SIZE = 1 << 30
 MAX_UNPACKED = 1 << 30
@@ -156,7 +158,22 @@ def read_whole(path: StrPath, chunks: Iterator[bytes] | None = None) -> bytearra
     return data
 
 
-def read_source(file: str) -> list[str]:
+def cached_per_version(read: Callable[[str], T]) -> Callable[[str], T]:
+    """Make a function that reads a file remember its answer, until that file changes."""
+    cached = lru_cache(maxsize=256)(lambda path, _version: read(path))
+
+    def read_once(path: str) -> T:
+        try:
+            found = os.stat(path)
+        except OSError:
+            return read(path)
+        return cached(path, (found.st_ino, found.st_ctime_ns, found.st_size))
+
+    return read_once
+
+
+@cached_per_version
+def read_source(file: str) -> Sequence[str]:
     """Read the lines of a source file that a profile names; empty if it is not on this machine."""
     with suppress(OSError):
         if os.path.isfile(file) and 0 < os.path.getsize(file) < _LARGEST_SOURCE:

@@ -91,7 +91,7 @@ def count_library_call(
     settings = Settings(pass_environ=graph.settings.pass_environ)
     benchmark = torch_benchmark(call.stem, timer, settings)
     options = replace(options, count_empty_loop=False, full_detail=True)
-    return [replays.toolchain.with_torch(benchmark.target.count(benchmark, options)[call.stem])]
+    return [*map(replays.toolchain.with_torch, benchmark.target.count(benchmark, options).values())]
 
 
 def count_kernel(

@@ -9,10 +9,10 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from instrbench.host import binaries
+from instrbench.host.files import cached_per_version
 from instrbench.measure.probes import sees_returns
 from instrbench.results.symbols import UNKNOWN, Symbol
 
@@ -113,14 +113,12 @@ class _Owners:
 
 
 def _spans(function: Symbol) -> list[range]:
-    if not os.path.isfile(function.object):
-        return []
-    spans = _spans_by_name(function.object, os.stat(function.object).st_ctime_ns)
-    return spans.get(function.function.partition("@")[0], [])
+    # Callgrind gives a symbol with its version, as in malloc@@GLIBC_2.17.
+    return _spans_by_name(function.object).get(function.function.partition("@")[0], [])
 
 
-@lru_cache(maxsize=256)
-def _spans_by_name(path: str, _version: int) -> dict[str, list[range]]:
+@cached_per_version
+def _spans_by_name(path: str) -> dict[str, list[range]]:
     spans = defaultdict(list)
     for each in binaries.functions(path):
         if each.size:

@@ -3,8 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 
@@ -84,7 +83,7 @@ def in_own_files(costs: Costs) -> Costs:
         own = (
             f for f in (name.file, *sorted(files)) if f[:1] == "/" and not _FOREIGN_FILE.match(f)
         )
-        found = next((file for file in own if written.search("\n".join(_source(file)))), None)
+        found = next((file for file in own if written.search("\n".join(read_source(file)))), None)
         return None if found == name.file else found
 
     moved = {name: name._replace(file=file) for name in costs.functions if (file := own_file(name))}
@@ -101,10 +100,10 @@ def trim(
     """
 
     @cache
-    def text_of(file: str) -> list[str]:
+    def text_of(file: str) -> Sequence[str]:
         if file in generated:
             return generated[file].split("\n")
-        return _source(file) if os.path.isabs(file) else []
+        return read_source(file) if os.path.isabs(file) else []
 
     def has_source(file: str, lines: Iterable[Line]) -> bool:
         # Rust inlines the user's closures into functions of its standard library.
@@ -153,19 +152,6 @@ def _context(lines: Iterable[Line], home: str) -> Iterator[Line]:
         margin = range(0) if file == home else range(-_MARGIN, _MARGIN + 1)
         around = (number + step for number in numbers for step in margin)
         yield from (Line(file, number) for number in {*_span(numbers), *around})
-
-
-def _source(file: str) -> list[str]:
-    with suppress(OSError):
-        found = os.stat(file)
-        return _read_once(file, (found.st_ino, found.st_ctime_ns, found.st_size))
-    return []
-
-
-@lru_cache(maxsize=64)
-def _read_once(file: str, _version: object) -> list[str]:
-    """Read a source once for each version: the benchmarks of a program share most of theirs."""
-    return read_source(file)
 
 
 def _span(numbers: Iterable[int]) -> Iterable[int]:

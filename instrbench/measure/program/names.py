@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import zip_longest
 
@@ -59,8 +60,8 @@ def exactly(symbol: str) -> str:
 
 
 def matches(patterns: Iterable[str], symbol: str) -> bool:
-    escaped = (re.escape(each).replace(r"\*", ".*").replace(r"\?", ".") for each in patterns)
-    return bool(re.fullmatch("|".join(escaped), _ascii(symbol)))
+    # Only `*` and `?` are wildcards to Callgrind, so a bracket must stand for itself.
+    return any(fnmatchcase(_ascii(symbol), each.replace("[", "[[]")) for each in patterns)
 
 
 def stem(pattern: str) -> str:

@@ -7,6 +7,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 
 from instrbench.measure.addresses import with_true_functions
 from instrbench.measure.program.log import MARK, Log
@@ -65,7 +66,8 @@ class RegionTotals:
         self._copies: list[_Process] = []
         self._forks: dict[int, list[tuple[int, _Place]]] = defaultdict(list)
         self._parser = Parser[_Place]()
-        self._tallies = self._parser.tallies
+        self._tallies = tallies = self._parser.tallies
+        self._costs_at = cache(lambda place: tallies[place].costs())  # once the run has ended
         self._dumps: list[tuple[_Place, Dump]] = []
         self._entries: Counter[str] = Counter()
         self._threads: dict[int, set[str]] = defaultdict(set)
@@ -87,16 +89,15 @@ class RegionTotals:
                 self._dumps.append((place, dump))
 
     def whole(self) -> RegionCost:
-        return self._cost(list(self._tallies), {})
+        return self._cost(list(self._tallies))
 
     def regions(self) -> dict[str, RegionCost]:
         """Each region's cost, in the order of first entry. Check `problem` afterwards."""
         for process in self._live.values():
             self._check_ended(process)
         inside = {place: self._open_at(place) for place in self._tallies}
-        known: dict[_Place, Costs] = {}
         return {
-            name: self._cost([place for place in inside if name in inside[place]], known, name)
+            name: self._cost([place for place in inside if name in inside[place]], name)
             for name in self._entries
         }
 
@@ -105,13 +106,10 @@ class RegionTotals:
         born = Counter(process.born or 0 for process in self._copies)
         return sum(max(count - len(self._forks[clock]), 0) for clock, count in born.items())
 
-    def _cost(self, places: list[_Place], known: dict[_Place, Costs], name: str = "") -> RegionCost:
-        for place in places:
-            if place not in known:
-                known[place] = self._tallies[place].costs()
+    def _cost(self, places: list[_Place], name: str = "") -> RegionCost:
         wanted = set(places)
         return RegionCost(
-            Costs.sum(known[place] for place in places),
+            Costs.sum(map(self._costs_at, places)),
             join_dumps(self._preamble, [dump for place, dump in self._dumps if place in wanted]),
             self._entries[name],
             max((len(self._threads[pid]) for pid in self._entered_by[name]), default=0),
