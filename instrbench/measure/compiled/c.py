@@ -18,15 +18,8 @@ from instrbench.errors import MeasurementError
 from instrbench.host.build import HARNESS, compile_object, link
 from instrbench.host.compilers import Compiler, find_compiler, folders, with_torch
 from instrbench.host.processes import available_cores, compiler_slots, run_tool
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
-from instrbench.measure.calls import Job, count_calls
-from instrbench.measure.compiled.code import (
-    LANGUAGES,
-    CompiledCode,
-    flag_facts,
-    language_of,
-    with_compile_commands,
-)
+from instrbench.measure.benchmark import RunOptions
+from instrbench.measure.compiled.code import LANGUAGES, language_of, with_compile_commands
 from instrbench.measure.compiled.harness import (
     DEFAULT_FLAGS,
     PREBUILT,
@@ -35,18 +28,8 @@ from instrbench.measure.compiled.harness import (
     run_library,
     run_program,
 )
+from instrbench.measure.compiled.target import Built, Statement, statement_target
 from instrbench.measure.detail import STATEMENT
-from instrbench.measure.forkserver.native import (
-    job_stopwatch,
-    make_all_calls,
-    tracked_processes,
-    with_tracker,
-)
-from instrbench.measure.forkserver.results import job_result
-from instrbench.measure.forkserver.server import RunJob
-from instrbench.measure.memory.tracker import Tracked
-from instrbench.measure.valgrind import machine_environment
-from instrbench.results.costs import Costs
 from instrbench.results.symbols import Symbol
 
 _AS_LIBRARY = ("-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,-z,text")
@@ -69,53 +52,23 @@ _NOT_VARIABLES = {
 }
 _TAGS = re.compile(r"\b(?:struct|union|enum)\s+\w+")
 
+_Made = TypeVar("_Made")
 
-_Built = TypeVar("_Built")
 
-
-def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
+def _build(benchmark: Statement, options: RunOptions) -> Built:
     benchmark = with_compile_commands(benchmark)
-    run, compiler = _build(benchmark, options), _compiler(benchmark)
-    language, roots = benchmark.definition.language, benchmark.code.roots(benchmark.home)
-    environment = replace(machine_environment(), compiler=compiler.name)
-    tidy = partial(_with_plain_names, "clang" in compiler.name and language == "c")
-
-    def count_once(each: Benchmark[CompiledCode]) -> Job:
-        with run(each) as outcome:
-            return job_result(each, options, outcome, environment, roots, tidy=tidy)
-
-    result = count_calls(benchmark, options, count_once)
-    return {benchmark.name: replace(result, facts={**result.facts, **flag_facts(benchmark.code)})}
-
-
-def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
-    return job_stopwatch(benchmark, _build(with_compile_commands(benchmark), options))
-
-
-def track(
-    benchmark: Benchmark[CompiledCode], options: RunOptions, counted: Results
-) -> dict[str, Tracked]:
-    run = _build(with_compile_commands(benchmark), options)
-    with run(with_tracker(benchmark, counted[benchmark.name])) as outcome:
-        return {benchmark.name: Tracked(tracked_processes(outcome))}
-
-
-def _build(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
-    """Compile and link the statement, and return a function that runs it as a job."""
     compiler, language, task = _compiler(benchmark), benchmark.definition.language, benchmark.task
     compiler = replace(compiler, on_read=partial(options.record, benchmark))
-    prelude = None
+    code, prelude = benchmark.code, None
     if language == "c++":
-        flags, prelude = with_torch(
-            f"{task.global_setup} {task.setup} {task.stmt}", benchmark.code.flags
-        )
-        benchmark = replace(benchmark, code=replace(benchmark.code, flags=flags))
+        flags, prelude = with_torch(f"{task.global_setup} {task.setup} {task.stmt}", code.flags)
+        benchmark = replace(benchmark, code=replace(code, flags=flags))
     sources = benchmark.code.find_sources(benchmark.home)
     roots = benchmark.code.roots(benchmark.home)
     is_cpp = language == "c++" or "c++" in map(language_of, sources)
     libraries = ["-lstdc++"] if is_cpp and language == "c" else []
 
-    def in_turn(step: Callable[..., _Built], *arguments: object) -> _Built:
+    def in_turn(step: Callable[..., _Made], *arguments: object) -> _Made:
         with compiler_slots(options.jobs):
             return step(*arguments)
 
@@ -131,28 +84,27 @@ def _build(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
         with suppress(MeasurementError):  # Some code can be linked only as a program.
             library = in_turn(link, compiler, objects, [*flags, *_AS_LIBRARY], benchmark.home)
     if library and not _may_replace_allocator(library):
-        return partial(run_library, options=options, loader=loader.result(), library=library)
-    shared = [source.parent for source in prebuilt if ".so" in source.suffixes]
-    searched = dict.fromkeys([*shared, *folders(benchmark.code.flags, benchmark.home, "-L")])
-    run_paths = [word for folder in searched for word in ("-Xlinker", f"-rpath={folder}")]
-    inputs = [*objects, in_turn(compile_harness, compiler), *prebuilt]
-    program = in_turn(link, compiler, inputs, [*flags, *run_paths], benchmark.home)
-    return partial(run_program, options=options, program=program)
+        run = partial(run_library, options=options, loader=loader.result(), library=library)
+    else:
+        shared = [source.parent for source in prebuilt if ".so" in source.suffixes]
+        searched = dict.fromkeys([*shared, *folders(benchmark.code.flags, benchmark.home, "-L")])
+        run_paths = [word for folder in searched for word in ("-Xlinker", f"-rpath={folder}")]
+        inputs = [*objects, in_turn(compile_harness, compiler), *prebuilt]
+        program = in_turn(link, compiler, inputs, [*flags, *run_paths], benchmark.home)
+        run = partial(run_program, options=options, program=program)
+    rename = partial(_plain_name, "clang" in compiler.name and language == "c")
+    return Built(run, code, compiler.name, rename)
 
 
-def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:
+def _compiler(benchmark: Statement) -> Compiler:
     return find_compiler(benchmark.definition.language, benchmark.code.compiler, benchmark.home)
 
 
-def trace(benchmark: Benchmark[CompiledCode], options: RunOptions) -> None:
-    make_all_calls(benchmark, _build(with_compile_commands(benchmark), options))
-
-
-TARGET = Target(count, _compiler, stopwatch, track, trace=trace)
+TARGET = statement_target(_compiler, _build)
 
 
 def _compile_steps(
-    benchmark: Benchmark[CompiledCode],
+    benchmark: Statement,
     compiler: Compiler,
     sources: Sequence[Path],
     roots: Sequence[Path],
@@ -219,15 +171,11 @@ def _may_replace_allocator(library: Path) -> bool:
     return bool(status or _ALLOCATOR.search(symbols))
 
 
-def _with_plain_names(is_inlined: bool, costs: Costs) -> Costs:
+def _plain_name(is_inlined: bool, symbol: Symbol) -> Symbol:
     """Name the statement and its loop alike for all compilers. Clang's C inlines the statement."""
-
-    def rename(symbol: Symbol) -> Symbol:
-        if symbol.function in ("instrbench_loop", "instrbench_empty_loop"):
-            return STATEMENT if is_inlined else symbol._replace(function="instrbench_loop")
-        return STATEMENT if _STATEMENT.match(symbol.function) else symbol
-
-    return costs.renamed(rename)
+    if symbol.function in ("instrbench_loop", "instrbench_empty_loop"):
+        return STATEMENT if is_inlined else symbol._replace(function="instrbench_loop")
+    return STATEMENT if _STATEMENT.match(symbol.function) else symbol
 
 
 def declared_names(setup: str) -> list[str]:

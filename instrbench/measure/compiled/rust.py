@@ -3,9 +3,10 @@
 import os
 import platform
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
@@ -20,22 +21,11 @@ from instrbench.host.build import (
 from instrbench.host.build_cache import cached_build, digest
 from instrbench.host.compilers import Compiler, expanded, find_compiler, folders, named_libraries
 from instrbench.host.scratch import new_folder
-from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
-from instrbench.measure.calls import Job, count_calls
-from instrbench.measure.compiled.code import CompiledCode
+from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.compiled.harness import DEFAULT_FLAGS, PREBUILT, build_loader, run_library
+from instrbench.measure.compiled.target import Built, Statement, statement_target
 from instrbench.measure.detail import STATEMENT, plain_symbol
-from instrbench.measure.forkserver.native import (
-    job_stopwatch,
-    make_all_calls,
-    tracked_processes,
-    with_tracker,
-)
-from instrbench.measure.forkserver.results import job_result
-from instrbench.measure.forkserver.server import RunJob
-from instrbench.measure.memory.tracker import Tracked
-from instrbench.measure.valgrind import machine_environment
-from instrbench.results.costs import Costs
+from instrbench.measure.forkserver.server import Outcome
 from instrbench.results.definition import TaskSpec
 from instrbench.results.symbols import Symbol
 
@@ -73,74 +63,49 @@ _HARNESS_LINES = re.compile(
 _FIRST_LINE = re.compile(r"^( *1 \| )\{(.*\n)((?: +\| .*\n)*)", re.MULTILINE)
 
 
-def check(benchmark: Benchmark[CompiledCode]) -> None:
+def _check(benchmark: Statement) -> None:
     _compiler(benchmark)
     find_compiler("c")
 
 
-def count(benchmark: Benchmark[CompiledCode], options: RunOptions) -> Results:
-    roots = benchmark.code.roots(benchmark.home)
-    environment = replace(machine_environment(), compiler=_compiler(benchmark).name)
-    real = partial(_with_real_paths, roots)
-    tidy = partial(Costs.renamed, symbol=_renamer(benchmark), file=real)
-
-    def count_once(each: Benchmark[CompiledCode]) -> Job:
-        with _build_job(each, options)(each) as outcome:  # `rerun_setup` is compiled in.
-            return job_result(each, options, outcome, environment, roots, tidy=tidy)
-
-    try:
-        result = count_calls(benchmark, options, count_once)
-    except MeasurementError as error:
-        raise type(error)(_explain_panic(benchmark.task, real(error.args[0]))) from None
-    return {benchmark.name: result}
-
-
-def stopwatch(benchmark: Benchmark[CompiledCode], options: RunOptions, _: Results) -> Stopwatch:
-    return job_stopwatch(benchmark, _build_job(benchmark, options))
-
-
-def _build_job(benchmark: Benchmark[CompiledCode], options: RunOptions) -> RunJob:
+def _build(benchmark: Statement, options: RunOptions) -> Built:
+    code, home, loader = benchmark.code, benchmark.home, build_loader(find_compiler("c"))
     compiler = replace(_compiler(benchmark), on_read=partial(options.record, benchmark))
-    library = _build(benchmark, compiler)
-    loader = build_loader(find_compiler("c"))
-    return partial(run_library, options=options, loader=loader, library=library)
-
-
-def _renamer(benchmark: Benchmark[CompiledCode]) -> Callable[[Symbol], Symbol]:
-    """Make a function that turns the built library's names into those of the user's source."""
-    code, home = benchmark.code, benchmark.home
     sources, real = code.find_sources(home), partial(_with_real_paths, code.roots(home))
-    return lambda symbol: _rename(sources, plain_symbol(symbol._replace(file=real(symbol.file))))
+    library = cache(partial(_compile, benchmark, compiler))
+    library(benchmark.definition.rerun_setup)  # Its errors come now, and not when it is timed.
+
+    @contextmanager
+    def run(each: Statement) -> Iterator[Outcome]:
+        built = library(each.definition.rerun_setup)
+        try:
+            with run_library(each, options, loader, built) as outcome:
+                yield outcome
+        except MeasurementError as error:
+            error.args = (_explain_panic(benchmark.task, real(error.args[0])),)
+            raise
+
+    def rename(symbol: Symbol) -> Symbol:
+        return _rename(sources, plain_symbol(symbol._replace(file=real(symbol.file))))
+
+    return Built(run, code, compiler.name, rename, real)
 
 
-def track(
-    benchmark: Benchmark[CompiledCode], options: RunOptions, counted: Results
-) -> dict[str, Tracked]:
-    run = _build_job(benchmark, options)
-    with run(with_tracker(benchmark, counted[benchmark.name])) as outcome:
-        records, library = tracked_processes(outcome), str((outcome.folder / "library").resolve())
-    return {benchmark.name: Tracked(records, rename=_renamer(benchmark), library=library)}
+TARGET = statement_target(_check, _build)
 
 
-def trace(benchmark: Benchmark[CompiledCode], options: RunOptions) -> None:
-    make_all_calls(benchmark, _build_job(benchmark, options))
-
-
-TARGET = Target(count, check, stopwatch, track, trace=trace)
-
-
-def _compiler(benchmark: Benchmark[CompiledCode]) -> Compiler:
+def _compiler(benchmark: Statement) -> Compiler:
     return find_compiler("rust", benchmark.code.compiler, benchmark.home)
 
 
-def _build(benchmark: Benchmark[CompiledCode], compiler: Compiler) -> Path:
+def _compile(benchmark: Statement, compiler: Compiler, rerun_setup: bool) -> Path:
     home, given = benchmark.home, benchmark.code.flags
     sources, roots = benchmark.code.find_sources(home), benchmark.code.roots(home)
     files = _generate(benchmark, sources)
     flags = [
         *_FLAGS,
         *(flag for key, flag in _DEFAULTS.items() if not any(f.startswith(key) for f in given)),
-        *(["--cfg=instrbench_rerun_setup"] if benchmark.definition.rerun_setup else []),
+        *(["--cfg=instrbench_rerun_setup"] if rerun_setup else []),
         # Panic messages hold paths, and a longer one would move the data after it.
         *(
             f"--remap-path-prefix={root}={_ROOT.format(index)}"
@@ -182,7 +147,7 @@ def _build(benchmark: Benchmark[CompiledCode], compiler: Compiler) -> Path:
     return cached_build(key, ".bin", searched, produce, compiler.on_read)
 
 
-def _generate(benchmark: Benchmark[CompiledCode], sources: Sequence[Path]) -> dict[str, str]:
+def _generate(benchmark: Statement, sources: Sequence[Path]) -> dict[str, str]:
     """Write each piece as a file that starts on the user's first line, so errors name that line."""
     home = benchmark.home
 
