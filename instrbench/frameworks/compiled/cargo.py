@@ -202,6 +202,7 @@ def _benchmarks(
     version = run_tool(os.environ.get("RUSTC", "rustc"), "--version", cwd=folder).output
     listing.binary = replace(
         listing.binary,
+        idle=kind.idle,
         compiler=" ".join(version.split()[:2]) or None,
         warnings=(UNOPTIMISED,) * (message["profile"]["opt_level"] == "0"),
     )

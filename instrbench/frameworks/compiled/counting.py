@@ -27,7 +27,7 @@ from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
 from instrbench.measure.forkserver.native import SURVEY_CPU_NS, tracked_processes, with_tracker
 from instrbench.measure.forkserver.results import other_processes
-from instrbench.measure.memory.tracker import Tracked
+from instrbench.measure.memory.tracker import Tracked, Unseen
 from instrbench.measure.probes import sees_returns
 from instrbench.measure.valgrind import machine_environment
 from instrbench.results.costs import Costs
@@ -38,6 +38,7 @@ from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_
 from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import Coded
 
+_TOO_HEAVY = SURVEY_BLOCKS // WINDOWS[0]  # blocks of an iteration, for a survey
 _CLOCK_BLOCKS = 10, 100  # the least and the most that the readings add to a loop
 _CLOCK_INSTRUCTIONS = 1000  # the most of one function, for one stretch of a loop
 _USED_UP = Coded(
@@ -62,9 +63,16 @@ def count(benchmark: Benchmark[Harness], options: RunOptions) -> Results:
     _rehearse(benchmark, options, 1)
     script, survey = harness.script(1), harness.survey()
     window = given.window if survey else 1
-    one = counted = _count(benchmark, options, script)
-    if survey and window == 1:
-        window = _window(benchmark, options, survey, one.played, follows=given.warmup is not None)
+    survey = survey if window == 1 else None
+    # A framework's report is slow after a count, so a survey that runs to its end gives that.
+    stops_under = _TOO_HEAVY if survey and not survey.stops else 0
+    one = _count(benchmark, options, replace(script, stops_under=stops_under))
+    if survey and one.played.blocks[script.counted] < _TOO_HEAVY:
+        surveyed = _weigh(benchmark, options, survey)
+        if stops_under and harness.iterations(surveyed) != survey.loops[-1].iterations:
+            one = _count(benchmark, options, script)  # Only its own report tells its iterations.
+        window = _window(benchmark, options, surveyed, follows=given.warmup is not None)
+    counted = one
     if window > 1:
         _rehearse(benchmark, options, window)
         counted = _count(benchmark, options, harness.script(window))
@@ -100,25 +108,23 @@ def _rehearse(benchmark: Benchmark[Harness], options: RunOptions, window: int) -
                 raise clock_was_read(played.readings, expected)
 
 
+def _weigh(benchmark: Benchmark[Harness], options: RunOptions, script: Script) -> Played:
+    with play_well(benchmark, options, replace(script, counted=-1)) as played:
+        return played
+
+
 def _window(
-    benchmark: Benchmark[Harness], options: RunOptions, survey: Script, one: Played, follows: bool
+    benchmark: Benchmark[Harness], options: RunOptions, survey: Played, follows: bool
 ) -> int:
-    """How many iterations to count: 1, unless the `one` that was counted is unlike their mean.
+    """How many iterations to count: 1, unless the first is unlike the mean of the `survey`.
 
     A side that `follows` another's plan leaves it only for twice the usual difference, so that a
     near thing stays comparable.
     """
-
-    def weigh(script: Script) -> list[tuple[int, int]]:
-        with play_well(benchmark, options, replace(script, counted=-1, stops=True)) as played:
-            ran = list(zip(script.loops, played.blocks, strict=True))[script.first :]
-        return [(loop.iterations, blocks) for loop, blocks in ran if blocks]
-
-    if one.blocks[one.script.counted] * WINDOWS[0] > SURVEY_BLOCKS:
-        return 1
-    loops = weigh(survey)[1:]
+    loops = survey.weights()[1:]
     # A loop that is counted weighs more, since Valgrind has to translate its code anew.
-    alone = dict(loops).get(1) or weigh(one.script)[-1][1]
+    alone = dict(loops).get(1)
+    alone = alone or _weigh(benchmark, options, benchmark.code.script(1)).weights()[-1][1]
     if not differs(alone, loops, tolerance=max(alone / 200, 2) * (2 if follows else 1)):
         return 1
     surveyed = max(sum(n for n, _ in loops), WINDOWS[0])
@@ -144,7 +150,7 @@ def _first_run(
     benchmark: Benchmark[Harness], options: RunOptions, one: _Count, is_wanted: bool
 ) -> int | None:
     """What the first loop did beyond the counted one, with one iteration's own work."""
-    script, total, each = one.played.script, one.costs.total, one.costs.total / one.number
+    script, total, each = benchmark.code.script(1), one.costs.total, one.costs.total / one.number
     more = one.played.blocks[script.first] - one.played.blocks[script.counted]
     # A block has some ten instructions at most. The blocks of several threads are not known.
     if not (is_wanted or script.threads > 1 or stands_out(benchmark, each + 10 * more, each)):
@@ -219,6 +225,8 @@ def stopwatch(benchmark: Benchmark[Harness], options: RunOptions, counted: Resul
 def track(
     benchmark: Benchmark[Harness], options: RunOptions, counted: Results
 ) -> dict[str, Tracked]:
+    if benchmark.code.binary.static:
+        raise Unseen("the tracker cannot be loaded into it. Build it without `-static`.")
     tracked = with_tracker(benchmark, counted[benchmark.name])
     with play_well(tracked, options, _counted_script(benchmark, counted)) as played:
         return {benchmark.name: Tracked(tracked_processes(played.outcome))}

@@ -1,6 +1,7 @@
 """Asking a benchmark binary for its benchmarks, and finding those of C++ frameworks."""
 
 import os
+import platform
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -28,6 +29,9 @@ _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__", "CMakeFiles
 _FOREIGN_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", ".cargo-checksum.json", "conda-meta")
 # 	libbenchmark.so.1 => /usr/lib/libbenchmark.so.1 (0x00007f0000000000)
 _LIBRARY = re.compile(r"^\t(?:.* => )?(.*/.*) \(0x\w+\)$", re.MULTILINE)
+#   [11] .eh_frame         PROGBITS        00000000005d1f40 1d1f40 0325d8 00   A  0   0  8
+_FRAMES = re.compile(r" \.eh_frame +\w+ +([0-9a-f]+) ")
+_CLOCKS = ("clock_gettime", "__clock_gettime")
 # Frameworks that offer no way to run one benchmark for so many iterations, by a text of theirs
 _UNCOUNTED = {"nanobench": b"NANOBENCH_ENDLESS", "Celero": b"_ZN6celero", "folly": b"bm_min_usec"}
 WAY_ROUND = (
@@ -50,11 +54,7 @@ class Listing:
     ) -> None:
         self.name, self.search, path = name, search, Path(command.argv[0])
         self.last_errors, self._secrets = "", Secrets(search.settings.pass_environ)
-        if not has_section(str(path), ".interp"):
-            raise SuiteError(
-                f"{name} is linked statically, so instrbench cannot follow its clock. Link it to "
-                f"glibc dynamically; the framework's own library may stay static.{kind.if_static}"
-            )
+        static = _static_addresses(name, path)
         loaded = libraries(path, search, variables or {}) or []
         self.files = [
             path,
@@ -67,7 +67,7 @@ class Listing:
             for each in sorted(filter(lambda each: re.match(pattern, each.name), defined))
         )
         self.defines = {each.name for each in defined}
-        self.binary = Binary(command, variables or {}, os.fsencode("\n".join(marks)))
+        self.binary = Binary(command, variables or {}, os.fsencode("\n".join(marks)), static)
         made = Definition("command", simulate=search.settings.simulate, method=METHOD)
         self._benchmark = Benchmark(
             *(name, counting.TARGET, kind(self.binary, ""), home, Path(command.cwd or home)),
@@ -115,8 +115,27 @@ class Listing:
         return [replace(self._benchmark, code=each, definition=made) for each in by_name.values()]
 
 
+def _static_addresses(name: str, path: Path) -> tuple[int, ...]:
+    """Find what `Binary.static` holds. Refuse a binary whose clock cannot be answered."""
+    headers = run_tool("readelf", "-SlW", path).output
+    if "interpreter: /lib/ld-musl" in headers:
+        raise SuiteError(f"{name} is linked to musl dynamically. Link it with `-static`.")
+    if " .interp " in headers:
+        return ()
+    clock = next((each for each in functions(str(path)) if each.name in _CLOCKS), None)
+    frames = _FRAMES.search(headers)
+    if not (clock and frames and platform.machine() == "x86_64"):
+        raise SuiteError(
+            f"{name} is linked statically, and such a binary is counted only on x86-64, and if it "
+            "is not stripped. Keep its symbols, or link it to glibc dynamically."
+        )
+    return clock.address, int(frames[1], 16)
+
+
 def libraries(binary: Path, search: Search, variables: Mapping[str, str]) -> list[Path] | None:
     """The shared libraries that it loads, as `ldd` finds them. None if one is missing."""
+    if not has_section(str(binary), ".interp"):  # A static one would run.
+        return []
     environ = {**passed_variables(search.settings.pass_environ), **variables}
     found = run_tool(binary, cwd=search.cwd, env=environ | {"LD_TRACE_LOADED_OBJECTS": "1"}).output
     return None if "not found" in found else [search.cwd / each for each in _LIBRARY.findall(found)]

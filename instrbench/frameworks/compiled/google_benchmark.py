@@ -60,11 +60,6 @@ class GoogleBenchmark(Harness):
     not_found = (
         f"Count a build that is not stripped, and let main() pass on its arguments. {_NO_INLINING}"
     )
-    if_static = (
-        " Or count one benchmark's whole function, with its set-up and pauses: `instrbench exec "
-        "--function BM_x -- ./BINARY '--benchmark_filter=^BM_x$' --benchmark_min_time=1000x`. "
-        "Before version 1.8, call Iterations() in place of the last flag."
-    )
 
     def _setting(self, name: str, default: float = 0) -> float:
         return float(dict(_SETTING.findall(self.name)).get(name, default))
@@ -157,9 +152,15 @@ def _list(listing: Listing) -> list[Harness]:
     # What it prints when nothing is listed comes from its own main().
     own = listing.lines(*given, *_LIST, _NOTHING)
     names = Counter(line for line in listing.lines(*given, *_LIST) if line not in own)
+    # The user's filter would stay in each benchmark's heap, and so could move its count.
+    given = tuple(word for word in given if not word.startswith("--benchmark_filter="))
+    binary = listing.binary
+    if plain := next((name for name in names if "/repeats:" not in name), None):
+        idle = f"--benchmark_filter=^{escaped(plain)}$", "--benchmark_repetitions=0"
+        binary = replace(binary, idle=(*given, *idle, "--benchmark_out=/dev/null"))
     has_warmup = listing.holds(b"benchmark_min_warmup_time")
     return [
-        GoogleBenchmark(listing.binary, name, given, count == 1, fixed, has_warmup, has_units)
+        GoogleBenchmark(binary, name, given, count == 1, fixed, has_warmup, has_units)
         for name, count in names.items()
     ]
 

@@ -50,6 +50,7 @@ class Script:
     growth: int = 0  # in a survey, how many times longer than the last a loop is
     output: int = 1  # the descriptor whose output is kept
     same_sites: bool = False  # All loops after the first read the clock at the same two places.
+    stops_under: int = 0  # It `stops` too if its last loop weighs fewer blocks than this.
 
 
 class Played(NamedTuple):
@@ -70,12 +71,19 @@ class Played(NamedTuple):
     blocks: Sequence[int]  # of each loop, under Valgrind. It is 0 for one that was not run.
     sites: Sequence[int]  # at how many places in the code each loop read the clock
 
+    def weights(self) -> list[tuple[int, int]]:
+        """The iterations and the blocks of each of the benchmark's loops that was run."""
+        ran = list(zip(self.script.loops, self.blocks, strict=True))[self.script.first :]
+        return [(loop.iterations, blocks) for loop, blocks in ran if blocks]
+
 
 @dataclass(frozen=True, eq=False)  # A binary that is listed again may have been built again.
 class Binary:
     command: Command  # without arguments
     variables: Mapping[str, str]  # that its tool would set. They hold paths, so no result has them.
     marks: bytes  # the addresses of the functions that have a role
+    static: tuple[int, ...] = ()  # if it is, the addresses of its clock_gettime and its .eh_frame
+    idle: Sequence[str] = ()  # arguments with which it starts its framework, but runs no benchmark
     warnings: tuple[str, ...] = ()
     compiler: str | None = None
 
@@ -96,7 +104,6 @@ class Harness(ABC):
     tick: ClassVar[int] = 0  # the least nanoseconds between two readings, until the first loop
     own: ClassVar[str]  # a pattern for `function object`, of those that only read its clock
     not_found: ClassVar[str]  # why its loop may not be found, with the remedy
-    if_static: ClassVar[str] = ""  # how else to count a binary that must stay static
 
     @abstractmethod
     def script(self, window: int) -> Script:

@@ -34,6 +34,7 @@ _STEPS = WINDOWS[-1] // _STEP
 
 @dataclass(frozen=True)
 class RustHarness(Harness):
+    idle: ClassVar[Sequence[str]] = ()  # for `Binary.idle`
     near = False
     # <std::time::Instant>::now      std::sys::pal::unix::time::Timespec::now
     own = (
@@ -57,6 +58,7 @@ class Criterion(RustHarness):
     place: int | None = None  # among the benchmarks that the pattern matches, if there are several
 
     signs = (b"CRITERION_HOME",)
+    idle = ("--bench", "--noplot", "^$")
     roles: ClassVar = {
         r"<?\w*criterion\w*::bencher::\w*Bencher.*::(__codspeed_root_frame__)?iter": Role.AROUND,
         r"<\w+::measurement::WallTime as .*>::start": Role.START,
@@ -124,6 +126,7 @@ class Libtest(RustHarness):
     """It times one iteration, and then makes 50 samples of as many as fit in a millisecond."""
 
     signs = (b"RUST_TEST_THREADS",)
+    idle = ("--bench", "--test-threads=1", "--exact", "")
     unmarked = Role.EITHER
     not_found = "Call `iter`."
 
@@ -181,7 +184,7 @@ class Divan(RustHarness):
         return replace(self._samples(2, window), stops=True)
 
     def survey(self) -> Script:
-        return replace(self._samples(_STEPS + 1, _STEP), growth=1)
+        return replace(self._samples(_STEPS + 1, _STEP), stops=True, growth=1)
 
     def rehearsal(self, window: int) -> tuple[Script, int]:
         return self._samples(2, window), 4

@@ -25,9 +25,10 @@ static int (*true_clock)(clockid_t, struct timespec *);
 #undef clock_gettime
 #include "instrbench_requests.h"
 #include "jobs.h"
+#include "rewind.h"
+#include "static_program.h"
 
 #define EXPORTED __attribute__((visibility("default")))
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define TOGGLE_COUNTING() instrbench_request(0x43540002, 0) /* for this thread */
 #define SECOND 1000000000LL
 #define AGES (1000000 * SECOND) /* A loop that takes so long is any framework's last. */
@@ -39,7 +40,7 @@ enum { UNTIMED_SHARE = 50, MOST_WAITS = 80, MOST_SITES = 16 };
 /* A file that this process shares with instrbench. The arguments follow the loops. */
 static struct script {
     int64_t length, first, counted, stops, threads, unmarked, near, tick, budget, growth, output;
-    int64_t same_sites;
+    int64_t same_sites, stops_under;
     int64_t begun, ended, readings, marked, hidden_pause, stray_reading;
     struct instrbench_times times;
     struct loop {
@@ -55,10 +56,9 @@ static int mark_count;
 static uintptr_t lowest = UINTPTR_MAX, highest;
 
 static struct loop beyond = {.elapsed = AGES}, *loop = &beyond;
-static int in_loop, finished_threads, running_threads, survey_is_over, is_counting, forked;
-static THREAD_LOCAL int running; /* The role that has started its clock, if that runs. */
-static THREAD_LOCAL int has_finished, is_busy, is_paused;
-static THREAD_LOCAL int64_t true_time; /* of the reading that was looked at last */
+static int in_loop, finished_threads, running_threads, survey_is_over, is_counting;
+static pid_t job_pid;
+static __thread __attribute__((tls_model("initial-exec"))) struct thread thread;
 
 static const struct mark *mark_at(uintptr_t address)
 {
@@ -84,6 +84,7 @@ struct reader {
     const struct mark *around;
     uintptr_t site; /* A digest of the calls that lead from that function to the clock. */
     int depth;
+    pid_t pid;
 };
 
 static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *state)
@@ -157,7 +158,8 @@ static void review_survey(void)
 
 static void stop_if_done(void)
 {
-    if (script->stops && !in_loop && (survey_is_over || script->begun == script->length)) {
+    int is_light = loop->blocks < script->stops_under && !script->hidden_pause;
+    if ((script->stops || is_light) && !in_loop && (survey_is_over || script->begun == script->length)) {
         end_garbage();
         _exit(0);
     }
@@ -181,7 +183,7 @@ static void end_loop(void)
 static void check_site(uintptr_t site)
 {
     static uintptr_t start_and_end[2];
-    uintptr_t *usual = &start_and_end[running != 0];
+    uintptr_t *usual = &start_and_end[thread.running != 0];
     *usual = *usual ? *usual : site;
     script->stray_reading = site != *usual;
     if (script->stray_reading)
@@ -207,15 +209,15 @@ static void see_to_helpers(const char *moment)
 /* The heap tracker asks this, to leave out what a thread allocates while its clock stands. */
 EXPORTED int instrbench_thread_is_paused(void)
 {
-    return is_paused;
+    return thread.is_paused;
 }
 
 /* A stretch is the part of a loop between two pauses. */
 static void start_stretch(enum role role)
 {
     int64_t ahead = script->counted - (script->begun - 1);
-    running = role;
-    is_paused = 0;
+    thread.running = role;
+    thread.is_paused = 0;
     /* Simulated caches start empty, so the loop before has to be instrumented to fill them. */
     if (script->counted >= 0 && ahead >= 0 && ahead <= job->warm_caches)
         INSTRBENCH_START_INSTRUMENTATION();
@@ -233,8 +235,8 @@ static void start_stretch(enum role role)
 
 static void stop_stretch(const char *label)
 {
-    running = 0;
-    is_paused = 1;
+    thread.running = 0;
+    thread.is_paused = 1;
     if (is_counting)
         INSTRBENCH_DUMP(label);
     see_to_helpers("after");
@@ -255,7 +257,7 @@ static enum role role_inside_iter(struct reader reader)
     if (reader.around != opening.around || reader.site == opening.site) {
         closing = reader.around == opening.around ? latest : 0;
         opening = reader;
-        if (running) /* That was the closing reading. */
+        if (thread.running) /* That was the closing reading. */
             stop_stretch("set-up");
         if (in_loop)
             end_loop();
@@ -266,7 +268,7 @@ static enum role role_inside_iter(struct reader reader)
         return END;
     if (!loop->sites)
         return AROUND;
-    return script->marked || !in_loop ? OTHER : running ? PAUSE : EITHER;
+    return script->marked || !in_loop ? OTHER : thread.running ? PAUSE : EITHER;
 }
 
 /* A framework reads the clock at a few places in a loop. Any further place is the benchmark's own. */
@@ -286,13 +288,13 @@ static enum role take(struct reader reader)
     static int64_t skipped;
     enum role role = reader.role ? reader.role : script->unmarked;
     script->marked |= role == START;
-    if (reader.around && !reader.role && running != START)
+    if (reader.around && !reader.role && thread.running != START)
         role = role_inside_iter(reader);
-    else if (role == EITHER && running)
-        role = running == EITHER ? END : OTHER;
+    else if (role == EITHER && thread.running)
+        role = thread.running == EITHER ? END : OTHER;
     if (role == OTHER || role == IGNORED)
         return OTHER;
-    if (forked) /* A stray fork has come back to the framework. */
+    if (reader.pid != job_pid) /* A stray fork has come back to the framework. */
         _exit(0);
     script->readings++;
     if (role == START || role == EITHER) {
@@ -302,16 +304,16 @@ static enum role take(struct reader reader)
             check_site(reader.site);
         if (!in_loop)
             begin_loop();
-        skipped = has_finished = 0;
-        if (!running)
+        skipped = thread.has_finished = 0;
+        if (!thread.running)
             start_stretch(role);
-    } else if (running) {
+    } else if (thread.running) {
         if (script->same_sites && script->begun > 1)
             check_site(reader.site);
         stop_stretch("statement");
     }
     note_site(reader.site);
-    if (role == END && in_loop && !has_finished++ && ++finished_threads == script->threads)
+    if (role == END && in_loop && !thread.has_finished++ && ++finished_threads == script->threads)
         end_loop();
     return role == END && reader.around ? OTHER : role;
 }
@@ -326,10 +328,9 @@ static int64_t ticked(int64_t now)
 /* Google Benchmark reads two clocks in a row, which gives away a pause that has been inlined. */
 static void note_other_reading(clockid_t clock)
 {
-    static THREAD_LOCAL clockid_t before = -1;
     int is_cpu = clock == CLOCK_THREAD_CPUTIME_ID || clock == CLOCK_PROCESS_CPUTIME_ID;
-    script->hidden_pause |= running && is_cpu && before == CLOCK_MONOTONIC;
-    before = clock;
+    script->hidden_pause |= thread.running && is_cpu && thread.last_clock == CLOCK_MONOTONIC;
+    thread.last_clock = clock;
 }
 
 /* Results leave out this library's instructions, but not libc's. So libc is only called while
@@ -340,15 +341,15 @@ __attribute__((noinline)) static enum role look_at_reading(void)
     while (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE))
         if (is_tracking)
             usleep(100);
-    int was_running = running, was_in_loop = in_loop;
-    is_busy = 1;
+    int was_running = thread.running, was_in_loop = in_loop;
+    thread.is_busy = 1;
     TOGGLE_COUNTING();
     if (job->timed && is_counting)
         instrbench_stop_clock(&stopwatch, &script->times);
     int64_t blocks = is_weighed() ? instrbench_weight() : 0;
-    struct reader reader = {.depth = 0};
+    struct reader reader = {.depth = guest.entry ? -1 : 0, .pid = getpid()};
     _Unwind_Backtrace(visit, &reader);
-    true_time = instrbench_read_clock(CLOCK_MONOTONIC);
+    thread.true_time = instrbench_read_clock(CLOCK_MONOTONIC);
     TOGGLE_COUNTING(); /* now, since starting the instrumentation would turn it on */
 
     if (reader.role != START || !was_running)
@@ -356,14 +357,14 @@ __attribute__((noinline)) static enum role look_at_reading(void)
     enum role role = take(reader);
 
     TOGGLE_COUNTING();
-    if (role && running && is_counting)
+    if (role && thread.running && is_counting)
         INSTRBENCH_ZERO();
     if (job->timed && is_counting)
         instrbench_start_clock(&stopwatch);
     if (is_weighed())
         instrbench_start_weighing();
     TOGGLE_COUNTING();
-    is_busy = 0;
+    thread.is_busy = 0;
     __atomic_clear(&is_locked, __ATOMIC_RELEASE);
     return role;
 }
@@ -372,15 +373,15 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
 {
     if (!true_clock)
         true_clock = dlsym(RTLD_NEXT, "clock_gettime");
-    if (!script || is_busy)
+    if (!script || thread.is_busy)
         return true_clock(clock, time);
-    int is_near = script->near || running == START;
+    int is_near = script->near || thread.running == START;
     int is_other = is_near && !may_be_marked(__builtin_frame_address(0));
     enum role role = is_other ? OTHER : look_at_reading();
     int64_t answer = role == END ? (survey_is_over ? AGES : loop->elapsed) : 0;
     /* criterion's loop seems to have begun earlier, and ends at the true time. */
     if (role && opening.around)
-        answer = true_time - (loop->sites <= 2 ? loop->elapsed : 0);
+        answer = thread.true_time - (loop->sites <= 2 ? loop->elapsed : 0);
     if (role == OTHER) {
         note_other_reading(clock);
         if (!script->tick || script->begun || clock != CLOCK_MONOTONIC)
@@ -395,7 +396,6 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
 /* A forked child starts with a copy of its parent's counts, which must not be added twice. */
 void instrbench_after_fork(void)
 {
-    forked = 1;
     if (is_counting)
         INSTRBENCH_DUMP("inherited");
     else if (job && job->helpers && script && script->counted >= 0)
@@ -413,7 +413,7 @@ static void read_marks(const char *text)
         if (sscanf(text, "%lu %lu %lu %4095[^\n]%n", &mark->role, &mark->start, &mark->size, path, &used) < 4)
             break;
         struct link_map *object = dlopen(strcmp(path, "-") ? path : NULL, RTLD_LAZY | RTLD_NOLOAD);
-        mark->start += object ? object->l_addr : 0;
+        mark->start += guest.entry ? guest.base : object ? object->l_addr : 0;
         lowest = mark->start < lowest ? mark->start : lowest;
         highest = mark->start + mark->size > highest ? mark->start + mark->size : highest;
         mark_count++;
@@ -428,37 +428,63 @@ static void *map_job_file(const char *name)
     return content;
 }
 
-typedef int start_main(void *main, int argc, char **argv, void *, void *, void *, void *);
-static start_main *true_start_main;
+/* What libc starts the program with. */
+static struct {
+    int (*start)(void *main, int argc, char **argv, void *, void *, void *, void *);
+    void *main, *init, *fini, *loader_fini, *stack_end;
+    char *path, **variables;
+} program;
 
-static void run_job(void *state)
+/* Each of the `words` has a space before it, as it may be empty. This does not return. */
+static void run_program(void *words)
 {
-    void **given = state;
     static char *argv[MOST_ARGUMENTS + 1];
+    int argc = 1;
+    argv[0] = program.path;
+    for (char *word = words; *word && argc < MOST_ARGUMENTS; word += strlen(word) + 1)
+        argv[argc++] = word + 1;
+    if (guest.entry)
+        start_guest(argc, argv, program.variables);
+    program.start(program.main, argc, argv, program.init, program.fini, program.loader_fini, program.stack_end);
+}
+
+static void run_job(void *unused)
+{
     struct script *mapped = map_job_file("script");
-    int argc = 1, output = open(instrbench_job_file("output"), O_WRONLY | O_APPEND);
-    argv[0] = given[1];
-    char *word = (char *)&mapped->loops[mapped->length];
-    for (; *word && argc < MOST_ARGUMENTS; word += strlen(word) + 1)
-        argv[argc++] = word + 1; /* Each has a space before it, as it may be empty. */
+    int output = open(instrbench_job_file("output"), O_WRONLY | O_APPEND);
     dup2(output, mapped->output);
     close(output);
     read_marks(map_job_file("marks"));
     track(INSTRBENCH_BEFORE_SETUP);
     script = mapped;
-    /* Callgrind would give the work of a thread that is waiting by then to the wrong function. */
-    if (script->threads > 1)
+    job_pid = getpid();
+    /* Callgrind would give the work of a thread that is waiting by then to the wrong function. And
+     * a static program does not tell us when it forks a helper, which must be counted too. */
+    if (script->threads > 1 || (guest.entry && script->counted >= 0))
         INSTRBENCH_START_INSTRUMENTATION();
-    true_start_main(given[0], argc, argv, given[2], given[3], given[4], given[5]);
+    run_program(&script->loops[script->length]);
 }
 
-/* The processes are forked here, before the program's own constructors have opened any file. */
+/* The file `idle` holds arguments with which the program starts its framework, and runs nothing. */
+static void translate_framework(void)
+{
+    char words[1 << 16] = {0};
+    int file = open(instrbench_job_file("../idle"), O_RDONLY);
+    ssize_t size = read(file, words, sizeof words - 2);
+    close(file);
+    if (size > 0)
+        run_and_rewind(run_program, words, (char *)program.variables);
+}
+
+/* The processes are forked here, before the program's own constructors have opened any file. The
+ * arguments are `--instrbench-serve FOLDER`, and for a static program those of load_guest too. */
 EXPORTED int __libc_start_main(void *main, int argc, char **argv, void *init, void *fini,
                                void *loader_fini, void *stack_end)
 {
-    true_start_main = dlsym(RTLD_NEXT, "__libc_start_main");
-    if (argc != 3 || strcmp(argv[1], "--instrbench-serve") != 0) /* It may be Valgrind's launcher. */
-        return true_start_main(main, argc, argv, init, fini, loader_fini, stack_end);
+    program = (__typeof__(program)){dlsym(RTLD_NEXT, "__libc_start_main"), main, init, fini,
+                                    loader_fini, stack_end, argv[0], argv + argc + 1};
+    if (argc < 3 || strcmp(argv[1], "--instrbench-serve") != 0) /* It may be Valgrind's launcher. */
+        return program.start(main, argc, argv, init, fini, loader_fini, stack_end);
     INSTRBENCH_STOP_INSTRUMENTATION();
     follow_children(0);
     char *own = strrchr(getenv("LD_PRELOAD"), ' ');
@@ -473,7 +499,12 @@ EXPORTED int __libc_start_main(void *main, int argc, char **argv, void *init, vo
 
     true_clock = dlsym(RTLD_NEXT, "clock_gettime");
     instrbench_open_server(argv[2]);
+    if (argc == 6) {
+        guest.our_clock = clock_gettime, guest.our_thread = &thread;
+        load_guest(program.path = argv[3], strtoul(argv[4], NULL, 16), strtoul(argv[5], NULL, 16));
+    } else
+        translate_framework();
     job = instrbench_serve(!instrbench_has_threads());
-    instrbench_on_aligned_stack(run_job, (void *[]){main, argv[0], init, fini, loader_fini, stack_end});
+    instrbench_on_aligned_stack(run_job, NULL);
     return 0;
 }

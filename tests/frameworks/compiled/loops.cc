@@ -62,6 +62,14 @@ static void skipped_inside(State &state)
 }
 BENCHMARK(skipped_inside);
 
+static void skipped_after(State &state)
+{
+    for (auto _ : state)
+        spin(100);
+    state.SkipWithError("wrong result");
+}
+BENCHMARK(skipped_after);
+
 template <class S> auto leave_out(S &state, int) -> decltype(state.SkipWithMessage(""))
 {
     state.SkipWithMessage("no such CPU");
@@ -244,5 +252,9 @@ int main(int argc, char **argv)
         benchmark::RegisterBenchmark("hangs", hangs);
         benchmark::RegisterBenchmark("after_the_hang", keep_running);
     }
+    if (argc > 1 && !strcmp(argv[1], "--move") && chdir("build") != 0)
+        abort();
+    if (argc > 1 && !strcmp(argv[1], "--thread"))
+        std::thread(pause).detach();
     benchmark::RunSpecifiedBenchmarks();
 }

@@ -187,6 +187,17 @@ def test_link_time_optimisation_cannot_hide_the_routine(libtest_only):
         assert "reads the clock in some iterations" in artifact[name].error
 
 
+def test_a_static_binary_is_counted_but_its_heap_is_not_tracked(libtest_only, monkeypatch):
+    monkeypatch.setenv("RUSTFLAGS", "-Ctarget-feature=+crt-static")
+    given = "--framework-args=--bench by_libtest -- longer in_turn"
+    artifact, _ = count(libtest_only, given, "--memory")
+    plain, in_turn = artifact["plain_and_longer"], artifact["inputs_in_turn"]
+    assert 10000 < plain.counts() < 10030
+    assert 1000 < in_turn.counts() / in_turn.number_per_run < 1030
+    assert plain.memory is None
+    assert "without `-static`" in plain.warnings[0]
+
+
 def test_a_package_that_does_not_build_shows_the_compilers_error(libtest_only):
     (libtest_only / "src/lib.rs").write_text("pub fn spin(turns: Missing) {}")
     done = run_here(libtest_only, "run")

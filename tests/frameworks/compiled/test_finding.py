@@ -16,8 +16,8 @@ def build(folder, sign, *flags):
     ("sign", "flags", "cause", "remedy"),
     [
         ("NANOBENCH_ENDLESS", [], "program uses nanobench", "INSTRBENCH_BEGIN"),
-        ("benchmark_list_tests", ["-static"], "program is linked statically", "dynamically"),
-        ("benchmark_list_tests", ["-static"], "program is linked statically", "exec --function"),
+        ("benchmark_list_tests", ["-static", "-s"], "program is linked statically", "its symbols"),
+        ("benchmark_list_tests", ["-Wl,-I/lib/ld-musl-x86_64.so.1"], "to musl", "`-static`"),
         ("17BenchmarkFunction5modelIZ", ["-s"], "Catch2 library is stripped", "not stripped"),
     ],
 )

@@ -111,6 +111,7 @@ def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     assert "SIGABRT" in artifact["crashes"].error
     assert "no input" in artifact["skipped_before"].error
     assert "bad input" in artifact["skipped_inside"].error
+    assert "wrong result" in artifact["skipped_after"].error
     assert "two benchmarks of this name" in artifact["twice/1"].error
     assert "left its timed loop early" in artifact["exits"].error
     assert "another process cannot be counted: `cat`" in artifact["server/0/iterations:2"].error
@@ -133,8 +134,15 @@ def test_what_depends_on_the_version(counted):
 
 def test_a_count_does_not_depend_on_the_selection(counted):
     artifact, _, folder = counted
-    alone = count(folder, "-k", "allocates")[0]["allocates"]
-    assert alone.counts() == artifact["allocates"].counts()
+    alone = count(folder, f"--framework-args=--benchmark_filter=allocates|{'x' * 30}")[0]
+    assert alone["allocates"].counts() == artifact["allocates"].counts()
+
+
+@pytest.mark.parametrize("flag", ["--move", "--thread"])
+def test_what_main_does_is_done_afresh_for_each_benchmark(system, flag):
+    artifact, done = count(system, "-k", "keep_running", f"--framework-args={flag}")
+    assert done.returncode == 0, done.stderr
+    assert is_known_cost(artifact["keep_running"], 1100)
 
 
 def test_the_other_sides_plan_is_followed(system):
