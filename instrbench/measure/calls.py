@@ -60,8 +60,8 @@ def count_calls(
     given = options.plans.get(benchmark.name, Plan())
     if "warmup" in benchmark.fixed or (given.warmup or 0) > benchmark.definition.warmup:
         given = replace(given, warmup=None)
-    may_survey = "number" not in benchmark.fixed and benchmark.definition.warmup > 0
-    purpose: Purpose = "count and survey" if may_survey and given.window == 1 else "count"
+    may_widen = may_survey(benchmark)
+    purpose: Purpose = "count and survey" if may_widen and given.window == 1 else "count"
     plain = replace(planned(benchmark, Plan(warmup=given.warmup)), purpose=purpose)
     try:
         events, warm = run(plain)
@@ -83,11 +83,14 @@ def count_calls(
     # The counted call may be the first that finds nothing left to do.
     later_blocks = min(events["warm runs"][0], warm.counts() / benchmark.number / _SHORT_BLOCK)
     is_used_up = wants_first and stands_out(benchmark, first_blocks, later_blocks, 1)
-    if _can_be_fresh(benchmark, events) and (is_used_up or given.fresh):
-        with suppress(*[MeasurementError] * (not given.fresh)):  # A set-up need not bear repeating.
-            fresh = count(replace(plan, fresh=True))
-            if given.fresh or stands_out(benchmark, fresh.counts(), warm.counts()):
-                result, plan = fresh, replace(plan, fresh=True)
+    if _can_be_fresh(benchmark, events):
+        renewed = replace(plan, fresh=True)
+        if given.fresh:
+            result, plan = count(renewed), renewed
+        elif is_used_up:
+            with suppress(MeasurementError):  # A set-up need not bear repeating.
+                if stands_out(benchmark, (fresh := count(renewed)).counts(), warm.counts()):
+                    result, plan = fresh, renewed
 
     call = result.counts() / benchmark.number
     first: int | None = None
@@ -102,8 +105,8 @@ def count_calls(
         events = {name: each for name, each in events.items() if name != "survey"}
         with suppress(MeasurementError):
             events = {**events, **run(replace(planned(benchmark, plan), purpose="survey")).events}
-    window = given.window if may_survey else 1
-    if window == 1 and may_survey:
+    window = given.window if may_widen else 1
+    if window == 1 and may_widen:
         window = _window(benchmark, events, call / _BLOCK, follows=given.warmup is not None)
     if window > 1:
         plan = replace(plan, window=window)
@@ -119,8 +122,13 @@ def count_calls(
         first_run=first,
         first_run_blocks=first_blocks if wants_first else None,
         includes=tuple(sorted({*result.includes, *includes})),
-        warnings=tuple(dict.fromkeys([*warm.warnings, *[_USED_UP] * bool(is_misleading)])),
+        warnings=tuple(dict.fromkeys([*warm.warnings, *([_USED_UP] if is_misleading else [])])),
     )
+
+
+def may_survey(benchmark: Benchmark[Any]) -> bool:
+    """Whether the user's choices leave room for further calls, which may become a window."""
+    return "number" not in benchmark.fixed and benchmark.definition.warmup > 0
 
 
 def stands_out(benchmark: Benchmark[Any], first: float, later: float, unit: int = _BLOCK) -> bool:

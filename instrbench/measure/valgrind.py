@@ -129,7 +129,12 @@ def fixed_environment(
         return environment
     # Of two settings of one tunable, glibc takes the last: the user's.
     environment[_TUNABLES] = ":".join(filter(None, (_VECTOR_COPIES, environ.get(_TUNABLES))))
-    return with_steady_runtimes(environment, num_threads)
+    steady = {**dict.fromkeys(_CPU_VARIABLES, str(num_threads)), **_ALLOCATORS, **environment}
+    for name, ours in _LISTS.items():
+        steady[name] = ",".join(filter(None, (ours, environment.get(name))))
+    if preloaded := built_library("steady"):  # worker/preload/steady.c
+        steady |= preloading(preloaded, scratch_folder() / "steady.so", environment, last=True)
+    return steady
 
 
 # The options of Python's build that change its machine code.
@@ -193,16 +198,6 @@ def _ask(path: str, _modified: int) -> Valgrind:
             f"Install it again: {INSTALL}."
         )
     return Valgrind(path, version[1], tuple(sorted(set(features[1].split("-")) - {"amd64"})))
-
-
-def with_steady_runtimes(environment: Mapping[str, str], num_threads: int) -> dict[str, str]:
-    """Add the variables that make runtimes repeatable. Values already in `environment` win."""
-    steady = {**dict.fromkeys(_CPU_VARIABLES, str(num_threads)), **_ALLOCATORS, **environment}
-    for name, ours in _LISTS.items():
-        steady[name] = ",".join(filter(None, (ours, environment.get(name))))
-    if library := built_library("steady"):  # worker/preload/steady.c
-        steady |= preloading(library, scratch_folder() / "steady.so", environment, last=True)
-    return steady
 
 
 def limits_command() -> list[str]:

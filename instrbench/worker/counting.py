@@ -23,13 +23,12 @@ from instrbench.worker import _native, job
 from instrbench.worker.arguments import with_fresh_arguments
 
 if TYPE_CHECKING:
+    from instrbench.worker.job import Run
     from instrbench.worker.messages import Job, Report
     from instrbench.worker.spec import Spec
 
     Call = job.Call
     Serve = Callable[[Callable[["Counting"], Report], list[str]], NoReturn]
-    from instrbench.worker.job import Run
-    from instrbench.worker.messages import Report
 
 
 class Rounds(NamedTuple):

@@ -7,6 +7,7 @@ was started before the run is outside Valgrind: all that can be told is whether 
 
 import os
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,60 +32,60 @@ def descendants(pid: int) -> list[psutil.Process]:
 class Helpers:
     """The processes beside one job."""
 
-    def __init__(self, folder: Path, servers: list[psutil.Process]) -> None:
+    def __init__(
+        self, folder: Path, events: Mapping[str, Sequence[int]], servers: list[psutil.Process]
+    ) -> None:
         self.profiles: list[Path] = []  # of the work that they did during the counted runs
         self.forks: set[int] = set()  # whose work is in those
         self.uncounted: dict[int, str] = {}  # the names of others that worked
-        self._folder, self._servers = folder, servers  # the job's, and the server's helpers
+        self._folder, self._events = folder, events  # the job's
+        self._servers = servers  # the processes that the worker's imports started
         self._before: dict[int, Activity] = {}
 
-    def before_run(self, job: int, copy: int, deadline: Deadline) -> None:
+    def before_run(self, deadline: Deadline) -> None:
         """Discard what the forks have counted so far, and note how far each process has run."""
-        self._settle(job, copy, deadline, and_job=True)
-        for pid in self._processes(job, copy):
-            if self._is_fork(pid, job):
+        self._settle(deadline, self._job)
+        for pid in self._processes():
+            if self._is_fork(pid):
                 self.forks.add(pid)
                 self._dump(pid)
                 self._profile(pid).unlink(missing_ok=True)
-        self._before = self._settle(job, copy, deadline, and_job=True)
+        self._before = self._settle(deadline, self._job)
 
-    def after_run(self, job: int, copy: int, deadline: Deadline) -> None:
-        """Wait for the work that the run has handed out, and take the dumps of those
-        that did it.
-        """
-        now = self._settle(job, copy, deadline, and_job=False)
+    def after_run(self, deadline: Deadline) -> None:
+        """Wait for the work that the run has handed out, and take the workers' dumps."""
+        now = self._settle(deadline)
         for pid, activity in now.items():
             if activity == self._before.get(pid):
                 continue
-            if self._is_fork(pid, job) and not _is_busy(activity) and self._dump(pid):
+            if self._is_fork(pid) and not _is_busy(activity) and self._dump(pid):
                 self._take(pid)
                 if pid not in self._before:  # Asleep now, it may have the rest of its work to do.
                     self.uncounted[pid] = "a process that the call started and did not wait for"
             else:
                 self.uncounted[pid] = _name(pid)
-        for pid in self._before.keys() - now.keys() - {job}:  # It ended during the run.
+        for pid in self._before.keys() - now.keys() - {self._job}:  # It ended during the run.
             if pid in self.forks and is_whole(self._profile(pid)):
                 self._take(pid)
             else:
                 self.uncounted[pid] = "a process that has ended"
         self._before = {}
 
-    def _processes(self, job: int, copy: int) -> list[int]:
+    @property
+    def _job(self) -> int:
+        return self._events["pid"][0]
+
+    def _processes(self) -> list[int]:
         roots = [each.pid for each in self._servers if each.is_running()]
-        below = (each.pid for root in (job, *roots) for each in descendants(root))
+        below = (each.pid for root in (self._job, *roots) for each in descendants(root))
+        copy = self._events.get("copy", [0])[0]  # It sleeps until the survey.
         return [pid for pid in dict.fromkeys([*roots, *below]) if pid != copy]
 
-    def _settle(
-        self, job: int, copy: int, deadline: Deadline, and_job: bool
-    ) -> dict[int, Activity]:
-        """Wait until all are asleep, and were a moment ago too.
-
-        Return the living ones' activity.
-        """
+    def _settle(self, deadline: Deadline, *others: int) -> dict[int, Activity]:
+        """Wait until the helpers and `others` stay asleep. Return the living ones' activity."""
         give_up, last = time.monotonic() + _SETTLING_SECONDS, None
         while True:
-            pids = [*self._processes(job, copy), *[job] * and_job]
-            now = {pid: found for pid in pids if (found := _activity(pid))}
+            now = {pid: found for pid in (*self._processes(), *others) if (found := _activity(pid))}
             is_quiet = now == last and not any(map(_is_busy, now.values()))
             if is_quiet or time.monotonic() > give_up:
                 return now
@@ -92,9 +93,9 @@ class Helpers:
             last = now
             time.sleep(0.002)
 
-    def _is_fork(self, pid: int, job: int) -> bool:
+    def _is_fork(self, pid: int) -> bool:
         with suppress(OSError):
-            return _command_line(pid) == _command_line(job)
+            return _command_line(pid) == _command_line(self._job)
         return False
 
     def _dump(self, pid: int) -> bool:
@@ -121,10 +122,7 @@ class Helpers:
 
 
 def _activity(pid: int) -> Activity:
-    """Each thread's state, and its numbers of context switches.
-
-    A process that has ended has none.
-    """
+    """The state of each living thread, and its numbers of context switches."""
     found = {}
     with suppress(OSError):
         for task in Path(f"/proc/{pid}/task").iterdir():

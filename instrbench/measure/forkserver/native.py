@@ -5,6 +5,7 @@ from typing import Any
 
 from instrbench.host.processes import TimedOut
 from instrbench.measure.benchmark import Benchmark, Reading, Stopwatch, as_native
+from instrbench.measure.calls import may_survey
 from instrbench.measure.forkserver.server import Outcome, RunJob
 from instrbench.measure.memory.record import Record, read_records
 from instrbench.measure.memory.tracker import Unseen, tracker_variable
@@ -36,16 +37,12 @@ def _reading(outcome: Outcome, number: int) -> Reading:
 
 def make_all_calls(benchmark: Benchmark[Any], run: RunJob) -> None:
     """For a trace: make the calls that a count and its survey would. A late one may read a file."""
-    may_survey = "number" not in benchmark.fixed and benchmark.definition.warmup > 0
-    with run(replace(benchmark, purpose="count and survey" if may_survey else "count")):
+    with run(replace(benchmark, purpose="count and survey" if may_survey(benchmark) else "count")):
         pass  # The harness decides how many: see `instrbench_trace_goes_on` in survey.c.
 
 
 def with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:
-    """The native benchmark with the tracker.
-
-    It keeps the count's variables, and so its pools' sizes.
-    """
+    """Add the heap tracker. The count's variables stay, and with them the sizes of pools."""
     environ = benchmark.process_environment
     definition = replace(benchmark.definition, environ=environ | tracker_variable(environ))
     return as_native(replace(benchmark, definition=definition), {benchmark.name: counted})

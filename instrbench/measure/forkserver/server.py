@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,7 @@ class Outcome:
     log: str
     valgrind_failed: bool  # in any of the job's processes, as when it has no room for a thread
     profile: Path
-    seconds: float
+    seconds: float  # without those of a survey
     # The profiles, written or not, of the processes that were started inside a region; and for
     # each, whether it still runs its parent's program.
     children: Mapping[Path, bool]
@@ -91,9 +91,8 @@ class _Channel:
         os.write(self._resume_fd, b".")
 
     def close(self) -> None:
-        os.close(self._events_fd)
-        os.close(self._resume_fd)
-        os.close(self.stderr.fd)
+        for fd in (self._events_fd, self._resume_fd, self.stderr.fd):
+            os.close(fd)
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -166,7 +165,7 @@ class Server:
         """Run one job, with these files or links in its folder. Threads may do so side by side."""
         job = next(self._ids)
         channel = _Channel(self.folder / f"{job:08x}")
-        events, helpers = channel.events, Helpers(channel.folder, self._helpers)
+        events, helpers = channel.events, Helpers(channel.folder, channel.events, self._helpers)
         try:
             for name, content in files.items():
                 if isinstance(content, Path):
@@ -176,7 +175,11 @@ class Server:
             with self._turn:
                 deadline = options.deadline(benchmark.settings.timeout)
                 self._request(job, benchmark)
-                self._attend(channel, helpers, deadline)
+                self._attend(channel, helpers, deadline, "surveying")
+                seconds = time.monotonic() - deadline.started
+                if "surveying" in events:  # It has a time limit of its own, beside the `timeout`.
+                    later = deadline.started + events["surveying"][0]
+                    self._attend(channel, helpers, replace(deadline, started=later))
             if "unforked" in events:
                 reason = os.strerror(events["unforked"][0])
                 raise MeasurementError(f"The worker could not fork: {reason}. Try a lower -j.")
@@ -193,7 +196,7 @@ class Server:
                 log=logs[pid] + (self.start_log if self.forks else ""),
                 valgrind_failed=any(map(valgrind_failed, logs.values())),
                 profile=self.folder / f"profile.{pid}",
-                seconds=time.monotonic() - deadline.started,
+                seconds=seconds,
                 children={
                     self.folder / f"profile.{child}": _is_fork(logs[child], logs)
                     for child in logs
@@ -205,16 +208,16 @@ class Server:
         finally:
             self._end(channel, helpers)
 
-    def _attend(self, channel: _Channel, helpers: Helpers, deadline: Deadline) -> None:
-        """Wait for a job's end, and see to its helpers whenever it stops for that."""
-        events = channel.events
+    def _attend(self, channel: _Channel, helpers: Helpers, deadline: Deadline, *also: str) -> None:
+        """Wait for a job's end or one of the events `also`, and see to its helpers meanwhile."""
         while True:
-            self._wait(channel, deadline, "status", "unforked", "before", "after")
-            moment = next((each for each in ("before", "after") if events.pop(each, None)), None)
-            if moment is None:
+            self._wait(channel, deadline, "status", "unforked", "before", "after", *also)
+            if channel.events.pop("before", None):
+                helpers.before_run(deadline)
+            elif channel.events.pop("after", None):
+                helpers.after_run(deadline)
+            else:
                 return
-            see_to = helpers.before_run if moment == "before" else helpers.after_run
-            see_to(events["pid"][0], events.get("copy", [0])[0], deadline)
             channel.resume()
 
     def _request(self, job: int, benchmark: Benchmark[Any]) -> None:

@@ -165,11 +165,9 @@ def dry_run_imports(
         command = [*under, *configure(launch, folder, environment, Aliases(())), "dry-run"]
         with Guarded(command, env=interpreter_environment(environment), cwd=cwd) as process:
             status, printed = process.wait(deadline)
-        report = read_report(folder)
-        if not report:
-            return {"error": explain(status, "", printed, "Python") + full_disk_hint(folder)}
-        report.setdefault("watched", [])
-        return report
+        if report := read_report(folder):
+            return report
+        return {"error": explain(status, "", printed, "Python") + full_disk_hint(folder)}
 
 
 def read_report(folder: Path) -> "Report":

@@ -87,11 +87,12 @@ void instrbench_start_survey(int64_t warmup_ns)
 {
     /* A run may wait for ever for input that the one before it took. What was reported stands. */
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, &survey.alarm_before);
-    alarm(LEAST_SECONDS + (unsigned)(3 * warmup_ns / 1000000000));
+    unsigned seconds = LEAST_SECONDS + (unsigned)(3 * warmup_ns / 1000000000);
+    alarm(seconds);
     survey.cpu_before = instrbench_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     survey.step = -1;
     survey.runs_left = 1;
-    instrbench_report("surveying", 0, 0);
+    instrbench_report("surveying", seconds, 0);
 }
 
 /* Adds a step that weighed `blocks`, and returns whether the next one is worth its cost. */

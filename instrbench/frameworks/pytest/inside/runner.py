@@ -137,9 +137,7 @@ def _run_pytest(options: dict[str, Any], folder: str, flags: list[str], plugins:
 
 
 def _hide_all_but(file: str) -> None:
-    """Show pytest only the way to `file` when it lists folders: a stray file would move
-    the heap.
-    """
+    """Have pytest's listings show only the way to `file`: a stray file would move the heap."""
 
     def towards_file(folder: Path, *_: object) -> list[_Entry]:
         return [_Entry(os.path.join(folder, Path(file).relative_to(folder).parts[0]))]
