@@ -88,7 +88,7 @@ def mismatches(
     base: CallgrindStats, head: CallgrindStats, limited: Iterable[str]
 ) -> Iterator[tuple[str, str]]:
     """Each way in which the two were not counted alike, and its remedy."""
-    if change := _other_calls(base, head):
+    if change := other_calls(base, head):
         yield change, _RECORD_AGAIN
         return
     numbers = base.number_per_run, head.number_per_run
@@ -106,7 +106,7 @@ def mismatches(
             yield f"{name} has a limit, but {who}.", remedy
 
 
-def _other_calls(base: CallgrindStats, head: CallgrindStats) -> str | None:
+def other_calls(base: CallgrindStats, head: CallgrindStats) -> str | None:
     """Say how the two results are of different calls, if they are. See docs/counting.md."""
     if base.definition is None or head.definition is None or base.method != head.method:
         return None

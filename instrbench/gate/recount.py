@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from instrbench.gate import figures
+from instrbench.gate.differences import other_calls
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.results.artifact import Artifact
 from instrbench.results.definition import Plan
@@ -45,8 +46,32 @@ class Recounting:
         if self.base and (plans := {name: plan for name, plan in wanted if name and plan}):
             base = base.replace({**base, **self.base(plans, 0)})
             rows = self.judge(base, head).benchmarks
-
+        if not (self.base or self.records) and (kept := self._within_plans(rows)):
+            head = head.replace({**head, **kept})
+            rows = self.judge(base, head).benchmarks
         return self._confirmed(base, head, [row for row in rows if self._is_doubtful(row)])
+
+    def _within_plans(self, rows: Sequence[BenchmarkDiff]) -> dict[str, CallgrindStats]:
+        """New counts for the heads that needed more than their stored plan only by chance."""
+        unlike = {
+            row.name: (old, new)
+            for row in rows
+            if (old := row.base_stats) and (new := row.head_stats) and row.delta is not None
+            if old.plan and other_calls(old, new)
+        }
+        kept = {}
+        for attempt in range(1, MOST_COUNTS):
+            plans = {name: old.counted_by for name, (old, _) in unlike.items()}
+            counts = self.head(plans, attempt) if plans else {}
+            for name in plans:
+                (old, last), new = unlike.pop(name), counts.get(name)
+                if new is None or new.error is not None:
+                    continue
+                if not other_calls(old, new):
+                    kept[name] = new
+                elif (new.counts(), new.first_run) != (last.counts(), last.first_run):
+                    unlike[name] = old, new
+        return kept
 
     def _confirmed(
         self, base: Artifact, head: Artifact, doubtful: Sequence[BenchmarkDiff]

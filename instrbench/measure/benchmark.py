@@ -175,12 +175,16 @@ class UncountedWork(MeasurementError):
         )
 
 
+class SkipLine(str):
+    """An announcement that benchmarks were skipped. `compare` repeats it in its report."""
+
+
 def skip_lines(reasons: Mapping[str, str]) -> Iterator[str]:
     """A line for each reason, given the reason of each name."""
     names = defaultdict(list)
     for name, reason in sorted(reasons.items()):
         names[" ".join(reason.split())].append(name)
-    return (f"Skipped {some(skipped)}: {reason}" for reason, skipped in names.items())
+    return (SkipLine(f"Skipped {some(skipped)}: {reason}") for reason, skipped in names.items())
 
 
 def with_number(benchmark: Benchmark[Any], number: int) -> Benchmark[Any]:

@@ -1,15 +1,19 @@
 """`compare`: the diff of two git revisions."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from instrbench.errors import ReadError
 from instrbench.gate import allowances
 from instrbench.gate.allowances import Allowance
-from instrbench.gate.result import Diff, Verdict
+from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.git import WORKING_TREE, Repository, Revision
-from instrbench.host.words import plural
+from instrbench.host.words import plural, some
+from instrbench.results.names import matches, owner_of
+from instrbench.results.warnings import BLOCKING
 from instrbench.workflows.revisions import Revisions
 from instrbench.workflows.sides.checkout import checkout
+from instrbench.workflows.sides.side import Side
 
 _SWITCHES = ("memory", "time", "first_run")  # of figures. None is on too.
 _RULES = ("leave_out", "warmup", "strict", "ignore_warnings")  # They can hide a change's cost.
@@ -31,19 +35,21 @@ def compare(
     named = repository.resolve(base_ref)
     base = _fork(repository, named) if head_ref is None else named
     head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
-    revisions = _with_the_bases_figures(revisions, base, head)
+    revisions = _with_the_bases_checks(revisions, base, head)
     old, new = revisions.count_pair(base, head, revisions.suite_of(head, base), traces=True)
 
     first, last = str(base.commit), head.commit or repository.find("HEAD")
     messages = repository.messages(first, last) if last else []
     written, notes = allowances.read([*messages, ("the description", description)])
     former = revisions.diff_by_former_limits(old, new)
-    result = allowances.apply(revisions.diff(old, new), [*allowed, *written], former)
+    result = _with_work_left_out(revisions.diff(old, new), old, new)
+    result = allowances.apply(result, [*allowed, *written], former)
 
     if changed := old.settings_unlike(new, _RULES):
         names = ", ".join(f"`{name.replace('_', '-')}`" for name in changed)
         notes.append(
-            f"This change edits what the gate looks at: {names}. The new settings were used."
+            f"This change edits what the gate looks at: {names}. The new settings were used, "
+            "but a warning that blocks is ignored only from the next change on."
         )
     if base != named:
         notes.append(f"The base is {base.name}, where HEAD forked from {named.name}.")
@@ -53,18 +59,41 @@ def compare(
     return allowances.with_lines_to_paste(result).with_notes(*notes)
 
 
-def _with_the_bases_figures(revisions: Revisions, base: Revision, head: Revision) -> Revisions:
-    """Keep measuring each figure that the change turns off, so that it cannot hide its own cost."""
+def _with_the_bases_checks(revisions: Revisions, base: Revision, head: Revision) -> Revisions:
+    """Keep the figures and blocking warnings that the change turns off. They may show its cost."""
     changed = {file.name for file in revisions.repository.changed(base, head)}
     if changed.isdisjoint({"instrbench.toml", "pyproject.toml"}):
         return revisions
     with checkout(revisions.repository, base) as copy:
         before, now = revisions.project.own_settings(copy), revisions.measuring.settings
-    off = [
-        name for name in _SWITCHES if getattr(now, name) is False and name not in revisions.flags
-    ]
-    kept = {name: getattr(before, name) for name in off if before}
-    return revisions.changing(**kept)
+    if before is None:
+        return revisions
+    off = [n for n in _SWITCHES if getattr(now, n) is False and n not in revisions.flags]
+    blocking = {*BLOCKING, "uncounted-work"} - {*before.ignore_warnings}
+    return revisions.changing(
+        **{name: getattr(before, name) for name in off},
+        ignore_warnings=tuple(code for code in now.ignore_warnings if code not in blocking),
+    )
+
+
+def _with_work_left_out(result: Diff, base: Side, head: Side) -> Diff:
+    """Make incomparable the benchmarks of which the change's `leave-out` setting counts less."""
+
+    def kinds(side: Side, name: str) -> set[str]:
+        table = side.settings.leave_out if side.settings else {}
+        names = name, owner_of(name, side.benchmarks) or name
+        return {kind for p in table if any(matches(p, n) for n in names) for kind in table[p]}
+
+    def checked(row: BenchmarkDiff) -> BenchmarkDiff:
+        added = kinds(head, row.name) - kinds(base, row.base_name or row.name)
+        if row.delta is None or not added:
+            return row
+        reason = (
+            f"This change adds {some(sorted(added))} to its `leave-out`, which may hide a cost."
+        )
+        return replace(row, verdict=Verdict.INCOMPARABLE, reasons=(*row.reasons, reason))
+
+    return replace(result, benchmarks=tuple(map(checked, result.benchmarks)))
 
 
 def _fork(repository: Repository, named: Revision) -> Revision:

@@ -61,6 +61,9 @@ class Measuring:
         """A copy with these settings changed."""
         return replace(self, gate=replace(self.gate, settings=replace(self.settings, **settings)))
 
+    def with_options(self, **options: Any) -> "Measuring":
+        return replace(self, options=replace(self.options, **options))
+
     @cached_property
     def selected(self) -> Selection:
         return parse_keywords(self.keywords)

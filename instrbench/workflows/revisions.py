@@ -13,9 +13,10 @@ from instrbench.gate.recount import Recounting
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
+from instrbench.host.secrets import Secrets
 from instrbench.host.words import some
 from instrbench.measure import timing
-from instrbench.measure.benchmark import Benchmark, narrowed
+from instrbench.measure.benchmark import Benchmark, SkipLine, narrowed
 from instrbench.measure.run import check_tools
 from instrbench.measure.valgrind import find_valgrind
 from instrbench.report import cells
@@ -69,13 +70,16 @@ class Revisions:
         With `traces`, first find what the change reaches, and count only that.
         """
         untimed, began = self.changing(time=False), time.time()
+        skips: list[str] = []
+        noting = untimed._noting_skips(skips)
         with ExitStack() as stack:
-            built = stack.enter_context(self.project.head(head, suite))
+            built = stack.enter_context(noting.project.head(head, suite))
             chosen, wanted, shard = self._choose(built)
             older = untimed._base(base, suite, stack, built.settings or self.measuring.settings)
             reach = find_reach(older, built, chosen, self.measuring, began) if traces else Reach()
             reached = narrowed(chosen, lambda name: name not in reach.untouched)
-            new = replace(untimed._count_head(built, reached, suite), untouched=reach.untouched)
+            new = noting._count_head(built, reached, suite)
+            new = replace(new, untouched=reach.untouched, notes=(*new.notes, *skips))
             if new.artifact and not new.good:
                 nothing = new.artifact.replace({}, path=Path(base.name))
                 return Side(nothing, frozenset(), None, ()), new
@@ -140,6 +144,16 @@ class Revisions:
         self, revision: Revision, suite: Suite, stack: ExitStack, heads: Settings | None = None
     ) -> Base:
         return Base(self.project, revision, suite, self.measuring, stack, heads)
+
+    def _noting_skips(self, notes: list[str]) -> "Revisions":
+        """A copy that adds to `notes` what is skipped, since a pass says nothing of that."""
+
+        def announce(text: str) -> None:
+            self.measuring.options.announce(text)
+            if isinstance(text, SkipLine):
+                notes.append(Secrets(self.measuring.settings.pass_environ).out_of(text))
+
+        return replace(self, measuring=self.measuring.with_options(announce=announce))
 
     def _choose(self, head: Built) -> tuple[list[Benchmark[Any]], Selection, Shard | None]:
         """The head's benchmarks to count, the names to count in the base, and which part it is."""

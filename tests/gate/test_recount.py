@@ -73,6 +73,20 @@ def test_both_sides_get_what_either_needs(plan, needed_by):
     assert (row.verdict, row.base_stats.plan, row.head_stats.plan) == ("unchanged", plan, plan)
 
 
+@pytest.mark.parametrize(
+    ("first_runs", "verdict"), [([9000, 8000, None], "unchanged"), ([9000, 9000], "incomparable")]
+)
+def test_a_head_that_needs_more_than_a_stored_plan_is_counted_again(first_runs, verdict):
+    base = Artifact({"a": make_stats(1000, plan=ONE_CALL)})
+    first, *later = (
+        {"a": make_stats(1000, plan=Plan(first_run=bool(n), warmup=10), first_run=n)}
+        for n in first_runs
+    )
+    recounting = Recounting(diff, lambda plans, attempt: later.pop(0))
+    assert diff(*recounting.settle(base, Artifact(first)))["a"].verdict == verdict
+    assert not later
+
+
 def test_a_stored_baseline_keeps_its_range(tmp_path):
     recorded = Side(1000, 1090, 1040)
     _, stored = Recounting(diff, recorded, records=True).settle(Artifact({}), recorded.first)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shutil
 
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel
@@ -59,6 +60,23 @@ def test_a_change_cannot_turn_off_the_figure_that_it_makes_worse(repo):
     repo.commit({"kernel.c": allocating.format(500), "instrbench.toml": "memory = false"})
     row = repo.rows("compare", base, status=3)["spin"]
     assert (row["verdict"], row["decided_by"]) == ("regressed", "allocated_bytes")
+
+
+def test_a_change_cannot_leave_out_work_unless_it_accepts_that(repo):
+    repo.commit({"instrbench.toml": "leave-out = { 'sp*' = ['first-run'] }"})
+    done = repo.run("compare", "main")
+    assert done.returncode == 4 and "adds first-run to its `leave-out`" in done.out
+    assert "Instrbench-Accept: any spin" in done.out
+
+
+def test_a_change_cannot_ignore_the_warning_that_blocks_it(tmp_path):
+    suite = "from instrbench import Timer\nit = Timer.command(['{}'], warmup=0)".format
+    shutil.copy("/bin/true", tmp_path / "installed")
+    repo = QuickRepo.create(tmp_path / "repo", {"bench_it.py": suite(tmp_path / "installed")})
+    repo.write({"instrbench.toml": "ignore-warnings = ['shared-code']"})
+    assert repo.rows("compare", "HEAD", status=4)["it"]["verdict"] == "incomparable"
+    repo.commit({})
+    assert repo.rows("compare", "HEAD", status=0)
 
 
 def test_a_malformed_flag_stops_before_anything_is_counted(repo):

@@ -1,3 +1,4 @@
+import json
 import re
 import signal
 import subprocess
@@ -97,8 +98,13 @@ def test_what_the_head_drops_is_missing_and_what_it_renames_is_still_gated(tmp_p
     tests = [("", "call", "llm_bench.total"), (skip, "skipped", "int"), ("", "added", "set")]
     tests += [("", "moved", "sorted, range(9)"), ("", "input", "list, 'abcdefg'")]
     repo.write(project(3000, "total", tests))
-    rows = repo.rows("compare", "HEAD", "--no-python-functions", "--no-time", status=3)
-    assert {name.partition("::test_")[2]: row["verdict"] for name, row in rows.items()} == {
+    done = repo.run("compare", "HEAD", "--no-python-functions", "--no-time", "--format=json")
+    report = json.loads(done.out)
+    assert done.returncode == 3
+    assert any(note.startswith("Skipped llm_bench/test_it.py") for note in report["notes"])
+    assert {
+        row["name"].partition("::test_")[2]: row["verdict"] for row in report["benchmarks"]
+    } == {
         "call": "regressed",
         "skipped": "missing",
         "deleted": "missing",

@@ -22,6 +22,11 @@ from instrbench.workflows.sides import cache
 from instrbench.workflows.sides.checkout import Checkout, checkout
 
 MAIN = "void spin(void);\nint main(void) { spin(); }\n"
+FAILS_UNDER_VALGRIND = """
+    #include <stdlib.h>
+    #include <string.h>
+    int main(void) { return strstr(getenv("LD_PRELOAD") ?: "", "vgpreload") != 0; }
+"""
 SUITE = "from instrbench import Timer\ntool = Timer.command(['./tool'])\n"
 
 
@@ -127,7 +132,12 @@ def test_a_count_is_kept_until_a_file_that_it_read_changes(repo, tmp_path):
 
 @pytest.mark.parametrize(
     "edit",
-    [{"kernel.c": "broken"}, {"bench_it.py": "broken"}, {"main.c": "int main() { return 1; }"}],
+    [
+        {"kernel.c": "broken"},
+        {"bench_it.py": "broken"},
+        {"main.c": "int main() { return 1; }"},
+        {"main.c": FAILS_UNDER_VALGRIND},
+    ],
 )
 def test_the_base_is_not_built_if_the_head_cannot_be_counted(repo, tmp_path, edit):
     repo.write(edit)

@@ -87,8 +87,7 @@ class Base:
         plans = {name: stats.plan for name, stats in head.artifact.items() if stats.plan}
         names = {each.name: self._in_head(each.name, head) for each in chosen}
         plans |= {old: plans[new] for old, new in names.items() if new in plans}
-        options = replace(self.measuring.options, plans=plans)
-        base = _count_uncached(built, chosen, replace(self.measuring, options=options))
+        base = _count_uncached(built, chosen, self.measuring.with_options(plans=plans))
         if built.benchmarks or not built.failed_installs:
             return base
         warnings = tuple(Coded("other-pin", message) for message in built.failed_installs)

@@ -122,7 +122,7 @@ class Recorder:
 def count(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Side:
     """Count some of a revision's benchmarks. Raise ToolError if they did not run its own code."""
     record = Recorder()
-    measuring = replace(measuring, options=replace(measuring.options, record_files=record))
+    measuring = measuring.with_options(record_files=record)
     if measuring.profiles:
         folder = measuring.profiles / (built.copy.revision.commit or "working-tree")[:12]
         measuring = replace(measuring, profiles=folder)
