@@ -30,13 +30,13 @@ from instrbench.host.processes import run_tool
 from instrbench.host.scratch import cache_folder, is_temporary, new_folder
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.python.launch import PACKAGE
-from instrbench.measure.python.search_path import is_installed, is_standard, real
+from instrbench.measure.python.search_path import is_installed, is_standard
 from instrbench.measure.valgrind import machine_environment
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import owner_of
 from instrbench.results.stats import CallgrindStats
 from instrbench.workflows.sides.checkout import Checkout, files_under, remove_file
-from instrbench.workflows.sides.isolation import Used, is_written_since
+from instrbench.workflows.sides.isolation import Used, is_written_since, own_cache
 from instrbench.workflows.sides.packages import declared_names
 from instrbench.workflows.sides.suite import COMPILED
 
@@ -317,7 +317,7 @@ def _keys(
 
 def _is_data(file: Path) -> bool:
     """Whether this is a file of the user's, for which no list of packages answers."""
-    is_ours = is_temporary(file) or file.is_relative_to(real(cache_folder("bases").parent))
+    is_ours = is_temporary(file) or file.is_relative_to(own_cache())
     is_packaged = is_installed(file) or is_standard(file) or file.is_relative_to(PACKAGE)
     is_systems = str(file).startswith(("/usr/", "/etc/", *_NO_INPUTS))
     return not (is_ours or is_packaged or is_systems) and file.is_file()

@@ -44,10 +44,10 @@ def copy_constants(copy: Checkout, lacking: dict[Path, Path]) -> list[Path]:
 
 
 def missed_extensions(
-    copy: Checkout, lacking: Mapping[Path, Path], used: Collection[Path]
+    copy: Checkout, lacking: Mapping[Path, Path], own: Collection[Path]
 ) -> Iterator[Path]:
-    """The lacking extensions that belong beside the Python code that benchmarks imported."""
-    modules = [file for file in used if file.suffix == ".py" and file.is_relative_to(copy.tree)]
+    """The lacking extensions that belong beside the copy's `own` modules that were imported."""
+    modules = [file for file in own if file.suffix == ".py"]
     for name, source in lacking.items():
         package = packages.top_package(copy.tree / name) or copy.tree / name.parent
         if _is_extension(source) and any(file.is_relative_to(package) for file in modules):

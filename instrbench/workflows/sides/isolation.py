@@ -34,19 +34,18 @@ def check(copy: Checkout, installed: Installed, used: Used) -> None:
     namesakes = defaultdict(list)
     for file in files_under(copy.tree):
         namesakes[_family(file)].append(file)
-    cache = real(cache_folder("builds").parent)
-    checked: set[tuple[Path, bool]] = set()
-    for name, files in sorted(used.items()):
-        own = {file for file in files if file.is_relative_to(copy.tree)}
+    files, cache = set[Path]().union(*used.values()), own_cache()
+    inside = {file for file in files if file.is_relative_to(copy.tree)}
+    outside = {
+        f for f in files - inside if not (f.is_relative_to(cache) or _is_instrbenchs(copy, f))
+    }
+    # Benchmarks share most files. Each is checked once with own machine code, and once without.
+    unchecked = {True: outside, False: set(outside)}
+    for name in sorted(used):
+        own = inside.intersection(used[name])
         ran_own = any(file.suffix not in _NO_MACHINE_CODE for file in own)
-        for file in sorted({*files} - own):
-            if (
-                (file, ran_own) in checked
-                or file.is_relative_to(cache)
-                or _is_instrbenchs(copy, file)
-            ):
-                continue
-            checked.add((file, ran_own))
+        for file in sorted(unchecked[ran_own].intersection(used[name])):
+            unchecked[ran_own].remove(file)
             others = [other for other in namesakes[_family(file)] if other not in own]
             for problem in _problems(copy, installed, file, others, ran_own):
                 raise ToolError(f"In {copy.revision.name}, {name} uses {file}{problem}")
@@ -54,7 +53,7 @@ def check(copy: Checkout, installed: Installed, used: Used) -> None:
 
 def made_outside(copy: Checkout, used: Used) -> dict[Path, str]:
     """The hashes of the code that a side's build has put outside its copy, and that it then ran."""
-    cache, began = real(cache_folder("builds").parent), copy.tree.parent.stat().st_ctime
+    cache, began = own_cache(), copy.tree.parent.stat().st_ctime
     return {
         file: digest(file)
         for file in set[Path]().union(*used.values())
@@ -73,6 +72,10 @@ def check_unchanged(made: Mapping[Path, str], builder: str) -> None:
             )
 
 
+def own_cache() -> Path:
+    return real(cache_folder("builds").parent)
+
+
 def is_written_since(file: Path | str, time: float) -> bool:
     with suppress(OSError):
         return os.stat(file).st_ctime >= time
@@ -81,7 +84,7 @@ def is_written_since(file: Path | str, time: float) -> bool:
 
 def not_the_systems(files: Collection[Path]) -> list[str]:
     """The names of the programs and libraries among `files` that no system package has brought."""
-    ours = PACKAGE, real(cache_folder("builds").parent)
+    ours = PACKAGE, own_cache()
     others = (f for f in files if not SYSTEM.match(str(f)) and not any(map(f.is_relative_to, ours)))
     return sorted({f.name for f in others if _is_binary(f) and "valgrind" not in str(f)})
 

@@ -163,10 +163,10 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
     """Check that the benchmarks ran the revision's own code, and mark the results as its own."""
     copy = built.copy
     isolation.check(copy, built.installed, used)
-    files = {file for each in used.values() for file in each}
+    own = {file for file in set[Path]().union(*used.values()) if file.is_relative_to(copy.tree)}
     has_failure = any(stats.error is not None for stats in artifact.values())
     notes = [*built.notes, *(lacking_hint(copy, built.lacking) if has_failure else ())]
-    if missed := some(map(str, generated.missed_extensions(copy, built.needed, files))):
+    if missed := some(map(str, generated.missed_extensions(copy, built.needed, own))):
         raise ToolError(
             f"You have the extension {missed}, but no revision's copy has built it, so a "
             "fallback would be counted in its place. Give the command that builds it in place, "
@@ -179,7 +179,8 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
     dirty = copy.revision.commit is None and repository.is_dirty()
     results = {}
     for name, stats in artifact.items():
-        doubts = _doubts(built, stats, _used_by(name, used))
+        files = _used_by(name, used)
+        doubts = _doubts(built, stats, files, own.intersection(files))
         error = stats.error and copy.shorten(stats.error)
         stats = replace(stats, warnings=(*stats.warnings, *doubts), error=error)
         results[name] = with_commit(stats, commit, dirty)
@@ -191,8 +192,13 @@ def _used_by(result: str, used: isolation.Used) -> Collection[Path]:
     return used.get(owner_of(result, used) or result, ())
 
 
-def _doubts(built: Built, stats: CallgrindStats, used: Collection[Path]) -> Iterator[Coded]:
-    """Why a result may not show the revision's own code. Each of these keeps it from passing."""
+def _doubts(
+    built: Built, stats: CallgrindStats, used: Collection[Path], own: Collection[Path]
+) -> Iterator[Coded]:
+    """Why a result may not show the revision's own code. Each of these keeps it from passing.
+
+    `own` are those of the `used` files that lie in the revision's copy.
+    """
     if stats.error is not None:
         yield from (Coded("other-pin", message) for message in built.failed_installs)
         return
@@ -205,7 +211,6 @@ def _doubts(built: Built, stats: CallgrindStats, used: Collection[Path]) -> Iter
     for package in sorted(built.unmet.keys() & map(canonicalize_name, imported)):
         yield Coded("other-pin", built.unmet[package].message)
 
-    own = {file for file in used if file.is_relative_to(built.copy.tree)}
     copied = [str(name) for name in built.copied if built.copy.tree / name in own]
     if copied := [name for name in copied if not _VERSION.search(Path(name).name)]:
         yield Coded(
