@@ -8,6 +8,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import median
@@ -80,9 +81,11 @@ def add_times_in_turns(
     """
     groups = [(group, wanted) for group in _groups(sides, wanted, options)]
     firsts = [(g.of_first_run(), first_runs) for g, _ in groups if g.open <= first_runs.keys()]
+    # By name, so that the benchmarks of one file come together and share their started processes.
+    ordered = sorted([*groups, *firsts], key=lambda each: each[0].sides[-1].benchmark.name)
     try:
         for _ in range(_MOST_PAIRS):
-            for group, bounds in (*groups, *firsts):
+            for group, bounds in ordered:
                 if group.open:
                     options.activity(f"timing {group.sides[-1].benchmark.name}")
                     group.time_a_pair(bounds, options)
@@ -110,6 +113,11 @@ class _Side:
     benchmark: Benchmark[Any]
     results: Results
     stopwatch: Stopwatch | None = None
+
+    def prepare(self, options: RunOptions) -> None:
+        """Build and start what `read` needs. If that fails, `read` tries again and says why."""
+        if make := self.benchmark.target.time:
+            self.stopwatch = make(as_native(self.benchmark, self.results), options, self.results)
 
     def read(self, scale: int, options: RunOptions) -> Mapping[str, Reading]:
         """Make `scale` times the counted runs. Whatever goes wrong here, the counts stand."""
@@ -167,6 +175,10 @@ class _Group:
         """Run each side once. Going first or second may matter, so that alternates."""
         if not self.open:
             return {}
+        if not self.turns and self.sides[1:]:  # Only the runs need the machine to themselves.
+            with ThreadPoolExecutor(options.jobs) as threads:
+                for side in self.sides:
+                    threads.submit(side.prepare, options)
         self.scale = self.scale or min(side.most_scale() for side in self.sides)
         self.turns += 1
         order = 1 if self.turns % 2 else -1

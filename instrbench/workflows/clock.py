@@ -25,8 +25,7 @@ def add_times(
     sides = Artifact(base.results), Artifact(head.results)
     settings = replace(gate.settings, limit=gate.settings.limit | (gate.limit or Limits()))
     wanted, first_runs = {}, {}
-    # By name, so that the benchmarks of one file come together and share their started processes.
-    for row in sorted(gate.diff(*sides, selected).benchmarks, key=lambda row: row.name):
+    for row in gate.diff(*sides, selected).benchmarks:
         old, new = row.base_stats, row.head_stats
         if old and new and row.delta is not None and not row.reasons:
             limit = limits_for(row.name, new.limit, settings).events.get("time")

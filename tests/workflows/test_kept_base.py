@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,15 +18,18 @@ from instrbench.host.git import Repository, Revision
 from instrbench.host.scratch import steady_folder
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
+from instrbench.results.counts import CallTree, Context
 from instrbench.results.definition import Plan
 from instrbench.workflows.sides import cache
 from instrbench.workflows.sides.checkout import Checkout, checkout
 
 MAIN = "void spin(void);\nint main(void) { spin(); }\n"
+# It reads a changed file, so no build of the base could show it to be untouched.
 FAILS_UNDER_VALGRIND = """
+    #include <stdio.h>
     #include <stdlib.h>
     #include <string.h>
-    int main(void) { return strstr(getenv("LD_PRELOAD") ?: "", "vgpreload") != 0; }
+    int main(void) { return fopen("main.c", "r") && strstr(getenv("LD_PRELOAD") ?: "", "vgpre"); }
 """
 SUITE = "from instrbench import Timer\ntool = Timer.command(['./tool'])\n"
 
@@ -108,6 +112,24 @@ def test_a_count_is_kept_for_the_plan_that_it_followed(repo):
         entry().keep_counts([benchmark], options, Artifact({"it": make_stats(100)}), {})
         assert entry().counts([benchmark], options) == {"it": make_stats(100)}
         assert entry().counts([benchmark], RunOptions(plans={"it": Plan(window=3)})) == {}
+
+
+def test_a_count_is_divided_among_python_functions_only_once(repo):
+    repository, runs = Repository(repo.top), []
+    tree = CallTree((Context(-1, "lib.py:work", 1, 100),), 100, ())
+
+    def divide(benchmark, options, results):
+        runs.append(results["it"].counts())
+        return {"it": replace(results["it"], call_tree=tree)}
+
+    benchmark = from_spec(Timer("", label="it").spec)
+    benchmark = replace(benchmark, target=replace(benchmark.target, python_functions=divide))
+    with checkout(repository, repository.resolve("HEAD")) as copy:
+        kept = cache.Cache().entry(copy, (), "").keeping_functions(benchmark)
+        for total in (100, 100, 101):
+            divided = kept.target.python_functions(kept, RunOptions(), {"it": make_stats(total)})
+            assert divided["it"].call_tree.contexts == tree.contexts
+    assert runs == [100, 101]
 
 
 def test_a_count_is_kept_until_a_file_that_it_read_changes(repo, tmp_path):

@@ -38,7 +38,7 @@ def _reading(outcome: Outcome, number: int) -> Reading:
 def make_all_calls(benchmark: Benchmark[Any], run: RunJob) -> None:
     """For a trace: make the calls that a count and its survey would. A late one may read a file."""
     with run(replace(benchmark, purpose="count and survey" if may_survey(benchmark) else "count")):
-        pass  # The harness decides how many: see `instrbench_trace_goes_on` in survey.c.
+        pass  # The harness decides how many: see `instrbench_further_traced_runs` in survey.c.
 
 
 def with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:

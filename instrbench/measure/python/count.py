@@ -31,6 +31,7 @@ from instrbench.measure.python.functions import add_python_functions
 from instrbench.measure.python.imports import changed_module_warnings
 from instrbench.measure.python.jobs import Finished, Jobs, run_job
 from instrbench.measure.python.launch import PythonCode, check_extension, read_report
+from instrbench.measure.python.workers import borrow_worker
 from instrbench.measure.valgrind import machine_environment, python_build, python_name
 from instrbench.results.warnings import Coded
 
@@ -88,7 +89,10 @@ def _found(finished: Finished, jobs: Jobs) -> Job:
 
 
 def stopwatch(benchmark: Benchmark[PythonCode], options: RunOptions, _: Results) -> Stopwatch:
-    return job_stopwatch(benchmark, partial(_outcome, Jobs(benchmark, options, heap="native")))
+    jobs = Jobs(benchmark, options, heap="native")
+    with suppress(MeasurementError), borrow_worker(jobs.launch, benchmark, options):
+        pass  # It is started now, beside the other side's. A run reports any failure.
+    return job_stopwatch(benchmark, partial(_outcome, jobs))
 
 
 @contextmanager

@@ -116,8 +116,8 @@ void instrbench_start_survey(int64_t warmup_ns);
 int instrbench_survey_goes_on(void);
 void instrbench_end_survey(void);
 
-/* Called after each counted run of a native job with `survey`. Returns whether to make another. */
-int instrbench_trace_goes_on(void);
+/* Called when a native job with `survey` has made its runs. Returns how many more to make. */
+int instrbench_further_traced_runs(void);
 
 /* Whether runs that weigh `mean` on average differ from one that weighs `usual`. */
 int instrbench_differs(double usual, double mean);

@@ -234,7 +234,7 @@ static void end_batch(void)
     if (was_counted && left.watched && left.number)
         progress.profile_size = instrbench_size_of("profile");
     if (progress.is_traced && left.number == 0)
-        left.number = instrbench_trace_goes_on();
+        left.number = instrbench_further_traced_runs();
     progress.batch = 0;
 }
 

@@ -145,10 +145,10 @@ void instrbench_end_survey(void)
 
 /* A trace makes a survey's runs natively, since a late one may read a file. Nothing can be weighed
  * there, so it takes every step that would fit the larger budget if all its blocks were slow. */
-int instrbench_trace_goes_on(void)
+int instrbench_further_traced_runs(void)
 {
     enum { SLOW_BLOCK_NS = 10 };
-    static int runs = -1, step;
+    static int runs, step;
     static int64_t user_before, cpu_before, deadline;
     struct rusage own;
     getrusage(RUSAGE_SELF, &own);
@@ -156,16 +156,18 @@ int instrbench_trace_goes_on(void)
     user += instrbench_read_children(); /* Runs that wait for a child are not surveyed. */
     int64_t cpu = instrbench_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     int64_t now = instrbench_read_clock(CLOCK_MONOTONIC);
-    if (++runs == 0)
+    if (runs == 0)
         user_before = user, cpu_before = cpu, deadline = now + LEAST_SECONDS * 1000000000LL;
     if (runs >= 10 && (runs == STEPS[LAST_STEP] || now > deadline))
         return 0;
-    if (runs < STEPS[step])
-        return 1;
-    step++;
-    if (runs < 10)
-        return 1;
-    double growth = (double)STEPS[step] / runs;
-    return growth * (user - user_before) <= 10.0 * MOST_BLOCKS * SLOW_BLOCK_NS &&
-           growth * (cpu - cpu_before) <= 10.0 * MOST_CPU_NS;
+    if (runs == STEPS[step] && STEPS[++step] > 10) {
+        double growth = (double)STEPS[step] / runs;
+        if (growth * (user - user_before) > 10.0 * MOST_BLOCKS * SLOW_BLOCK_NS ||
+            growth * (cpu - cpu_before) > 10.0 * MOST_CPU_NS)
+            return 0;
+    }
+    int more = 1 + runs / 4; /* So the deadline is missed by a quarter at most. */
+    more = more < STEPS[step] - runs ? more : STEPS[step] - runs;
+    runs += more;
+    return more;
 }

@@ -191,7 +191,7 @@ def _count_uncached(built: Built, chosen: Sequence[Benchmark[Any]], measuring: M
         options.announce(f"Took {plural(len(kept), 'result')} of the base from the cache.")
     base = count(built, rest, measuring)
     entry.keep_counts(rest, options, base.artifact, base.used)
-    return replace(base.with_results(kept), counted=chosen)
+    return replace(base.with_results(kept), counted=list(map(entry.keeping_functions, chosen)))
 
 
 def _moved(own: Artifact, gone: set[str], laid: Artifact, fresh: set[str]) -> set[str]:

@@ -14,7 +14,7 @@ import time
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
@@ -28,7 +28,8 @@ from instrbench.host.build_cache import digest
 from instrbench.host.files import write_atomically
 from instrbench.host.processes import run_tool
 from instrbench.host.scratch import cache_folder, is_temporary, new_folder
-from instrbench.measure.benchmark import Benchmark, RunOptions
+from instrbench.measure.advice import without_secrets
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions
 from instrbench.measure.python.launch import PACKAGE
 from instrbench.measure.python.search_path import is_installed, is_standard
 from instrbench.measure.valgrind import machine_environment
@@ -198,6 +199,28 @@ class Entry:
                 if names and all(new[each].error is None for each in names):
                     self._index["counts"][benchmark.name] = key, file.name, names
             self._save(self._inputs().union(*used.values()))
+
+    def keeping_functions(self, benchmark: Benchmark[Any]) -> Benchmark[Any]:
+        """The benchmark, with a pass for Python functions that runs only once for each count."""
+        if (divide := benchmark.target.python_functions) is None:
+            return benchmark
+
+        def divide_once(each: Benchmark[Any], options: RunOptions, results: Results) -> Results:
+            name, stats = each.name, results[each.name]
+            key = _key(name, stats.plan, stats.events, options.full_detail)
+            file = self.stem.with_name(f"{self.stem.name}-{key}.json")
+            with suppress(InstrbenchError):
+                kept = Artifact.load(file)[name]
+                return {
+                    name: replace(stats, call_tree=kept.call_tree, source_text=kept.source_text)
+                }
+            divided = without_secrets(each, divide(each, options, results))
+            if divided[name].warnings == stats.warnings:
+                with suppress(InstrbenchError):
+                    Artifact(divided).save(file)
+            return divided
+
+        return replace(benchmark, target=replace(benchmark.target, python_functions=divide_once))
 
     def _inputs(self) -> set[Path]:
         """The outside files that the benchmarks read, without those that they write, like logs."""
