@@ -166,9 +166,9 @@ class Revisions:
 
     def _count_head(self, built: Built, chosen: Sequence[Benchmark[Any]], suite: Suite) -> Side:
         commit, options = built.copy.revision.commit, self.measuring.options
-        options.announce(
-            f"Counting {self.repository.title(commit) if commit else 'the working tree'}"
-        )
+        if chosen:
+            title = self.repository.title(commit) if commit else "the working tree"
+            options.announce(f"Counting {title}")
         head = count(built, chosen, self.measuring)
         if (artifact := head.artifact) and not any(map(self._selection(head), artifact)):
             raise SuiteError(

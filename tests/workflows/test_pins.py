@@ -106,7 +106,8 @@ def test_a_slower_dependency_fails_and_one_that_cannot_be_installed_does_not_pas
         return {"requirements/all.txt": f"{text}acme_unused=={version}\n"}
 
     suite = "from instrbench import Timer\nit = Timer('work()', 'from acme_outer import work')\n"
-    repo = QuickRepo.create(tmp_path / "repo", {"bench_it.py": suite + "other = Timer('int()')"})
+    suite += "other = Timer('int()', 'open(\"requirements/all.txt\")')\nidle = Timer('int()')"
+    repo = QuickRepo.create(tmp_path / "repo", {"bench_it.py": suite})
     wheels, site = repo.top / "wheels", Repo(repo.add_environment())
     outer = "from acme_inner import work", "Requires-Dist: acme-inner\n"
     site.write(write_wheel(wheels, "acme_outer", 1, *outer))
@@ -116,6 +117,7 @@ def test_a_slower_dependency_fails_and_one_that_cannot_be_installed_does_not_pas
     repo.write(lock(2))
     rows = repo.rows("compare", "HEAD", "--no-python-functions", status=3)
     assert (rows["it"]["verdict"], rows["other"]["delta"]) == ("regressed", 0)
+    assert rows["idle"]["verdict"] == "untouched"
 
     repo.commit(lock(0))
     repo.write(lock(2))

@@ -230,9 +230,9 @@ def test_tests_of_one_file_are_told_apart_by_what_their_fixtures_read(tmp_path, 
         def test_runs_once(benchmark): benchmark([1].pop)
         def test_uses_its_count(instructions): instructions(int)
     """
-    files = {"tests/test_it.py": tests, "fixture.txt": "a", "cached.txt": "a"}
-    repo = suite_of(tmp_path, files)
-    counted = decide(repo, {"fixture.txt": "b", "cached.txt": "b", "NEWS.md": ""})
+    files = {"fixture.txt": "a", "cached.txt": "a", "tests/test_beside.py": ""}
+    repo = suite_of(tmp_path, files | {"tests/test_it.py": tests})
+    counted = decide(repo, dict.fromkeys([*files, "NEWS.md"], "b = 1"))
     assert {name.partition("::test_")[2] for name in counted} == {
         *("first", "second", "fills", "finds_it_filled"),
         *("fails", "runs_once", "uses_its_count"),  # These cannot be traced.
@@ -325,10 +325,7 @@ def test_some_changes_reach_everything(tmp_path, decide):
     assert decide(repo, DOCS, "--count-all") == {"it"}
     assert decide(repo, DOCS, "--save", tmp_path / "saved") == {"it"}
     assert decide(repo, {"instrbench.toml": "first-run = false"}) == {"it"}
-    assert decide(
-        repo,
-        {"requirements.txt": "no-such-package==2\n"},
-    ) == {"it"}
+    assert decide(repo, {"requirements.txt": "no-such-package==2\n"}) == set()
     (repo.top / "link").unlink()
     (repo.top / "link").symlink_to("b")
     assert decide(repo, {}) == {"it"}

@@ -1,7 +1,10 @@
 """Which of the head's files the base is counted with. Code under test must never be among them."""
 
+from pathlib import Path
+
 import pytest
 from git_projects import Repo
+from support import load_suite
 
 from instrbench.host.git import WORKING_TREE, Repository
 from instrbench.workflows.sides.checkout import checkout
@@ -106,3 +109,12 @@ def test_a_binarys_sources_are_sorted_by_its_profile(tmp_path, ran, certain):
 def test_a_crates_library_is_not_the_suites_though_it_has_benchmarks(tmp_path):
     files = {"Cargo.toml": "", "src/lib.rs": "#[bench]", "benches/it.rs": "fn main() {}"}
     assert sort_out(tmp_path, files, ["src/lib.rs"]) == ({"benches/it.rs"}, set())
+
+
+def test_a_test_that_pytest_only_looks_at_is_not_among_the_used_files(tmp_path):
+    (tmp_path / "test_it.py").write_text("import test_read\ndef test_it(benchmark): benchmark(int)")
+    for name in ("test_read.py", "test_beside.py"):
+        (tmp_path / name).write_text("SIZE = 1")
+    (benchmark,) = load_suite(tmp_path / "test_it.py")
+    opened = {Path(file).name for file in benchmark.code.suite.opened}
+    assert ("test_read.py" in opened, "test_beside.py" in opened) == (True, False)

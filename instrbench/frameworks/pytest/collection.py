@@ -18,7 +18,12 @@ from typing import Any
 
 from instrbench.errors import MeasurementError, SuiteError, UsageError
 from instrbench.frameworks.pytest import instructions
-from instrbench.frameworks.pytest.files import benchmark_files, defining_files, split_node_id
+from instrbench.frameworks.pytest.files import (
+    benchmark_files,
+    defining_files,
+    is_test_file,
+    split_node_id,
+)
 from instrbench.frameworks.pytest.inside.plugins import BENCHMARK_RUN
 from instrbench.frameworks.search import (
     Framework,
@@ -94,7 +99,9 @@ class _Found:
         self.listings.append(found)
         root, inifile = Path(found["root"]), found["inifile"] and Path(found["inifile"])
         args = (*flags, *self.search.settings.framework_args)
-        common = replace(self.search.launch(root, last=[root]), opened=listed_by.opened)
+        # pytest looks at every file of a folder, also at the tests that it does not collect.
+        opened = (f for f in listed_by.opened if f in found["seen"] or not is_test_file(Path(f)))
+        common = replace(self.search.launch(root, last=[root]), opened=tuple(opened))
         for file, tests in groupby(found["tests"], _FILE):
             runner = runner_for_file(Path(file), root, inifile, args, plugins())
             launch = replace(common, runner=runner)

@@ -52,13 +52,13 @@ def benchmark_files(path: Path) -> list[Path]:
     found = []
     for file in files:
         names, are_all_marked = signs[file.parent]
-        is_marked = are_all_marked and _is_test_file(file)
+        is_marked = are_all_marked and is_test_file(file)
         if file.name != _CONFTEST and (is_marked or _has_benchmark(file, names)):
             found.append(file)
     return found
 
 
-def _is_test_file(file: Path) -> bool:
+def is_test_file(file: Path) -> bool:
     return file.match("test_*.py") or file.match("*_test.py")
 
 
@@ -85,7 +85,7 @@ def _has_benchmark(file: Path, names: Set[str]) -> bool:
         nodes = _nodes(file, names, strict=True)
     except (SyntaxError, ValueError):  # pytest will say what is wrong with it.
         return "test" in file.name
-    has_tests = _is_test_file(file) or any(isinstance(n, _Function) and _is_test(n) for n in nodes)
+    has_tests = is_test_file(file) or any(isinstance(n, _Function) and _is_test(n) for n in nodes)
     return bool(nodes) and has_tests and _counts(nodes, _leading_to(names, [file]))
 
 
@@ -119,7 +119,7 @@ def _leading_to(names: Set[str], files: list[Path], for_others: bool = False) ->
             name
             for file in files
             for node in _nodes(file, fresh)
-            if not (for_others and isinstance(node, _Function) and _is_test_file(file))
+            if not (for_others and isinstance(node, _Function) and is_test_file(file))
             for name in _defined(node, known)
         } - known
         known |= fresh

@@ -54,8 +54,9 @@ class Base:
 
     def count(self, head: Side, wanted: Selection) -> Side:
         """Count the benchmarks that are `wanted` under their names in the head."""
-        title = self.project.repository.title(str(self.revision.commit))
-        self.measuring.options.announce(f"Counting {title}")
+        if head.counted:
+            title = self.project.repository.title(str(self.revision.commit))
+            self.measuring.options.announce(f"Counting {title}")
         certain = head.shared.certain
         try:
             base = self._count(certain, head, wanted)

@@ -10,13 +10,16 @@ import os
 import re
 import shutil
 import stat
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from packaging.utils import canonicalize_name
 
 from instrbench.errors import InstrbenchError
 from instrbench.gate.result import Diff, Verdict
@@ -26,6 +29,7 @@ from instrbench.host.processes import run_tool
 from instrbench.host.scratch import cache_folder, scratch_folder, temporary_folder
 from instrbench.host.tracing import Footprint
 from instrbench.measure.benchmark import Benchmark, narrowed
+from instrbench.measure.python.count import package_versions
 from instrbench.measure.python.launch import code_cache
 from instrbench.measure.python.search_path import real
 from instrbench.measure.trace import trace_all
@@ -40,6 +44,7 @@ from instrbench.workflows.sides.project import Built
 from instrbench.workflows.sides.side import Recorder, Side, conclude
 
 _NO_FILES = ("/proc/", "/sys/")
+_TEST_FILE = re.compile(r"(?:(?:^|/)test_[^/]*|_test)\.py$")  # tests/test_url.py      url_test.py
 _UNEDITED = (
     "It ran no edited line. Look for a changed constant, set-up, data file, dependency or build."
 )
@@ -148,7 +153,9 @@ class _Sides:
         for path in used.named:
             if (name := self.head.name_of(path)) is None:
                 continue
-            if not self._is_same(name, used.only_loads(path)):
+            # pytest looks at every test beside the one that it runs, but reads none of them.
+            is_glanced_at = path not in used.opened and _TEST_FILE.search(name) is not None
+            if not self._is_same(name, used.only_loads(path), is_glanced_at):
                 return False
             if path in used.listed and self.base.listing(name) != self.head.listing(name):
                 return False
@@ -176,13 +183,13 @@ class _Sides:
         scratch = re.escape(str(scratch_folder()))
         return re.compile("|".join([*map(re.escape, names), rf"{scratch}/\w+"]))
 
-    def _compare(self, name: str, is_only_loaded: bool) -> bool:
+    def _compare(self, name: str, is_only_loaded: bool, is_glanced_at: bool) -> bool:
         old, new = self.base.entries.get(name), self.head.entries.get(name)
         if old is None or new is None:
             return old is new
         if old.mode != new.mode:
             return False
-        if not stat.S_ISREG(new.mode):
+        if is_glanced_at or not stat.S_ISREG(new.mode):
             return True
         files = f"{self.base.top}/{name}", f"{self.head.top}/{name}"
         if self._have_same_bytes(*map(Path, files)):
@@ -255,9 +262,8 @@ def find_reach(
     `began` is a time before the head was built. The base is built only if the answer needs that.
     """
     suite, options = older.suite, measuring.options
-    # A changed pin reaches every benchmark. Only a count shows whether a region of -k exists.
-    may_skip = not (measuring.settings.count_all or suite.pins)
-    may_skip &= all(measuring.selected(each.name) for each in chosen)
+    # Only a count shows whether a region of -k exists.
+    may_skip = not measuring.settings.count_all and all(measuring.selected(b.name) for b in chosen)
     watched = [str(name) for name in suite.changed if name.suffix in SOURCES]
     if not (may_skip or watched):
         return Reach()
@@ -281,7 +287,7 @@ def find_reach(
         if not (used := footprints.get(name)):
             return False
         is_own = any(map(tree.name_of, (*used.opened, *used.code))) or bool(outside.compiled(used))
-        return used.is_whole and is_own and edited.isdisjoint(used.named)
+        return used.is_whole and is_own and edited.isdisjoint(used.opened)
 
     alike = narrowed(chosen, may_be_untouched) if may_skip and is_intact else []
     if is_intact and not alike and not outside.unsteady(footprints):
@@ -301,6 +307,7 @@ def find_reach(
         for each in alike
         if each.name not in unsteady
         if sides.start_alike(twins.get(each.name), each) and sides.agree_on(footprints[each.name])
+        if not _may_import(footprints[each.name], {*base.unmet, *head.unmet})
     ]
     # What a run leaves behind, such as a cache, must warm both sides. And only a run of the base
     # shows what its statements compile to.
@@ -333,6 +340,16 @@ def with_coverage(result: Diff, head: Side) -> Diff:
         for row in result.benchmarks
     )
     return replace(result, benchmarks=tuple(rows), not_run=head.not_run)
+
+
+def _may_import(used: Footprint, packages: Collection[str]) -> bool:
+    """Whether a benchmark has read a file in a folder, or a module, of one of these packages."""
+    if not packages:
+        return False
+    parts = {part for path in used.opened for part in path.split("/")}
+    modules = (part for part in parts if not part.endswith(".dist-info"))
+    found = package_versions(modules, map(Path, sys.path))
+    return any(canonicalize_name(name) in packages for name in found)
 
 
 def _running_own_code(
