@@ -5,7 +5,6 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from instrbench.errors import NotFoundError, UsageError
-from instrbench.gate.differences import OTHER_ENVIRONMENT
 from instrbench.gate.explain import causes
 from instrbench.gate.figures import FIGURES
 from instrbench.gate.matching import likely_renames, pair_up
@@ -64,7 +63,7 @@ def diff(
     notes = _scope_notes(base, head, len(pairs) - len(wanted), len(wanted) - len(present))
     if head.shard is None and len(wanted) == len(pairs):
         notes += _unused(settings, renames or {}, [*base, *head, *(row.name for row in rows)])
-    if any(code_of(reason) == OTHER_ENVIRONMENT for row in rows for reason in row.reasons):
+    if any(code_of(reason) == "other-environment" for row in rows for reason in row.reasons):
         notes += (
             "Count both sides in one environment, as `instrbench compare` does, "
             "or gate anyway with --ignore-environment.",

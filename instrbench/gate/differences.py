@@ -13,8 +13,6 @@ from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats, flatten, recompile_reason
 from instrbench.results.warnings import BLOCKING, Coded, code_of, without
 
-OTHER_ENVIRONMENT = "other-environment"  # the code of such a reason, or warning
-
 _SHORT_VALUE = 60
 
 _RECORD_AGAIN = (
@@ -70,9 +68,9 @@ def between(
             if not blocks:
                 notes.append(sentence)
             elif ignore_environment:
-                warnings.append(Coded(OTHER_ENVIRONMENT, f"{sentence} It is gated anyway."))
+                warnings.append(Coded("other-environment", f"{sentence} It is gated anyway."))
             else:
-                reasons.append(Coded(OTHER_ENVIRONMENT, f"Another environment. {sentence}"))
+                reasons.append(Coded("other-environment", f"Another environment. {sentence}"))
         notes += _notes(base, head)
     reasons += (f"{text} [{code_of(text)}]" for text in doubts)
     hides_work = bool(added) and "uncounted-work" not in ignored
