@@ -177,7 +177,8 @@ def test_each_side_of_compare_is_its_own_build(libtest_only, tmp_path_factory, m
     assert re.search(r"\+10,000 +(src/)?lib.rs:4", done.stdout)
 
 
-def test_link_time_optimisation_cannot_hide_the_routine(libtest_only):
+def test_link_time_optimisation_cannot_hide_the_routine(libtest_only, monkeypatch):
+    monkeypatch.setenv("CARGO_PROFILE_BENCH_DEBUG", "0")  # It builds sooner.
     with (libtest_only / "Cargo.toml").open("a") as manifest:
         manifest.write("[profile.release]\nlto = true\nopt-level = 1\n")
     artifact, _ = count(libtest_only, "--framework-args=--bench by_libtest -- plain rare")

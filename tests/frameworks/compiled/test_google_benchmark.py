@@ -210,7 +210,7 @@ def test_binaries_that_share_a_name_are_told_apart(system, tmp_path):
 
 def test_a_pause_in_a_library_of_its_own_is_seen(system, tmp_path):
     start = f'#include <benchmark/benchmark.h>\n#include "{HERE}/spin.h"\nusing benchmark::State;\n'
-    library = "void renew(State &s) { s.PauseTiming(); spin(90000); s.ResumeTiming(); }"
+    library = "void renew(State &s) { s.PauseTiming(); spin(2000); s.ResumeTiming(); }"
     program = """
         void renew(State &);
         void loop(State &s) { for (auto _ : s) renew(s), spin(5000); }
