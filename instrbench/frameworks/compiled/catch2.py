@@ -97,7 +97,7 @@ def _benchmarks(listing: Listing, case: str) -> Iterator[Harness]:
     played = listing.run(Script(arguments, output=REPORT))
     names, problem = _names(case, played.output), ""
     if status := played.outcome.status:
-        failed = played.errors or f"Run it to see why: {listing.name} {arguments[0]!r}"
+        failed = played.outcome.stderr or f"Run it to see why: {listing.name} {arguments[0]!r}"
         problem = explain(status, "", failed, "Its test case")
     elif played.ended != 2 * len(names):
         problem = _CLOCK_READ if played.begun else f"Its loop cannot be found. {Catch2.not_found}"

@@ -85,7 +85,7 @@ class Listing:
         try:
             asked = natively(replace(self._benchmark, settings=settings))
             with play(asked, RunOptions(), script) as played:
-                self.last_errors = self._secrets.out_of(played.errors)
+                self.last_errors = self._secrets.out_of(played.outcome.stderr)
                 return played
         except TimedOut:
             raise SuiteError(
@@ -98,7 +98,7 @@ class Listing:
         """What it prints when it is given these arguments, which it must accept."""
         played = self.run(Script(arguments))
         if status := played.outcome.status:
-            raise self.failure(explain(status, "", played.errors or played.output, "It"))
+            raise self.failure(explain(status, "", played.outcome.stderr or played.output, "It"))
         return [line for line in played.output.split("\n") if line]
 
     def failure(self, cause: str) -> SuiteError:

@@ -134,7 +134,7 @@ def _list(listing: Listing) -> list[Harness]:
     given = listing.search.settings.framework_args
     # A flag that it cannot read, it quotes. Whether it then fails is up to its main().
     probe = listing.run(Script([*_LIST, _NOTHING, "--benchmark_min_time=1x"]))
-    has_units, fixed = '"1x"' not in probe.errors, None
+    has_units, fixed = '"1x"' not in probe.outcome.stderr, None
     for word in given:
         if found := _ITERATIONS.fullmatch(word):
             fixed = int(found[1])

@@ -59,7 +59,8 @@ class Played(NamedTuple):
     script: Script
     outcome: Outcome
     output: str
-    errors: str
+    blocks: Sequence[int]  # of each loop, under Valgrind. It is 0 for one that was not run.
+    sites: Sequence[int]  # at how many places in the code each loop read the clock
     begun: int  # loops
     ended: int
     readings: int  # that were taken for the framework's
@@ -68,8 +69,6 @@ class Played(NamedTuple):
     stray_reading: bool  # whether a loop read it elsewhere, in spite of `same_sites`
     cpu: int  # the counted loop's nanoseconds, in a native run
     wall: int
-    blocks: Sequence[int]  # of each loop, under Valgrind. It is 0 for one that was not run.
-    sites: Sequence[int]  # at how many places in the code each loop read the clock
 
     def weights(self) -> list[tuple[int, int]]:
         """The iterations and the blocks of each of the benchmark's loops that was run."""

@@ -3,8 +3,9 @@
 import os
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from instrbench.errors import MeasurementError, ToolError
@@ -13,8 +14,9 @@ from instrbench.host.scratch import built_library, new_folder, preloading, scrat
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.failures import explain
 from instrbench.measure.forkserver import pool
-from instrbench.measure.forkserver.server import Server
+from instrbench.measure.forkserver.server import Outcome, Server
 from instrbench.measure.program.invocation import prepare
+from instrbench.measure.valgrind import MOST_THREADS, USUAL_THREADS
 
 SURVEY_BLOCKS = 10_000_000  # A survey ends before its iterations weigh more.
 # The parts of `struct script` in worker/preload/loops.c: what it is told, what it answers, a loop
@@ -28,28 +30,21 @@ _OPTIONS = (
 @contextmanager
 def play(benchmark: Benchmark[Harness], options: RunOptions, script: Script) -> Iterator[Played]:
     """Run it to its end, however that goes. Its files last until the `with` block ends."""
-    harness, loops = benchmark.code, script.loops
-    told = _TOLD.pack(
-        *(len(loops), script.first, script.counted, script.stops, script.threads),
-        *(harness.unmarked, harness.near, harness.tick, SURVEY_BLOCKS, script.growth),
-        *(script.output, script.same_sites, script.stops_under),
-    )
-    content = [
-        told + bytes(_ANSWERED.size),
-        *(_LOOP.pack(loop.elapsed, loop.skip, 0, 0) for loop in loops),
-        _words(script.arguments),
-    ]
-    files = {"script": b"".join(content) + b"\0", "marks": harness.binary.marks + b"\0"}
-    with (
-        _server(benchmark, options, apart=script.threads > 1) as server,
-        server.run(benchmark, options, files | {"output": b""}) as outcome,
-    ):
-        answer = (outcome.folder / "script").read_bytes()[_TOLD.size :]
-        ran = list(_LOOP.iter_unpack(answer[_ANSWERED.size :][: len(loops) * _LOOP.size]))
-        output = os.fsdecode((outcome.folder / "output").read_bytes())
-        answered = _ANSWERED.unpack_from(answer)
-        said = script, outcome, output, outcome.stderr, *answered
-        yield Played._make((*said, [each[2] for each in ran], [each[3] for each in ran]))
+    binary, apart = benchmark.code.binary, script.threads > 1
+    files = {
+        "script": _encode(benchmark.code, script),
+        "marks": binary.marks + b"\0",
+        "output": b"",
+    }
+    for threads in (USUAL_THREADS, MOST_THREADS):  # Room for more makes each fork slower.
+        start = partial(_start, benchmark, options, apart, threads, binary.idle)
+        with (
+            pool.borrow((binary, apart, threads), benchmark, start, start_once=True) as server,
+            server.run(benchmark, options, files) as outcome,
+        ):
+            if threads == MOST_THREADS or not outcome.valgrind_failed:
+                yield _decode(script, outcome)
+                return
 
 
 @contextmanager
@@ -60,7 +55,7 @@ def play_well(
     with play(benchmark, options, script) as played:
         benchmark.code.review(played)
         if status := played.outcome.status:
-            raise MeasurementError(explain(status, played.outcome.log, played.errors))
+            raise MeasurementError(explain(status, played.outcome.log, played.outcome.stderr))
         if benchmark.code.has_left_early(played):
             raise MeasurementError("It left its timed loop early, by exit(), `break` or `return`.")
         if played.begun <= max(script.counted, script.first):
@@ -72,24 +67,14 @@ def natively(benchmark: Benchmark[Harness]) -> Benchmark[Harness]:
     return replace(benchmark, definition=replace(benchmark.definition, simulate=()), native=True)
 
 
-@contextmanager
-def _server(benchmark: Benchmark[Harness], options: RunOptions, apart: bool) -> Iterator[Server]:
-    """Threads that each run the loop are counted `apart`. A single loop counts its helpers too."""
-    binary = benchmark.code.binary
-
-    def start() -> tuple[Server, None]:
-        if binary.idle and not benchmark.native:
-            with suppress(MeasurementError):  # Not every main() can be undone: see rewind.h.
-                return _start(benchmark, options, apart, binary.idle), None
-        return _start(benchmark, options, apart, ()), None
-
-    with pool.borrow((binary, apart), benchmark, start, start_once=True) as server:
-        yield server
-
-
 def _start(
-    benchmark: Benchmark[Harness], options: RunOptions, apart: bool, idle: Sequence[str]
-) -> Server:
+    benchmark: Benchmark[Harness],
+    options: RunOptions,
+    apart: bool,
+    threads: int,
+    idle: Sequence[str],
+) -> tuple[Server, None]:
+    """Threads that each run the loop are counted `apart`. A single loop counts its helpers too."""
     binary, library = benchmark.code.binary, built_library("loops")
     if library is None:
         raise ToolError(
@@ -113,11 +98,31 @@ def _start(
     argv = how.argv
     if binary.static:  # It runs inside another program: see worker/preload/static_program.h.
         argv = ("/bin/false", *argv[1:], argv[0], *(f"{each:016x}" for each in binary.static))
-    server = Server([*valgrinds, *argv], environment, folder, benchmark, options)
-    if server.start_error:
-        server.close()
-        raise MeasurementError(how.storable(server.start_error))
-    return server
+    server = Server([*valgrinds, *argv], environment, folder, benchmark, options, threads)
+    if not server.start_error:
+        return server, None
+    server.close()
+    if idle:  # Not every main() can be undone: see worker/preload/rewind.h.
+        return _start(benchmark, options, apart, threads, ())
+    raise MeasurementError(how.storable(server.start_error))
+
+
+def _encode(harness: Harness, script: Script) -> bytes:
+    told = _TOLD.pack(
+        *(len(script.loops), script.first, script.counted, script.stops, script.threads),
+        *(harness.unmarked, harness.near, harness.tick, SURVEY_BLOCKS, script.growth),
+        *(script.output, script.same_sites, script.stops_under),
+    )
+    loops = b"".join(_LOOP.pack(loop.elapsed, loop.skip, 0, 0) for loop in script.loops)
+    return told + bytes(_ANSWERED.size) + loops + _words(script.arguments) + b"\0"
+
+
+def _decode(script: Script, outcome: Outcome) -> Played:
+    written = (outcome.folder / "script").read_bytes()[_TOLD.size :]
+    loops = list(_LOOP.iter_unpack(written[_ANSWERED.size :][: len(script.loops) * _LOOP.size]))
+    blocks, sites = [each[2] for each in loops], [each[3] for each in loops]
+    output = os.fsdecode((outcome.folder / "output").read_bytes())
+    return Played(script, outcome, output, blocks, sites, *_ANSWERED.unpack_from(written))
 
 
 def _words(arguments: Sequence[str]) -> bytes:

@@ -106,7 +106,7 @@ class Criterion(RustHarness):
                 "Only `iter` and `iter_batched` allow the clock, in a build without LTO: "
                 '--framework-args "--config profile.bench.lto=false".',
             )
-        is_sampling = ": Collecting " in played.output + played.errors
+        is_sampling = ": Collecting " in played.output + played.outcome.stderr
         is_meant_to = played.script.loops[-1].iterations == 1
         is_timed = played.marked or readings == expected
         if self.place is None and is_timed and played.ended > 1 and is_sampling != is_meant_to:

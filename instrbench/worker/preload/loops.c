@@ -502,7 +502,7 @@ EXPORTED int __libc_start_main(void *main, int argc, char **argv, void *init, vo
     if (argc == 6) {
         guest.our_clock = clock_gettime, guest.our_thread = &thread;
         load_guest(program.path = argv[3], strtoul(argv[4], NULL, 16), strtoul(argv[5], NULL, 16));
-    } else
+    } else if (INSTRBENCH_IS_UNDER_VALGRIND())
         translate_framework();
     job = instrbench_serve(!instrbench_has_threads());
     instrbench_on_aligned_stack(run_job, NULL);
