@@ -1,6 +1,7 @@
 """Finding suites and their benchmarks, which takes no Valgrind."""
 
 import subprocess
+import sys
 
 import pytest
 from support import load_suite
@@ -75,3 +76,8 @@ def test_a_decorated_benchmark_belongs_to_the_module_that_was_being_imported(tmp
     write(tmp_path, {"helper.py": f"{helper}make('the helpers own')", "bench_a.py": suite})
     benchmarks = load_suite(tmp_path / "bench_a.py")
     assert [each.name for each in benchmarks] == ["made"]
+
+
+def test_looking_for_benchmarks_does_not_wait_for_pytest_to_be_imported():
+    script = "import sys, instrbench.frameworks.find; sys.exit('pytest' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

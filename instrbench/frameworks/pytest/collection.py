@@ -24,7 +24,7 @@ from instrbench.frameworks.pytest.files import (
     is_test_file,
     split_node_id,
 )
-from instrbench.frameworks.pytest.inside.plugins import BENCHMARK_RUN
+from instrbench.frameworks.pytest.inside.selection import BENCHMARK_RUN
 from instrbench.frameworks.search import (
     Framework,
     NoBenchmarkError,

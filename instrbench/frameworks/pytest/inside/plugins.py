@@ -38,9 +38,6 @@ MUTED = {
 # We take the place of these, installed or not. They are not even loaded: one of them runs git.
 REPLACED = {"pytest_benchmark": ("benchmark",), "pytest_codspeed": ("codspeed_benchmark",)}
 
-# What a conftest may look for, to tell a run of the benchmarks from an ordinary one.
-BENCHMARK_RUN = ("--codspeed", "--benchmark-only", "--benchmark-enable")
-
 _PYTESTS_OWN = ("-o", "--override-ini", "-W", "--pythonwarnings", "--log-level")
 _HARMLESS_HOOKS = ("pytest_addoption", "pytest_addhooks")
 _THEIR_PREFIXES = ("--benchmark-", "--codspeed")

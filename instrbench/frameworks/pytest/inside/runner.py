@@ -33,8 +33,12 @@ from instrbench.frameworks.pytest.inside.items import (
     skip_reason,
 )
 from instrbench.frameworks.pytest.inside.one_test import OneTest
-from instrbench.frameworks.pytest.inside.plugins import BENCHMARK_RUN, Plugins
-from instrbench.frameworks.pytest.inside.selection import is_named_for_benchmarks, with_benchmarks
+from instrbench.frameworks.pytest.inside.plugins import Plugins
+from instrbench.frameworks.pytest.inside.selection import (
+    BENCHMARK_RUN,
+    is_named_for_benchmarks,
+    with_benchmarks,
+)
 
 if TYPE_CHECKING:
     from instrbench.worker.counting import Counting, Serve

@@ -9,6 +9,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+# What a conftest may look for, to tell a run of the benchmarks from an ordinary one.
+BENCHMARK_RUN = ("--codspeed", "--benchmark-only", "--benchmark-enable")
+
 # benchmark      perf      codspeed_benchmark      test_benchmarks      performance_tests
 _WORD = r"(?:tests?_|codspeed_)?(?:bench(?:es|marks?|marking)?|perf(?:ormance)?|codspeed)"
 _NAME = rf"{_WORD}(?:_tests?|_suite)?"
