@@ -10,6 +10,7 @@ from types import ModuleType
 import pytest
 
 from instrbench import Timer
+from instrbench.host.processes import TimedOut
 from instrbench.measure.benchmark import RunOptions
 from instrbench.measure.choices import from_spec
 from instrbench.measure.forkserver import pool
@@ -135,3 +136,10 @@ def test_a_worker_that_lacks_room_for_threads_is_replaced(project):
     )
     threads = result_of("len(os.listdir('/proc/self/task'))", project, f"{setup}\npass", False)
     assert int(threads) == USUAL_THREADS + 1
+
+
+def test_a_worker_outlives_a_job_that_was_given_up(project):
+    worker = result_of("os.getppid()", project, "import time", native=False)
+    with pytest.raises(TimedOut):
+        result_of("time.sleep(600)", project, "import time", native=False, timeout=0.5)
+    assert result_of("os.getppid()", project, "import time", native=False) == worker

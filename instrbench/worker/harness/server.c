@@ -197,9 +197,9 @@ static void await_request(void)
     for (;;) {
         struct pollfd ready = {.fd = requests, .events = running < MOST_CHILDREN ? POLLIN : 0};
         int found = poll(&ready, 1, running ? REAP_EVERY_MS : -1);
-        reap();
         if (found < 0 && errno != EINTR)
             die("instrbench: poll");
+        reap();
         if (found > 0)
             break;
     }
