@@ -38,7 +38,6 @@ from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_
 from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import Coded
 
-_TOO_HEAVY = SURVEY_BLOCKS // WINDOWS[0]  # blocks of an iteration, for a survey
 _CLOCK_BLOCKS = 10, 100  # the least and the most that the readings add to a loop
 _CLOCK_INSTRUCTIONS = 1000  # the most of one function, for one stretch of a loop
 _USED_UP = Coded(
@@ -63,16 +62,10 @@ def count(benchmark: Benchmark[Harness], options: RunOptions) -> Results:
     _rehearse(benchmark, options, 1)
     script, survey = harness.script(1), harness.survey()
     window = given.window if survey else 1
-    survey = survey if window == 1 else None
-    # A framework's report is slow after a count, so a survey that runs to its end gives that.
-    stops_under = _TOO_HEAVY if survey and not survey.stops else 0
-    one = _count(benchmark, options, replace(script, stops_under=stops_under))
-    if survey and one.played.blocks[script.counted] < _TOO_HEAVY:
-        surveyed = _weigh(benchmark, options, survey)
-        if stops_under and harness.iterations(surveyed) != survey.loops[-1].iterations:
-            one = _count(benchmark, options, script)  # Only its own report tells its iterations.
-        window = _window(benchmark, options, surveyed, follows=given.warmup is not None)
-    counted = one
+    one = counted = _count(benchmark, options, script)
+    is_light = one.played.blocks[script.counted] * WINDOWS[0] <= SURVEY_BLOCKS
+    if survey and window == 1 and is_light:
+        window = _window(benchmark, options, survey, follows=given.warmup is not None)
     if window > 1:
         _rehearse(benchmark, options, window)
         counted = _count(benchmark, options, harness.script(window))
@@ -108,23 +101,23 @@ def _rehearse(benchmark: Benchmark[Harness], options: RunOptions, window: int) -
                 raise clock_was_read(played.readings, expected)
 
 
-def _weigh(benchmark: Benchmark[Harness], options: RunOptions, script: Script) -> Played:
-    with play_well(benchmark, options, replace(script, counted=-1)) as played:
-        return played
-
-
 def _window(
-    benchmark: Benchmark[Harness], options: RunOptions, survey: Played, follows: bool
+    benchmark: Benchmark[Harness], options: RunOptions, survey: Script, follows: bool
 ) -> int:
     """How many iterations to count: 1, unless the first is unlike the mean of the `survey`.
 
     A side that `follows` another's plan leaves it only for twice the usual difference, so that a
     near thing stays comparable.
     """
-    loops = survey.weights()[1:]
+
+    def weigh(script: Script) -> list[tuple[int, int]]:
+        with play_well(benchmark, options, replace(script, counted=-1)) as played:
+            ran = list(zip(script.loops, played.blocks, strict=True))[script.first :]
+        return [(loop.iterations, blocks) for loop, blocks in ran if blocks]
+
+    loops = weigh(survey)[1:]
     # A loop that is counted weighs more, since Valgrind has to translate its code anew.
-    alone = dict(loops).get(1)
-    alone = alone or _weigh(benchmark, options, benchmark.code.script(1)).weights()[-1][1]
+    alone = dict(loops).get(1) or weigh(benchmark.code.script(1))[-1][1]
     if not differs(alone, loops, tolerance=max(alone / 200, 2) * (2 if follows else 1)):
         return 1
     surveyed = max(sum(n for n, _ in loops), WINDOWS[0])
@@ -150,7 +143,7 @@ def _first_run(
     benchmark: Benchmark[Harness], options: RunOptions, one: _Count, is_wanted: bool
 ) -> int | None:
     """What the first loop did beyond the counted one, with one iteration's own work."""
-    script, total, each = benchmark.code.script(1), one.costs.total, one.costs.total / one.number
+    script, total, each = one.played.script, one.costs.total, one.costs.total / one.number
     more = one.played.blocks[script.first] - one.played.blocks[script.counted]
     # A block has some ten instructions at most. The blocks of several threads are not known.
     if not (is_wanted or script.threads > 1 or stands_out(benchmark, each + 10 * more, each)):

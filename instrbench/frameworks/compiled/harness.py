@@ -50,7 +50,6 @@ class Script:
     growth: int = 0  # in a survey, how many times longer than the last a loop is
     output: int = 1  # the descriptor whose output is kept
     same_sites: bool = False  # All loops after the first read the clock at the same two places.
-    stops_under: int = 0  # It `stops` too if its last loop weighs fewer blocks than this.
 
 
 class Played(NamedTuple):
@@ -69,11 +68,6 @@ class Played(NamedTuple):
     stray_reading: bool  # whether a loop read it elsewhere, in spite of `same_sites`
     cpu: int  # the counted loop's nanoseconds, in a native run
     wall: int
-
-    def weights(self) -> list[tuple[int, int]]:
-        """The iterations and the blocks of each of the benchmark's loops that was run."""
-        ran = list(zip(self.script.loops, self.blocks, strict=True))[self.script.first :]
-        return [(loop.iterations, blocks) for loop, blocks in ran if blocks]
 
 
 @dataclass(frozen=True, eq=False)  # A binary that is listed again may have been built again.

@@ -20,7 +20,7 @@ from instrbench.measure.valgrind import MOST_THREADS, USUAL_THREADS
 
 SURVEY_BLOCKS = 10_000_000  # A survey ends before its iterations weigh more.
 # The parts of `struct script` in worker/preload/loops.c: what it is told, what it answers, a loop
-_TOLD, _ANSWERED, _LOOP = struct.Struct("13q"), struct.Struct("8q"), struct.Struct("4q")
+_TOLD, _ANSWERED, _LOOP = struct.Struct("12q"), struct.Struct("8q"), struct.Struct("4q")
 _OPTIONS = (
     "--compress-strings=no",  # A dump can be read without those before it.
     "--fn-skip=std::*chrono::*steady_clock::now*",  # It is the framework's where that calls it.
@@ -111,7 +111,7 @@ def _encode(harness: Harness, script: Script) -> bytes:
     told = _TOLD.pack(
         *(len(script.loops), script.first, script.counted, script.stops, script.threads),
         *(harness.unmarked, harness.near, harness.tick, SURVEY_BLOCKS, script.growth),
-        *(script.output, script.same_sites, script.stops_under),
+        *(script.output, script.same_sites),
     )
     loops = b"".join(_LOOP.pack(loop.elapsed, loop.skip, 0, 0) for loop in script.loops)
     return told + bytes(_ANSWERED.size) + loops + _words(script.arguments) + b"\0"

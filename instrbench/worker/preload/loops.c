@@ -40,7 +40,7 @@ enum { UNTIMED_SHARE = 50, MOST_WAITS = 80, MOST_SITES = 16 };
 /* A file that this process shares with instrbench. The arguments follow the loops. */
 static struct script {
     int64_t length, first, counted, stops, threads, unmarked, near, tick, budget, growth, output;
-    int64_t same_sites, stops_under;
+    int64_t same_sites;
     int64_t begun, ended, readings, marked, hidden_pause, stray_reading;
     struct instrbench_times times;
     struct loop {
@@ -158,8 +158,7 @@ static void review_survey(void)
 
 static void stop_if_done(void)
 {
-    int is_light = loop->blocks < script->stops_under && !script->hidden_pause;
-    if ((script->stops || is_light) && !in_loop && (survey_is_over || script->begun == script->length)) {
+    if (script->stops && !in_loop && (survey_is_over || script->begun == script->length)) {
         end_garbage();
         _exit(0);
     }

@@ -1,5 +1,6 @@
 // Every way to write a timed loop. The work around each loop is larger than the work in it.
 #include <benchmark/benchmark.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -205,6 +206,16 @@ static void flushes(State &state)
         spin(++i % 50 ? 100 : 45100);
 }
 BENCHMARK(flushes);
+
+static void cleans_up(State &state)
+{
+    if (mkdir("scratch", 0700) != 0)
+        abort();
+    for (auto _ : state)
+        spin(1600);
+    rmdir("scratch");
+}
+BENCHMARK(cleans_up);
 
 static void exits(State &state)
 {

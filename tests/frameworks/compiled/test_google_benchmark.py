@@ -44,6 +44,7 @@ KNOWN = {
     "flushes": (1000, 1000),
     "server/60000/iterations:2": (60000, 2),
     "forks_astray": (1500, 1),
+    "cleans_up": (1600, 1),
 }
 
 
@@ -116,6 +117,10 @@ def test_what_cannot_be_counted_fails_alone_with_its_cause(counted):
     assert "left its timed loop early" in artifact["exits"].error
     assert "another process cannot be counted: `cat`" in artifact["server/0/iterations:2"].error
     assert "Loading the data" not in artifact
+
+
+def test_the_code_after_the_last_loop_is_run(counted):
+    assert not (counted[2] / "scratch").exists()
 
 
 def test_what_depends_on_the_version(counted):
