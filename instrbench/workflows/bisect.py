@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 
 from instrbench.errors import UsageError
@@ -32,8 +33,8 @@ def bisect(revisions: Revisions, good: str, bad: str, improved: bool) -> tuple[D
     if names := _crossed(result, improved):
         ends = {first.commit: old, last.commit: new}
         explaining = revisions.changing(python_functions=revisions.explains)
-        search = _Search(explaining, suite, new, names, improved, ends)
-        search.by_clock = any(result[name].is_decided_by_time for name in names)
+        by_clock = any(result[name].is_decided_by_time for name in names)
+        search = _Search(explaining, suite, new, names, improved, ends, by_clock)
         found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
         if not search.by_clock and not _crossed(search.explain(found), improved):
             search.by_clock = True  # The clock has refuted what the counts found.
@@ -46,6 +47,7 @@ def bisect(revisions: Revisions, good: str, bad: str, improved: bool) -> tuple[D
     return result, answer
 
 
+@dataclass
 class _Search:
     """Counts the results `names` in the commits that the search asks about.
 
@@ -53,21 +55,18 @@ class _Search:
     it is read only for the answer, unless the search has to go `by_clock`.
     """
 
-    def __init__(
-        self,
-        revisions: Revisions,
-        suite: Suite,
-        head: Side,
-        names: list[str],
-        improved: bool,
-        ends: dict[str, Side],
-    ) -> None:
-        self.revisions, self.suite, self.names = revisions, suite, names
-        self.head, self.improved = head, improved
-        self.by_clock = False
-        self.ends, self.timed, self.side = ends, cache(self._timed), cache(self._side)
-        known = {name for side in ends.values() for name in side.benchmarks}
-        self.wanted = {owner_of(name, known) for name in names}.__contains__
+    revisions: Revisions
+    suite: Suite
+    head: Side
+    names: list[str]
+    improved: bool
+    ends: dict[str, Side]  # GOOD and BAD, by their commits
+    by_clock: bool
+
+    def __post_init__(self) -> None:
+        self.timed, self.side = cache(self._timed), cache(self._side)
+        known = {name for side in self.ends.values() for name in side.benchmarks}
+        self.wanted = {owner_of(name, known) for name in self.names}.__contains__
 
     def is_over(self, reference: str, commit: str) -> bool | None:
         if (result := self._diff(reference, commit, self.by_clock)) is None:

@@ -82,7 +82,7 @@ def test_a_real_sleep_blocks_by_default(tmp_path):
         void spin(void) {{ for (int i = 0; i < 50000; i++) __asm__ volatile(""); {} }}
     """
     repo = Repo.create(tmp_path / "project", {"bench_it.py": suite, "spin.c": source.format("")})
-    repo.write({"spin.c": source.format("usleep(20000);")})
+    repo.write({"spin.c": source.format("usleep(3000);")})
     with chdir(repo.top):
         done = CliRunner().invoke(main, ["compare", "HEAD"], catch_exceptions=False)
     assert done.exit_code == 3 and "The clock decided on spin" in done.stdout

@@ -196,7 +196,7 @@ def _count_uncached(built: Built, chosen: Sequence[Benchmark[Any]], measuring: M
 
 
 def _moved(own: Artifact, gone: set[str], laid: Artifact, fresh: set[str]) -> set[str]:
-    """Those that are `gone` but only changed their names: they do a `fresh` one's work."""
+    """The `gone` benchmarks that were only renamed: each does the work of a `fresh` one."""
     results = {**{name: own[name] for name in gone}, **{name: laid[name] for name in fresh}}
     keys = (lambda name: name.rpartition("::")[2], lambda name: results[name].costs.total)
 

@@ -36,7 +36,7 @@ def find_lacking(copy: Checkout, installed: packages.Installed) -> dict[Path, Pa
 
 
 def copy_constants(copy: Checkout, lacking: dict[Path, Path]) -> list[Path]:
-    """Copy those that hold no code, such as _version.py. Code is for each side's build to make."""
+    """Copy the lacking files that hold no code, such as _version.py. The build must make code."""
     names = [name for name, source in lacking.items() if _holds_no_code(source)]
     for name in names:
         put_file(lacking[name].resolve(), copy.tree, name)

@@ -63,7 +63,7 @@ def made_outside(copy: Checkout, used: Used) -> dict[Path, str]:
 
 
 def check_unchanged(made: Mapping[Path, str], builder: str) -> None:
-    """Raise ToolError if another side's build has replaced such code."""
+    """Raise ToolError if the build of `builder` has replaced code that `made_outside` found."""
     for file in made:
         if not file.is_file() or digest(file) != made[file]:
             raise ToolError(
@@ -138,7 +138,7 @@ def _import_remedy(copy: Checkout, roots: list[Path]) -> str:
 
 
 def _is_instrbenchs(copy: Checkout, file: Path) -> bool:
-    """Whether instrbench brought it, and it is not there to be measured."""
+    """Whether this is one of instrbench's own files, and not the code under test."""
     if not file.is_relative_to(PACKAGE):
         return False
     return not copy.is_users(file) or file.relative_to(PACKAGE).parts[0] not in _MEASURED_PARTS

@@ -70,6 +70,6 @@ def _copy_stored(pointers: dict[str, str], stores: list[Path], tree: Path) -> li
 
 
 def _download(tree: Path, common: Path) -> None:
-    """From inside the copy, with the user's remotes and credentials."""
+    """Fetch the LFS files from inside the copy, with the user's remotes and credentials."""
     settings = "-c", f"include.path={common / 'config'}", *lfs_in_scratch()
     git(tree, *settings, "lfs", "fetch", variables={"GIT_TERMINAL_PROMPT": "0"})

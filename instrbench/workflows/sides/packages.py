@@ -206,7 +206,7 @@ def _was_copied(copy: Checkout, top: Path, other: Path) -> bool:
 
 
 def is_same_file(first: Path, second: Path) -> bool:
-    """Whether both hold the same, and that is something."""
+    """Whether two files have the same bytes, and are not empty."""
     with suppress(OSError):
         return first.stat().st_size > 0 and filecmp.cmp(first, second, shallow=False)
     return False

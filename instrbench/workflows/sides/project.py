@@ -67,8 +67,7 @@ class Project:
             own = self.own_settings(copy)
             asked = pins.read_pins(copy) if suite.pins else {}
             suite.added.lay(copy)
-            built, search = self._prepare(copy, own, self.search.settings, is_head=True)
-            built, search = _with_packages(built, search, asked, suite)
+            built, search = self._prepare(copy, own, suite, asked, is_head=True)
             built = _load_head(built, suite, search)
             if self.cache:
                 self.cache.head = copy
@@ -94,8 +93,8 @@ class Project:
             choices = self._folder(copy, self._builder(own)), scope
             entry = self.cache and self.cache.entry(copy, laid, command, choices)
             is_built = bool(entry and entry.restore_build())
-            built, search = self._prepare(copy, own, settings, is_head=False, is_built=is_built)
-            built, search = _with_packages(built, search, asked, suite)
+            built, search = self._prepare(copy, own, suite, asked, is_head=False, is_built=is_built)
+            search = replace(search, settings=settings, announce=say_nothing)
             # Without an overlay, a file that the head has fixed or deleted may be broken.
             instead = laid if overlay.names else dict.fromkeys(suite.changed)
             built = _load_base(built, paths, search, dict(instead))
@@ -147,12 +146,13 @@ class Project:
         self,
         copy: Checkout,
         own: Settings | None,
-        settings: Settings,
+        suite: Suite,
+        asked: pins.Pins,
         *,
         is_head: bool,
         is_built: bool = False,
     ) -> tuple[Built, Search]:
-        """Build a checkout, and say how to look for its benchmarks."""
+        """Build a checkout, install the pins that it `asked` for, and say how to search it."""
         builder, notes = self._builder(own), []
         if not is_built and self._build(copy, builder, may_repair=not is_head):
             builder = self.search.settings
@@ -164,22 +164,23 @@ class Project:
         lacking = {name: lacking[name] for name in lacking if name not in copied and is_head}
         # What a build does not make may be left over from an older one.
         needed = {n: f for n, f in lacking.items() if not (builder.build and copy.is_users(f))}
-        search = replace(
-            self.search,
-            cwd=make_folder(copy.tree, self.search.cwd.relative_to(copy.top)),
-            settings=settings,
-            relocate=copy.relocate,
-            first=packages.own_folders(copy, installed, environment),
-            announce=self.search.announce if is_head else say_nothing,
-        )
-        return Built(copy, own, (), installed, lacking, needed, copied, {}, notes), search
+        first, unmet = packages.own_folders(copy, installed, environment), {}
+        if suite.pins:  # Each side gets the folder, even if it stays empty, so that it costs both.
+            folder = make_folder(copy.tree, Path(pins.FOLDER))
+            first, unmet = (*first, folder), pins.install(copy, asked, suite.pins, first)
+        cwd = make_folder(copy.tree, self.search.cwd.relative_to(copy.top))
+        search = replace(self.search, cwd=cwd, relocate=copy.relocate, first=first)
+        return Built(copy, own, (), installed, lacking, needed, copied, unmet, notes), search
 
     def _builder(self, own: Settings | None) -> Settings:
         """The settings by which a revision is built: its own, else the user's."""
         return own if own and own.build and "build" not in self.flags else self.search.settings
 
     def _build(self, copy: Checkout, builder: Settings, *, may_repair: bool) -> bool:
-        """Return whether the user's command had to stand in: the change may be its repair."""
+        """Run the build. Return whether it failed, and the user's own command built it instead.
+
+        That is tried if it `may_repair`, since the change may be what repairs a base's command.
+        """
         users = self.search.settings
         try:
             if builder.build:
@@ -217,20 +218,13 @@ def _run(copy: Checkout, command: str, folder: Path) -> None:
     if not folder.is_dir() or not folder.resolve().is_relative_to(copy.tree):
         raise BuildError(f"{problem}: it has no folder {copy.shorten(folder)} of its own.")
     try:
-        variables = _for_ccache(copy, _environment(copy)) | {"TMPDIR": str(new_folder())}
-        run_build(command, folder, variables)
+        run_build(command, folder, _environment(copy))
     except BuildFailed as error:
         headline = (
             f"{problem}: `{command}` exited with status {error.status}. It runs in a copy without "
             "ignored files; fix the command, or name another revision."
         )
         raise BuildError(copy.shorten("\n  ".join([headline, *error.last_lines]))) from None
-
-
-def _for_ccache(copy: Checkout, variables: dict[str, str]) -> dict[str, str]:
-    """Let the sides share objects, but for those whose debug information names a side's folder."""
-    kept = {name: value for name, value in variables.items() if name != "CCACHE_NOHASHDIR"}
-    return kept | {"CCACHE_BASEDIR": str(copy.tree), "CCACHE_HASHDIR": "1"}
 
 
 def _environment(copy: Checkout) -> dict[str, str]:
@@ -247,19 +241,12 @@ def _environment(copy: Checkout) -> dict[str, str]:
         places = (copy.relocate(Path(entry).absolute()) for entry in entries.split(os.pathsep))
         given["PYTHONPATH"] = os.pathsep.join(map(str, places))
     variables = {name: users_path.sub(relocated, value) for name, value in given.items()}
+    # The sides share ccache's objects, but for those whose debug information names a side's folder.
+    variables.pop("CCACHE_NOHASHDIR", None)
+    variables |= {"CCACHE_BASEDIR": str(copy.tree), "CCACHE_HASHDIR": "1"}
     # `uv sync` is to fill an environment of this copy, for the Python that will import from it.
-    return variables | {"UV_PYTHON": sys.executable, "UV_PROJECT_ENVIRONMENT": ".venv"}
-
-
-def _with_packages(
-    built: Built, search: Search, asked: pins.Pins, suite: Suite
-) -> tuple[Built, Search]:
-    """Install what the side pins differently. Each side gets the folder, so that it costs both."""
-    if not suite.pins:
-        return built, search
-    folder = make_folder(built.copy.tree, Path(pins.FOLDER))
-    unmet = pins.install(built.copy, asked, suite.pins, search.first)
-    return replace(built, unmet=unmet), replace(search, first=(*search.first, folder))
+    variables |= {"UV_PYTHON": sys.executable, "UV_PROJECT_ENVIRONMENT": ".venv"}
+    return variables | {"TMPDIR": str(new_folder())}
 
 
 def _loaded(built: Built, paths: Sequence[Path], search: Search) -> Built:

@@ -355,7 +355,7 @@ def _may_import(used: Footprint, packages: Collection[str]) -> bool:
 def _running_own_code(
     head: Built, benchmarks: Sequence[Benchmark[Any]], used: Used
 ) -> frozenset[str]:
-    """Those that pass the checks of a count. Counting the others tells the user what is wrong."""
+    """The benchmarks that run the head's own code. Counting the others shows what is wrong."""
     blank = Artifact({each.name: each.result() for each in benchmarks})
     with suppress(InstrbenchError):
         checked = conclude(head, blank, {name: used[name] for name in blank}).artifact
