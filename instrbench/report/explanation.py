@@ -158,7 +158,7 @@ def second_run(sides: Sequence[CallgrindStats | None]) -> str:
         if side and side.call_tree
     ]
     amount = added[0] if len(added) == 1 else "{} in the base and {} in the head".format(*added)
-    return f"a second run, to which the hook added {amount}"
+    return f"an ungated run, where profiling added {amount}"
 
 
 def allocator_calls(row: BenchmarkDiff, most: int | None = None) -> list[str]:
@@ -174,7 +174,7 @@ def _function_rows(functions: _Functions, shown: int | None) -> list[list[str]]:
 
 def _rest(delta: int, is_python: bool) -> list[list[str]]:
     """The row that brings a table's sum to the benchmark's delta, if one is needed."""
-    others = "the hook, and the rest" if is_python else "the rest"
+    others = "profiling and the rest" if is_python else "the rest"
     return [[cells.signed(delta), others, "", ""]] if delta else []
 
 

@@ -205,7 +205,7 @@ class Captures:
             ]
 
     def _opaque(self, name: str, value: Any, assign: Assign | None) -> None:
-        """An object whose state is in C: an array, a stream or an iterator, say."""
+        """Save an object whose state is in C, such as an array, so that changes can be undone."""
         from instrbench.worker.copies import snapshot
 
         found = snapshot(value, assign)

@@ -95,8 +95,8 @@ def test_python_functions_lead_and_sum_to_the_delta():
         dedent("""\
         Where k changed, by Python function
           +1,100  Parser.word             lib.py  called more often (10 -> 20 calls)
-            -100  the hook, and the rest
-          From a second run, to which the hook added 10.0% in the base and 10.0% in the head."""),
+            -100  profiling and the rest
+          From an ungated run, where profiling added 10.0% in the base and 10.0% in the head."""),
         "Where k changed, by native function\n  +1,000  eval  ceval.c  more expensive per call",
     ]
 

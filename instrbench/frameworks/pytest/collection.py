@@ -165,7 +165,7 @@ class _Found:
         return [each for found in self.listings for each in found[key]]
 
     def _is_gained(self, test: dict[str, Any]) -> bool:
-        """Whether this collection runs a test that the earlier ones skip or lack."""
+        """Whether pytest now runs `test`, which it skipped or did not find with other flags."""
         return not test["skips"] and self.tests.get(test["name"], {}).get("skips", True)
 
     def _named(self) -> list[Path]:

@@ -43,7 +43,7 @@ class Helpers:
         self._before: dict[int, Activity] = {}
 
     def before_run(self, deadline: Deadline) -> None:
-        """Discard what the forks have counted so far, and note how far each process has run."""
+        """Reset the forks' counts, and note each process's activity, to see later which ran."""
         self._settle(deadline, self._job)
         for pid in self._processes():
             if self._is_fork(pid):
