@@ -116,19 +116,18 @@ class _Side:
 
     def prepare(self, options: RunOptions) -> None:
         """Build and start what `read` needs. If that fails, `read` tries again and says why."""
-        if make := self.benchmark.target.time:
+        if self.stopwatch is None and (make := self.benchmark.target.time):
             self.stopwatch = make(as_native(self.benchmark, self.results), options, self.results)
 
     def read(self, scale: int, options: RunOptions) -> Mapping[str, Reading]:
         """Make `scale` times the counted runs. Whatever goes wrong here, the counts stand."""
-        if (make := self.benchmark.target.time) is None:
-            return self._unfit("instrbench can run this kind of benchmark only under Valgrind.")
         doing = ""
         try:
-            native = as_native(self.benchmark, self.results)
-            self.stopwatch = self.stopwatch or make(native, options, self.results)
+            self.prepare(options)
+            if self.stopwatch is None:
+                return self._unfit("instrbench can run this kind of benchmark only under Valgrind.")
             doing = "It failed without Valgrind: "
-            return self.stopwatch(native.number * scale)
+            return self.stopwatch(as_native(self.benchmark, self.results).number * scale)
         except (InstrbenchError, OSError) as error:
             return self._unfit(f"{doing}{error}")
         except Exception as error:

@@ -101,6 +101,7 @@ class _Profile:
     """One process's dumps, each with the label of the part of the job that it belongs to."""
 
     path: Path
+    content: bytes
     preamble: bytes
     dumps: list[Dump]
     labels: list[str | None]
@@ -109,17 +110,17 @@ class _Profile:
     @classmethod
     def of_job(cls, path: Path) -> "_Profile":
         """A dump before a fork belongs to the labelled dump that follows it."""
-        preamble, dumps = split_dumps(_text(path))
+        preamble, dumps = split_dumps(content := _text(path))
         labels: list[str | None] = []
         for dump in reversed(dumps):
             is_at_fork = dump.trigger.startswith(_AT_FORK) and labels
             labels.append(labels[-1] if is_at_fork else dump_label(dump.trigger))
-        return cls(path, preamble, dumps, labels[::-1])
+        return cls(path, content, preamble, dumps, labels[::-1])
 
     @classmethod
     def of_child(cls, path: Path, is_fork: bool) -> "_Profile | None":
         """Read a child process's profile. Return None if it is partial, or has others' work."""
-        preamble, dumps = split_dumps(_text(path))
+        preamble, dumps = split_dumps(content := _text(path))
         given = [dump_label(dump.trigger) for dump in dumps]
         is_set_apart = "inherited" in given
         first = given.index("inherited") + 1 if is_set_apart else 0
@@ -128,7 +129,7 @@ class _Profile:
         if own not in ([None], ["helper"]) or (is_fork and not is_set_apart and not dumps[0].start):
             return None
         labels: list[str | None] = [*[None] * first, *["statement"] * (len(dumps) - first)]
-        return cls(path, preamble, dumps, labels, is_fork and not is_set_apart)
+        return cls(path, content, preamble, dumps, labels, is_fork and not is_set_apart)
 
     @property
     def counted(self) -> list[Dump]:
@@ -139,7 +140,7 @@ class _Profile:
 
     def read(self) -> dict[str, Costs]:
         labels = iter(self.labels)
-        return read_parts([Lines(str(self.path), [_text(self.path)])], lambda _: next(labels, None))
+        return read_parts([Lines(str(self.path), [self.content])], lambda _: next(labels, None))
 
 
 def _text(profile: Path) -> bytes:

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 from packaging.utils import canonicalize_name
 
 from instrbench.errors import InstrbenchError
+from instrbench.frameworks.pytest.files import is_test_file
 from instrbench.gate.result import Diff, Verdict
 from instrbench.host.files import is_elf
 from instrbench.host.git import checked_out, neutral_environment
@@ -44,7 +45,6 @@ from instrbench.workflows.sides.project import Built
 from instrbench.workflows.sides.side import Recorder, Side, conclude
 
 _NO_FILES = ("/proc/", "/sys/")
-_TEST_FILE = re.compile(r"(?:(?:^|/)test_[^/]*|_test)\.py$")  # tests/test_url.py      url_test.py
 _UNEDITED = (
     "It ran no edited line. Look for a changed constant, set-up, data file, dependency or build."
 )
@@ -154,7 +154,7 @@ class _Sides:
             if (name := self.head.name_of(path)) is None:
                 continue
             # pytest looks at every test beside the one that it runs, but reads none of them.
-            is_glanced_at = path not in used.opened and _TEST_FILE.search(name) is not None
+            is_glanced_at = path not in used.opened and is_test_file(Path(name))
             if not self._is_same(name, used.only_loads(path), is_glanced_at):
                 return False
             if path in used.listed and self.base.listing(name) != self.head.listing(name):
