@@ -8,8 +8,7 @@ from pathlib import Path
 
 from instrbench import Artifact, CallgrindStats, TaskSpec
 from instrbench.errors import EXIT_GATE_FAILED
-from instrbench.results.costs import Costs, FunctionCost
-from instrbench.results.symbols import Symbol
+from instrbench.results.costs import Costs, FunctionCost, Symbol
 
 BENCHMARKS, FUNCTIONS = 1000, 500
 

@@ -14,9 +14,8 @@ from playwright.sync_api import sync_playwright
 
 from instrbench import Artifact, CallgrindStats, TaskSpec, diff
 from instrbench.measure.detail import trim
-from instrbench.report.formats import render
-from instrbench.results.costs import CallCost, Costs, FunctionCost
-from instrbench.results.symbols import Symbol
+from instrbench.report import render
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Symbol
 
 BENCHMARKS, FUNCTIONS, OPENINGS = 1000, 500, 5
 SYMBOLS = [Symbol(f"src/file{n % 40}.c", f"function_number_{n}", "app") for n in range(3000)]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from speed import C_SUITE, median, row, suite, timed
 
-from instrbench.measure.memory.record import WHOLE, read_records
+from instrbench.measure.memory import WHOLE, read_records
 from instrbench.measure.memory.tracker import tracker_variable
 
 # Little else than allocating, which is the worst case.

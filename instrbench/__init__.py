@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from instrbench.errors import InstrbenchError
     from instrbench.gate.history import history
-    from instrbench.report.formats import diff
+    from instrbench.report import diff
     from instrbench.report.measurements import Compare
     from instrbench.results.artifact import Artifact
     from instrbench.results.counts import FunctionCount, FunctionCounts
@@ -49,7 +49,7 @@ _HOMES = {
     "TaskSpec": "results.definition",
     "Timer": "timer",
     "benchmark": "timer",
-    "diff": "report.formats",
+    "diff": "report",
     "history": "gate.history",
 }
 

@@ -11,14 +11,14 @@ from typing import TypeGuard, TypeVar
 from instrbench.errors import CountAssertionError, NotFoundError, UsageError
 from instrbench.gate import growth
 from instrbench.gate.diff import diff
-from instrbench.report import cells, listing, memory, remarks, text
+from instrbench.report import cells, listing, remarks, text
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.listing import FunctionRow, View
 from instrbench.results.artifact import Artifact
+from instrbench.results.costs import Symbol, standardize
 from instrbench.results.figures import MEMORY_FIGURES, parse_size
 from instrbench.results.limit import Limits, parse_limits
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol, standardize
 from instrbench.results.warnings import BLOCKING, code_of
 
 __all__ = [
@@ -97,7 +97,7 @@ def assert_memory(
         if found > most:
             over[figure] = f"{subject} is {found:,}{_in_runs(stats)}: {_excess(found, most)}"
     if over:
-        functions = memory.of_result(_name(stats), stats, 2 * FUNCTIONS, next(iter(over)))
+        functions = listing.who_allocates(_name(stats), stats, 2 * FUNCTIONS, next(iter(over)))
         _fail([list(over.values()), *functions, _remarks(stats)])
 
 

@@ -14,11 +14,10 @@ from click.testing import CliRunner
 from instrbench.cli.main import main
 from instrbench.frameworks.find import find_benchmarks
 from instrbench.frameworks.search import Search
-from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.costs import Costs, FunctionCost, Symbol
 from instrbench.results.definition import Definition, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
 from instrbench.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -104,7 +104,7 @@ from instrbench.gate.diff import diff
 from instrbench.results.costs import Costs, FunctionCost
 from instrbench.results.reader import read_profile
 from instrbench.results.stats import CallgrindStats, TaskSpec
-from instrbench.results.symbols import Symbol
+from instrbench.results.costs import Symbol
 """
 
 

@@ -9,7 +9,7 @@ from support import make_stats, run_here
 
 from instrbench import Artifact, diff
 from instrbench.host.secrets import Secrets, without_home
-from instrbench.report.formats import FORMATS, render
+from instrbench.report import FORMATS, render
 
 TOKEN = "dummy0123456789abcdefXYZ"
 ODD = 'it\'s a "dummy" é\\9876543210'

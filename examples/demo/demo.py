@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from instrbench import Artifact
-from instrbench.results.symbols import standard_file
+from instrbench.results.costs import standard_file
 
 EDITS = [
     (

@@ -25,8 +25,8 @@ from instrbench.cli.reporting import say
 from instrbench.errors import EXIT_ERROR, UsageError, WriteError
 from instrbench.host.files import check_not_an_input, check_writable
 from instrbench.host.git import Repository
+from instrbench.host.messages import progress
 from instrbench.host.processes import terminate_as_interrupt, uninterrupted
-from instrbench.host.progress import progress
 from instrbench.host.secrets import Secrets
 from instrbench.measure.benchmark import RunOptions
 from instrbench.report import cells

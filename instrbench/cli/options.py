@@ -16,7 +16,7 @@ from click.core import ParameterSource
 from instrbench.cli.reporting import Report, say
 from instrbench.errors import UsageError
 from instrbench.host.files import check_not_an_input, check_writable
-from instrbench.report.formats import FORMATS
+from instrbench.report import FORMATS
 from instrbench.report.listing import View
 from instrbench.results.limit import Limits, parse_limits
 from instrbench.settings import load_settings

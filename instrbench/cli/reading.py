@@ -30,9 +30,8 @@ from instrbench.gate.allowances import Allowance
 from instrbench.gate.diff import require_event
 from instrbench.gate.history import ORDERS, history
 from instrbench.host.files import check_not_an_input, read_source
-from instrbench.host.words import plural
-from instrbench.report import cells
-from instrbench.report.formats import FORMATS
+from instrbench.host.messages import plural
+from instrbench.report import FORMATS, cells
 from instrbench.report.history import summary
 from instrbench.results import warnings
 from instrbench.results.artifact import Artifact

@@ -13,10 +13,9 @@ from instrbench.gate.diff import require_event
 from instrbench.gate.history import History
 from instrbench.gate.result import Diff
 from instrbench.host.files import write_atomically
-from instrbench.host.progress import ERASE
-from instrbench.host.words import plural
+from instrbench.host.messages import ERASE, plural
+from instrbench.report import render
 from instrbench.report.cells import without_commands
-from instrbench.report.formats import render
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import Selection

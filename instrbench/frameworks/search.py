@@ -9,8 +9,8 @@ from instrbench.errors import MeasurementError, SuiteError
 from instrbench.host.processes import Deadline, TimedOut
 from instrbench.host.project import project_root
 from instrbench.host.secrets import Secrets, passed_variables
-from instrbench.measure.advice import FIXED_ENVIRONMENT
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, say_nothing
+from instrbench.measure.finishing import FIXED_ENVIRONMENT
 from instrbench.measure.python import search_path
 from instrbench.measure.python.launch import Launch, PythonCode, dry_run_imports
 from instrbench.measure.valgrind import fixed_environment

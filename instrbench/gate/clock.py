@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 from instrbench.gate.explain.causes import KINDS
 from instrbench.results import syscalls
-from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.costs import INSTRUCTIONS, standardize
 from instrbench.results.figures import PAIRS, Time
 from instrbench.results.limit import Limit
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import standardize
 
 FACTOR = 1.5
 LAYOUT_FACTOR = 2  # A loop that only moves to another address can change by nearly so much.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from instrbench.gate import figures
-from instrbench.host.words import some
+from instrbench.host.messages import some
 from instrbench.results import environment
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats, flatten, recompile_reason

@@ -16,15 +16,14 @@ from instrbench.gate.allowances import Allowance
 from instrbench.gate.diff import diff, require_event
 from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff, Verdict
-from instrbench.host.words import some
+from instrbench.host.messages import some
 from instrbench.results import environment
 from instrbench.results.artifact import Artifact, natural_order
-from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.costs import Costs, FunctionCost, Symbol
 from instrbench.results.counts import dataframe
 from instrbench.results.figures import MEMORY_FIGURES, Memory
 from instrbench.results.limit import Limits
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
 from instrbench.settings import Settings
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from instrbench.gate.differences import other_calls
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.results.artifact import Artifact
 from instrbench.results.definition import Plan
-from instrbench.results.repeats import with_spread
+from instrbench.results.merge import with_spread
 from instrbench.results.stats import CallgrindStats
 
 # Two sides with the same unsteady cost have ranges this far apart in 1 of 12,870 comparisons.

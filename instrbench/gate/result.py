@@ -16,7 +16,7 @@ from instrbench.errors import (
     EXIT_PASSED,
     NotFoundError,
 )
-from instrbench.gate.explain import causes, culprits, functions, lines
+from instrbench.gate.explain import causes, edits, functions
 from instrbench.gate.explain.functions import FunctionDelta, memory_deltas
 from instrbench.gate.figures import Change, TimeChange
 from instrbench.results.costs import INSTRUCTIONS
@@ -196,22 +196,22 @@ class BenchmarkDiff(Change):
         return functions.python_deltas(*self._sides)
 
     @cached_property
-    def culprit(self) -> culprits.Culprit | None:
+    def culprit(self) -> edits.Culprit | None:
         """The edited function, else the Python caller, behind most of the delta."""
         if self._sides is None:
             return None
         event = self.deciding.event
-        found = culprits.edited_function(*self._sides, event)
+        found = edits.edited_function(*self._sides, event)
         if found is None and event == self.event and self.python_functions:
-            found = culprits.edited_function(*self._sides, event, python=True)
-            return found or culprits.python_caller(*self._sides, self.python_functions[0])
+            found = edits.edited_function(*self._sides, event, python=True)
+            return found or edits.python_caller(*self._sides, self.python_functions[0])
         return found
 
     def lines(
         self, function: FunctionDelta, event: str | None = None
-    ) -> tuple[lines.LineDelta, ...]:
+    ) -> tuple[edits.LineDelta, ...]:
         """A native or Python function's lines whose cost changed: edited ones, then by size."""
-        return lines.line_deltas(*self._sides, function, event or self.event) if self._sides else ()
+        return edits.line_deltas(*self._sides, function, event or self.event) if self._sides else ()
 
     @cached_property
     def allocator_calls(self) -> Mapping[str, tuple[int, int]]:

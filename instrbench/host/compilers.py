@@ -12,8 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from instrbench.errors import ToolError
-from instrbench.host.build_cache import digest
-from instrbench.host.files import is_elf
+from instrbench.host.files import digest, is_elf
 from instrbench.host.processes import run_tool
 from instrbench.host.scratch import temporary_folder
 

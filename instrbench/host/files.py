@@ -3,10 +3,12 @@
 import codecs
 import errno
 import gzip
+import hashlib
 import json
 import os
 import stat
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -29,6 +31,8 @@ _LARGEST_SOURCE = 16 << 20
 _CHUNK = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_BEST_RATIO = 1032
+# A file's times only show an edit once the clock has moved on from them.
+_SETTLED_NS = 2_000_000_000
 
 
 def write_atomically(path: StrPath, content: str | bytes) -> None:
@@ -239,3 +243,16 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     if encoding in ("utf-8", "utf-8-sig"):
         return chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
     return map(str.encode, codecs.iterdecode(chain([first], chunks), encoding))
+
+
+def digest(path: Path) -> str:
+    """A hash of a file's content."""
+    stat = path.stat()
+    settled = time.time_ns() - stat.st_ctime_ns > _SETTLED_NS
+    return (_digest if settled else _digest.__wrapped__)(path, stat.st_ino, stat.st_ctime_ns)
+
+
+@lru_cache(maxsize=1 << 14)
+def _digest(path: Path, *_stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

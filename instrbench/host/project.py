@@ -1,11 +1,16 @@
-"""The user's project: finding its top and its Python files. The worker imports this too."""
+"""The user's project: its top, its files, and what is installed and so is not its own."""
 
 import os
+import site
+import sysconfig
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "instrbench.toml", "setup.py", "Cargo.toml")
-_NOT_THE_PROJECTS = ("__pycache__", "node_modules", "site-packages")
+_NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__", "CMakeFiles", "_deps")
+_FOREIGN_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", ".cargo-checksum.json", "conda-meta")
 
 
 def project_root(folder: Path) -> Path:
@@ -25,13 +30,45 @@ def project_roots(home: Path, *others: Path) -> list[Path]:
     return roots
 
 
-def python_files(folder: Path, pattern: str = "*.py") -> Iterator[Path]:
-    """List the files under `folder`, leaving out hidden folders and installed packages."""
+def project_files(folder: Path, pattern: str = "*") -> Iterator[Path]:
+    """List the files under `folder`, outermost first, without caches and other people's code."""
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(
             name
             for name in folders
             if not (name.startswith(".") or name in _NOT_THE_PROJECTS)
-            and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
+            and not any(os.path.exists(f"{parent}/{name}/{mark}") for mark in _FOREIGN_MARKS)
         )
-        yield from (Path(parent, name) for name in sorted(files) if Path(name).match(pattern))
+        yield from (Path(parent, name) for name in sorted(files) if fnmatchcase(name, pattern))
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def in_real_folder(file: Path) -> Path:
+    """Follow the links in a file's folder, but not the file itself: its name is the module's."""
+    return real(file.parent) / file.name
+
+
+@cache
+def site_folders() -> tuple[Path, ...]:
+    folders = [*site.getsitepackages(), *([site.USER_SITE] if site.ENABLE_USER_SITE else [])]
+    return tuple(real(folder) for folder in folders if folder and os.path.isdir(folder))
+
+
+def is_standard(path: Path) -> bool:
+    """Whether `path` is part of the interpreter's own library."""
+    library = real(sysconfig.get_path("stdlib"))
+    return path.is_relative_to(library) and not is_installed(path)
+
+
+def is_installed(path: Path) -> bool:
+    return any(map(path.is_relative_to, site_folders()))
+
+
+def package_root(folder: Path) -> Path:
+    """The folder above the outermost package that holds `folder`, or `folder` outside packages."""
+    while (folder / "__init__.py").exists() and folder.name.isidentifier():
+        folder = folder.parent
+    return folder

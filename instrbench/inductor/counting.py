@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError, ReadError, UsageError
+from instrbench.host.messages import some
 from instrbench.host.processes import available_cores
-from instrbench.host.words import some
 from instrbench.inductor.read import read_graphs
 from instrbench.inductor.read.graphs import Graph
 from instrbench.inductor.read.module import Kernel, Module, read_module, tally

@@ -17,11 +17,10 @@ from instrbench.inductor.sending import require_picklable, require_torch, torch_
 from instrbench.inductor.setups import InTorch, Result, prepare
 from instrbench.measure.benchmark import RunOptions, make_result
 from instrbench.measure.run import count_all
-from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.costs import Costs, FunctionCost, Symbol
 from instrbench.results.counts import FunctionCounts
 from instrbench.results.definition import TaskSpec
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
 from instrbench.timer import Timer
 
 if TYPE_CHECKING:

@@ -25,11 +25,9 @@ from instrbench.measure.compiled.harness import borrow_server
 from instrbench.measure.detail import without_callers
 from instrbench.measure.failures import explain
 from instrbench.measure.forkserver.server import Outcome, raise_if_unfinished
-from instrbench.results.costs import Costs
-from instrbench.results.reader import read_dumps
-from instrbench.results.reader.parts import dump_label, join_dumps, split_dumps
+from instrbench.results.costs import Costs, Symbol
+from instrbench.results.reader import dump_label, join_dumps, read_dumps, split_dumps
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
 from instrbench.timer import Timer

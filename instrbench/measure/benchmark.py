@@ -16,19 +16,18 @@ from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from instrbench.errors import MeasurementError
+from instrbench.host.messages import some
 from instrbench.host.processes import Deadline
 from instrbench.host.secrets import passed_variables
 from instrbench.host.tracing import Tracer
-from instrbench.host.words import some
 from instrbench.measure.detail import in_own_files, trim
 from instrbench.measure.memory.tracker import Tracking
-from instrbench.measure.probes import sees_returns
+from instrbench.measure.returns import sees_returns
 from instrbench.measure.valgrind import STACK_LIMIT, fixed_environment, stack_limit
-from instrbench.results.costs import Costs
+from instrbench.results.costs import UNKNOWN, Costs
 from instrbench.results.definition import Definition, Plan, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import UNKNOWN
 from instrbench.results.syscalls import system_calls
 from instrbench.results.warnings import Coded
 from instrbench.settings import Settings

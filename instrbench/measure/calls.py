@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import Benchmark, Purpose, RunOptions, UncountedWork, planned
-from instrbench.measure.probes import sees_returns
+from instrbench.measure.returns import sees_returns
 from instrbench.results.costs import Costs
 from instrbench.results.definition import Plan
 from instrbench.results.stats import CallgrindStats

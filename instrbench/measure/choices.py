@@ -18,7 +18,7 @@ from instrbench.measure.program.invocation import Command, Regions, with_regions
 from instrbench.measure.python import count as python
 from instrbench.measure.python import imports
 from instrbench.measure.python.launch import Launch, PythonCode
-from instrbench.measure.python.under_pytest import running_test
+from instrbench.measure.python.search_path import running_test
 from instrbench.results.definition import METHOD, Definition, TaskSpec
 from instrbench.results.limit import parse_limits
 from instrbench.results.names import matches

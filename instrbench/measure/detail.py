@@ -9,9 +9,7 @@ from itertools import pairwise
 
 from instrbench.host.build import GENERATED
 from instrbench.host.files import read_source
-from instrbench.results.costs import CallCost, Costs, Line
-from instrbench.results.graphs import cycles
-from instrbench.results.symbols import Symbol, standardize
+from instrbench.results.costs import CallCost, Costs, Line, Symbol, cycles, standardize
 
 STATEMENT = Symbol("<stmt>", "statement", "benchmark")
 

@@ -1,10 +1,11 @@
-"""The run loop. It counts benchmarks side by side, and one that fails costs no other its result."""
+"""The run loop. It counts or traces benchmarks side by side. One that fails stops no other."""
 
 import threading
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -14,13 +15,19 @@ from instrbench.host.git import checked_out
 from instrbench.host.processes import available_cores
 from instrbench.host.scratch import full_disk_hint, scratch_folder
 from instrbench.host.secrets import Secrets
-from instrbench.measure.advice import with_advice, with_input_warnings, without_secrets
+from instrbench.host.tracing import Footprint, Tracer
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
 from instrbench.measure.choices import from_spec, with_one_result
-from instrbench.measure.passes import add_passes
+from instrbench.measure.finishing import (
+    add_passes,
+    with_advice,
+    with_input_warnings,
+    without_secrets,
+)
+from instrbench.measure.forkserver import pool
 from instrbench.measure.valgrind import find_valgrind, machine_environment
 from instrbench.results.artifact import Artifact, now
-from instrbench.results.repeats import median, with_spread
+from instrbench.results.merge import median, with_spread
 from instrbench.results.stats import CallgrindStats
 from instrbench.worker.spec import Spec
 
@@ -155,3 +162,30 @@ def _count(benchmark: Benchmark[Any], options: RunOptions, skipped: dict[str, st
 
 def _failed(benchmark: Benchmark[Any], error: str) -> Results:
     return {benchmark.name: benchmark.result(error=error, environment=machine_environment())}
+
+
+def trace_all(
+    benchmarks: Sequence[Benchmark[Any]], options: RunOptions, watched: Collection[str] = ()
+) -> dict[str, Footprint]:
+    """The footprint of each benchmark that could be traced. Counting reports why others fail.
+
+    `watched` are the Python files whose functions to note: see worker/entered.py.
+    """
+    tracer, traced = Tracer(watched), set()
+
+    def trace(benchmark: Benchmark[Any], options: RunOptions) -> Results:
+        assert benchmark.target.trace is not None
+        # It keeps the count's variables, by which a library may choose what to load.
+        made = replace(benchmark.definition, environ=benchmark.process_environment, simulate=())
+        with suppress(InstrbenchError, OSError):  # It is then counted.
+            benchmark.target.trace(replace(benchmark, definition=made, native=True), options)
+            traced.add(benchmark.name)
+        return {}
+
+    able = [each for each in benchmarks if each.target.trace]
+    pool.close_idle()  # A server is traced from its start, or not at all.
+    try:
+        side_by_side(able, trace, replace(options, tracer=tracer), "tracing")
+    finally:
+        pool.close_idle()
+    return {name: found for name, found in tracer.footprints().items() if name in traced}

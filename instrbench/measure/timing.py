@@ -15,8 +15,8 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from instrbench.errors import InstrbenchError
+from instrbench.host.messages import plural
 from instrbench.host.secrets import Secrets
-from instrbench.host.words import plural
 from instrbench.measure.benchmark import (
     Benchmark,
     Reading,

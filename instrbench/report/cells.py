@@ -8,8 +8,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from instrbench.report import names
-from instrbench.results.costs import INSTRUCTIONS
-from instrbench.results.symbols import UNKNOWN
+from instrbench.results.costs import INSTRUCTIONS, UNKNOWN
 
 NOTHING = "-"
 RED, GREEN, YELLOW = 31, 32, 33

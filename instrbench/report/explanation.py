@@ -3,12 +3,11 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from instrbench.gate.explain.culprits import Culprit
+from instrbench.gate.explain.edits import Culprit, LineDelta
 from instrbench.gate.explain.functions import FunctionDelta
-from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.host.words import some
-from instrbench.report import cells, clock, listing, memory, names, overview
+from instrbench.host.messages import some
+from instrbench.report import cells, clock, listing, names, overview
 from instrbench.report.cells import Table
 from instrbench.report.listing import View
 from instrbench.results.costs import INSTRUCTIONS
@@ -99,7 +98,7 @@ def _side_figures(row: BenchmarkDiff, shown: int | None) -> Iterator[list[str]]:
     callers = clock.changed_callers(row)
     if any(call["gated"] or shown is None for call in callers):
         yield from clock.caller_table(callers, shown).titled(f"System calls per run of {name}")
-    title, table = memory.changes(row, shown)
+    title, table = listing.memory_changes(row, shown)
     yield from table.titled(f"{title} in {name}")
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from instrbench.gate.history import History, Mark, Point
-from instrbench.host.words import plural
+from instrbench.host.messages import plural
 from instrbench.report import cells, overview, remarks
 from instrbench.report.listing import View
 from instrbench.results.figures import MEMORY_FIGURES

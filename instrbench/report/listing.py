@@ -1,14 +1,19 @@
-"""The options of a report, and one result's functions and lines as sorted rows."""
+"""The options of a report, and a result's functions, lines and allocations as sorted rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from instrbench.host.words import plural
+from instrbench.gate.result import BenchmarkDiff
+from instrbench.host.messages import plural
+from instrbench.report import cells
+from instrbench.report.cells import Table
 from instrbench.results.costs import Costs
+from instrbench.results.figures import MEMORY_FIGURES, MemoryFunction
 from instrbench.results.stats import CallgrindStats, LineCount
 
 T = TypeVar("T")
+_MEMORY_HEADERS = ("allocations", "bytes", "at peak", "retained", "function", "file")
 
 
 class FunctionRow(NamedTuple):
@@ -84,3 +89,36 @@ class View:
     brief: bool = False  # totals without functions, as at the end of a run
     colour: bool = False
     strict: bool = False  # A warning has failed this run, which has no Diff to say so.
+
+
+def memory_figures(stats: CallgrindStats | None) -> dict[str, int]:
+    """A result's memory figures by name; empty if it has none."""
+    return stats.memory.figures() if stats and stats.memory else {}
+
+
+def allocating(stats: CallgrindStats, shown: int | None, figure: str = "allocated_bytes") -> Table:
+    """The functions that allocate, largest `figure` first."""
+    functions = stats.memory.functions if stats.memory else ()
+    return _memory_table(
+        sorted(functions, key=lambda each: -getattr(each, figure)), shown, cells.count
+    )
+
+
+def who_allocates(
+    name: str, stats: CallgrindStats, shown: int | None, figure: str = "allocated_bytes"
+) -> list[list[str]]:
+    return allocating(stats, shown, figure).titled(f"Who allocates in {cells.heading_name(name)}")
+
+
+def memory_changes(row: BenchmarkDiff, shown: int | None) -> tuple[str, Table]:
+    """A title, and the functions whose memory figures changed."""
+    leading = row.leading_memory_figure
+    title = f"Who allocates {'less' if leading and (leading.delta or 0) < 0 else 'more'}"
+    return title, _memory_table(row.memory_functions, shown, cells.signed)
+
+
+def _memory_table(
+    functions: Iterable[MemoryFunction], shown: int | None, write: Callable[[int], str]
+) -> Table:
+    rows = [[*(getattr(f, name) for name in MEMORY_FIGURES), f.function, f.file] for f in functions]
+    return Table(summed(rows, shown, "other function", write), "rrrrfp", _MEMORY_HEADERS)

@@ -12,7 +12,7 @@ from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.environment import Environment
-from instrbench.results.figures import SIDE_FIGURES, duration
+from instrbench.results.figures import MEMORY_FIGURES, SIDE_FIGURES, duration
 
 HEADERS = ("benchmark", "base", "head", "delta", "change", "limit", "verdict")
 KINDS = "brrrrrl"
@@ -168,3 +168,12 @@ def describe(artifact: Artifact) -> tuple[str, str, str]:
 
 def environments(artifact: Artifact) -> list[Environment]:
     return [stats.environment for stats in artifact.values() if stats.environment]
+
+
+def memory_totals(artifact: Artifact) -> Table:
+    rows = [
+        [n, *map(cells.count, listing.memory_figures(s).values())]
+        for n, s in artifact.items()
+        if s.memory
+    ]
+    return Table(rows, "brrrr", ["benchmark", *MEMORY_FIGURES])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from instrbench.gate.history import History, Mark
 from instrbench.gate.result import Diff
-from instrbench.host.words import some
+from instrbench.host.messages import some
 from instrbench.report.cells import indented, printable, printable_lines
 from instrbench.report.clock import layout_note, why_untimed
 from instrbench.report.listing import View

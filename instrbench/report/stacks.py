@@ -11,10 +11,8 @@ from dataclasses import dataclass, field, replace
 from heapq import nlargest
 from typing import NamedTuple
 
-from instrbench.results.costs import Costs
-from instrbench.results.graphs import callees_first
+from instrbench.results.costs import Costs, Symbol, callees_first, standardize
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol, standardize
 
 OTHER_CALLERS = Symbol("", "[other callers]")
 OUTSIDE_PYTHON = Symbol("", "[outside Python functions]")

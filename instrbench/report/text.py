@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.host.words import plural
-from instrbench.report import cells, clock, listing, memory, overview, remarks
+from instrbench.host.messages import plural
+from instrbench.report import cells, clock, listing, overview, remarks
 from instrbench.report.cells import Table
 from instrbench.report.explanation import explain, explain_all, second_run
 from instrbench.report.listing import FunctionRow, View
 from instrbench.results.artifact import Artifact
+from instrbench.results.costs import standard_file
 from instrbench.results.environment import same_environments
 from instrbench.results.stats import CallgrindStats, LineCount, fact_text, flatten
-from instrbench.results.symbols import standard_file
 
 _NEEDED_FOR_LINES = "they need debug information, or --python-functions"
 _DETAILED = 12  # the most benchmarks whose functions `show` lists
@@ -64,7 +64,7 @@ def show(artifact: Artifact, view: View) -> str:
     blocks = [
         [] if view.brief else artifact_header(artifact),
         cells.table(*overview.of_artifact(artifact, view)) or ["It holds no benchmarks."],
-        cells.table(*memory.totals(artifact)),
+        cells.table(*overview.memory_totals(artifact)),
     ]
     if not view.brief and (view.all or view.lines or len(artifact) <= _DETAILED):
         shown = _FUNCTIONS_OF_ONE if len(artifact) == 1 else _FUNCTIONS_OF_EACH
@@ -93,7 +93,7 @@ def details(name: str, stats: CallgrindStats, view: View, shown: int | None) -> 
     native = _functions(listing.native_functions(stats, view.event), stats, total, shown)
     blocks += native.titled(f"{'Native functions' if python else 'Functions'} of {name}")
     blocks += clock.caller_table(clock.callers(stats), shown).titled(f"System calls of {name}")
-    blocks += memory.of_result(name, stats, shown)
+    blocks += listing.who_allocates(name, stats, shown)
     events = [[event, cells.count(value)] for event, value in stats.events.items()]
     blocks += Table(events, "lr").titled(f"Events of {name}") if events[1:] else []
     facts = [[key, fact_text(value)] for key, value in flatten(stats.facts).items()]

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from instrbench.errors import NotFoundError, UsageError
 from instrbench.host.files import StrPath, write_atomically
-from instrbench.host.words import some
+from instrbench.host.messages import some
 from instrbench.results.counts import dataframe
 from instrbench.results.document import write_document
 from instrbench.results.loading import load

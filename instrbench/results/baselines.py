@@ -16,10 +16,9 @@ from pathlib import Path, PurePosixPath
 
 from instrbench.errors import ReadError, WriteError
 from instrbench.results.artifact import Artifact
-from instrbench.results.costs import Costs
+from instrbench.results.costs import Costs, Symbol
 from instrbench.results.environment import FACTORS, Environment
 from instrbench.results.stats import CallgrindStats, without_time
-from instrbench.results.symbols import Symbol
 
 FOLDER = Path("artifacts", "baselines")
 

@@ -1,16 +1,42 @@
-"""Costs: the one model that every input converts into and every view reads from."""
+"""Costs, the one model that every input converts into, and the names of the functions in it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import add
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from instrbench.errors import NotFoundError, UsageError
-from instrbench.results.symbols import Symbol
 
+UNKNOWN = "???"
+
+# src/a.c:parse [/usr/lib/liba.so]
+_ROW = re.compile(
+    r"(?:(?P<file>[^:]+):(?!:))?(?P<function>.*?)"
+    r"(?: \[(?!clone |abi:|\d+\])(?P<object>[^\[\]]+)\])?",
+    re.DOTALL,
+)
+# The ends of `f.isra.0`, `f(int) [clone .cold]` and `lib::f::h0123456789abcdef`
+_CLONE = r"\.(?:constprop|isra|part|cold|llvm|lto_priv|localalias|specialized|__uniq)(?:\.\d+)*"
+_COMPILER_SUFFIXES = re.compile(
+    rf"(?: \[clone (?:{_CLONE})+\]| \((?:{_CLONE})+\)|{_CLONE}|::h[0-9a-f]{{16}})+$"
+)
+# The brackets of `core[0123456789abcdef]::fmt`
+_RUST_CRATE_HASH = re.compile(r"(?<=\w)\[[0-9a-f]{12,16}\](?=::)")
+# What comes before `Objects/` in /tmp/python-build/Objects/dictobject.c, and its like
+_BUILD_FOLDERS = re.compile(
+    r"^.+(?=build/\.\./)|^.+/(?=build/aten/|Python/|Objects/)|^/rustc/[0-9a-f]{40}/"
+    r"|^/.+/[Pp]ython-3\.\d+\.\d+\w*/(?=Include/|Modules/|Parser/|Programs/)"
+)
+# dictobject.c:_Py_dict_lookup [python3]
+_HASH_LOOKUP = re.compile(
+    r"lookdict_unicode|unicodekeys_lookup_unicode|compare_unicode_unicode"
+    r"|(?:^|:)_Py_dict_lookup(?:_threadsafe)?(?:$|[ .])"
+)
 INSTRUCTIONS = "Ir"
 ESTIMATED_CYCLES = "EstimatedCycles"
 
@@ -23,6 +49,48 @@ CYCLE_WEIGHTS = {
 
 Vector = tuple[int, ...]
 """One count per event, in the order of `Costs.events`."""
+T = TypeVar("T", bound=Hashable)
+
+
+class Symbol(NamedTuple):
+    """A function's identity. `file` and `object` are empty where the input has none."""
+
+    file: str
+    function: str
+    object: str = ""
+
+    @property
+    def row(self) -> str:
+        """The name in a FunctionCounts: `file:function [object]`."""
+        name = f"{self.file}:{self.function}" if self.file else self.function
+        return f"{name} [{self.object}]" if self.object else name
+
+    @classmethod
+    def from_row(cls, row: str) -> Symbol:
+        """Split a row's name. `Symbol.from_row(name).row == name` for every name."""
+        match = _ROW.fullmatch(row)
+        assert match is not None
+        return cls(match["file"] or "", match["function"], match["object"] or "")
+
+
+def standard_file(file: str, roots: tuple[str, ...]) -> str:
+    """Remove from `file` the folder that it was checked out or built in."""
+    for root in sorted(roots, key=len, reverse=True):
+        if file.startswith(prefix := root.rstrip("/") + "/") and prefix != "/":
+            return file.removeprefix(prefix)
+    return _BUILD_FOLDERS.sub("", file)
+
+
+@lru_cache(maxsize=1 << 16)
+def standardize(symbol: Symbol, roots: tuple[str, ...] = ()) -> Symbol:
+    """Remove a symbol's object, build folders, compiler suffixes and Rust hashes."""
+    function = _RUST_CRATE_HASH.sub("", _COMPILER_SUFFIXES.sub("", symbol.function))
+    return Symbol(standard_file(symbol.file, roots), function or symbol.function)
+
+
+def is_noisy(row: str) -> bool:
+    """Whether this is CPython's string-keyed dictionary lookup, which varies with hashes."""
+    return _HASH_LOOKUP.search(row) is not None
 
 
 class FunctionCost(NamedTuple):
@@ -163,3 +231,38 @@ def _sum(
             unknown = Line(name.file, 0)
             merged[unknown] = _add(merged[unknown], rest) if unknown in merged else rest
     return Costs(events, functions, calls, lines)
+
+
+def callees_first(
+    roots: Iterable[T], callees: Callable[[T], Iterable[T]], seen: set[T]
+) -> Iterator[T]:
+    """Walk depth first, and list each node after its callees. `seen` ones are skipped.
+
+    It does not recurse, since a chain of calls can be deeper than Python allows.
+    """
+    path: list[T] = []
+    waiting = [iter(roots)]
+    while waiting:
+        for node in waiting[-1]:
+            if node not in seen:
+                seen.add(node)
+                path.append(node)
+                waiting.append(iter(callees(node)))
+                break
+        else:
+            waiting.pop()
+            if path:
+                yield path.pop()
+
+
+def cycles(nodes: Iterable[T], callees: Callable[[T], Iterable[T]]) -> Iterator[set[T]]:
+    """Find the groups of nodes that all lead to each other, by Kosaraju's algorithm."""
+    ordered = list(callees_first(nodes, callees, set()))
+    callers = defaultdict(list)
+    for node in ordered:
+        for callee in callees(node):
+            callers[callee].append(node)
+    seen: set[T] = set()
+    for node in reversed(ordered):
+        if len(group := set(callees_first([node], callers.__getitem__, seen))) > 1:
+            yield group

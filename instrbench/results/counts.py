@@ -10,8 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from instrbench.errors import UsageError
-from instrbench.results.costs import Costs, FunctionCost, Line
-from instrbench.results.symbols import Symbol, is_noisy
+from instrbench.results.costs import Costs, FunctionCost, Line, Symbol, is_noisy
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,14 +13,23 @@ import msgspec
 from instrbench.errors import ReadError
 from instrbench.host.secrets import without_home
 from instrbench.results import schema
-from instrbench.results.costs import CallCost, Costs, FunctionCost, Vector
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Symbol, Vector
 from instrbench.results.counts import CallTree
 from instrbench.results.environment import Environment
-from instrbench.results.json_text import Spread, decode, lay_out
 from instrbench.results.reader.tally import LineTable
-from instrbench.results.schema import FORMAT, VERSION, Benchmark, Counts, Document, Shard, Table
+from instrbench.results.schema import (
+    FORMAT,
+    VERSION,
+    Benchmark,
+    Counts,
+    Document,
+    Shard,
+    Spread,
+    Table,
+    decode,
+    lay_out,
+)
 from instrbench.results.stats import CallgrindStats, Extras
-from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import UNCODED, Coded, code_of
 
 RESTORE = "Restore the file, or count again."

@@ -15,15 +15,13 @@ import msgspec
 
 from instrbench.errors import InstrbenchError, ReadError, UsageError
 from instrbench.host.files import read_chunks, read_whole
-from instrbench.host.words import some
+from instrbench.host.messages import some
 from instrbench.results.counts import FunctionCounts
 from instrbench.results.definition import TaskSpec
 from instrbench.results.document import RESTORE, read_document
-from instrbench.results.json_text import MAX_DEPTH, decode, is_too_deep
-from instrbench.results.reader import read_parts
+from instrbench.results.reader import END, read_parts
 from instrbench.results.reader.parser import MAX_LINE, Header, Lines
-from instrbench.results.reader.parts import END
-from instrbench.results.schema import FORMAT
+from instrbench.results.schema import FORMAT, MAX_DEPTH, decode, is_too_deep
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded
 

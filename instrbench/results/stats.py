@@ -9,13 +9,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from instrbench.errors import MeasurementError, NotFoundError
-from instrbench.host.words import plural
-from instrbench.results.costs import Costs, FunctionCost
+from instrbench.host.messages import plural
+from instrbench.results.costs import Costs, FunctionCost, Symbol, standard_file, standardize
 from instrbench.results.counts import CallTree, FunctionCounts
 from instrbench.results.definition import Definition, Part, Plan, TaskSpec
 from instrbench.results.environment import Environment
 from instrbench.results.figures import Memory, Time
-from instrbench.results.symbols import Symbol, standard_file, standardize
 from instrbench.results.syscalls import SystemCall, by_name, per_run
 
 

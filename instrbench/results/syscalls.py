@@ -11,8 +11,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from instrbench.results.costs import CallCost, Costs
-from instrbench.results.symbols import UNKNOWN, Symbol, standardize
+from instrbench.results.costs import UNKNOWN, CallCost, Costs, Symbol, standardize
 
 
 def _names(text: str) -> frozenset[str]:

@@ -1,18 +1,19 @@
-"""`bisect`: counting the commits that the search asks about, and saying what it found."""
+"""`bisect`: finding the commit at which a count crossed its limit, and saying what was found."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Protocol
 
 from instrbench.errors import UsageError
 from instrbench.gate.result import Diff, Verdict
 from instrbench.host.git import Repository, Revision
-from instrbench.host.words import some
+from instrbench.host.messages import some
 from instrbench.report import cells
 from instrbench.results.names import owner_of
-from instrbench.workflows import bisection
-from instrbench.workflows.bisection import Crossing
 from instrbench.workflows.revisions import Revisions
 from instrbench.workflows.sides.checkout import BuildError
 from instrbench.workflows.sides.side import Side
@@ -35,10 +36,10 @@ def bisect(revisions: Revisions, good: str, bad: str, improved: bool) -> tuple[D
         explaining = revisions.changing(python_functions=revisions.explains)
         by_clock = any(result[name].is_decided_by_time for name in names)
         search = _Search(explaining, suite, new, names, improved, ends, by_clock)
-        found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
+        found = find_crossing(repository, first.commit, last.commit, search.is_over)
         if not search.by_clock and not _crossed(search.explain(found), improved):
             search.by_clock = True  # The clock has refuted what the counts found.
-            found = bisection.bisect(repository, first.commit, last.commit, search.is_over)
+            found = find_crossing(repository, first.commit, last.commit, search.is_over)
         return search.explain(found), list(_answer(repository, found, improved))
     change = "improved by more than" if improved else "crossed"
     answer = [f"No benchmark {change} its limit from {good} to {bad}: there is nothing to find."]
@@ -153,3 +154,58 @@ def _answer(repository: Repository, found: Crossing, improved: bool) -> Iterator
         yield f"  {commit} {repository.title(commit).partition(' ')[2]}"
     for merge in found.merges:
         yield f"It came in with the merge {repository.title(merge)}"
+
+
+class History(Protocol):
+    def line(self, old: str, new: str) -> list[str]: ...
+    def parents(self, commit: str) -> list[str]: ...
+    def merge_base(self, first: str, second: str) -> str | None: ...
+
+
+Judge = Callable[[str, str], bool | None]
+"""Whether the second commit is over the limit against the first; None if it cannot be counted."""
+
+
+@dataclass(frozen=True)
+class Crossing:
+    reference: str  # what the limit was measured from
+    before: str  # the last commit known to be within it
+    after: str  # the first known to be over it
+    skipped: tuple[str, ...] = ()  # those between the two, any of which may be the one
+    merges: tuple[str, ...] = ()  # that brought `after` in, the innermost first
+
+
+def find_crossing(history: History, good: str, bad: str, is_over: Judge) -> Crossing:
+    """Search the main line from `good` to `bad`, and then the branch of a merge that it ends on."""
+    return _search_line(history, good, history.line(good, bad), is_over)
+
+
+def _search_line(history: History, reference: str, line: Sequence[str], is_over: Judge) -> Crossing:
+    found = _halve(reference, line, is_over)
+    if found.skipped:
+        return found
+    for tip in history.parents(found.after):
+        fork = history.merge_base(found.before, tip)
+        if fork is None or tip in (fork, found.before):
+            continue
+        # A branch that forked before the reference lacks whatever was improved since.
+        start = reference if history.merge_base(reference, fork) == reference else fork
+        if is_over(start, tip) and is_over(start, fork) is False:
+            inner = _search_line(history, start, history.line(fork, tip), is_over)
+            return replace(inner, merges=(*inner.merges, found.after))
+    return found
+
+
+def _halve(reference: str, line: Sequence[str], is_over: Judge) -> Crossing:
+    low, high = 0, len(line) - 1
+    skipped: set[int] = set()
+    while open_ := [index for index in range(low + 1, high) if index not in skipped]:
+        middle = open_[len(open_) // 2]
+        over = is_over(reference, line[middle])
+        if over is None:
+            skipped.add(middle)
+        elif over:
+            high = middle
+        else:
+            low = middle
+    return Crossing(reference, line[low], line[high], tuple(line[low + 1 : high]))

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from instrbench.gate import clock
+from instrbench.gate.diff import limits_for
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.gate.verdicts import limits_for
-from instrbench.host.words import plural
+from instrbench.host.messages import plural
 from instrbench.measure import timing
 from instrbench.measure.benchmark import Results, RunOptions, by_result, narrowed
 from instrbench.measure.forkserver import pool

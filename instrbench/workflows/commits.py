@@ -10,7 +10,7 @@ from instrbench.gate.allowances import Allowance
 from instrbench.gate.history import history
 from instrbench.host.files import check_writable
 from instrbench.host.git import Repository, Revision, git
-from instrbench.host.words import some
+from instrbench.host.messages import some
 from instrbench.results.artifact import Artifact, now
 from instrbench.results.costs import INSTRUCTIONS
 from instrbench.results.figures import MEMORY_FIGURES

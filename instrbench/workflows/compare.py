@@ -8,7 +8,7 @@ from instrbench.gate import allowances
 from instrbench.gate.allowances import Allowance
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.git import WORKING_TREE, Repository, Revision
-from instrbench.host.words import plural, some
+from instrbench.host.messages import plural, some
 from instrbench.results.names import matches, owner_of
 from instrbench.results.warnings import BLOCKING
 from instrbench.workflows.revisions import Revisions

@@ -12,10 +12,9 @@ from instrbench.errors import SuiteError, UsageError, WriteError
 from instrbench.frameworks.find import defining_files, find_benchmarks
 from instrbench.frameworks.search import Search
 from instrbench.host.files import is_elf, write_atomically
+from instrbench.host.messages import some
 from instrbench.host.processes import run_build
-from instrbench.host.words import some
 from instrbench.measure import timing
-from instrbench.measure.advice import stale_warnings
 from instrbench.measure.benchmark import (
     Benchmark,
     Results,
@@ -24,6 +23,7 @@ from instrbench.measure.benchmark import (
     narrowed,
     say_nothing,
 )
+from instrbench.measure.builds import stale_warnings
 from instrbench.measure.forkserver import pool
 from instrbench.measure.run import count_all
 from instrbench.results.artifact import Artifact

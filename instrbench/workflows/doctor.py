@@ -8,8 +8,9 @@ from functools import partial
 
 from instrbench.errors import InstrbenchError, ToolError
 from instrbench.host.compilers import find_compiler
-from instrbench.host.scratch import cache_folder, full_disk_hint, scratch_folder
-from instrbench.measure import probes
+from instrbench.host.scratch import cache_folder, full_disk_hint, scratch_folder, temporary_folder
+from instrbench.measure import returns
+from instrbench.measure.failures import log_warnings
 from instrbench.measure.valgrind import find_valgrind, python_name
 from instrbench.results.stats import CallgrindStats
 from instrbench.timer import Timer
@@ -80,9 +81,9 @@ def _trial(language: str, results: dict[str, CallgrindStats], can_count: bool) -
 
 
 def _functions() -> str:
-    if not probes.sees_returns():
+    if not returns.sees_returns():
         raise ToolError(
-            f"{probes.LOSES_RETURNS}. Totals and self costs are right. --function is refused, "
+            f"{returns.LOSES_RETURNS}. Totals and self costs are right. --function is refused, "
             "and calls, Python functions and system calls are left out."
         )
     return "Callgrind tells them apart"
@@ -94,7 +95,10 @@ def _debug_information() -> str:
         *([find_compiler("c", "clang")] if shutil.which("clang") else []),
     ]
     for compiler in compilers:
-        for problem in probes.debug_information_problems(compiler):
+        with temporary_folder() as folder:
+            returns.run_probe(compiler, ["-g"], [], folder)
+            log = "".join(each.read_text(errors="replace") for each in folder.glob("log.*"))
+        for problem in log_warnings(log):
             raise ToolError(f"With `-g` from {compiler.name}, counting may fail. {problem}")
     return f"Valgrind reads that of {' and '.join(dict.fromkeys(c.name for c in compilers))}"
 

@@ -12,9 +12,9 @@ from instrbench.errors import SuiteError
 from instrbench.gate.recount import Recounting
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.git import WORKING_TREE, Repository, Revision
+from instrbench.host.messages import some
 from instrbench.host.project import project_root
 from instrbench.host.secrets import Secrets
-from instrbench.host.words import some
 from instrbench.measure import timing
 from instrbench.measure.benchmark import Benchmark, SkipLine, narrowed
 from instrbench.measure.run import check_tools

@@ -10,7 +10,7 @@ from support import make_stats
 
 from instrbench import Artifact
 from instrbench.cli.main import main
-from instrbench.report.formats import FORMATS
+from instrbench.report import FORMATS
 
 FAILED = make_stats({}, error="It crashed.")
 

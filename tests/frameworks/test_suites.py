@@ -7,7 +7,7 @@ import pytest
 from support import load_suite
 
 from instrbench import Timer
-from instrbench.frameworks import suites
+from instrbench.frameworks import find
 from instrbench.frameworks.search import Search
 from instrbench.measure.compiled.c import declared_names
 from instrbench.settings import Settings
@@ -46,8 +46,8 @@ def test_suites_under_build_and_dist_count_unless_a_build_made_them(tmp_path):
     write(tmp_path, made | {".gitignore": "/build/deps\n"})
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     said = []
-    assert suites.files(tmp_path) == [tmp_path / name for name in real]
-    suites.load([tmp_path], Search(tmp_path, Settings(), announce=said.append))
+    assert find.suite_files(tmp_path) == [tmp_path / name for name in real]
+    find.load_suites([tmp_path], Search(tmp_path, Settings(), announce=said.append))
     assert [name in said[0] for name in made] == [True] * 3
 
 

@@ -9,7 +9,7 @@ from support import make_stats
 
 from instrbench import diff
 from instrbench.gate.allowances import apply, read, with_lines_to_paste
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.results.figures import Memory
 
 

@@ -14,11 +14,10 @@ from instrbench.gate import clock
 from instrbench.measure.benchmark import Reading, RunOptions, Target
 from instrbench.measure.choices import from_spec
 from instrbench.measure.timing import Counted, add_times, add_times_in_turns
-from instrbench.report.formats import FORMATS, render
+from instrbench.report import FORMATS, render
 from instrbench.results.baselines import reviewable
-from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.costs import Costs, FunctionCost, Symbol
 from instrbench.results.figures import PAIRS, Memory, Time
-from instrbench.results.symbols import Symbol
 from instrbench.results.syscalls import SystemCall
 
 

@@ -11,9 +11,8 @@ from instrbench import Timer, diff
 from instrbench.report.explanation import explain
 from instrbench.report.export import json as json_report
 from instrbench.report.listing import View
-from instrbench.results.costs import Costs, FunctionCost, Line
+from instrbench.results.costs import Costs, FunctionCost, Line, Symbol
 from instrbench.results.counts import CallTree, Context
-from instrbench.results.symbols import Symbol
 
 
 def row(base, head):

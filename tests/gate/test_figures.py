@@ -7,9 +7,9 @@ from support import make_stats
 
 from instrbench import diff
 from instrbench.gate.explain.causes import contradictions
-from instrbench.report.formats import FORMATS, render
+from instrbench.report import FORMATS, render
 from instrbench.results.definition import Definition
-from instrbench.results.repeats import with_spread
+from instrbench.results.merge import with_spread
 from instrbench.settings import Settings
 
 

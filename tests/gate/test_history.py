@@ -6,9 +6,8 @@ from support import ENVIRONMENT, make_stats
 from instrbench import Artifact
 from instrbench.errors import NotFoundError, ReadError, UsageError
 from instrbench.gate.history import history
-from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.costs import Costs, FunctionCost, Symbol
 from instrbench.results.limit import parse_limits
-from instrbench.results.symbols import Symbol
 from instrbench.settings import Settings
 
 CLANG = replace(ENVIRONMENT, compiler="clang 14.0.6")

@@ -7,7 +7,7 @@ from support import make_stats
 
 from instrbench import Artifact, diff
 from instrbench.gate.recount import MOST_COUNTS, Recounting
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.results.definition import Plan
 
 ONE_CALL = Plan(warmup=10)

@@ -6,7 +6,7 @@ import pytest
 from support import make_stats
 
 from instrbench import Artifact, diff
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.results.syscalls import SystemCall
 
 

@@ -5,15 +5,14 @@ from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact, diff
 from instrbench.errors import MeasurementError, UsageError
-from instrbench.gate.accept import accept
-from instrbench.results.costs import Costs, FunctionCost
+from instrbench.results.costs import Costs, FunctionCost, Symbol
 from instrbench.results.definition import Definition, Part, TaskSpec
 from instrbench.results.limit import parse_limits
 from instrbench.results.names import matches
 from instrbench.results.schema import Shard
-from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import Coded
 from instrbench.settings import Settings
+from instrbench.workflows.baseline import accept
 
 FAILED = make_stats({}, error="It crashed.")
 

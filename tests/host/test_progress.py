@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from instrbench.host import progress
+from instrbench.host import messages
 
 
 @pytest.mark.parametrize(
@@ -14,9 +14,9 @@ from instrbench.host import progress
     ],
 )
 def test_slow_work_says_what_it_is_doing(monkeypatch, is_terminal, expected):
-    monkeypatch.setattr(progress, "_ON_A_TERMINAL", 0.001)
-    monkeypatch.setattr(progress, "_IN_A_LOG", 0.001)
+    monkeypatch.setattr(messages, "_ON_A_TERMINAL", 0.001)
+    monkeypatch.setattr(messages, "_IN_A_LOG", 0.001)
     written = queue.Queue()
-    with progress.progress(written.put, is_terminal) as activity:
+    with messages.progress(written.put, is_terminal) as activity:
         activity("counting a\nb")
         assert re.fullmatch(expected, written.get(timeout=10))

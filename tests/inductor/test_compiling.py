@@ -12,7 +12,7 @@ from instrbench import diff
 from instrbench.errors import MeasurementError, UsageError
 from instrbench.inductor import count_kernels
 from instrbench.measure.python import shipping
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.report.listing import View
 from instrbench.worker.copies import unpack
 

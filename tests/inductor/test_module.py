@@ -4,6 +4,7 @@ from instrbench.errors import ReadError
 from instrbench.inductor.read.module import read_module
 
 ONE = {"k_0": ("float* p, const int64_t n", "")}
+DOUBLING = "".join(f"\ndef f{n}():\n    f{n + 1}()\n    f{n + 1}()" for n in range(50))
 
 
 @pytest.fixture
@@ -141,6 +142,7 @@ def test_the_python_is_never_executed(make_module, tmp_path):
         (lambda code: code[: code.index("def call")], "no function `call`"),
         (lambda code: code + "call = 1", "no function `call`"),
         (lambda code: code.replace("k_0(x, 1)", "call(args)"), "too deeply nested"),
+        (lambda code: code.replace("k_0(x, 1)", "f0()") + DOUBLING, "too deeply nested"),
         (lambda code: code.replace("cpp_pybinding", "cpp"), "torch 2.3 and newer"),
     ],
 )

@@ -1,7 +1,7 @@
 import pytest
 
 from instrbench.errors import ReadError
-from instrbench.inductor.read.vector_width import check_vector_width
+from instrbench.inductor.read.module import check_vector_width
 
 FLOAT = "auto tmp0 = at::vec::Vectorized<float>::loadu(in_ptr0 + x0);"
 FILL = "auto tmp1 = at::vec::Vectorized<float>(tmp0);"

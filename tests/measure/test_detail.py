@@ -3,8 +3,7 @@
 import pytest
 
 from instrbench.measure.detail import in_own_files
-from instrbench.results.costs import Costs, FunctionCost, Line
-from instrbench.results.symbols import Symbol
+from instrbench.results.costs import Costs, FunctionCost, Line, Symbol
 
 SYSTEMS = "/usr/include/c++/12/bits/stl_iterator.h"
 RUSTS = f"/rustc/{'0' * 40}/library/core/src/ptr/non_null.rs"

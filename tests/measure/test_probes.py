@@ -10,8 +10,8 @@ from support import run_here
 from instrbench import Timer
 from instrbench.host.binaries import functions
 from instrbench.host.compilers import find_compiler
-from instrbench.measure import probes
-from instrbench.measure.addresses import with_true_functions
+from instrbench.measure import returns
+from instrbench.measure.returns import with_true_functions
 from instrbench.measure.valgrind import find_valgrind
 from instrbench.results.reader import read_profile
 from instrbench.workflows.doctor import diagnose
@@ -20,19 +20,19 @@ from instrbench.workflows.doctor import diagnose
 @pytest.fixture
 def loses_returns(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
-    monkeypatch.setattr(probes, "probe_returns", lambda: False)
-    probes.sees_returns.cache_clear()
+    monkeypatch.setattr(returns, "probe_returns", lambda: False)
+    returns.sees_returns.cache_clear()
     yield
-    probes.sees_returns.cache_clear()
+    returns.sees_returns.cache_clear()
 
 
 def test_the_probe_tells_the_architectures_apart():
-    assert probes.probe_returns() is (platform.machine() == "x86_64")
+    assert returns.probe_returns() is (platform.machine() == "x86_64")
 
 
 def test_without_a_compiler_nothing_is_taken_on_trust(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    assert not probes.probe_returns()
+    assert not returns.probe_returns()
 
 
 def test_one_function_is_refused(loses_returns, tmp_path):
@@ -102,7 +102,7 @@ def test_doctor_says_what_is_left_out(loses_returns, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
 def test_debug_information_that_valgrind_cannot_read_is_found():
-    assert not probes.debug_information_problems(find_compiler("c", "clang -gdwarf-4"))
+    assert not returns.debug_information_problems(find_compiler("c", "clang -gdwarf-4"))
     if find_valgrind().version.startswith("3.19"):
-        (problem,) = probes.debug_information_problems(find_compiler("c", "clang -gdwarf-5"))
+        (problem,) = returns.debug_information_problems(find_compiler("c", "clang -gdwarf-5"))
         assert "-gdwarf-4" in problem

@@ -13,8 +13,9 @@ from support import needs_rustc, run_here
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, UsageError
-from instrbench.measure.advice import FIXED_ENVIRONMENT, stale_warnings
+from instrbench.measure.builds import stale_warnings
 from instrbench.measure.compiled.code import CompiledCode, read_entries
+from instrbench.measure.finishing import FIXED_ENVIRONMENT
 from instrbench.measure.program.names import Wanted
 from instrbench.measure.python import search_path
 from instrbench.settings import load_settings

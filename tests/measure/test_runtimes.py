@@ -19,7 +19,7 @@ from instrbench.host.build import INCLUDE
 from instrbench.measure import valgrind
 from instrbench.measure.failures import explain
 from instrbench.measure.forkserver import pool
-from instrbench.measure.program.log import Log
+from instrbench.measure.program.regions import Log
 from instrbench.measure.valgrind import fixed_environment
 from instrbench.results.baselines import environment_name
 

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from support import ROOT
 
 from instrbench.cli.main import main
-from instrbench.report.formats import render
+from instrbench.report import render
 
 QUIET = [
     "--disable-quic",

@@ -7,7 +7,7 @@ from support import make_stats
 
 from instrbench import Artifact, diff
 from instrbench.errors import ReadError
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.report.listing import View
 from instrbench.results.baselines import reviewable
 from instrbench.results.counts import CallTree, Context

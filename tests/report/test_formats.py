@@ -9,7 +9,7 @@ from support import make_stats
 
 from instrbench import Artifact, diff
 from instrbench.cli.reporting import Report, conclude
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.results.definition import Definition
 from instrbench.settings import Settings
 from instrbench.workflows.baseline import Gate

@@ -10,12 +10,11 @@ from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact, diff
 from instrbench.gate.history import history
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.report.listing import View
-from instrbench.results.costs import CallCost, Costs, FunctionCost, Line
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Line, Symbol
 from instrbench.results.counts import CallTree, Context
 from instrbench.results.definition import Definition
-from instrbench.results.symbols import Symbol
 
 pytestmark = pytest.mark.browser
 

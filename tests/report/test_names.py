@@ -6,11 +6,9 @@ from hypothesis import strategies as st
 from support import make_stats
 
 from instrbench import Artifact, diff, history
-from instrbench.report import names
-from instrbench.report.formats import render
+from instrbench.report import names, render
 from instrbench.report.listing import View
-from instrbench.results.costs import Costs, FunctionCost
-from instrbench.results.symbols import Symbol
+from instrbench.results.costs import Costs, FunctionCost, Symbol
 
 KERNEL = "model.inference/cpp_fused_" + "native_layer_norm_add_mul_" * 7
 

@@ -4,11 +4,10 @@ from textwrap import dedent
 from support import ENVIRONMENT, make_stats
 
 from instrbench import Artifact, diff
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.report.listing import View
-from instrbench.results.costs import Costs, FunctionCost, Line
+from instrbench.results.costs import Costs, FunctionCost, Line, Symbol
 from instrbench.results.counts import CallTree, Context
-from instrbench.results.symbols import Symbol
 
 
 def with_source(cost, text):

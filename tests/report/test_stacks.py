@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 from support import make_stats
 
 from instrbench import Artifact, Timer, diff
-from instrbench.report.formats import render
+from instrbench.report import render
 from instrbench.report.listing import View
 from instrbench.report.stacks import Graph, native_stacks
-from instrbench.results.costs import CallCost, Costs, FunctionCost
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Symbol
 from instrbench.results.counts import CallTree, Context
-from instrbench.results.symbols import Symbol
 
 
 def graph(functions, calls):

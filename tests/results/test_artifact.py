@@ -17,14 +17,12 @@ from support import ENVIRONMENT, ROOT, make_stats, outside_data
 
 from instrbench import Artifact, CallgrindStats, InstrbenchError, TaskSpec
 from instrbench.errors import ReadError
-from instrbench.results.costs import CallCost, Costs, FunctionCost, Line
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Line, Symbol
 from instrbench.results.counts import CallTree, Context
 from instrbench.results.definition import Definition, Part, Plan
 from instrbench.results.environment import Environment
 from instrbench.results.figures import Memory, Time
-from instrbench.results.json_text import MAX_DEPTH
-from instrbench.results.schema import Shard
-from instrbench.results.symbols import Symbol
+from instrbench.results.schema import MAX_DEPTH, Shard
 from instrbench.results.syscalls import SystemCall
 
 FROZEN = Path(__file__).parent / "frozen" / "version_1.json"

@@ -2,8 +2,7 @@ import pytest
 from support import make_stats
 
 from instrbench import FunctionCount, FunctionCounts, InstrbenchError
-from instrbench.results.costs import CallCost, Costs, FunctionCost
-from instrbench.results.symbols import Symbol, standardize
+from instrbench.results.costs import CallCost, Costs, FunctionCost, Symbol, standardize
 
 
 def table(inclusive=False, **rows):

@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from support import outside_data
 
 from instrbench.errors import ReadError
-from instrbench.results.costs import Line
+from instrbench.results.costs import Line, Symbol
 from instrbench.results.reader import parser, read_dumps, read_profile
 from instrbench.results.reader.tokens import split_level
-from instrbench.results.symbols import Symbol
 
 PROFILES = Path(__file__).parent / "profiles"
 RECURSION = (PROFILES / "c_recursion_327.out").read_bytes()

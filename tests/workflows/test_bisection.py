@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from instrbench.host.git import Repository
-from instrbench.workflows.bisection import bisect
+from instrbench.workflows.bisect import find_crossing
 
 
 class Straight:
@@ -27,7 +27,7 @@ def test_the_answer_is_the_smallest_range_that_holds_the_culprit(culprit, later,
         asked.append(commit)
         return None if commit in broken else commit >= culprit
 
-    found = bisect(Straight(), 0, last, is_over)
+    found = find_crossing(Straight(), 0, last, is_over)
     assert found.before == max(n for n in range(culprit) if n not in broken)
     assert found.after == min(n for n in range(culprit, last + 1) if n not in broken)
     assert found.skipped == tuple(range(found.before + 1, found.after))
@@ -53,5 +53,7 @@ def test_a_branch_is_held_against_where_it_forked(tmp_path, counts, culprit):
     repo.git("merge", "-q", "side", "-m", "Join")
     ids["merge"] = repo.git("rev-parse", "HEAD")
     cost = {ids[name]: count for name, count in counts.items()}
-    found = bisect(Repository(repo.top), ids["good"], ids["merge"], lambda a, b: cost[b] > cost[a])
+    found = find_crossing(
+        Repository(repo.top), ids["good"], ids["merge"], lambda a, b: cost[b] > cost[a]
+    )
     assert found.after == ids[culprit]

@@ -9,8 +9,7 @@ from git_projects import Repo
 
 from instrbench.errors import ReadError
 from instrbench.host.git import WORKING_TREE, Repository, git
-from instrbench.workflows.sides.checkout import checkout
-from instrbench.workflows.sides.lfs import POINTERS_ONLY
+from instrbench.workflows.sides.checkout import POINTERS_ONLY, checkout
 from instrbench.workflows.sides.suite import Overlay, replace_file
 
 

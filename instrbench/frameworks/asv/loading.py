@@ -15,7 +15,7 @@ from instrbench.errors import MeasurementError, SuiteError
 from instrbench.frameworks.search import Framework, Search, SuiteImportError, ask_runner, failing
 from instrbench.host.files import read_whole
 from instrbench.host.git import checked_out
-from instrbench.host.project import project_root, python_files
+from instrbench.host.project import project_files, project_root, real
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import (
     Benchmark,
@@ -27,7 +27,6 @@ from instrbench.measure.benchmark import (
 )
 from instrbench.measure.choices import from_description
 from instrbench.measure.python import count as python
-from instrbench.measure.python import search_path
 from instrbench.measure.python.launch import Launch, PythonCode, Runner
 from instrbench.timer import Timer
 
@@ -40,8 +39,12 @@ def files(path: Path) -> list[Path]:
     """The settings, and the modules of the benchmarks' package that lie under `path`."""
     found: list[Path] = []
     for config in _configs(path):
-        package, wanted = _package(config), search_path.real(path)
-        modules = [f for f in python_files(package) if wanted == config or f.is_relative_to(wanted)]
+        package, wanted = _package(config), real(path)
+        modules = [
+            f
+            for f in project_files(package, "*.py")
+            if wanted == config or f.is_relative_to(wanted)
+        ]
         found += [config, *modules] if modules else []
     return found
 
@@ -54,19 +57,19 @@ def load(paths: Sequence[Path], search: Search) -> list[Benchmark[Any]]:
 
 def _configs(path: Path) -> list[Path]:
     """asv's settings files: in the project's folders above `path`, or anywhere under it."""
-    path = search_path.real(path)
+    path = real(path)
     folder = path if path.is_dir() else path.parent
     root = project_root(folder)
     above = [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
     above += folder.parents[:2]  # A project need not have a mark at its top.
-    below = (file.parent for file in python_files(path, "asv.conf.json*"))
+    below = (file.parent for file in project_files(path, "asv.conf.json*"))
     candidates = (each / name for each in dict.fromkeys([*above, *below]) for name in _CONFIGS)
     return [file for file in candidates if file.is_file()]
 
 
 def _package(config: Path) -> Path:
     name = _settings(config).get("benchmark_dir") or "benchmarks"
-    return search_path.real(config.parent / name)
+    return real(config.parent / name)
 
 
 def _settings(config: Path) -> dict[str, Any]:
@@ -94,7 +97,7 @@ def _variables(config: Path) -> tuple[tuple[str, str | Path], ...]:
         "ASV_CONF_DIR": config.parent,
         "ASV_BUILD_DIR": top / str(settings.get("repo_subdir") or ""),
         "ASV_COMMIT": checked_out(config.parent)[0] or "0" * 40,
-        "ASV_ENV_DIR": search_path.real(sys.prefix),
+        "ASV_ENV_DIR": real(sys.prefix),
         "ASV_ENV_NAME": "existing",
         "ASV_ENV_TYPE": "existing",
     }

@@ -16,7 +16,6 @@ from instrbench.errors import ToolError
 from instrbench.frameworks.compiled import rust
 from instrbench.frameworks.compiled.finding import (
     Listing,
-    files_under,
     libraries,
     named,
 )
@@ -24,10 +23,11 @@ from instrbench.frameworks.compiled.harness import Harness
 from instrbench.frameworks.search import Framework, Search, SuiteImportError
 from instrbench.host.binaries import is_program_with
 from instrbench.host.processes import Guarded, run_tool
+from instrbench.host.project import project_files
 from instrbench.host.scratch import temporary_folder
 from instrbench.measure.benchmark import Benchmark
+from instrbench.measure.builds import UNOPTIMISED
 from instrbench.measure.program.invocation import Command
-from instrbench.measure.unoptimised import UNOPTIMISED
 
 _MANIFEST = "Cargo.toml"
 _PROFILE = {
@@ -82,7 +82,7 @@ FRAMEWORK = Framework("a Cargo package with criterion, divan or #[bench] benchma
 
 def _manifests(path: Path) -> list[Path]:
     """Find the Cargo.toml files under a folder, outermost first, or else the nearest one above."""
-    found = [file for file in files_under(path) if file.name == _MANIFEST]
+    found = list(project_files(path, _MANIFEST))
     if found or not (path.suffix == ".rs" or path.name in (_MANIFEST, "benches")):
         return found
     around = (folder / _MANIFEST for folder in path.absolute().parents)

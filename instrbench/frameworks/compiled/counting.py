@@ -8,11 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from instrbench.errors import MeasurementError
-from instrbench.frameworks.compiled.harness import WINDOWS, Harness, Played, Script, clock_was_read
-from instrbench.frameworks.compiled.running import SURVEY_BLOCKS, natively, play_well
+from instrbench.frameworks.compiled.harness import (
+    SURVEY_BLOCKS,
+    WINDOWS,
+    Harness,
+    Played,
+    Script,
+    clock_was_read,
+    natively,
+    play_well,
+)
 from instrbench.host.project import project_roots
 from instrbench.host.scratch import full_disk_hint
-from instrbench.measure.addresses import with_true_functions
 from instrbench.measure.benchmark import (
     Benchmark,
     Reading,
@@ -25,17 +32,19 @@ from instrbench.measure.benchmark import (
 from instrbench.measure.calls import stands_out, without_binding
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
-from instrbench.measure.forkserver.native import SURVEY_CPU_NS, tracked_processes, with_tracker
-from instrbench.measure.forkserver.results import other_processes
+from instrbench.measure.forkserver.results import (
+    SURVEY_CPU_NS,
+    other_processes,
+    tracked_processes,
+    with_tracker,
+)
 from instrbench.measure.memory.tracker import Tracked, Unseen
-from instrbench.measure.probes import sees_returns
+from instrbench.measure.returns import sees_returns, with_true_functions
 from instrbench.measure.valgrind import machine_environment
-from instrbench.results.costs import Costs
+from instrbench.results.costs import Costs, Symbol
 from instrbench.results.definition import Plan
-from instrbench.results.reader import read_parts
+from instrbench.results.reader import Dump, dump_label, join_dumps, read_parts, split_dumps
 from instrbench.results.reader.parser import Lines
-from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_dumps
-from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import Coded
 
 _CLOCK_BLOCKS = 10, 100  # the least and the most that the readings add to a loop

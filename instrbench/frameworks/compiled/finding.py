@@ -12,21 +12,19 @@ from typing import Any
 
 from instrbench.errors import MeasurementError, SuiteError
 from instrbench.frameworks.compiled import counting
-from instrbench.frameworks.compiled.harness import Binary, Harness, Played, Script
-from instrbench.frameworks.compiled.running import natively, play
+from instrbench.frameworks.compiled.harness import Binary, Harness, Played, Script, natively, play
 from instrbench.frameworks.search import Framework, Search
 from instrbench.host.binaries import functions, has_section, is_program_with
 from instrbench.host.files import is_elf
+from instrbench.host.messages import some
 from instrbench.host.processes import TimedOut, run_tool
+from instrbench.host.project import project_files
 from instrbench.host.secrets import Secrets, passed_variables
-from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.failures import explain
 from instrbench.measure.program.invocation import Command
 from instrbench.results.definition import METHOD, Definition, TaskSpec
 
-_NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__", "CMakeFiles", "_deps")
-_FOREIGN_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", ".cargo-checksum.json", "conda-meta")
 # 	libbenchmark.so.1 => /usr/lib/libbenchmark.so.1 (0x00007f0000000000)
 _LIBRARY = re.compile(r"^\t(?:.* => )?(.*/.*) \(0x\w+\)$", re.MULTILINE)
 #   [11] .eh_frame         PROGBITS        00000000005d1f40 1d1f40 0325d8 00   A  0   0  8
@@ -153,24 +151,12 @@ def named(found: Sequence[Benchmark[Harness]], search: Search) -> list[Benchmark
     ]
 
 
-def files_under(folder: Path) -> Iterator[Path]:
-    """The outermost first, and none in hidden folders, caches or other people's code."""
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not (name.startswith(".") or name in _NOT_THE_PROJECTS)
-            and not any(os.path.exists(Path(parent, name, mark)) for mark in _FOREIGN_MARKS)
-        )
-        yield from (Path(parent, name) for name in sorted(files))
-
-
 def programs_with(signs: Sequence[bytes], path: Path) -> list[Path]:
     """The programs at or under `path` that hold one of these texts."""
     if path.is_file():
         return [path] if is_program_with(path, *signs) else []
     found: dict[Path, Path] = {}
-    for file in files_under(path):
+    for file in project_files(path):
         is_program = os.access(file, os.X_OK) and ".so" not in file.suffixes and file.is_file()
         if is_program and is_program_with(file, *signs):
             found.setdefault(file.resolve(), file)

@@ -33,13 +33,12 @@ from instrbench.frameworks.search import (
     ask_runner,
     failing,
 )
-from instrbench.host.project import project_root
+from instrbench.host.messages import plural, some
+from instrbench.host.project import in_real_folder, project_root, real
 from instrbench.host.secrets import looks_secret, passed_variables
-from instrbench.host.words import plural, some
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, skip_lines
 from instrbench.measure.choices import from_description
 from instrbench.measure.python import count as python
-from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import FailedAssertion, Uncounted
 from instrbench.measure.python.launch import Launch, PythonCode, Runner
 from instrbench.measure.valgrind import fixed_environment
@@ -239,8 +238,7 @@ def _ordered(tests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 def _real_path(path: Path) -> Path:
     """Follow the links in a path's folder. A node id keeps its ending."""
     file, ending = split_node_id(path)
-    real = search_path.real(file) if file.is_dir() else search_path.in_real_folder(file)
-    return Path(f"{real}{ending}")
+    return Path(f"{real(file) if file.is_dir() else in_real_folder(file)}{ending}")
 
 
 def _holds(root: str, node_id: str, files: Sequence[Path]) -> bool:

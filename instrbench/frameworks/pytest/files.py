@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from instrbench.host.project import python_files
+from instrbench.host.project import project_files
 
 _MARKERS = ("benchmark", "codspeed_benchmark")
 _FIXTURES = frozenset({*_MARKERS, "benchmark_weave", "instructions"})
@@ -42,11 +42,11 @@ def split_node_id(path: Path) -> tuple[Path, str]:
 def benchmark_files(path: Path) -> list[Path]:
     """The files under `path` that seem to have a test which counts something."""
     path = split_node_id(path)[0]
-    files = list(python_files(path)) if path.is_dir() else [path] * (path.suffix == ".py")
+    files = list(project_files(path, "*.py")) if path.is_dir() else [path] * (path.suffix == ".py")
     if not files:
         return []
     above = _conftests(path if path.is_dir() else path.parent)
-    nearby = python_files(above[0].parent) if above else files
+    nearby = project_files(above[0].parent, "*.py") if above else files
     shared = _leading_to(_FIXTURES, [file for file in nearby if file.name != _CONFTEST], True)
     signs = {folder: _inherited(folder, shared) for folder in {file.parent for file in files}}
     found = []

@@ -28,13 +28,14 @@ from instrbench.frameworks.pytest.inside import items
 from instrbench.frameworks.pytest.inside.plugins import forwarded_flags, named_plugins
 from instrbench.frameworks.pytest.session import Record
 from instrbench.gate.result import Verdict
-from instrbench.host.progress import progress
+from instrbench.host.messages import progress
+from instrbench.host.project import in_real_folder, real
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, confirming
 from instrbench.measure.choices import from_spec, with_one_result
 from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import Uncounted
 from instrbench.measure.python.launch import Launch, PythonCode
-from instrbench.measure.python.under_pytest import running_test
+from instrbench.measure.python.search_path import running_test
 from instrbench.measure.run import count_all
 from instrbench.report import remarks
 from instrbench.results.definition import Plan
@@ -251,9 +252,9 @@ def _count_in_place(
 
 def _launch(item: pytest.Item) -> Launch:
     """The test's worker. It is the same for all tests of a file, however pytest was started."""
-    config, file = item.config, search_path.in_real_folder(item.path)
-    root = search_path.real(config.rootpath)
-    inifile = config.inipath and search_path.in_real_folder(config.inipath)
+    config, file = item.config, in_real_folder(item.path)
+    root = real(config.rootpath)
+    inifile = config.inipath and in_real_folder(config.inipath)
     needed = search_path.providers(named_plugins(config))
     loaded = tuple(each for each in plugins() if config.pluginmanager.has_plugin(each[0]))
     return Launch(

@@ -14,7 +14,7 @@ from typing import Any
 from instrbench.errors import InstrbenchError, MeasurementError
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, Target
 from instrbench.measure.choices import from_description, with_one_result
-from instrbench.measure.passes import add_passes
+from instrbench.measure.finishing import add_passes
 from instrbench.measure.python.jobs import Uncounted, run_job
 from instrbench.measure.python.launch import Launch, PythonCode, check_extension
 from instrbench.measure.valgrind import machine_environment

@@ -14,8 +14,8 @@ from instrbench.frameworks.pytest.inside.items import node_name
 from instrbench.gate.figures import Change
 from instrbench.gate.result import Verdict
 from instrbench.host.files import check_writable
+from instrbench.host.messages import plural
 from instrbench.host.secrets import Secrets
-from instrbench.host.words import plural
 from instrbench.report import cells, remarks
 from instrbench.results.artifact import Artifact, now, partial_path
 from instrbench.results.baselines import Baselines

@@ -7,10 +7,9 @@ from functools import lru_cache
 
 from instrbench.gate.explain.functions import FunctionDelta
 from instrbench.gate.matching import Pair
-from instrbench.host.words import some
-from instrbench.results.costs import CYCLE_WEIGHTS, INSTRUCTIONS, Costs
+from instrbench.host.messages import some
+from instrbench.results.costs import CYCLE_WEIGHTS, INSTRUCTIONS, Costs, is_noisy
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import is_noisy
 
 # `malloc`, `operator new(unsigned long)`, `__rust_alloc`, `PyMem_RawMalloc`
 _ALLOCATES = re.compile(

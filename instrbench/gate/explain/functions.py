@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from instrbench.gate.matching import match_unique
-from instrbench.results.costs import INSTRUCTIONS, Costs
+from instrbench.results.costs import INSTRUCTIONS, Costs, Symbol, standardize
 from instrbench.results.figures import MEMORY_FIGURES, Memory, MemoryFunction
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol, standardize
 
 
 class FunctionDelta(NamedTuple):

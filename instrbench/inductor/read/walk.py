@@ -14,6 +14,7 @@ from instrbench.inductor.read import values
 from instrbench.inductor.read.values import DTYPES, DType, LibraryCall, Tensor, Unknown
 
 _MAX_ITEMS = 100_000
+_MAX_CALLS = 10_000  # of the module's own functions
 # Calls that do no work on tensors. Every other call that is not followed is listed as uncounted.
 # assert_alignment      torch.cuda.set_device      Tensor.clear
 _HARMLESS = re.compile(
@@ -40,6 +41,7 @@ class Walk:
     uncounted: list[str] = field(default_factory=list)
     has_control_flow: bool = False
     names: Scope = field(default_factory=dict)
+    followed: int = 0  # calls of the module's own functions
 
     def call_graph(self, module: ast.Module, given: tuple[Any, ...] = ()) -> None:
         """Follow `call` on the `given` inputs. The module's examples fill in for any None."""
@@ -74,6 +76,9 @@ class Walk:
         return Unknown("an input, and the module has no example inputs")
 
     def _invoke(self, function: ast.FunctionDef, arguments: tuple[Any, ...], outer: Scope) -> Any:
+        self.followed += 1
+        if self.followed > _MAX_CALLS:  # Functions that each call the next twice never end.
+            raise RecursionError
         parameters = [argument.arg for argument in function.args.args if argument.arg != "self"]
         scope = ChainMap(dict(zip(parameters, arguments, strict=False)), outer)
         self._block(function.body, scope)

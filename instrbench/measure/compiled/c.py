@@ -23,14 +23,16 @@ from instrbench.measure.compiled.code import LANGUAGES, language_of, with_compil
 from instrbench.measure.compiled.harness import (
     DEFAULT_FLAGS,
     PREBUILT,
+    Built,
+    Statement,
     build_loader,
     compile_harness,
     run_library,
     run_program,
+    statement_target,
 )
-from instrbench.measure.compiled.target import Built, Statement, statement_target
 from instrbench.measure.detail import STATEMENT
-from instrbench.results.symbols import Symbol
+from instrbench.results.costs import Symbol
 
 _AS_LIBRARY = ("-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,-z,text")
 _LINK_ONLY = re.compile(r"-(?:l|L|Wl,|Xlinker|rdynamic|fuse-ld)")

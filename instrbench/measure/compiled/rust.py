@@ -14,20 +14,28 @@ from instrbench.host.build import (
     GENERATED,
     HARNESS,
     OWN,
+    cached_build,
     compile_object,
     read_dependencies,
     run_compiler,
 )
-from instrbench.host.build_cache import cached_build, digest
 from instrbench.host.compilers import Compiler, expanded, find_compiler, folders, named_libraries
+from instrbench.host.files import digest
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import RunOptions
-from instrbench.measure.compiled.harness import DEFAULT_FLAGS, PREBUILT, build_loader, run_library
-from instrbench.measure.compiled.target import Built, Statement, statement_target
+from instrbench.measure.compiled.harness import (
+    DEFAULT_FLAGS,
+    PREBUILT,
+    Built,
+    Statement,
+    build_loader,
+    run_library,
+    statement_target,
+)
 from instrbench.measure.detail import STATEMENT, plain_symbol
 from instrbench.measure.forkserver.server import Outcome
+from instrbench.results.costs import Symbol
 from instrbench.results.definition import TaskSpec
-from instrbench.results.symbols import Symbol
 
 # Each is left out where one of the user's flags begins as its key does.
 _DEFAULTS = {

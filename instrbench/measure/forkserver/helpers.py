@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from instrbench.host.processes import Deadline, TimedOut, wait
-from instrbench.results.reader.parts import is_whole
+from instrbench.results.reader import is_whole
 
 _DUMP_SIGNAL = 62  # as in worker/harness/server.c
 _SETTLING_SECONDS = 10

@@ -1,26 +1,36 @@
-"""From the profiles that a finished job left to its result."""
+"""What a job has found: its counts under Valgrind, and its time or its heap without."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import MeasurementError, ReadError
+from instrbench.host.messages import some
+from instrbench.host.processes import TimedOut
 from instrbench.host.scratch import full_disk_hint
-from instrbench.host.words import some
-from instrbench.measure.addresses import with_true_functions
-from instrbench.measure.benchmark import Benchmark, RunOptions, UncountedWork, make_result
-from instrbench.measure.calls import Job
+from instrbench.measure.benchmark import (
+    Benchmark,
+    Reading,
+    RunOptions,
+    Stopwatch,
+    UncountedWork,
+    as_native,
+    make_result,
+)
+from instrbench.measure.builds import unoptimised_warnings
+from instrbench.measure.calls import Job, may_survey
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.failures import log_warnings
-from instrbench.measure.forkserver.server import COUNTED, Outcome
-from instrbench.measure.unoptimised import unoptimised_warnings
-from instrbench.results.costs import Costs, FunctionCost
+from instrbench.measure.forkserver.server import COUNTED, Outcome, RunJob
+from instrbench.measure.memory import Record, read_records
+from instrbench.measure.memory.tracker import Unseen, tracker_variable
+from instrbench.measure.returns import with_true_functions
+from instrbench.results.costs import UNKNOWN, Costs, FunctionCost
 from instrbench.results.environment import Environment
-from instrbench.results.reader import read_parts
+from instrbench.results.reader import Dump, dump_label, join_dumps, read_parts, split_dumps
 from instrbench.results.reader.parser import Lines
-from instrbench.results.reader.parts import Dump, dump_label, join_dumps, split_dumps
-from instrbench.results.symbols import UNKNOWN
+from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded
 
 _AT_FORK = "--dump-before="
@@ -28,6 +38,7 @@ _BOUNDARY = "instrbench_next_batch"
 _LOOPS = ("instrbench_loop", "instrbench_empty_loop")
 _SLOW_SETUP_SECONDS = 2
 _THREAD_EXIT = 30_000  # instructions: a thread that has been waited for may still have to end
+SURVEY_CPU_NS = 10**8  # Natively, a survey's 10 million blocks take less.
 
 
 def job_result(
@@ -237,3 +248,48 @@ def _slow_setup(benchmark: Benchmark[Any], outcome: Outcome) -> Iterator[Coded]:
             "count is right; if the statement leaves its input as it was, `rerun_setup=False` is "
             "quicker.",
         )
+
+
+def job_stopwatch(benchmark: Benchmark[Any], run: RunJob) -> Stopwatch:
+    def read(number: int) -> dict[str, Reading]:
+        try:
+            with run(replace(benchmark, number=number)) as outcome:
+                return {benchmark.name: _reading(outcome, number)}
+        except TimedOut:  # Its message is about Callgrind.
+            raise TimedOut(
+                f"It timed out after {benchmark.settings.timeout:g} s. "
+                "Raise `timeout`, or time fewer runs."
+            ) from None
+
+    return read
+
+
+def _reading(outcome: Outcome, number: int) -> Reading:
+    """The time of `number` runs. It is scaled where a test chose another number itself."""
+    made = outcome.events["timed runs"][0]
+    cpu, wall = (nanoseconds / 1e9 * number / made for nanoseconds in outcome.events["time"])
+    return Reading(cpu, wall)
+
+
+def make_all_calls(benchmark: Benchmark[Any], run: RunJob) -> None:
+    """For a trace: make the calls that a count and its survey would. A late one may read a file."""
+    with run(replace(benchmark, purpose="count and survey" if may_survey(benchmark) else "count")):
+        pass  # The harness decides how many: see `instrbench_further_traced_runs` in survey.c.
+
+
+def with_tracker(benchmark: Benchmark[Any], counted: CallgrindStats) -> Benchmark[Any]:
+    """Add the heap tracker. The count's variables stay, and with them the sizes of pools."""
+    environ = benchmark.process_environment
+    definition = replace(benchmark.definition, environ=environ | tracker_variable(environ))
+    return as_native(replace(benchmark, definition=definition), {benchmark.name: counted})
+
+
+def tracked_processes(outcome: Outcome) -> list[Record]:
+    """Read a job's records. What a child has not freed goes when it ends, so it is not retained."""
+    records, own = read_records(outcome.folder), outcome.events["pid"][0]
+    if not any(record.pid == own and record.scopes for record in records):
+        raise Unseen("the tracker could not be loaded into it. Build it without `-static`.")
+    for record in records:
+        for scope in record.scopes.values() if record.pid != own else ():
+            scope.tallies[:] = (tally._replace(retained_bytes=0) for tally in scope.tallies)
+    return records

@@ -15,14 +15,21 @@ from pathlib import Path, PurePath
 
 from instrbench.errors import MeasurementError
 from instrbench.host.binaries import functions, is_program_with
+from instrbench.host.messages import plural
 from instrbench.host.scratch import built_library, preloading, scratch_folder
-from instrbench.host.words import plural
 from instrbench.measure.detail import STATEMENT
-from instrbench.measure.memory.functions import Rename
-from instrbench.measure.memory.record import WHOLE, Flag, NativeFrame, Record, Scope, Stack, Tally
-from instrbench.results.costs import Costs
+from instrbench.measure.memory import (
+    WHOLE,
+    Flag,
+    NativeFrame,
+    Record,
+    Rename,
+    Scope,
+    Stack,
+    Tally,
+)
+from instrbench.results.costs import UNKNOWN, Costs, Symbol, standardize
 from instrbench.results.figures import Memory, MemoryFunction
-from instrbench.results.symbols import UNKNOWN, Symbol, standardize
 
 _ASK, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x40000  # for personality(2)
 # _rjem_mallocx      mi_malloc_aligned      operator new(unsigned long)      runtime.mallocgc

@@ -18,9 +18,8 @@ from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target,
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.program.function import count_inside
 from instrbench.measure.program.invocation import Command, Regions, prepare, region_prefix
-from instrbench.measure.program.log import Log
 from instrbench.measure.program.native import stopwatch, trace, track_command
-from instrbench.measure.program.regions import RegionCost, RegionTotals
+from instrbench.measure.program.regions import Log, RegionCost, RegionTotals
 from instrbench.measure.program.run import Starter
 from instrbench.measure.valgrind import find_valgrind, machine_environment
 from instrbench.results.costs import Costs

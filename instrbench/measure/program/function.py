@@ -15,13 +15,12 @@ from dataclasses import replace
 from instrbench.errors import MeasurementError
 from instrbench.host import binaries
 from instrbench.host.binaries import Defined
-from instrbench.host.words import some
-from instrbench.measure.probes import LOSES_RETURNS, sees_returns
+from instrbench.host.messages import some
 from instrbench.measure.program.names import Wanted, bare, batches, matches
 from instrbench.measure.program.regions import RegionCost, RegionTotals
 from instrbench.measure.program.run import Starter
-from instrbench.results.costs import Costs
-from instrbench.results.symbols import Symbol
+from instrbench.measure.returns import LOSES_RETURNS, sees_returns
+from instrbench.results.costs import Costs, Symbol
 from instrbench.results.warnings import Coded
 
 _HANDS_OVER = re.compile(

@@ -19,7 +19,7 @@ from instrbench.host.compilers import find_compiler
 from instrbench.host.processes import DISCARD
 from instrbench.host.scratch import preloading, temporary_folder
 from instrbench.measure.benchmark import Benchmark, Reading, Results, RunOptions, Stopwatch
-from instrbench.measure.memory.record import Record, read_records
+from instrbench.measure.memory import Record, read_records
 from instrbench.measure.memory.tracker import (
     Tracked,
     Tracking,

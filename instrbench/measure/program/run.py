@@ -25,9 +25,8 @@ from instrbench.host.scratch import full_disk_hint, temporary_folder
 from instrbench.measure.benchmark import Benchmark, RunOptions
 from instrbench.measure.failures import explain, is_valgrinds_doing, log_warnings
 from instrbench.measure.program.invocation import Command, Invocation
-from instrbench.measure.program.log import Log
 from instrbench.measure.program.names import stem
-from instrbench.measure.program.regions import RegionTotals
+from instrbench.measure.program.regions import Log, RegionTotals
 from instrbench.measure.valgrind import find_valgrind
 from instrbench.results.warnings import Coded
 

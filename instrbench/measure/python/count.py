@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from instrbench.errors import MeasurementError
+from instrbench.host.project import site_folders
 from instrbench.measure.benchmark import (
     Benchmark,
     Results,
@@ -17,21 +18,19 @@ from instrbench.measure.benchmark import (
     UncountedWork,
 )
 from instrbench.measure.calls import Job, count_calls
-from instrbench.measure.forkserver.native import (
+from instrbench.measure.forkserver.results import (
+    job_result,
     job_stopwatch,
     make_all_calls,
     tracked_processes,
     with_tracker,
 )
-from instrbench.measure.forkserver.results import job_result
 from instrbench.measure.forkserver.server import Outcome
 from instrbench.measure.memory.tracker import Tracked
-from instrbench.measure.python import search_path
 from instrbench.measure.python.functions import add_python_functions
 from instrbench.measure.python.imports import changed_module_warnings
-from instrbench.measure.python.jobs import Finished, Jobs, run_job
+from instrbench.measure.python.jobs import Finished, Jobs, borrow_worker, run_job
 from instrbench.measure.python.launch import PythonCode, check_extension, read_report
-from instrbench.measure.python.workers import borrow_worker
 from instrbench.measure.valgrind import machine_environment, python_build, python_name
 from instrbench.results.warnings import Coded
 
@@ -77,7 +76,7 @@ def _found(finished: Finished, jobs: Jobs) -> Job:
         extension_compiler=at_start["compiler"],
         packages=package_versions(_users_modules(finished), launch.path),
     )
-    roots = [*launch.projects, *search_path.site_folders()]
+    roots = [*launch.projects, *site_folders()]
     warnings = [Coded(*each) for each in report["warnings"]]
     warnings += (Coded("changed-module", w) for w in changed_module_warnings(at_start["values"]))
     events, stats = job_result(benchmark, options, outcome, environment, roots, warnings)

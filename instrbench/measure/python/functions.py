@@ -13,17 +13,16 @@ from typing import Any
 
 from instrbench.errors import InstrbenchError
 from instrbench.host.files import read_source
+from instrbench.host.project import real, site_folders
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, as_counted
 from instrbench.measure.detail import LONGEST_LINE
 from instrbench.measure.forkserver.results import dump_labels
-from instrbench.measure.probes import LOSES_RETURNS, sees_returns
-from instrbench.measure.python import search_path
 from instrbench.measure.python.jobs import Finished, run_job
-from instrbench.results.costs import CallCost
+from instrbench.measure.returns import LOSES_RETURNS, sees_returns
+from instrbench.results.costs import CallCost, standard_file
 from instrbench.results.counts import CallTree, Context, python_text
 from instrbench.results.definition import TaskSpec
 from instrbench.results.reader import read_call_sums
-from instrbench.results.symbols import standard_file
 from instrbench.results.warnings import Coded
 
 # The context around each run. A built-in callable has no frame, so this holds all its cost.
@@ -85,8 +84,8 @@ def _read_call_tree(finished: Finished, full: bool) -> tuple[CallTree, dict[str,
         calls[0], own[0] = 1, total + own[-1]
     total -= tracing.total()
 
-    libraries = [*search_path.site_folders(), Path(sysconfig.get_path("stdlib"))]
-    roots = tuple(str(search_path.real(place)) for place in (*launch.projects, *libraries))
+    libraries = [*site_folders(), Path(sysconfig.get_path("stdlib"))]
+    roots = tuple(str(real(place)) for place in (*launch.projects, *libraries))
     paths = {file: launch.aliases.to_real_paths(file) for file in {edge[3] for edge in edges}}
     files = {file: standard_file(path, roots) for file, path in paths.items()}
 

@@ -7,6 +7,7 @@ from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
+from instrbench.host.project import is_installed, package_root, real
 from instrbench.measure.python import search_path, shipping
 from instrbench.measure.python.launch import Launch, PythonCode
 from instrbench.worker.suite import settings_of
@@ -23,10 +24,10 @@ def choose_worker(code: PythonCode, home: Path) -> tuple[Launch, bytes | None, t
     imports += sorted(name for name in found.modules if not name.startswith(code.imported_late))
     files = (search_path.file_of(sys.modules.get(name)) for name in found.modules)
     folders = [file.parent for file in map(search_path.file_of, found.copied) if file]
-    needed = {search_path.package_root(file.parent) for file in files if file}
+    needed = {package_root(file.parent) for file in files if file}
     needed |= search_path.providers(_imports(_nodes(code.prologue, code.setup)))
     launch = Launch(
-        home=folders[0] if folders else search_path.real(home),
+        home=folders[0] if folders else real(home),
         path=tuple(search_path.for_pickled_code(folders, needed, code.test)),
         packages=tuple(search_path.editable_packages().items()),
         # The standard library is imported in the child, so that more Timers share a worker.
@@ -41,7 +42,7 @@ def changed_module_warnings(fresh: dict[str, dict[str, str]]) -> Iterator[str]:
     """Warnings about the user's modules that are not here as the worker's import left them."""
     for name, values in fresh.items():
         file = search_path.file_of(sys.modules.get(name))
-        if not file or search_path.is_installed(file):
+        if not file or is_installed(file):
             continue
         here = settings_of(sys.modules[name])
         for key in [key for key in values if here.get(key, values[key]) != values[key]][:3]:

@@ -15,7 +15,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from instrbench.errors import ToolError
 from instrbench.host.processes import Deadline, Guarded
-from instrbench.host.project import project_root
+from instrbench.host.project import (
+    is_installed,
+    is_standard,
+    package_root,
+    project_root,
+    real,
+    site_folders,
+)
 from instrbench.host.scratch import (
     built_library,
     cache_folder,
@@ -25,13 +32,13 @@ from instrbench.host.scratch import (
 )
 from instrbench.measure.failures import explain
 from instrbench.measure.python import search_path
-from instrbench.measure.python.under_pytest import RunningTest
+from instrbench.measure.python.search_path import RunningTest
 from instrbench.measure.valgrind import USUAL_THREADS
 
 if TYPE_CHECKING:
     from instrbench.worker.messages import Report
 
-PACKAGE = search_path.real(__file__).parents[2]
+PACKAGE = real(__file__).parents[2]
 # `Path(__file__).parent.parent` must still lead somewhere when it leaves the project, so this many
 # folders above a project are mirrored, each with this many entries at most.
 _LEVELS = 3
@@ -53,8 +60,8 @@ class Aliases:
             link = _link(root)
             link.parent.mkdir(parents=True, exist_ok=True)
             _point(link, root)
-            for mirror, real in zip(link.parents[:_LEVELS], root.parents, strict=False):
-                with suppress(OSError), os.scandir(real) as entries:
+            for mirror, above in zip(link.parents[:_LEVELS], root.parents, strict=False):
+                with suppress(OSError), os.scandir(above) as entries:
                     for entry in itertools.islice(entries, _MOST_ENTRIES):
                         _point(mirror / entry.name, entry.path)
 
@@ -70,8 +77,9 @@ class Aliases:
         """Replace the worker's paths in `text` with the real ones."""
         for root in self.roots:
             link = _link(root)
-            for mirror, real in zip((link, *link.parents[:_LEVELS]), (root, *root.parents)):  # noqa: B905
-                text = text.replace(str(mirror), str(real))
+            mirrors = link, *link.parents[:_LEVELS]
+            for mirror, folder in zip(mirrors, (root, *root.parents), strict=False):
+                text = text.replace(str(mirror), str(folder))
         return text
 
 
@@ -131,14 +139,14 @@ class Launch:
         places = [self.home, *self.path, *(place.parent for _, place in self.packages)]
         found: list[Path] = []
         for place in places:
-            outside = not search_path.is_standard(place) and not search_path.is_installed(place)
+            outside = not is_standard(place) and not is_installed(place)
             if outside and not any(map(place.is_relative_to, found)):
                 found.append(project_root(place))
         return [root for root in found if root != root.parent]
 
     @cached_property
     def aliases(self) -> Aliases:
-        venv = [search_path.real(sys.prefix)] if sys.prefix != sys.base_prefix else []
+        venv = [real(sys.prefix)] if sys.prefix != sys.base_prefix else []
         roots = sorted({*self.projects, *venv}, key=lambda root: (-len(root.parts), root))
         return Aliases(tuple(roots))
 
@@ -187,18 +195,18 @@ def configure(
     seen = aliases.to_worker_path
     suite = None
     if file := launch.suite:
-        package = ".".join(launch.home.relative_to(search_path.package_root(launch.home)).parts)
+        package = ".".join(launch.home.relative_to(package_root(launch.home)).parts)
         suite = package, file.stem, seen(file.with_suffix("")), launch.timer_variables
     programs, name = os.path.split(sys.executable)
-    installed = (search_path.real(sysconfig.get_path("stdlib")), *search_path.site_folders())
+    installed = (real(sysconfig.get_path("stdlib")), *site_folders())
     config = {
         "path": [seen(entry) for entry in launch.path],
         "packages": {name: seen(place) for name, place in launch.packages}
         | {"instrbench": f"{folder}/instrbench"},
         "pth_lines": [(seen(place), line) for place, line in search_path.pth_lines()],
         "installed": (f"{folder}/", *(seen(place) + "/" for place in installed)),
-        "prefix": seen(search_path.real(sys.prefix)),
-        "executable": seen(search_path.real(programs) / name),
+        "prefix": seen(real(sys.prefix)),
+        "executable": seen(real(programs) / name),
         "code_cache": f"{folder}/code",
         "environ": {name: value for name, value in environment.items() if name == "LD_PRELOAD"},
         "imports": launch.imports,

@@ -3,50 +3,65 @@ how this process was started or which tests it collected."""
 
 import os
 import re
-import site
 import sys
 import sysconfig
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from instrbench.host.project import project_root
-from instrbench.measure.python import under_pytest
+from instrbench.host.project import (
+    is_installed,
+    is_standard,
+    package_root,
+    project_root,
+    real,
+    site_folders,
+)
 
+TEST_FILES = ("test_*.py", "*_test.py", "conftest.py")
 _CUSTOMISATIONS = ("sitecustomize", "usercustomize")
 # acme.hooks:install
 _ENTRY_POINT = re.compile(r"([\w.]+):([\w.]+)")
 
 
-def real(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
+def _is_under_pytest() -> bool:
+    return "_pytest.config" in sys.modules
 
 
-def in_real_folder(file: Path) -> Path:
-    """Follow the links in a file's folder, but not the file itself: its name is the module's."""
-    return real(file.parent) / file.name
+@dataclass(frozen=True)
+class RunningTest:
+    file: Path
+    root: Path  # pytest's root directory
+    started_in: Path  # which `python -m pytest` puts on the path
+    pythonpath: tuple[Path, ...]  # pytest's setting of that name
+    patterns: tuple[str, ...]  # of test files' names
+
+
+def running_test() -> RunningTest | None:
+    """The test that this process is running. Outside pytest, our plugin is not even loaded."""
+    if (item := getattr(sys.modules.get("instrbench.pytest_plugin"), "running_item", None)) is None:
+        return None
+    setting = item.config.getini
+    return RunningTest(
+        item.path.resolve(),
+        item.config.rootpath.resolve(),
+        item.config.invocation_params.dir.resolve(),
+        tuple(path.resolve() for path in setting("pythonpath")),
+        (*setting("python_files"), "conftest.py"),
+    )
+
+
+def is_test_file(file: Path, test: RunningTest | None) -> bool:
+    """Whether pytest imports this file in its own way, as tests or as a conftest."""
+    if test is None:
+        return _is_under_pytest() and any(map(file.match, TEST_FILES))
+    return file == test.file or any(map(file.match, test.patterns))
 
 
 def file_of(module: ModuleType | None) -> Path | None:
     return real(file) if (file := getattr(module, "__file__", None)) else None
-
-
-@cache
-def site_folders() -> tuple[Path, ...]:
-    folders = [*site.getsitepackages(), *([site.USER_SITE] if site.ENABLE_USER_SITE else [])]
-    return tuple(real(folder) for folder in folders if folder and os.path.isdir(folder))
-
-
-def is_standard(path: Path) -> bool:
-    """Whether `path` is part of the interpreter's own library."""
-    library = real(sysconfig.get_path("stdlib"))
-    return path.is_relative_to(library) and not is_installed(path)
-
-
-def is_installed(path: Path) -> bool:
-    return any(map(path.is_relative_to, site_folders()))
 
 
 def for_suite(first: Iterable[Path], last: Iterable[Path]) -> list[Path]:
@@ -57,7 +72,7 @@ def for_suite(first: Iterable[Path], last: Iterable[Path]) -> list[Path]:
 
 
 def for_pickled_code(
-    homes: Iterable[Path], needed: Collection[Path], test: under_pytest.RunningTest | None
+    homes: Iterable[Path], needed: Collection[Path], test: RunningTest | None
 ) -> list[Path]:
     """This process's path, for code that is defined in the folders `homes`.
 
@@ -86,17 +101,10 @@ def providers(modules: Iterable[str]) -> set[Path]:
     return {entry for entry in _current() if tops and tops & module_names(entry)}
 
 
-def is_near_test(name: str, file: Path, test: under_pytest.RunningTest) -> bool:
+def is_near_test(name: str, file: Path, test: RunningTest) -> bool:
     """Whether the worker finds `file` as the module `name` in the running test's folders."""
     module = file.parent if file.stem == "__init__" else file.with_suffix("")
     return any(root.joinpath(*name.split(".")) == module for root in _near(test))
-
-
-def package_root(folder: Path) -> Path:
-    """The folder above the outermost package that holds `folder`, or `folder` outside packages."""
-    while (folder / "__init__.py").exists() and folder.name.isidentifier():
-        folder = folder.parent
-    return folder
 
 
 def editable_packages() -> dict[str, Path]:
@@ -161,7 +169,7 @@ def configured() -> Iterator[Path]:
         yield from (real(folder / line) for line in lines if line and "\0" not in line)
 
 
-def _near(test: under_pytest.RunningTest) -> list[Path]:
+def _near(test: RunningTest) -> list[Path]:
     return [*_test_folders(test.file.parent), project_root(test.file.parent), test.root]
 
 
@@ -174,11 +182,11 @@ def _test_folders(home: Path) -> Iterator[Path]:
 
 def _holds_tests(entry: Path) -> bool:
     """Whether pytest put `entry` on the path for the sake of other tests."""
-    if not under_pytest.is_running() or is_installed(entry) or is_standard(entry):
+    if not _is_under_pytest() or is_installed(entry) or is_standard(entry):
         return False
     names = module_names(entry)
     only_tests = bool(names) and all(name.startswith("test") for name in names)
-    return only_tests or any(next(entry.glob(name), None) for name in under_pytest.TEST_FILES)
+    return only_tests or any(next(entry.glob(name), None) for name in TEST_FILES)
 
 
 def _hides(entry: Path, later: Iterable[Path]) -> bool:

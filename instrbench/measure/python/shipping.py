@@ -2,11 +2,12 @@
 
 import dis
 import io
+import linecache
 import marshal
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,7 +19,8 @@ from typing import Any
 import cloudpickle
 
 from instrbench.errors import MeasurementError
-from instrbench.measure.python import search_path, under_pytest
+from instrbench.host.project import is_installed, package_root, real
+from instrbench.measure.python import search_path
 
 _Cached = type(lru_cache(int))
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -28,6 +30,7 @@ _STRIDED = (
     "differently. Make the view in `setup`."
 )
 _registry_lock = threading.Lock()  # cloudpickle's list of modules to send by value is global.
+_REWRITTEN = "@pytest_ar"
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class References:
 
 
 def find_references(
-    objects: Mapping[str, Any], test: under_pytest.RunningTest | None = None
+    objects: Mapping[str, Any], test: search_path.RunningTest | None = None
 ) -> References:
     """Find what `objects` refer to, or raise an error that names the one that cannot be sent."""
     copied: list[ModuleType] = []
@@ -64,15 +67,15 @@ def pack(
     return _dump(objects, list(references.copied), worker_path).buffer.getvalue()
 
 
-def _must_copy(module: ModuleType, test: under_pytest.RunningTest | None) -> bool:
+def _must_copy(module: ModuleType, test: search_path.RunningTest | None) -> bool:
     """Whether the worker could not import this module by its name, or should not."""
     name, top = module.__name__, module.__name__.partition(".")[0]
     if name == "__main__":
         return True
     file = search_path.file_of(module)
-    if top in sys.stdlib_module_names or (file and search_path.is_installed(file)):
+    if top in sys.stdlib_module_names or (file and is_installed(file)):
         return False
-    if file and under_pytest.is_test_file(file, test):
+    if file and search_path.is_test_file(file, test):
         return True
     if file and test and search_path.is_near_test(name, file, test):
         return False
@@ -82,8 +85,8 @@ def _must_copy(module: ModuleType, test: under_pytest.RunningTest | None) -> boo
 
 def _package(file: str) -> str:
     """Where the relative imports inside a copied function start."""
-    folder = search_path.real(file).parent
-    return ".".join(folder.relative_to(search_path.package_root(folder)).parts)
+    folder = real(file).parent
+    return ".".join(folder.relative_to(package_root(folder)).parts)
 
 
 def _load_lazy_submodules(code: CodeType, variables: Mapping[str, Any]) -> None:
@@ -123,7 +126,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             )
 
     def _path(self, file: str) -> str:
-        return self.worker_path(str(search_path.real(file))) if file.startswith("/") else file
+        return self.worker_path(str(real(file))) if file.startswith("/") else file
 
     def persistent_id(self, value: object) -> object:
         """Something to send in `value`'s place, which the worker takes as it is."""
@@ -161,7 +164,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if isinstance(value, _Cached) and self._is_pickled_by_value(value):
                 return _Call(lru_cache, *value.cache_parameters().values()), (value.__wrapped__,)
             if isinstance(value, FunctionType):
-                value = under_pytest.with_plain_asserts(value)
+                value = _with_plain_asserts(value)
                 if self._is_pickled_by_value(value):
                     _load_lazy_submodules(value.__code__, value.__globals__)
         reduced = super().reducer_override(value)
@@ -244,3 +247,36 @@ def _why_unpicklable(objects: Mapping[str, Any], copied: list[ModuleType], error
         "Make it there, in a set-up: `Timer(work, setup=make_input)` passes what make_input() "
         "returns to work(), and does not count making it."
     )
+
+
+def _with_plain_asserts(function: FunctionType) -> FunctionType:
+    """`function` as it was written. pytest's asserts cost more, and need pytest in the worker."""
+    code = function.__code__
+    if not any(_REWRITTEN in each.co_names for each in _nested(code)):
+        return function
+    written = _compiled(code.co_filename, "".join(linecache.getlines(code.co_filename)))
+    plain = written.get((code.co_qualname, code.co_firstlineno))
+    if plain is None or plain.co_freevars != code.co_freevars:
+        return function
+    twin = FunctionType(plain, function.__globals__, None, None, function.__closure__)
+    for name in ("name", "qualname", "module", "doc", "defaults", "kwdefaults", "dict"):
+        setattr(twin, f"__{name}__", getattr(function, f"__{name}__"))
+    with suppress(NameError):  # Newer Pythons evaluate annotations only now.
+        twin.__annotations__ = function.__annotations__
+    return twin
+
+
+@lru_cache(maxsize=16)
+def _compiled(file: str, source: str) -> dict[tuple[str, int], CodeType]:
+    try:
+        module = compile(source, file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return {}
+    return {(code.co_qualname, code.co_firstlineno): code for code in _nested(module)}
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from instrbench.gate.history import History
 from instrbench.gate.result import Diff
-from instrbench.report import cells, clock, listing, memory, overview
+from instrbench.report import cells, clock, listing, overview
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
 from instrbench.results.figures import MEMORY_FIGURES
@@ -45,7 +45,7 @@ def show(artifact: Artifact, view: View) -> str:
             stats.error,
             " ".join(stats.warnings),
             ", ".join(stats.uncounted),
-            *map(memory.figures(stats).get, figures),
+            *map(listing.memory_figures(stats).get, figures),
             *(getattr(stats.time, key, None) for key in ("median", "iqr") if timed),
             *map(facts[name].get, fact_names),
         ]

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from instrbench.gate.explain.edits import LineDelta
 from instrbench.gate.explain.functions import FunctionDelta
-from instrbench.gate.explain.lines import LineDelta
 from instrbench.gate.history import History
 from instrbench.gate.result import BenchmarkDiff, Diff
-from instrbench.report import cells, clock, listing, memory
+from instrbench.report import cells, clock, listing
 from instrbench.report.explanation import FUNCTIONS
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
-from instrbench.results.json_text import Spread, lay_out
+from instrbench.results.schema import Spread, lay_out
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import code_of
 
@@ -66,7 +66,7 @@ def _counted(artifact: Artifact) -> Iterator[tuple[str, CallgrindStats]]:
 
 
 def _measures(stats: CallgrindStats) -> dict[str, dict[str, int]]:
-    totals = stats.events | memory.figures(stats)
+    totals = stats.events | listing.memory_figures(stats)
     return {cells.unit(name): {"value": total} for name, total in totals.items()}
 
 
@@ -83,7 +83,7 @@ def github_benchmark(artifact: Artifact, view: View) -> str:
         entries.append(entry)
         entries += (
             {"name": f"{entry['name']} ({figure})", "unit": figure.split("_")[-1], "value": value}
-            for figure, value in memory.figures(stats).items()
+            for figure, value in listing.memory_figures(stats).items()
         )
     return dumps(entries)
 
@@ -124,7 +124,7 @@ def _result(name: str, stats: CallgrindStats, view: View) -> dict[str, Any]:
         "uncounted": stats.uncounted,
         "facts": dict(stats.facts),
         "environment": stats.environment and asdict(stats.environment),
-        "memory": memory.figures(stats),
+        "memory": listing.memory_figures(stats),
         "memory_functions": stats.memory and [asdict(each) for each in stats.memory.functions],
         "time": stats.time and {"median": stats.time.median, "iqr": stats.time.iqr},
         "not_timed": stats.untimed,

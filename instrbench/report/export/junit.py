@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from instrbench.errors import EXIT_GATE_FAILED
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.report import cells, listing, memory, overview
+from instrbench.report import cells, listing, overview
 from instrbench.report.explanation import explain
 from instrbench.report.listing import View
 from instrbench.report.text import totals
@@ -18,7 +18,7 @@ def show(artifact: Artifact, view: View) -> str:
     for name, stats in artifact.items():
         total = listing.total(stats, view.event)
         unit = cells.unit(listing.event_of(stats, view.event))
-        case = _case(name, {unit: total, **memory.figures(stats)})
+        case = _case(name, {unit: total, **listing.memory_figures(stats)})
         if stats.error is not None:
             lines = cells.printable_lines(stats.error)
             SubElement(case, "error", type="failed", message=lines[0]).text = "\n".join(lines)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from instrbench.gate.result import Diff
-from instrbench.host.words import plural
-from instrbench.report import cells, memory, names, overview, remarks, text
+from instrbench.host.messages import plural
+from instrbench.report import cells, names, overview, remarks, text
 from instrbench.report.explanation import explain_all
 from instrbench.report.listing import View
 from instrbench.results.artifact import Artifact
@@ -16,7 +16,7 @@ _LONGEST_NAME, _LONGEST_LINE, _LONGEST_BLOCK = 100, 400, 30
 
 
 def show(artifact: Artifact, view: View) -> str:
-    totals, allocating = overview.of_artifact(artifact, view), memory.totals(artifact)
+    totals, allocating = overview.of_artifact(artifact, view), overview.memory_totals(artifact)
     failed_first = sorted(totals.rows, key=lambda row: artifact[row[0]].error is None)
     room = _TABLE // 2 if allocating.rows else _TABLE
     details = (

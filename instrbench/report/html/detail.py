@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff
-from instrbench.report import cells, clock, listing, memory, names, overview, remarks
+from instrbench.report import cells, clock, listing, names, overview, remarks
 from instrbench.report.cells import Table
 from instrbench.report.explanation import allocator_calls, changed_functions
 from instrbench.report.html import Data, paragraph
@@ -26,7 +26,7 @@ def of_result(stats: CallgrindStats, event: str, page: Page | None) -> Data:
         "headline": "" if total is None else f"{total:,} {cells.printable(cells.unit(event))}",
         "remarks": _remarks(remarks.of_result(stats)) + ([] if page else [("note", _NO_ROOM)]),
         "tables": [
-            *_numbers("Who allocates", memory.allocating(stats, _MOST_ROWS)),
+            *_numbers("Who allocates", listing.allocating(stats, _MOST_ROWS)),
             *_numbers("System calls", clock.caller_table(clock.callers(stats), _MOST_ROWS)),
             *_tables({"count": stats}, {}),
         ],
@@ -50,7 +50,7 @@ def of_change(row: BenchmarkDiff, event: str, page: Page | None) -> Data:
         "headline": row.verdict if row.error or row.reasons else overview.headline(row),
         "remarks": _remarks(said),
         "tables": [
-            *_numbers(*memory.changes(row, _MOST_ROWS)),
+            *_numbers(*listing.memory_changes(row, _MOST_ROWS)),
             *_numbers("System calls", clock.caller_table(clock.changed_callers(row), _MOST_ROWS)),
             *_tables(sides, {change.figure: change for change in row.changes}),
         ],
@@ -85,7 +85,7 @@ def _tables(sides: Mapping[str, CallgrindStats], limits: Mapping[str, Change]) -
     """The tables of events, facts, definition and environment, for one side or for two."""
     for title, kind, read in (
         ("Events", "event", listing.events),
-        ("Memory", "figure", memory.figures),
+        ("Memory", "figure", listing.memory_figures),
     ):
         totals = _totals(kind, {side: read(stats) for side, stats in sides.items()}, limits)
         yield from _numbers(title, totals) if totals.rows[1:] else ()

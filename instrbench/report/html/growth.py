@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from instrbench.errors import UsageError
 from instrbench.gate.growth import CLASSES, classify
-from instrbench.host.words import some
+from instrbench.host.messages import some
 from instrbench.report import cells, listing
 from instrbench.report.html import Data
 from instrbench.results.stats import CallgrindStats

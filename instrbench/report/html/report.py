@@ -5,7 +5,7 @@ from html import escape
 
 from instrbench.gate.figures import Change
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.host.words import plural
+from instrbench.host.messages import plural
 from instrbench.report import cells, listing, overview, remarks
 from instrbench.report.explanation import explain_all
 from instrbench.report.html import Cell, Row, detail, growth, render

@@ -8,7 +8,7 @@ from operator import length_hint
 from typing import Any, Generic, TypeVar
 
 from instrbench.errors import ReadError
-from instrbench.results.costs import INSTRUCTIONS
+from instrbench.results.costs import INSTRUCTIONS, UNKNOWN
 from instrbench.results.reader.tally import Node, Tally
 from instrbench.results.reader.tokens import (
     CALLEE,
@@ -32,7 +32,6 @@ from instrbench.results.reader.tokens import (
     tokenizer,
     unpack,
 )
-from instrbench.results.symbols import UNKNOWN
 
 MAX_LINE = 16 << 20
 MAX_EVENTS = 100

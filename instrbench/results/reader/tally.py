@@ -7,10 +7,17 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from instrbench.results.costs import CallCost, Costs, FunctionCost, Line, Vector
-from instrbench.results.graphs import cycles
+from instrbench.results.costs import (
+    UNKNOWN,
+    CallCost,
+    Costs,
+    FunctionCost,
+    Line,
+    Symbol,
+    Vector,
+    cycles,
+)
 from instrbench.results.reader.tokens import Level, pack, unpack
-from instrbench.results.symbols import UNKNOWN, Symbol
 
 Key = tuple[str, Level, str]  # file, function, object
 ByFile = dict[str, dict[int, int]]  # packed costs by file and line number

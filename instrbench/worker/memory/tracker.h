@@ -2,7 +2,7 @@
  *
  * It does nothing until it is started: by the harness of a statement, or for a whole program by the
  * variable INSTRBENCH_MEMORY, which names a folder. Each process then keeps a record in that folder,
- * which measure/memory/record.py reads. Unless it says otherwise, a function needs the lock. */
+ * which measure/memory/ reads. Unless it says otherwise, a function needs the lock. */
 #ifndef INSTRBENCH_TRACKER_H
 #define INSTRBENCH_TRACKER_H
 

@@ -3,7 +3,7 @@
  * Every framework reads the clock at both ends of its timed loop, and chooses the iterations from
  * what it reads. So this library answers those readings from a script, which fixes the iterations,
  * and counts, times or tracks what runs between them. All other readings get the true time.
- * frameworks/compiled/running.py writes the script, and harness.py explains its fields. */
+ * frameworks/compiled/harness.py writes the script, and explains its fields. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>

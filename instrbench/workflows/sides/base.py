@@ -15,7 +15,7 @@ from typing import Any
 from instrbench.gate.matching import match_unique, renamed_to
 from instrbench.gate.result import Verdict
 from instrbench.host.git import Revision
-from instrbench.host.words import plural, some
+from instrbench.host.messages import plural, some
 from instrbench.measure.benchmark import Benchmark, narrowed
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import Selection, owner_of

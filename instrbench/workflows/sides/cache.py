@@ -24,14 +24,13 @@ from packaging.utils import canonicalize_name
 
 from instrbench.errors import InstrbenchError
 from instrbench.host.build import read_dependencies
-from instrbench.host.build_cache import digest
-from instrbench.host.files import write_atomically
+from instrbench.host.files import digest, write_atomically
 from instrbench.host.processes import run_tool
+from instrbench.host.project import is_installed, is_standard
 from instrbench.host.scratch import cache_folder, is_temporary, new_folder
-from instrbench.measure.advice import without_secrets
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions
+from instrbench.measure.finishing import without_secrets
 from instrbench.measure.python.launch import PACKAGE
-from instrbench.measure.python.search_path import is_installed, is_standard
 from instrbench.measure.valgrind import machine_environment
 from instrbench.results.artifact import Artifact
 from instrbench.results.names import owner_of

@@ -1,6 +1,7 @@
 """Scratch copies of a commit or of the working tree, which leave no trace in the repository."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -10,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.errors import MeasurementError, ReadError
-from instrbench.host.git import Repository, Revision, git, has_object, listed
+from instrbench.host.git import Repository, Revision, git, has_object, lfs_in_scratch, listed
+from instrbench.host.messages import some
+from instrbench.host.project import is_installed, is_standard, real
 from instrbench.host.scratch import steady_folder, temporary_folder
-from instrbench.measure.python.search_path import is_installed, is_standard, real
-from instrbench.workflows.sides import lfs
 
 # The user's settings for these would leave files out, or write beside their own index.
 _WHOLE = (
@@ -21,6 +22,15 @@ _WHOLE = (
     *("-c", "core.splitIndex=false"),
 )
 _SUBMODULE = "160000"
+# Git LFS's own filter would write to the user's repository, and leaves pointers on one side or the
+# other depending on how that was cloned. So git checks out pointers, and they are replaced here.
+_LFS_POINTERS_ONLY = (
+    *("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge="),
+    *("-c", "filter.lfs.clean=", "-c", "filter.lfs.required=false"),
+)
+# version https://git-lfs.github.com/spec/v1      oid sha256:4d7a2146...      size 12345
+_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})\s+size \d+\s*")
+_LARGEST_POINTER = 1024
 
 
 class BuildError(MeasurementError):
@@ -131,8 +141,8 @@ def _extract(origin: Path, commit: str, tree: Path, original: Path) -> None:
     where = f"--git-dir={origin}", f"--work-tree={tree}"
     index = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
     reading = "read-tree", "--reset", "-u", "--no-recurse-submodules", commit
-    git(tree, *_WHOLE, *lfs.POINTERS_ONLY, *where, *reading, variables=index)
-    lfs.replace_pointers(tree, origin, original, commit)
+    git(tree, *_WHOLE, *_LFS_POINTERS_ONLY, *where, *reading, variables=index)
+    _replace_lfs_pointers(tree, origin, original, commit)
     for path, wanted in _submodules(tree).items():
         if inner := _submodule(origin, tree, original, path):
             try:
@@ -211,8 +221,8 @@ def _copy_working_tree(top: Path, tree: Path) -> None:
     writing = "checkout-index", "--ignore-skip-worktree-bits", f"--prefix={tree}/", "--"
     for start in range(0, len(absent), 500):
         # Through the user's repository, from whose remote a partial clone gets them.
-        git(top, *_WHOLE, *lfs.POINTERS_ONLY, *writing, *absent[start : start + 500])
-    lfs.replace_pointers(tree, _git_folder(top), top, "HEAD")
+        git(top, *_WHOLE, *_LFS_POINTERS_ONLY, *writing, *absent[start : start + 500])
+    _replace_lfs_pointers(tree, _git_folder(top), top, "HEAD")
 
 
 def _turn_links_inward(tree: Path, top: Path) -> None:
@@ -222,3 +232,55 @@ def _turn_links_inward(tree: Path, top: Path) -> None:
             if link.is_symlink() and (target := link.readlink()).is_relative_to(top):
                 link.unlink()
                 link.symlink_to(tree / target.relative_to(top))
+
+
+def _replace_lfs_pointers(tree: Path, origin: Path, original: Path, commit: str) -> None:
+    """Replace the Git LFS pointers in `tree` with the files that they stand for.
+
+    `origin` is the git folder that `tree` came from, and `original` the user's working tree.
+    """
+    stored = listed(tree, "ls-files", "--cached", "--others", "--", ":(attr:filter=lfs)")
+    pointers = {name: wanted for name in stored if (wanted := _pointed_to(tree / name))}
+    if not pointers:
+        return
+    where = f"--git-dir={origin}", f"--work-tree={tree}"
+    storage = git(tree, *where, "config", "--default=lfs", "lfs.storage")
+    common = tree / git(tree, *where, "rev-parse", "--git-common-dir")
+    stores = [common / storage, Path(lfs_in_scratch()[1].partition("=")[2])]
+    if _copy_stored(pointers, stores, tree):
+        with suppress(ReadError):
+            _download(tree, common)
+    # A pointer that the user has too is the same on both sides, and as `run` would find it.
+    lacking = _copy_stored(pointers, stores, tree)
+    if lacking := [name for name in lacking if _pointed_to(original / name) != pointers[name]]:
+        raise ReadError(
+            f"Git LFS has not downloaded {some(lacking)} of {commit[:7]}, and the benchmarks would "
+            f"read a pointer instead. Install git-lfs, and fetch what is missing: "
+            f"`git -C {shlex.quote(str(original))} lfs fetch --exclude= origin {commit}`."
+        )
+
+
+def _pointed_to(file: Path) -> str | None:
+    """The hash of the content that `file` stands for, if it is a pointer."""
+    if file.is_symlink() or not file.is_file() or file.stat().st_size > _LARGEST_POINTER:
+        return None
+    found = _POINTER.fullmatch(file.read_bytes())
+    return found[1].decode() if found else None
+
+
+def _copy_stored(pointers: dict[str, str], stores: list[Path], tree: Path) -> list[str]:
+    """Replace the pointers whose content is in a store, and return the names of the others."""
+    lacking = []
+    for name, wanted in pointers.items():
+        places = (store / "objects" / wanted[:2] / wanted[2:4] / wanted for store in stores)
+        if not (content := next(filter(Path.is_file, places), None)):
+            lacking.append(name)
+        elif _pointed_to(tree / name):
+            shutil.copyfile(content, tree / name)
+    return lacking
+
+
+def _download(tree: Path, common: Path) -> None:
+    """Fetch the LFS files from inside the copy, with the user's remotes and credentials."""
+    settings = "-c", f"include.path={common / 'config'}", *lfs_in_scratch()
+    git(tree, *settings, "lfs", "fetch", variables={"GIT_TERMINAL_PROMPT": "0"})

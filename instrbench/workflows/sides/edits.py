@@ -17,13 +17,13 @@ from typing import NamedTuple
 from instrbench.gate.result import NotRun
 from instrbench.host.binaries import functions_at
 from instrbench.host.processes import run_tool
+from instrbench.host.project import real
 from instrbench.host.scratch import cache_folder
 from instrbench.host.tracing import Footprint
-from instrbench.measure.python.search_path import real
 from instrbench.results.artifact import Artifact
+from instrbench.results.costs import UNKNOWN
 from instrbench.results.names import owner_of
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import UNKNOWN
 from instrbench.worker.entered import ENTERED, UNWATCHED
 from instrbench.workflows.sides.checkout import Checkout
 from instrbench.workflows.sides.isolation import Used

@@ -12,12 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from instrbench.errors import ToolError
-from instrbench.host.build_cache import digest
+from instrbench.host.files import digest
+from instrbench.host.messages import some
+from instrbench.host.project import is_installed, is_standard, real
 from instrbench.host.scratch import cache_folder, is_temporary
-from instrbench.host.words import some
-from instrbench.measure.advice import SYSTEM
+from instrbench.measure.builds import SYSTEM
 from instrbench.measure.python.launch import PACKAGE
-from instrbench.measure.python.search_path import is_installed, is_standard, real
 from instrbench.workflows.sides.checkout import Checkout, files_under
 from instrbench.workflows.sides.packages import Installed, is_same_file, own_copy
 

@@ -1,6 +1,7 @@
-"""Leading Python's imports to a revision's own packages, where another copy is installed.
+"""Leading Python's imports to a revision's own packages, and finding the files that those lack.
 
-An installed wheel, or an editable install of another checkout, would be the same on both sides.
+An installed wheel, or an editable install of another checkout, would be the same on both sides. And
+no revision has the files that the user's build has generated, since git ignores them.
 """
 
 import ast
@@ -13,9 +14,10 @@ import sysconfig
 import tomllib
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.metadata import Distribution
 from pathlib import Path
 from typing import Any
@@ -23,13 +25,12 @@ from urllib.parse import unquote, urlparse
 
 from packaging.utils import canonicalize_name
 
-from instrbench.host.git import git, has_object
-from instrbench.host.project import project_root
+from instrbench.host.git import git, has_object, is_ignored, listed
+from instrbench.host.project import is_standard, package_root, project_root, real, site_folders
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.program.invocation import Command
 from instrbench.measure.python import search_path
-from instrbench.measure.python.search_path import real
-from instrbench.workflows.sides.checkout import BuildError, Checkout, files_under
+from instrbench.workflows.sides.checkout import BuildError, Checkout, files_under, put_file
 
 FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
 
@@ -48,6 +49,8 @@ _NAME = re.compile(r"""\bname\s*=\s*["']([\w.-]+)["']|^name\s*=\s*([\w.-]+)$""",
 
 Installed = Mapping[Path, list[Path]]
 """The project's installed packages and modules, each with the copy's folders that may hold it."""
+# VERSION      version.txt      acme_version.h
+_VERSION_FILE = re.compile(r"\w*version\w*(?:\.(?:txt|json|h|hpp))?", re.I)
 
 
 def is_product(name: Path) -> bool:
@@ -57,7 +60,7 @@ def is_product(name: Path) -> bool:
 
 def top_package(file: Path) -> Path | None:
     """The outermost package that holds this file, if any."""
-    root = search_path.package_root(file.parent)
+    root = package_root(file.parent)
     return None if root == file.parent else root / file.relative_to(root).parts[0]
 
 
@@ -94,7 +97,7 @@ def declared_names(copy: Checkout) -> set[str]:
 def find_installed(copy: Checkout, cwd: Path) -> Installed:
     entries = [real(entry) for entry in sys.path if os.path.isabs(entry)]
     entries += (place.parent for place in search_path.editable_packages().values())
-    entries = [e for e in {*entries} if not copy.is_users(e) and not search_path.is_standard(e)]
+    entries = [e for e in {*entries} if not copy.is_users(e) and not is_standard(e)]
     projects = {copy.tree, project_root(copy.relocate(cwd))}
     usual = {project / name for project in projects for name in _SOURCE_FOLDERS}
     found: dict[Path, list[Path]] = {file: [] for file in _files_of_own_distributions(copy)}
@@ -137,7 +140,7 @@ def with_own_folders(
     if not os.path.exists(Path(sysconfig.get_path("scripts"), Path(given.code.argv[0]).name)):
         return given
     editable = [*search_path.configured(), *search_path.editable_packages().values()]
-    places = [search_path.package_root(copy.relocate(p)) for p in editable if copy.is_users(p)]
+    places = [package_root(copy.relocate(p)) for p in editable if copy.is_users(p)]
     # Relative, so that the definition is the same on both sides.
     start = given.home / (given.code.cwd or "")
     path = [os.path.relpath(place, start) for place in dict.fromkeys([*first, *places])]
@@ -171,7 +174,7 @@ def _top_modules(copy: Checkout) -> set[Path]:
 def _files_of_own_distributions(copy: Checkout) -> Iterator[Path]:
     """The modules of what was installed from the project's folders, or under one of its names."""
     names = declared_names(copy) - {"instrbench"}
-    for site in search_path.site_folders():
+    for site in site_folders():
         for info in site.glob("*.dist-info"):
             origin = _origin(info)
             if origin.get("dir_info", {}).get("editable"):
@@ -210,3 +213,59 @@ def is_same_file(first: Path, second: Path) -> bool:
     with suppress(OSError):
         return first.stat().st_size > 0 and filecmp.cmp(first, second, shallow=False)
     return False
+
+
+def find_lacking(copy: Checkout, installed: Installed) -> dict[Path, Path]:
+    """Generated files, by the name that the copy lacks: the user's, else an installed wheel's."""
+    found = {}
+    for place, roots in installed.items():
+        if len(roots) == 1 and place.is_dir():
+            own = own_copy(place, roots[0])
+            for file in files_under(place):
+                target = own / file.relative_to(place)
+                if not target.exists() and (file.suffix == ".so" or is_ignored(target)):
+                    found[target.relative_to(copy.tree)] = file
+    ignored = listed(
+        copy.top, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
+    )
+    found |= {Path(name): copy.top / name for name in ignored if not name.endswith("/")}
+    return {
+        name: source
+        for name, source in found.items()
+        if (copy.tree / name).parent.is_dir() and not os.path.lexists(copy.tree / name)
+    }
+
+
+def copy_constants(copy: Checkout, lacking: dict[Path, Path]) -> list[Path]:
+    """Copy the lacking files that hold no code, such as _version.py. The build must make code."""
+    names = [name for name, source in lacking.items() if _holds_no_code(source)]
+    for name in names:
+        put_file(lacking[name].resolve(), copy.tree, name)
+    return names
+
+
+def missed_extensions(
+    copy: Checkout, lacking: Mapping[Path, Path], own: Collection[Path]
+) -> Iterator[Path]:
+    """The lacking extensions that belong beside the copy's `own` modules that were imported."""
+    modules = [file for file in own if file.suffix == ".py"]
+    for name, source in lacking.items():
+        package = top_package(copy.tree / name) or copy.tree / name.parent
+        if _is_extension(source) and any(file.is_relative_to(package) for file in modules):
+            yield name
+
+
+def _is_extension(file: Path) -> bool:
+    """Whether this interpreter would import it. One for another version of Python is left over."""
+    name, dot, suffix = file.name.partition(".")
+    if dot + suffix not in EXTENSION_SUFFIXES or not file.is_file():
+        return False
+    return suffix != "so" or os.fsencode(f"PyInit_{name}") in file.read_bytes()
+
+
+def _holds_no_code(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    if file.suffix != ".py":
+        return bool(_VERSION_FILE.fullmatch(file.name)) and not os.access(file, os.X_OK)
+    return is_python_without(file, FUNCTIONS)

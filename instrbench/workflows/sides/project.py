@@ -13,13 +13,13 @@ from instrbench.errors import ReadError, SuiteError, UsageError
 from instrbench.frameworks.find import find_benchmarks, on_disk
 from instrbench.frameworks.search import NoBenchmarkError, Search, SuiteImportError
 from instrbench.host.git import Repository, Revision, git, is_ignored, neutral_environment
+from instrbench.host.messages import some
 from instrbench.host.processes import BuildFailed, run_build
 from instrbench.host.project import project_root
 from instrbench.host.scratch import new_folder
-from instrbench.host.words import some
 from instrbench.measure.benchmark import Benchmark, say_nothing
 from instrbench.settings import Settings, load_settings
-from instrbench.workflows.sides import generated, packages, pins
+from instrbench.workflows.sides import packages, pins
 from instrbench.workflows.sides.cache import Cache, Entry, keep_crates, restore_crates
 from instrbench.workflows.sides.checkout import (
     BuildError,
@@ -159,8 +159,8 @@ class Project:
             notes.append(f"The `build` setting of {copy.revision.name} fails, so yours was run.")
         environment = list(packages.built_environment(copy, self._folder(copy, builder)))
         installed = packages.find_installed(copy, self.search.cwd)
-        lacking = generated.find_lacking(copy, installed)
-        copied = generated.copy_constants(copy, lacking)
+        lacking = packages.find_lacking(copy, installed)
+        copied = packages.copy_constants(copy, lacking)
         lacking = {name: lacking[name] for name in lacking if name not in copied and is_head}
         # What a build does not make may be left over from an older one.
         needed = {n: f for n, f in lacking.items() if not (builder.build and copy.is_users(f))}

@@ -27,13 +27,13 @@ from instrbench.gate.result import Diff, Verdict
 from instrbench.host.files import is_elf
 from instrbench.host.git import checked_out, neutral_environment
 from instrbench.host.processes import run_tool
+from instrbench.host.project import real
 from instrbench.host.scratch import cache_folder, scratch_folder, temporary_folder
 from instrbench.host.tracing import Footprint
 from instrbench.measure.benchmark import Benchmark, narrowed
 from instrbench.measure.python.count import package_versions
 from instrbench.measure.python.launch import code_cache
-from instrbench.measure.python.search_path import real
-from instrbench.measure.trace import trace_all
+from instrbench.measure.run import trace_all
 from instrbench.results.artifact import Artifact
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides import isolation

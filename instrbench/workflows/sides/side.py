@@ -15,21 +15,21 @@ from packaging.utils import canonicalize_name
 from instrbench.errors import ToolError
 from instrbench.gate.result import NotRun
 from instrbench.host.git import Repository
-from instrbench.host.words import some
+from instrbench.host.messages import some
+from instrbench.host.project import real, site_folders
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, by_result
 from instrbench.measure.python.count import package_versions
-from instrbench.measure.python.search_path import real, site_folders
 from instrbench.measure.run import side_by_side, with_commit
 from instrbench.results.artifact import Artifact
+from instrbench.results.costs import Symbol
 from instrbench.results.definition import Plan
 from instrbench.results.names import owner_of
 from instrbench.results.schema import Shard
 from instrbench.results.stats import CallgrindStats
-from instrbench.results.symbols import Symbol
 from instrbench.results.warnings import BLOCKING, Coded, code_of
 from instrbench.settings import Settings
 from instrbench.workflows.counting import Measuring
-from instrbench.workflows.sides import generated, isolation
+from instrbench.workflows.sides import isolation, packages
 from instrbench.workflows.sides.checkout import Checkout
 from instrbench.workflows.sides.project import Built, lacking_hint
 from instrbench.workflows.sides.suite import COMPILED, Shared, Suite, shared_files
@@ -166,7 +166,7 @@ def conclude(built: Built, artifact: Artifact, used: isolation.Used) -> Side:
     own = {file for file in set[Path]().union(*used.values()) if file.is_relative_to(copy.tree)}
     has_failure = any(stats.error is not None for stats in artifact.values())
     notes = [*built.notes, *(lacking_hint(copy, built.lacking) if has_failure else ())]
-    if missed := some(map(str, generated.missed_extensions(copy, built.needed, own))):
+    if missed := some(map(str, packages.missed_extensions(copy, built.needed, own))):
         raise ToolError(
             f"You have the extension {missed}, but no revision's copy has built it, so a "
             "fallback would be counted in its place. Give the command that builds it in place, "

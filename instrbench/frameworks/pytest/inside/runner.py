@@ -199,10 +199,12 @@ class Listing:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
         """Also look where tests name a plugin's fixture that wraps `benchmark`."""
-        from instrbench.host.project import python_files
+        from instrbench.host.project import project_files
 
         names = _wrappers(session.config.pluginmanager.get_plugins()) if self.folders else []
-        files = (file for path in self.paths for file in python_files(path)) if names else ()
+        files = (
+            (file for path in self.paths for file in project_files(path, "*.py")) if names else ()
+        )
         self.folders += [f.parent for f in files if any(name in f.read_bytes() for name in names)]
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:

@@ -66,7 +66,7 @@ function functionTable(view, isDiff, choose) {
   };
 }
 
-// The chosen function's callers and callees, the most expensive first. calls.py has the figures.
+// The chosen function's callers and callees, the most expensive first. profile.py has the figures.
 function callLists(view, { diff, callUnit }, choose) {
   const UNKNOWN = -1n;
   const calls = unpack(view.calls).map(([caller, callee, ...numbers]) => {

@@ -1,25 +1,72 @@
-"""Giving each instruction to the function that holds its address, where Callgrind gets that wrong.
+"""Noticing that Callgrind misses returns on this machine, and correcting its profiles.
 
 On aarch64 Callgrind misses returns, so a function is charged with what its callers do afterwards.
 The address and the source line of each instruction are right all the same, and so is the set of
-functions that ran.
+functions that ran. So each instruction is given to the function that holds its address.
 """
 
 import os
+import platform
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
+from instrbench.errors import InstrbenchError
 from instrbench.host import binaries
+from instrbench.host.build import WORKER, compile_object, link
+from instrbench.host.compilers import Compiler, find_compiler
 from instrbench.host.files import cached_per_version
-from instrbench.measure.probes import sees_returns
-from instrbench.results.symbols import UNKNOWN, Symbol
+from instrbench.host.processes import run_tool
+from instrbench.host.scratch import temporary_folder
+from instrbench.measure.valgrind import find_valgrind, fixed_environment
+from instrbench.results.costs import UNKNOWN, Symbol
+from instrbench.results.reader import read_profile
 
+LOSES_RETURNS = "Callgrind does not see functions return on this machine"
+
+# `probed` has a jump and calls into libc. It does far less than main() does after it.
+_PROGRAM = """
+#include <stdlib.h>
+void probed(void) { for (int i = 0; i < 3; i++) free(malloc(8)); }
+int main(void) { probed(); for (int i = 0; i < 100000; i++) continue; }
+"""
+_MOST_IN_PROBED = 100_000  # instructions
 # ob=(3) /lib/libc.so.6      cfn=(12) free'2      fi=(7)      fn=main
 _NAME = re.compile(r"(c?)(ob|f[nlie])=(?:\((\d+)\) ?)?(.*?)(?:'\d+)?")
 _TABLES = {"ob": "objects", "fn": "functions", "fl": "files", "fi": "files", "fe": "files"}
 _PAGE = 4096
+
+
+@cache
+def sees_returns() -> bool:
+    """Whether Callgrind knows which function is running. Totals and lines are right either way.
+
+    On aarch64, Valgrind takes a plain branch for a call, so Callgrind's stack goes wrong.
+    """
+    return platform.machine() == "x86_64" or probe_returns()
+
+
+def probe_returns() -> bool:
+    """Count inside one function, and see whether the count ends where the function does."""
+    with suppress(InstrbenchError), temporary_folder() as folder:
+        run_probe(find_compiler("c"), [], ["--toggle-collect=probed"], folder)
+        return 0 < read_profile(*folder.glob("profile.*")).total < _MOST_IN_PROBED
+    return False
+
+
+def run_probe(
+    compiler: Compiler, flags: Sequence[str], options: Sequence[str], folder: Path
+) -> None:
+    """Build a small program with `flags`, and count it with Valgrind's `options`, in `folder`."""
+    built = compile_object(compiler, "probe.c", ["-O0", *flags], WORKER, {"probe.c": _PROGRAM})
+    program = link(compiler, [built], [], WORKER)
+    run_tool(
+        *find_valgrind().command(folder), *options, program, cwd=folder, env=fixed_environment({})
+    )
 
 
 class _Instruction(NamedTuple):

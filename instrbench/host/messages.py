@@ -1,14 +1,26 @@
-"""Showing that slow work is still going on."""
+"""Talking to the user: lists and amounts in a sentence, and signs that slow work is going on."""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 ERASE = "\x1b[K"  # the rest of the cursor's line
 _SAVE, _RESTORE = "\x1b7", "\x1b8"  # the cursor's place
 _ON_A_TERMINAL, _IN_A_LOG = 1, 30  # seconds between two signs of life
 _LONGEST = 60  # characters, so that a terminal does not wrap the line
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """List the first few names, as in `a, b, c and 4 more`."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def plural(number: int, noun: str) -> str:
+    """Join a number and a noun, as in `1 run` or `2,000 runs`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @contextmanager

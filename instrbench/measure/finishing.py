@@ -1,26 +1,34 @@
-"""Finishing any benchmark's result: advice on a failure, warnings on the build, and no secrets."""
+"""Finishing a count: its passes, warnings on its build, advice on a failure, and no secrets.
 
-import os
+A pass is a further run that adds to a result and leaves its total alone.
+"""
+
 import re
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from instrbench.errors import InstrbenchError, MeasurementError
-from instrbench.host.binaries import source_names, sources_of
-from instrbench.host.build import WORKER, DoesNotBuild
-from instrbench.host.git import Repository, listed
+from instrbench.host.build import DoesNotBuild
 from instrbench.host.processes import TimedOut
 from instrbench.host.secrets import Secrets, passed_variables
-from instrbench.host.words import some
-from instrbench.measure.benchmark import Benchmark, Results, Skipped, UncountedWork
+from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Skipped, UncountedWork
+from instrbench.measure.builds import stale_warnings, unoptimised_warnings
 from instrbench.measure.compiled.code import CompiledCode
-from instrbench.measure.python.search_path import is_installed
-from instrbench.measure.unoptimised import unoptimised_warnings
+from instrbench.measure.memory import Stack, name_stacks
+from instrbench.measure.memory.tracker import (
+    Tracked,
+    Tracking,
+    Unseen,
+    add_up,
+    fixed_addresses,
+    memory_warnings,
+    why_unseen,
+)
+from instrbench.results import warnings
+from instrbench.results.costs import Symbol
 from instrbench.results.definition import TaskSpec
 from instrbench.results.stats import CallgrindStats
 from instrbench.results.warnings import Coded, code_of
@@ -35,12 +43,20 @@ FIXED_ENVIRONMENT = (
 _ADDRESS_LIMIT = "Under Valgrind a process cannot reserve more than about 60 GiB of addresses."
 
 _USERS_WORDS = ("sources", "flags", "environ", "params")  # the fields of a Definition
-# A checkout writes a committed library and its sources moments apart, in either order.
-_GRACE_SECONDS = 2
-# /usr/lib/libz.so.1      /usr/include/stdio.h      /opt/python/lib/libpython3.11.so.1.0
-SYSTEM = re.compile(
-    r"(?:/usr)?/(?:s?bin|include|lib(?:32|64|exec)?)/|.*/(?:(?:lib)?python3[^/]*$|lib-dynload/)"
-)
+
+
+def add_passes(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
+    """Add the Python functions and the memory figures that the benchmark's settings ask for."""
+    settings, divide = benchmark.settings, benchmark.target.python_functions
+    with with_advice(benchmark):
+        if settings.python_functions and divide:
+            results = divide(benchmark, options, results)
+        if settings.memory:
+            results = _add_memory(benchmark, options, results)
+    return {
+        name: replace(stats, warnings=warnings.without(settings.ignore_warnings, stats.warnings))
+        for name, stats in results.items()
+    }
 
 
 @contextmanager
@@ -109,50 +125,43 @@ def without_secrets(benchmark: Benchmark[Any], results: Results) -> Results:
     return {secrets.out_of_name(name): clean(stats) for name, stats in results.items()}
 
 
-def stale_warnings(binaries: Iterable[Path]) -> list[str]:
-    """A warning for each of these that is older than a source in its debug information."""
-    return [
-        Coded(
-            "stale-build",
-            f"{binary.name} is older than its source {some(edited, 3)}, so old code was counted. "
-            "Build it again, or give the command as the `build` setting.",
-        )
-        for binary in sorted(set(binaries))
-        if (edited := _edited_since(binary))
-    ]
-
-
-def _edited_since(binary: Path) -> list[str]:
-    if SYSTEM.match(str(binary)) or binary.is_relative_to(WORKER) or not os.path.isfile(binary):
-        return []
-    built = binary.stat().st_mtime
-    sources = (each for each in _sources(binary, built) if os.path.isfile(each))
-    return sorted({each.name for each in sources if each.stat().st_mtime > built + _GRACE_SECONDS})
-
-
-@lru_cache(maxsize=1 << 10)
-def _sources(binary: Path, _built: float) -> list[Path]:
-    known = [source for source in sources_of(binary) if not SYSTEM.match(str(source))]
-    return known or _namesakes(binary)
-
-
-def _namesakes(binary: Path) -> list[Path]:
-    """Find tracked files named like the sources of a binary without debug information.
-
-    Only the sources' names are known, so the oldest file of each name is taken.
-    """
-    names = set() if is_installed(binary) else source_names(binary)
+def _add_memory(benchmark: Benchmark[Any], options: RunOptions, results: Results) -> Results:
+    """Run natively with the heap tracker. Where that cannot see the allocator, add a warning."""
+    counted = {name: stats for name, stats in results.items() if stats.error is None}
+    if not counted or not benchmark.target.memory:
+        return results
     try:
-        top = Repository.around(binary.parent).top if names else None
-        tracked = [top / name for name in listed(top, "ls-files")] if top else []
-    except InstrbenchError:
-        return []
-    # A library that is committed or downloaded has sources of its own, whatever their names.
-    is_download = any(
-        folder.name.startswith(".") and top in folder.parents for folder in binary.parents
+        with fixed_addresses():
+            found = benchmark.target.memory(benchmark, options, counted)
+    except Unseen as reason:
+        found = dict.fromkeys(counted, reason)
+    except (InstrbenchError, OSError) as error:
+        cause = " ".join(str(error).strip().splitlines()[-3:])
+        found = dict.fromkeys(counted, Unseen(f"it failed when run again, natively. {cause}"))
+    names = _name_functions([each for each in found.values() if isinstance(each, Tracked)])
+    return results | {name: _with_memory(counted[name], found[name], names) for name in counted}
+
+
+def _name_functions(found: list[Tracked]) -> dict[Stack, Symbol]:
+    """Name the stacks of all a benchmark's results at once: reading debug information is slow."""
+    stacks = (tally.stack for each in found for scope in each.scopes() for tally in scope.tallies)
+    return name_stacks(stacks, found[0].rename) if found else {}
+
+
+def _with_memory(
+    stats: CallgrindStats, tracked: Tracking, names: Mapping[Stack, Symbol]
+) -> CallgrindStats:
+    if isinstance(tracked, Unseen):
+        return _without_memory(stats, str(tracked))
+    if reason := why_unseen(tracked, stats.costs):
+        return _without_memory(stats, reason)
+    return replace(
+        stats,
+        memory=add_up(tracked.scopes(), names, stats.roots),
+        warnings=(*stats.warnings, *(Coded("memory-in-part", w) for w in memory_warnings(tracked))),
     )
-    if is_download or binary in tracked or binary.is_relative_to(sys.prefix):
-        return []
-    sources = [file for file in tracked if file.name in names and file.is_file()]
-    newest_first = sorted(sources, key=os.path.getmtime, reverse=True)
-    return list({file.name: file for file in newest_first}.values())
+
+
+def _without_memory(stats: CallgrindStats, reason: str) -> CallgrindStats:
+    warning = Coded("memory-not-counted", f"Memory is not counted: {reason}")
+    return replace(stats, warnings=(*stats.warnings, warning))

@@ -1,16 +1,24 @@
-"""Recognising code that was built without optimisation, whose count says little of a release.
+"""Recognising a build whose count would mislead: one that is unoptimised, or out of date.
 
 A build such as CMake's default one records no flags, so this looks at the code itself.
 """
 
 import os
 import re
+import sys
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 
+from instrbench.errors import InstrbenchError
+from instrbench.host.binaries import source_names, sources_of
+from instrbench.host.build import WORKER
+from instrbench.host.git import Repository, listed
+from instrbench.host.messages import some
 from instrbench.host.processes import run_tool
-from instrbench.results.costs import Costs
-from instrbench.results.symbols import UNKNOWN, Symbol
+from instrbench.host.project import is_installed
+from instrbench.results.costs import UNKNOWN, Costs, Symbol
 from instrbench.results.warnings import Coded
 
 UNOPTIMISED = Coded(
@@ -35,6 +43,12 @@ _INSTRUCTION = re.compile(r"^ +[0-9a-f]+:\t(.*)", re.MULTILINE)
 _FRAME = re.compile(r"movq? +%rsp,%rbp")
 _VARIABLE = re.compile(r"-0x[0-9a-f]+\(%rbp\)")  # on the stack
 _SPARE_REGISTER = re.compile(r"%r1[0-5]")
+# A checkout writes a committed library and its sources moments apart, in either order.
+_GRACE_SECONDS = 2
+# /usr/lib/libz.so.1      /usr/include/stdio.h      /opt/python/lib/libpython3.11.so.1.0
+SYSTEM = re.compile(
+    r"(?:/usr)?/(?:s?bin|include|lib(?:32|64|exec)?)/|.*/(?:(?:lib)?python3[^/]*$|lib-dynload/)"
+)
 
 
 def unoptimised_warnings(costs: Costs) -> list[Coded]:
@@ -72,3 +86,52 @@ def _keeps_to_the_stack(file: str, function: str, _modified: int) -> bool:
     spare = sum(map(bool, map(_SPARE_REGISTER.search, code)))
     has_frame = any(map(_FRAME.match, code[:3]))
     return has_frame and variables >= 0.15 * len(code) and spare <= variables / 2
+
+
+def stale_warnings(binaries: Iterable[Path]) -> list[str]:
+    """A warning for each of these that is older than a source in its debug information."""
+    return [
+        Coded(
+            "stale-build",
+            f"{binary.name} is older than its source {some(edited, 3)}, so old code was counted. "
+            "Build it again, or give the command as the `build` setting.",
+        )
+        for binary in sorted(set(binaries))
+        if (edited := _edited_since(binary))
+    ]
+
+
+def _edited_since(binary: Path) -> list[str]:
+    if SYSTEM.match(str(binary)) or binary.is_relative_to(WORKER) or not os.path.isfile(binary):
+        return []
+    built = binary.stat().st_mtime
+    sources = (each for each in _sources(binary, built) if os.path.isfile(each))
+    return sorted({each.name for each in sources if each.stat().st_mtime > built + _GRACE_SECONDS})
+
+
+@lru_cache(maxsize=1 << 10)
+def _sources(binary: Path, _built: float) -> list[Path]:
+    known = [source for source in sources_of(binary) if not SYSTEM.match(str(source))]
+    return known or _namesakes(binary)
+
+
+def _namesakes(binary: Path) -> list[Path]:
+    """Find tracked files named like the sources of a binary without debug information.
+
+    Only the sources' names are known, so the oldest file of each name is taken.
+    """
+    names = set() if is_installed(binary) else source_names(binary)
+    try:
+        top = Repository.around(binary.parent).top if names else None
+        tracked = [top / name for name in listed(top, "ls-files")] if top else []
+    except InstrbenchError:
+        return []
+    # A library that is committed or downloaded has sources of its own, whatever their names.
+    is_download = any(
+        folder.name.startswith(".") and top in folder.parents for folder in binary.parents
+    )
+    if is_download or binary in tracked or binary.is_relative_to(sys.prefix):
+        return []
+    sources = [file for file in tracked if file.name in names and file.is_file()]
+    newest_first = sorted(sources, key=os.path.getmtime, reverse=True)
+    return list({file.name: file for file in newest_first}.values())
