@@ -171,7 +171,8 @@ def _patterns(wanted: Iterable[str], result: Diff) -> Iterator[tuple[str, list[s
         groups[name[:length], length].append(name)
     for (_, length), group in groups.items():
         stem, bracket, _ = (prefix := _shared(group)).partition("[")
-        pattern = stem if stem and bracket and length <= len(stem) + 1 else prefix + "*"
+        is_family = stem and bracket and all(matches(stem, name) for name in group)
+        pattern = stem if is_family and length <= len(stem) + 1 else prefix + "*"
         yield _on_one_line(pattern if group[1:] else group[0]), group
 
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import make_stats
 
@@ -113,6 +113,7 @@ NAMES = st.text("ab[] \n`<!-", min_size=1, max_size=6)
 
 
 @given(st.dictionaries(NAMES, st.sampled_from([None, 5, 1000, 1011, 7000]), min_size=1))
+@example({"test_sort[1]::cold": 7000, "test_sort[2]::cold": 7000})
 def test_the_printed_lines_always_pass(heads):
     base, head = dict.fromkeys(heads, 1000), {name: n for name, n in heads.items() if n}
     assert compared(base, head, *compared(base, head).accept_lines).passed
