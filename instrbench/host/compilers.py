@@ -30,6 +30,7 @@ _DRIVER = re.compile(r"(?:.*-)?(?:gcc|g\+\+|c\+\+|clang(?:\+\+)?)(?:-[\d.]+)?")
 _TEMPORARY = re.compile(r"/(?:cc|null-)\w{6}\.")
 # torch::ones({3})      #include <ATen/ATen.h>
 _USES_TORCH = re.compile(r"\b(?:torch|at|c10)::|#\s*include\s*[<\"](?:torch|ATen|c10)/")
+COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".rs", ".pyx", ".S", ".s")
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,36 @@ def test_a_base_is_kept_under_all_that_goes_into_it(repo, tmp_path, monkeypatch,
     assert (cache.Cache().entry(copy, [Path("bench_it.py")], command).stem == before) == is_same
 
 
+@pytest.mark.parametrize(
+    ("made", "is_same"),
+    [
+        ({"build/_deps/zlib-src/inflate.c": "faster"}, False),
+        ({"json.hpp": "faster"}, False),
+        ({"downloads/zlib.tar.gz": "faster"}, False),
+        ({"build/version.h": "another commit", "build/kernel.o": "", "tool": ""}, True),
+        ({"kernel.c": "edited", "build/kernel.c": "edited"}, True),
+    ],
+)
+def test_a_base_is_kept_until_the_heads_build_downloads_something_else(repo, made, is_same):
+    copy = Checkout(repo.top, repo.top, Revision("HEAD", "0" * 40), [Path("kernel.c")])
+    repo.write(dict.fromkeys(made.keys() - {"build/kernel.c", "kernel.c"}, "first"))
+    before = cache.Cache(head=copy).entry(copy, [], "make").stem
+    repo.write(made)
+    assert (cache.Cache(head=copy).entry(copy, [], "make").stem == before) == is_same
+
+
+def test_a_faster_download_does_not_hide_a_regression(repo, tmp_path):
+    release = tmp_path / "release.c"
+    release.write_text(kernel(1_000_000).replace("spin", "dependency"))
+    build = "--build", "cat < $RELEASE > dep.c && cc -O2 -g dep.c kernel.c main.c -o tool"
+    repo.commit({"main.c": "void spin(), dependency();\nint main() { spin(); dependency(); }"})
+    repo.write({"kernel.c": kernel(10_001)})
+    assert compare(repo, *build, RELEASE=str(release))[0]["verdict"] == "unchanged"
+    release.write_text(kernel(500_000).replace("spin", "dependency"))
+    repo.write({"kernel.c": kernel(400_000)})
+    assert compare(repo, *build, RELEASE=str(release))[0]["verdict"] == "regressed"
+
+
 def test_a_build_that_replaces_the_heads_program_is_refused_though_it_is_kept(repo, tmp_path):
     repo.commit({"bench_it.py": SUITE.replace("./tool", f"{tmp_path}/tool")})
     repo.write({"kernel.c": kernel(20_000)})

@@ -24,6 +24,7 @@ from packaging.utils import canonicalize_name
 
 from instrbench.errors import InstrbenchError
 from instrbench.host.build import read_dependencies
+from instrbench.host.compilers import COMPILED
 from instrbench.host.files import digest, write_atomically
 from instrbench.host.processes import run_tool
 from instrbench.host.project import is_installed, is_standard
@@ -38,7 +39,6 @@ from instrbench.results.stats import CallgrindStats
 from instrbench.workflows.sides.checkout import Checkout, files_under, remove_file
 from instrbench.workflows.sides.isolation import Used, is_written_since, own_cache
 from instrbench.workflows.sides.packages import declared_names
-from instrbench.workflows.sides.suite import COMPILED
 
 _MOST_FILES = {".tar": 4, ".crates": 6}  # of a project's archives, which are large
 _MOST_SEARCHED = 20_000  # files in a folder that a variable names
@@ -64,6 +64,7 @@ _NOT_COUNTED_BY = {
 _NO_INPUTS = ("/proc/", "/sys/", "/dev/")
 _CRATE = re.compile(r"(.+)-([0-9a-f]{16})")  # serde-0f1e2d3c4b5a6978
 
+_DOWNLOADS = (*COMPILED, ".py", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst")
 _PROJECTS = {"pyproject.toml", "setup.py", "instrbench.toml", "requirements.txt", "Cargo.toml"}
 
 
@@ -390,8 +391,21 @@ def _libraries(copy: Checkout, texts: Iterable[str]) -> set[tuple[str, str]]:
     return {_stamp(file) for file in files if _BUILD_INPUT.fullmatch(file.name)}
 
 
+def _may_be_downloaded(file: Path) -> bool:
+    """A file such as version.h is left out, since builds write their commit into it."""
+    return file.suffix in _DOWNLOADS and "version" not in file.stem.lower()
+
+
 def _resolved(head: Checkout) -> Iterator[str]:
-    """The versions that the head's build has just chosen for what the project leaves unpinned."""
+    """What the head's build has just chosen for what the project leaves unpinned.
+
+    That is the versions of packages, and any source or archive that it may have downloaded.
+    """
+    tracked = {head.tree / name for name in head.files}
+    made = [f for f in files_under(head.tree) if f not in tracked and _may_be_downloaded(f)]
+    names = {file.name for file in made}
+    copied = {_digest(file) for file in tracked if file.name in names}
+    yield from (str(each) for each in map(_digest, made) if each not in copied)
     own = declared_names(head)
     for project in {head.tree / name.parent for name in head.files if name.name in _PROJECTS}:
         for info in project.glob("*/lib/python*/site-packages/*.dist-info"):

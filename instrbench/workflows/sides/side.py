@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from instrbench.errors import ToolError
 from instrbench.gate.result import NotRun
+from instrbench.host.compilers import COMPILED
 from instrbench.host.git import Repository
 from instrbench.host.messages import some
 from instrbench.host.project import real, site_folders
@@ -32,7 +33,7 @@ from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides import isolation, packages
 from instrbench.workflows.sides.checkout import Checkout
 from instrbench.workflows.sides.project import Built, lacking_hint
-from instrbench.workflows.sides.suite import COMPILED, Shared, Suite, shared_files
+from instrbench.workflows.sides.suite import Shared, Suite, shared_files
 
 _VERSION = re.compile(r"(?<![a-z])version", re.I)  # _version.py, but not conversions.py
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from instrbench.frameworks.find import defining_files, on_disk
+from instrbench.host.compilers import COMPILED
 from instrbench.host.files import is_elf
 from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.project import project_root
@@ -31,7 +32,6 @@ from instrbench.workflows.sides.checkout import (
 )
 from instrbench.workflows.sides.pins import Pins
 
-COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".rs", ".pyx", ".S", ".s")
 # test_url.py      conftest.py      bench_sort.py      parser_benchmark.cc
 _NAMED_AS_SUITE = re.compile(r"conftest|(?:.*[-_])?(?:tests?|bench(?:marks?)?)(?:[-_].*)?", re.I)
 # BENCHMARK(BM_sort);      BENCHMARK_F(Table, insert)(benchmark::State& state)
