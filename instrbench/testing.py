@@ -89,11 +89,11 @@ def assert_memory(
         raise NotFoundError(
             "\n".join([f"This result has no memory figures. {remedy}", *stats.warnings])
         )
-    over = {}
+    over, mapped = {}, stats.memory.mapped_bytes or 0
     for figure, most in ceilings.items():
         found, subject = stats.memory.figures()[figure], figure
         if found <= most and figure.endswith("_bytes"):
-            found, subject = found + stats.memory.mapped_bytes, f"{figure}, with all it maps,"
+            found, subject = found + mapped, f"{figure}, with all it maps,"
         if found > most:
             over[figure] = f"{subject} is {found:,}{_in_runs(stats)}: {_excess(found, most)}"
     if over:

@@ -156,6 +156,9 @@ def _notes(base: CallgrindStats, head: CallgrindStats) -> Iterator[str]:
     if (base.memory is None) != (head.memory is None):
         side = "base" if base.memory is None else "head"
         yield f"Memory is not gated: the {side} has no figures, which --memory counts."
+    if more := figures.more_mapped(base, head):
+        side = "head" if more > 0 else "base"
+        yield f"The {side} takes {abs(more):,} more bytes with mmap, which count as allocated."
 
 
 def _definition(stats: CallgrindStats) -> dict[str, Any]:

@@ -97,7 +97,21 @@ def _memory(name: str) -> Figure:
         lambda stats: getattr(stats.memory, name, None),
         lambda _, percentage: percentage,  # A bare 500 means instructions.
         "Count both sides with --memory.",
+        _with_mappings if name == "allocated_bytes" else None,
     )
+
+
+def _with_mappings(change: Change, base: CallgrindStats, head: CallgrindStats) -> Change:
+    """Add what one side takes with mmap beyond the other, so that it hides no growth."""
+    more = more_mapped(base, head)
+    old, new = (change.base or 0) + max(-more, 0), (change.head or 0) + max(more, 0)
+    return replace(change, base=old, head=new)
+
+
+def more_mapped(base: CallgrindStats, head: CallgrindStats) -> int:
+    """How many more bytes the head takes with mmap. It is 0 where a side does not say."""
+    old, new = (side.memory.mapped_bytes if side.memory else None for side in (base, head))
+    return 0 if old is None or new is None else new - old
 
 
 def _steady_calls(stats: CallgrindStats, *others: CallgrindStats) -> int | None:
@@ -190,15 +204,15 @@ def changes(
     found = []
     for name in dict.fromkeys((shown, main, *(n for n in named if n not in FIGURES), *FIGURES)):
         old, new = read(name, base), read(name, head)
-        limit = named.get(name)
+        figure, limit = figure_named(name), named.get(name)
         if limit is None and old is not None and new is not None:
-            limit = figure_named(name).default_limit(own, percentage)
+            limit = figure.default_limit(own, percentage)
         event = main if name in FIGURES else name
         change = Change(name, event, old, new, limit, spread=_spread(name, base, head))
-        if (settle := figure_named(name).settle) is None:
-            found += [change] if name not in FIGURES or old is not None or new is not None else []
-        elif base and head and change.delta is not None:
-            found.append(settle(change, base, head))
+        if figure.settle and base and head and change.delta is not None:
+            found.append(figure.settle(change, base, head))
+        elif name not in FIGURES or (figure.remedy and (old, new) != (None, None)):
+            found.append(change)
     return _overruled(found, base, head) if base and head else found
 
 

@@ -40,7 +40,7 @@ class Memory:
     peak_bytes: int  # the most that was live at once, above what was at the start
     retained_bytes: int  # what the runs still hold when their result has been dropped
     functions: tuple[MemoryFunction, ...] = field(default=(), repr=False)  # most bytes first
-    mapped_bytes: int = 0  # taken with mmap, and so in none of the figures above
+    mapped_bytes: int | None = None  # taken with mmap, so in no figure above. None in older files
 
     def figures(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in MEMORY_FIGURES}

@@ -206,6 +206,24 @@ def test_what_is_taken_with_mmap_has_to_fit_under_a_ceiling():
         assert_memory(stats, peak_bytes="1 KB")
 
 
+@pytest.mark.parametrize(
+    ("base", "head", "expected"),
+    [
+        ((1000, 0), (1000, 1 << 20), "regressed"),
+        ((1 << 20, 0), (16, 2 << 20), "regressed"),
+        ((1 << 20, 0), (16, 1 << 20), "unchanged"),
+        ((16, 1 << 20), (1 << 20, 0), "unchanged"),
+        ((1000, 1 << 30), (2000, 1 << 30), "regressed"),
+        ((1000, None), (1000, 1 << 20), "unchanged"),  # An older baseline does not say.
+    ],
+)
+def test_a_diff_gates_what_is_taken_with_mmap(base, head, expected):
+    old, new = (make_stats(1, memory=Memory(1, n, 16, 0, mapped_bytes=m)) for n, m in (base, head))
+    result = diff({"a": old}, {"a": new})
+    assert result["a"].verdict == expected
+    assert ("more bytes with mmap" in repr(result)) == (base[1] not in (None, head[1]))
+
+
 def test_an_assertion_never_passes_for_lack_of_figures():
     with pytest.raises(NotFoundError, match=r"(?s)memory=True.*own malloc"):
         assert_no_allocations(make_stats(1, warnings=("It has its own malloc.",)))
