@@ -136,8 +136,9 @@ def exec_command(
     environ = dict(map(_variable, flags["env"]))
     find_valgrind()
     path = destination(flags["output"], [*argv, stdin])
-    if measuring.settings.rebuild is None:
-        measuring.rebuild([Path(flags["cwd"] or "", argv[0])])
+    if measuring.settings.rebuild:  # Only `run` builds every time.
+        measuring = measuring.changing(rebuild=None)
+    measuring = measuring.rebuilt([Path(flags["cwd"] or "", argv[0]).absolute()])
     given = _input(stdin)
     timer = Timer.command(
         argv,

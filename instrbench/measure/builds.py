@@ -3,6 +3,7 @@
 A build such as CMake's default one records no flags, so this looks at the code itself.
 """
 
+import math
 import os
 import re
 import sys
@@ -14,6 +15,8 @@ from pathlib import Path
 from instrbench.errors import InstrbenchError
 from instrbench.host.binaries import source_names, sources_of
 from instrbench.host.build import WORKER
+from instrbench.host.compilers import COMPILED
+from instrbench.host.files import cached_per_version, is_elf, read_source
 from instrbench.host.git import Repository, listed
 from instrbench.host.messages import some
 from instrbench.host.processes import run_tool
@@ -48,6 +51,10 @@ _GRACE_SECONDS = 2
 # /usr/lib/libz.so.1      /usr/include/stdio.h      /opt/python/lib/libpython3.11.so.1.0
 SYSTEM = re.compile(
     r"(?:/usr)?/(?:s?bin|include|lib(?:32|64|exec)?)/|.*/(?:(?:lib)?python3[^/]*$|lib-dynload/)"
+)
+# Makefile      CMakeLists.txt      meson.build      rules.mk      build.sh
+_RECIPE = re.compile(
+    r"(?i:.*makefile.*)|CMakeLists\.txt|BUILD|setup\.py|.*\.(?:mk|cmake|build|bazel|ninja|toml|sh)"
 )
 
 
@@ -88,8 +95,11 @@ def _keeps_to_the_stack(file: str, function: str, _modified: int) -> bool:
     return has_frame and variables >= 0.15 * len(code) and spare <= variables / 2
 
 
-def stale_warnings(binaries: Iterable[Path]) -> list[str]:
-    """A warning for each of these that is older than a source in its debug information."""
+def stale_warnings(binaries: Iterable[Path], was_built: bool = False) -> list[str]:
+    """A warning for each of these that is older than one of its sources.
+
+    `was_built` says that the project's build has just run.
+    """
     return [
         Coded(
             "stale-build",
@@ -97,41 +107,53 @@ def stale_warnings(binaries: Iterable[Path]) -> list[str]:
             "Build it again, or give the command as the `build` setting.",
         )
         for binary in sorted(set(binaries))
-        if (edited := _edited_since(binary))
+        if (edited := _edited_since(binary, was_built))
     ]
 
 
-def _edited_since(binary: Path) -> list[str]:
+def _edited_since(binary: Path, was_built: bool) -> list[str]:
     if SYSTEM.match(str(binary)) or binary.is_relative_to(WORKER) or not os.path.isfile(binary):
         return []
-    built = binary.stat().st_mtime
-    sources = (each for each in _sources(binary, built) if os.path.isfile(each))
-    return sorted({each.name for each in sources if each.stat().st_mtime > built + _GRACE_SECONDS})
+    sources, stripped_in = _sources(str(binary))
+    built = binary.stat().st_mtime + _GRACE_SECONDS
+    edited = [file for file in sources if _modified(file) > built]
+    if edited and stripped_in:  # Its sources are not known, but any build since has seen to it.
+        last = math.inf if was_built else _last_build(stripped_in, built)
+        edited = [file for file in edited if _modified(file) > last + _GRACE_SECONDS]
+    return sorted({file.name for file in edited})
 
 
-@lru_cache(maxsize=1 << 10)
-def _sources(binary: Path, _built: float) -> list[Path]:
-    known = [source for source in sources_of(binary) if not SYSTEM.match(str(source))]
-    return known or _namesakes(binary)
-
-
-def _namesakes(binary: Path) -> list[Path]:
-    """Find tracked files named like the sources of a binary without debug information.
-
-    Only the sources' names are known, so the oldest file of each name is taken.
-    """
-    names = set() if is_installed(binary) else source_names(binary)
+@cached_per_version
+def _sources(path: str) -> tuple[list[Path], Path | None]:
+    """Find a binary's sources. For a stripped one, give all that may be, and their repository."""
+    binary = Path(path)
+    if known := [source for source in sources_of(binary) if not SYSTEM.match(str(source))]:
+        return known, None
+    # A library that is installed, committed or downloaded has sources of its own.
+    if is_installed(binary) or binary.is_relative_to(sys.prefix):
+        return [], None
     try:
-        top = Repository.around(binary.parent).top if names else None
-        tracked = [top / name for name in listed(top, "ls-files")] if top else []
+        top = Repository.around(binary.parent).top
+        tracked = [top / name for name in listed(top, "ls-files")]
     except InstrbenchError:
-        return []
-    # A library that is committed or downloaded has sources of its own, whatever their names.
-    is_download = any(
-        folder.name.startswith(".") and top in folder.parents for folder in binary.parents
-    )
-    if is_download or binary in tracked or binary.is_relative_to(sys.prefix):
-        return []
-    sources = [file for file in tracked if file.name in names and file.is_file()]
-    newest_first = sorted(sources, key=os.path.getmtime, reverse=True)
-    return list({file.name: file for file in newest_first}.values())
+        return [], None
+    if binary in tracked or any(f.name[:1] == "." and top in f.parents for f in binary.parents):
+        return [], None
+    if names := source_names(binary):  # Of several files with one name, the oldest is taken.
+        namesakes = sorted((f for f in tracked if f.name in names), key=_modified, reverse=True)
+        return list({file.name: file for file in namesakes}.values()), None
+    # Only a binary that the project's build mentions can be its own.
+    name = re.escape(binary.name.partition(".")[0].removeprefix("lib"))
+    recipes = (read_source(str(file)) for file in tracked if _RECIPE.fullmatch(file.name))
+    is_own = any(re.search(rf"(?:\b|lib){name}\b", "\n".join(lines)) for lines in recipes)
+    return [file for file in tracked if is_own and file.suffix in COMPILED], top
+
+
+def _last_build(top: Path, after: float) -> float:
+    """When the newest object or program was made in this repository, if that is `after` a time."""
+    untracked = (top / name for name in listed(top, "ls-files", "--others"))
+    return max((_modified(f) for f in untracked if _modified(f) > after and is_elf(f)), default=0)
+
+
+def _modified(file: Path) -> float:
+    return file.stat().st_mtime if os.path.isfile(file) else 0

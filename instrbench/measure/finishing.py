@@ -88,7 +88,8 @@ def with_input_warnings(benchmark: Benchmark[Any], stats: CallgrindStats) -> Cal
     binaries = [Path(name) for name in ran if name.startswith("/")]
     if isinstance(benchmark.code, CompiledCode):
         binaries += benchmark.code.prebuilt(benchmark.home)
-    found = [*stale_warnings(binaries), *unoptimised_warnings(stats.costs)]
+    was_built = bool(benchmark.settings.rebuild)
+    found = [*stale_warnings(binaries, was_built), *unoptimised_warnings(stats.costs)]
     passed = " ".join(passed_variables(benchmark.settings.pass_environ))
     return replace(
         stats,

@@ -121,28 +121,27 @@ class Measuring:
     def run(self, paths: Sequence[Path], shard: str | None) -> tuple[Artifact, Selection]:
         """Count what `paths` hold. Also return which names the artifact is meant to have."""
         split = parse_shard(shard) if shard is not None else (1, 1)
-        was_built = self.rebuild(file for path in paths for file in defining_files(path))
-        may_rebuild = self._builds_on_demand and not was_built
-        benchmarks = find_benchmarks(paths, self.search(Path.cwd()))
+        built = self.rebuilt(file for path in paths for file in defining_files(path))
+        benchmarks = find_benchmarks(paths, built.search(Path.cwd()))
         chosen = self.choose(benchmarks)
         part, is_mine = take_shard((each.name for each in chosen), *split)
         artifact = self.count(narrowed(chosen, is_mine))
         # Which libraries the benchmarks load is known only now.
         codes = {code_of(warning) for stats in artifact.values() for warning in stats.warnings}
-        if "stale-build" in codes and may_rebuild and not artifact.partial:
+        if "stale-build" in codes and built._builds_on_demand and not artifact.partial:
             return self.changing(rebuild=True).run(paths, shard)
         names = {each.name for each in benchmarks}
         selected = covered(lambda name: self.selected(name) and is_mine(name), names, artifact)
         return artifact.replace(artifact, shard=part if shard else None), selected
 
-    def rebuild(self, programs: Iterable[Path]) -> bool:
+    def rebuilt(self, programs: Iterable[Path]) -> "Measuring":
         """Run the `build` setting in the user's tree, if asked to or if a program is out of date.
 
-        Return whether it ran.
+        If it ran, the copy that is returned has the setting `rebuild`.
         """
         is_stale = self._builds_on_demand and stale_warnings(filter(is_elf, programs))
         if not (self.settings.rebuild or is_stale):
-            return False
+            return self
         build, file = self.settings.build, self.settings.file
         if not (build and file):
             raise UsageError(
@@ -151,7 +150,7 @@ class Measuring:
             )
         self.options.announce(f"Building: {build}")
         run_build(build, file.parent, os.environ)
-        return True
+        return self.changing(rebuild=True)
 
     @property
     def _builds_on_demand(self) -> bool:

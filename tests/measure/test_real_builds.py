@@ -223,16 +223,16 @@ def test_headers_and_modules_are_found_in_debug_information(tmp_path, build):
     assert "its source part." in stale_warnings([tmp_path / "out/built"])[0]
 
 
-@pytest.mark.parametrize("flags", ["-g", ""])
+@pytest.mark.parametrize("flags", ["-g", "", "-s"])
 def test_an_old_program_fails_a_gate_or_is_built_again(tmp_path, flags):
     suite = "from instrbench import Timer\ntool = Timer.command(['./a.out'])"
     main = SPIN.format("spin") + "int main() { spin(); }"
     files = {"main.c": main.replace("TURNS", "9"), "other/main.c": "", "bench_it.py": suite}
-    repo = Repo.create(tmp_path / "repo", files)
+    repo = Repo.create(tmp_path / "repo", files | {"Makefile": "a.out: main.c"})
     subprocess.run(f"cc {flags} main.c", shell=True, cwd=repo.top, check=True)
     gate = "run", "--baseline", "base.json"
     assert run_here(repo.top, *gate, "--accept").returncode == 0
-    for name in ("a.out", "main.c"):
+    for name in ("a.out", "main.c", *(["other/main.c"] if flags == "-s" else [])):
         make_old(repo.top / name)
     assert stale_warnings([repo.top / "a.out"]) == []
     repo.write({"main.c": main.replace("TURNS", "90000")})
@@ -241,6 +241,24 @@ def test_an_old_program_fails_a_gate_or_is_built_again(tmp_path, flags):
     repo.write({"instrbench.toml": f"build = 'cc {flags} main.c'"})
     assert run_here(repo.top, *gate, "--no-rebuild").returncode == 4
     assert run_here(repo.top, *gate).returncode == 3
+
+
+def test_a_stripped_program_is_old_only_if_it_is_ours_and_nothing_was_built_since(tmp_path):
+    suite = "from instrbench import Timer\ntool = Timer.command(['./tool'])"
+    files = {"main.c": "int main() {}", "other.c": "", "Makefile": "tool:", "bench_it.py": suite}
+    repo = Repo.create(tmp_path / "repo", files)
+    subprocess.run("cc -s main.c -o tool && cp tool theirs", shell=True, cwd=repo.top, check=True)
+    for name in ("tool", "theirs", "main.c"):
+        make_old(repo.top / name)
+    (warning,) = stale_warnings([repo.top / "tool", repo.top / "theirs"])
+    assert warning.startswith("tool is older than its source other.c")
+
+    # A build that finds nothing to do has seen to it, and so has one that makes another file.
+    repo.write({"instrbench.toml": "build = 'true'"})
+    for command in (["run"], ["exec", "./tool"]):
+        assert run_here(repo.top, command[0], "--strict", *command[1:]).returncode == 0
+    subprocess.run(["cc", "-c", "other.c"], cwd=repo.top, check=True)
+    assert stale_warnings([repo.top / "tool"]) == []
 
 
 def test_rebuilding_needs_a_command_that_works(tmp_path):
