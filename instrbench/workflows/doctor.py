@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from instrbench.errors import InstrbenchError, ToolError
-from instrbench.host.compilers import find_compiler
+from instrbench.host.compilers import Compiler, find_compiler
 from instrbench.host.scratch import cache_folder, full_disk_hint, scratch_folder, temporary_folder
 from instrbench.measure import returns
 from instrbench.measure.failures import log_warnings
@@ -95,12 +95,17 @@ def _debug_information() -> str:
         *([find_compiler("c", "clang")] if shutil.which("clang") else []),
     ]
     for compiler in compilers:
-        with temporary_folder() as folder:
-            returns.run_probe(compiler, ["-g"], [], folder)
-            log = "".join(each.read_text(errors="replace") for each in folder.glob("log.*"))
-        for problem in log_warnings(log):
+        for problem in debug_information_problems(compiler):
             raise ToolError(f"With `-g` from {compiler.name}, counting may fail. {problem}")
     return f"Valgrind reads that of {' and '.join(dict.fromkeys(c.name for c in compilers))}"
+
+
+def debug_information_problems(compiler: Compiler) -> list[str]:
+    """What Valgrind cannot read of a program that this compiler has built with `-g`."""
+    with temporary_folder() as folder:
+        returns.run_probe(compiler, ["-g"], [], folder)
+        logs = [log.read_text(errors="replace") for log in folder.glob("log.*")]
+    return log_warnings("".join(logs))
 
 
 def _libc_symbols(stats: CallgrindStats) -> str:

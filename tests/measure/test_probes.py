@@ -14,7 +14,7 @@ from instrbench.measure import returns
 from instrbench.measure.returns import with_true_functions
 from instrbench.measure.valgrind import find_valgrind
 from instrbench.results.reader import read_profile
-from instrbench.workflows.doctor import diagnose
+from instrbench.workflows.doctor import debug_information_problems, diagnose
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_doctor_says_what_is_left_out(loses_returns, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
 def test_debug_information_that_valgrind_cannot_read_is_found():
-    assert not returns.debug_information_problems(find_compiler("c", "clang -gdwarf-4"))
+    assert not debug_information_problems(find_compiler("c", "clang -gdwarf-4"))
     if find_valgrind().version.startswith("3.19"):
-        (problem,) = returns.debug_information_problems(find_compiler("c", "clang -gdwarf-5"))
+        (problem,) = debug_information_problems(find_compiler("c", "clang -gdwarf-5"))
         assert "-gdwarf-4" in problem

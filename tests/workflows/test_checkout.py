@@ -9,7 +9,7 @@ from git_projects import Repo
 
 from instrbench.errors import ReadError
 from instrbench.host.git import WORKING_TREE, Repository, git
-from instrbench.workflows.sides.checkout import POINTERS_ONLY, checkout
+from instrbench.workflows.sides.checkout import LFS_POINTERS_ONLY, checkout
 from instrbench.workflows.sides.suite import Overlay, replace_file
 
 
@@ -137,7 +137,7 @@ def test_lfs_files_are_real_on_both_sides_and_git_is_only_read(repo, tmp_path):
     repo.git("lfs", "install", "--local", "--skip-repo")
     repo.commit({".gitattributes": "*.bin filter=lfs -text\n", "data.bin": "old"})
     repo.commit({"data.bin": "new"})
-    repo.git(*POINTERS_ONLY, "clone", "-q", repo.top.as_uri(), tmp_path / "clone")
+    repo.git(*LFS_POINTERS_ONLY, "clone", "-q", repo.top.as_uri(), tmp_path / "clone")
     clone = Repo(tmp_path / "clone")
     clone.git("lfs", "install", "--local", "--skip-repo")
     assert "oid sha256" in (clone.top / "data.bin").read_text()

@@ -20,7 +20,7 @@ MARK = "instrbench:"  # Begins the labels of instrbench.h's dumps.
 
 _LINE = re.compile(r"(==|--)(\d+)\1 ?(.*)")
 _DUMP = re.compile(r"Start dumping at BB \d+ \((.*)\)\.\.\.")
-_SIGNAL = re.compile(r"LoggedProcess terminating with default action of signal (\d+)")
+_SIGNAL = re.compile(r"Process terminating with default action of signal (\d+)")
 _SETUID = re.compile(r"Can't execute setuid/setgid/setcap executable: (.*)")
 _TAMPERING = re.compile(r" *Zeroing costs|Client Request: instrumentation switched OFF")
 _ROUTINE = re.compile(r"   --|Dump to |Dumping done|REDIR|  Considering|$")

@@ -24,7 +24,7 @@ _WHOLE = (
 _SUBMODULE = "160000"
 # Git LFS's own filter would write to the user's repository, and leaves pointers on one side or the
 # other depending on how that was cloned. So git checks out pointers, and they are replaced here.
-_LFS_POINTERS_ONLY = (
+LFS_POINTERS_ONLY = (
     *("-c", "filter.lfs.process=", "-c", "filter.lfs.smudge="),
     *("-c", "filter.lfs.clean=", "-c", "filter.lfs.required=false"),
 )
@@ -141,7 +141,7 @@ def _extract(origin: Path, commit: str, tree: Path, original: Path) -> None:
     where = f"--git-dir={origin}", f"--work-tree={tree}"
     index = {"GIT_INDEX_FILE": str(tree / ".git" / "index")}
     reading = "read-tree", "--reset", "-u", "--no-recurse-submodules", commit
-    git(tree, *_WHOLE, *_LFS_POINTERS_ONLY, *where, *reading, variables=index)
+    git(tree, *_WHOLE, *LFS_POINTERS_ONLY, *where, *reading, variables=index)
     _replace_lfs_pointers(tree, origin, original, commit)
     for path, wanted in _submodules(tree).items():
         if inner := _submodule(origin, tree, original, path):
@@ -221,7 +221,7 @@ def _copy_working_tree(top: Path, tree: Path) -> None:
     writing = "checkout-index", "--ignore-skip-worktree-bits", f"--prefix={tree}/", "--"
     for start in range(0, len(absent), 500):
         # Through the user's repository, from whose remote a partial clone gets them.
-        git(top, *_WHOLE, *_LFS_POINTERS_ONLY, *writing, *absent[start : start + 500])
+        git(top, *_WHOLE, *LFS_POINTERS_ONLY, *writing, *absent[start : start + 500])
     _replace_lfs_pointers(tree, _git_folder(top), top, "HEAD")
 
 
