@@ -47,6 +47,7 @@ from instrbench.results.names import parse_shard
 from instrbench.timer import Timer
 from instrbench.workflows.bisect import bisect
 from instrbench.workflows.compare import compare
+from instrbench.workflows.counting import Measuring
 from instrbench.workflows.doctor import diagnose
 from instrbench.workflows.sides.cache import Cache
 
@@ -149,9 +150,13 @@ def exec_command(
         inherit_environ=flags["inherit_environ"],
         label=name or os.path.basename(argv[0]) or "program",
     )
-    benchmark = from_spec(timer.spec, settings=measuring.settings)
-    benchmark = with_regions(benchmark, Regions.IN_PLACE_OF_WHOLE)
-    artifact = measuring.count([benchmark])
+
+    def count(way: Measuring) -> Artifact:
+        benchmark = from_spec(timer.spec, settings=way.settings)
+        return way.count([with_regions(benchmark, Regions.IN_PLACE_OF_WHOLE)])
+
+    if measuring.must_build(artifact := count(measuring)):
+        artifact = count(measuring.changing(rebuild=True).rebuilt(()))
     if given is None and artifact and _has_input(0) and os.read(0, 1):
         raise MeasurementError(
             "Input was piped in after the program had started without it. Add `--stdin -` to "

@@ -3,6 +3,7 @@
 import mmap
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Set
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +26,7 @@ _ATTRIBUTE = re.compile(
 # (indirect line string, offset: 0x1e): /src/table.c
 _TEXT = r"(?:\([^)\n]*\): |\((?:line_)?str(?:ing|p)\) )*(.*)"
 #     <12>   DW_AT_comp_dir    : /src
-_UNIT_ATTRIBUTE = re.compile(rf"DW_AT_(name|comp_dir) *: {_TEXT}")
+_UNIT_ATTRIBUTE = re.compile(rf"DW_AT_(name|comp_dir|stmt_list) *: {_TEXT}")
 #  The Directory Table (offset 0x22, lines 2, columns 1):      and its rows, up to an empty line
 _TABLE = re.compile(r"^ The (Directory|File Name) Table.*\n((?:.+\n)*)", re.MULTILINE)
 # "  1\t/usr/include"      "  2\t1\t0\t0\tstdio.h"      "  2\t1 0x9f3a...\tstdio.h"
@@ -115,7 +116,7 @@ def inlined_into(path: str, name: str) -> list[str]:
 
 def sources_of(binary: Path) -> set[Path]:
     """Find a binary's source files on this machine. This needs debug information and readelf."""
-    found, folders = set(), set()
+    found, folders = set(), defaultdict(set)  # The folders are by the offset of their line table.
     units = run_tool("readelf", "--debug-dump=info", "--dwarf-depth=1", binary).output
     for unit in units.split("DW_TAG_compile_unit")[1:]:
         said = dict(_UNIT_ATTRIBUTE.findall(unit))
@@ -123,9 +124,9 @@ def sources_of(binary: Path) -> set[Path]:
         source = folder / said.get("name", "").partition("/@/")[0]  # src/lib.rs/@/crate.1a2b-cgu.0
         if source.is_absolute() and os.path.isfile(source):
             found.add(source)
-            folders.add(folder)
-    if found:
-        found |= {folder / name for name in set(_line_table_files(binary)) for folder in folders}
+            folders[int(said.get("stmt_list", "0"), 16)].add(folder)
+    for offset, name in set(_line_table_files(binary)) if found else ():
+        found |= {folder / name for folder in folders[offset]}
     return {Path(os.path.normpath(source)) for source in found if os.path.isfile(source)}
 
 
@@ -161,14 +162,13 @@ def places_at(binary: str, addresses: Iterable[int]) -> dict[int, list[Place]]:
     return found
 
 
-def _line_table_files(binary: Path) -> Iterator[str]:
-    folders: dict[str, str] = {}
-    for kind, rows in _TABLE.findall(_dump(binary, "rawline")):
-        if kind == "Directory":
-            folders = {number: name for number, _, name in _ROW.findall(rows)}
-        else:
-            for _, folder, name in _ROW.findall(rows):
-                yield os.path.join(folders.get(folder, ""), name)
+def _line_table_files(binary: Path) -> Iterator[tuple[int, str]]:
+    """The offset of each line table, with each file that it names."""
+    for table in _dump(binary, "rawline").split("\n  Offset:")[1:]:
+        offset, parts = int(table.partition("\n")[0], 16), dict(_TABLE.findall(table))
+        folders = {number: name for number, _, name in _ROW.findall(parts.get("Directory", ""))}
+        for _, folder, name in _ROW.findall(parts.get("File Name", "")):
+            yield offset, os.path.join(folders.get(folder, ""), name)
 
 
 def _dump(binary: Path | str, section: str, *options: str) -> str:

@@ -1,26 +1,29 @@
 """Recognising a build whose count would mislead: one that is unoptimised, or out of date.
 
-A build such as CMake's default one records no flags, so this looks at the code itself.
+A build such as CMake's default one records no flags, so this looks at the code itself. One without
+debug information records no sources, so those are looked for among git's files.
 """
 
-import math
 import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from instrbench.errors import InstrbenchError
 from instrbench.host.binaries import source_names, sources_of
-from instrbench.host.build import WORKER
+from instrbench.host.build import WORKER, read_dependencies
 from instrbench.host.compilers import COMPILED
 from instrbench.host.files import cached_per_version, is_elf, read_source
 from instrbench.host.git import Repository, listed
 from instrbench.host.messages import some
 from instrbench.host.processes import run_tool
 from instrbench.host.project import is_installed
+from instrbench.host.scratch import is_temporary
 from instrbench.results.costs import UNKNOWN, Costs, Symbol
 from instrbench.results.warnings import Coded
 
@@ -56,6 +59,16 @@ SYSTEM = re.compile(
 _RECIPE = re.compile(
     r"(?i:.*makefile.*)|CMakeLists\.txt|BUILD|setup\.py|.*\.(?:mk|cmake|build|bazel|ninja|toml|sh)"
 )
+# #include "../lib/table.h"
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](?:[^">]*/)?([^">]+)', re.MULTILINE)
+
+
+class _Sources(NamedTuple):
+    """What a binary was built from."""
+
+    needed: Sequence[Path] = ()  # An edit makes it old, even where its build overlooks that.
+    guessed: Sequence[Path] = ()  # No build overlooks these, but they may be another program's.
+    top: Path | None = None  # the repository, where all its sources are `guessed`
 
 
 def unoptimised_warnings(costs: Costs) -> list[Coded]:
@@ -104,55 +117,74 @@ def stale_warnings(binaries: Iterable[Path], was_built: bool = False) -> list[st
         Coded(
             "stale-build",
             f"{binary.name} is older than its source {some(edited, 3)}, so old code was counted. "
-            "Build it again, or give the command as the `build` setting.",
+            "Build it again, or give the command as the `build` setting. If the build finds "
+            "nothing to do, clean first.",
         )
         for binary in sorted(set(binaries))
-        if (edited := _edited_since(binary, was_built))
+        if (edited := sorted({file.name for file in _edited_since(binary, was_built)}))
     ]
 
 
-def _edited_since(binary: Path, was_built: bool) -> list[str]:
+def _edited_since(binary: Path, was_built: bool) -> list[Path]:
     if SYSTEM.match(str(binary)) or binary.is_relative_to(WORKER) or not os.path.isfile(binary):
         return []
-    sources, stripped_in = _sources(str(binary))
-    built = binary.stat().st_mtime + _GRACE_SECONDS
-    edited = [file for file in sources if _modified(file) > built]
-    if edited and stripped_in:  # Its sources are not known, but any build since has seen to it.
-        last = math.inf if was_built else _last_build(stripped_in, built)
-        edited = [file for file in edited if _modified(file) > last + _GRACE_SECONDS]
-    return sorted({file.name for file in edited})
+    sources, built = _sources(str(binary)), _modified(binary) + _GRACE_SECONDS
+    edited = [file for file in sources.guessed if _modified(file) > built]
+    # A build that has left the binary alone shows that the guess was wrong.
+    if edited and (was_built or (sources.top and _has_built(sources.top, edited, binary))):
+        return []
+    return edited + [file for file in sources.needed if _modified(file) > built]
 
 
 @cached_per_version
-def _sources(path: str) -> tuple[list[Path], Path | None]:
-    """Find a binary's sources. For a stripped one, give all that may be, and their repository."""
+def _sources(path: str) -> _Sources:
     binary = Path(path)
     if known := [source for source in sources_of(binary) if not SYSTEM.match(str(source))]:
-        return known, None
-    # A library that is installed, committed or downloaded has sources of its own.
-    if is_installed(binary) or binary.is_relative_to(sys.prefix):
-        return [], None
+        return _Sources(known)
+    with suppress(OSError):  # Cargo lists the sources of target/release/tool in tool.d.
+        named = map(Path, read_dependencies(binary.with_suffix(".d")))
+        if known := [file for file in named if file.is_absolute() and file.suffix == ".rs"]:
+            return _Sources(known)
+    # A revision's copy has just been built. What is installed or downloaded has sources of its own.
+    if is_temporary(binary) or is_installed(binary) or binary.is_relative_to(sys.prefix):
+        return _Sources()
     try:
         top = Repository.around(binary.parent).top
         tracked = [top / name for name in listed(top, "ls-files")]
     except InstrbenchError:
-        return [], None
+        return _Sources()
     if binary in tracked or any(f.name[:1] == "." and top in f.parents for f in binary.parents):
-        return [], None
-    if names := source_names(binary):  # Of several files with one name, the oldest is taken.
-        namesakes = sorted((f for f in tracked if f.name in names), key=_modified, reverse=True)
-        return list({file.name: file for file in namesakes}.values()), None
-    # Only a binary that the project's build mentions can be its own.
+        return _Sources()
+    code = [file for file in tracked if file.suffix in COMPILED]
+    if names := {name for name in source_names(binary) if name.endswith(COMPILED)} - {"crtstuff.c"}:
+        return _by_name(names, code)
+    # Stripping and link-time optimisation leave no names. The project's build must mention it.
     name = re.escape(binary.name.partition(".")[0].removeprefix("lib"))
-    recipes = (read_source(str(file)) for file in tracked if _RECIPE.fullmatch(file.name))
-    is_own = any(re.search(rf"(?:\b|lib){name}\b", "\n".join(lines)) for lines in recipes)
-    return [file for file in tracked if is_own and file.suffix in COMPILED], top
+    recipes = (_text(file) for file in tracked if _RECIPE.fullmatch(file.name))
+    is_own = any(re.search(rf"(?:\b|lib){name}\b", recipe) for recipe in recipes)
+    return _Sources(guessed=code, top=top) if is_own else _Sources()
 
 
-def _last_build(top: Path, after: float) -> float:
-    """When the newest object or program was made in this repository, if that is `after` a time."""
+def _by_name(names: Iterable[str], files: Iterable[Path]) -> _Sources:
+    """Find the files of these names, and what they include. Of namesakes, the oldest is taken."""
+    unused = {file.name: file for file in sorted(files, key=_modified, reverse=True)}
+    units = [unused.pop(name) for name in names if name in unused]
+    found = list(units)
+    for file in found:
+        found += (unused.pop(name) for name in _INCLUDE.findall(_text(file)) if name in unused)
+    return _Sources(needed=found[len(units) :], guessed=units)
+
+
+def _has_built(top: Path, edited: Iterable[Path], binary: Path) -> bool:
+    """Whether anything was compiled since these edits, and no other copy of `binary` was."""
+    last = max(map(_modified, edited))
     untracked = (top / name for name in listed(top, "ls-files", "--others"))
-    return max((_modified(f) for f in untracked if _modified(f) > after and is_elf(f)), default=0)
+    made = {file.name for file in untracked if _modified(file) >= last and is_elf(file)}
+    return bool(made) and binary.name not in made
+
+
+def _text(file: Path) -> str:
+    return "\n".join(read_source(str(file)))
 
 
 def _modified(file: Path) -> float:

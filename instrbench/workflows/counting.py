@@ -126,9 +126,7 @@ class Measuring:
         chosen = self.choose(benchmarks)
         part, is_mine = take_shard((each.name for each in chosen), *split)
         artifact = self.count(narrowed(chosen, is_mine))
-        # Which libraries the benchmarks load is known only now.
-        codes = {code_of(warning) for stats in artifact.values() for warning in stats.warnings}
-        if "stale-build" in codes and built._builds_on_demand and not artifact.partial:
+        if built.must_build(artifact):
             return self.changing(rebuild=True).run(paths, shard)
         names = {each.name for each in benchmarks}
         selected = covered(lambda name: self.selected(name) and is_mine(name), names, artifact)
@@ -151,6 +149,11 @@ class Measuring:
         self.options.announce(f"Building: {build}")
         run_build(build, file.parent, os.environ)
         return self.changing(rebuild=True)
+
+    def must_build(self, counted: Artifact) -> bool:
+        """Whether to build, and count again. Only a count shows which old libraries are loaded."""
+        codes = {code_of(warning) for stats in counted.values() for warning in stats.warnings}
+        return "stale-build" in codes and self._builds_on_demand and not counted.partial
 
     @property
     def _builds_on_demand(self) -> bool:

@@ -13,6 +13,7 @@ from support import needs_rustc, run_here
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, UsageError
+from instrbench.host.scratch import temporary_folder
 from instrbench.measure.builds import stale_warnings
 from instrbench.measure.compiled.code import CompiledCode, read_entries
 from instrbench.measure.finishing import FIXED_ENVIRONMENT
@@ -259,6 +260,61 @@ def test_a_stripped_program_is_old_only_if_it_is_ours_and_nothing_was_built_sinc
         assert run_here(repo.top, command[0], "--strict", *command[1:]).returncode == 0
     subprocess.run(["cc", "-c", "other.c"], cwd=repo.top, check=True)
     assert stale_warnings([repo.top / "tool"]) == []
+
+
+@pytest.mark.parametrize(
+    ("build", "edited", "then", "is_old", "stays_old"),
+    [
+        # Each folder's names are its own.
+        ("(cd lib; cc -gdwarf-4 -c *.c); cc -gdwarf-4 main.c lib/part.o", "lib/main.c", "", 0, 0),
+        ("cc main.c lib/part.c", "lib/part.h", "", 1, 1),
+        ("cc main.c lib/part.c", "lib/unused.h", "", 0, 0),
+        ("cc -O2 -flto main.c lib/part.c", "lib/part.c", "", 1, 0),
+        ("cc -s main.c lib/part.c", "lib/part.c", "cc main.c lib/part.c -o lib/a.out", 1, 0),
+        # A download's sources may be named like the project's, or not.
+        ("cp lib/main.c ../part.c && cc ../part.c", "lib/part.c", "", 1, 0),
+        ("cp lib/main.c ../theirs.c && cc ../theirs.c", "lib/part.c", "", 0, 0),
+        # Cargo lists the sources beside what it builds.
+        ("cc -s lib/main.c && echo a.out: $PWD/main.rs > a.d", "main.rs", "", 1, 1),
+        ("cc -s lib/main.c && echo a.out: $PWD/main.rs > a.d", "test.rs", "", 0, 0),
+    ],
+)
+def test_which_edits_make_a_program_old(tmp_path, build, edited, then, is_old, stays_old):
+    """It `stays_old` if the project's build has run, and has left it alone."""
+    files = {
+        "main.c": "void part(void);\nint main() { part(); }",
+        "lib/main.c": "int main() {}",
+        "lib/part.c": '#include "../lib/part.h"\nvoid part(void) {}',
+        "Makefile": "a.out:",
+        **dict.fromkeys(["lib/part.h", "lib/unused.h", "main.rs", "test.rs"], ""),
+    }
+    top = Repo.create(tmp_path / "repo", files).top
+    subprocess.run(build, shell=True, cwd=top, check=True)
+    for file in filter(os.path.isfile, [*top.glob("*"), *top.glob("lib/*")]):
+        make_old(file)
+    (top / edited).touch()
+    subprocess.run(then, shell=True, cwd=top, check=True)
+    found = [bool(stale_warnings([top / "a.out"], was_built)) for was_built in (False, True)]
+    assert found == [is_old, stays_old]
+
+
+def test_a_download_in_a_sides_copy_is_never_old():
+    with temporary_folder() as folder:
+        top = Repo.create(folder / "repo", {"util.c": ""}).top
+        write(folder, {"util.c": "int main() {}"})
+        subprocess.run(["cc", "../util.c"], cwd=top, check=True)
+        make_old(top / "a.out")
+        assert stale_warnings([top / "a.out"]) == []
+
+
+def test_exec_builds_an_old_library_again(tmp_path):
+    build = "cc -g -DTURNS=9 -shared -fPIC spin.c -o libspin.so"
+    files = {"spin.c": SPIN.format("spin"), "main.c": "void spin(); int main() { spin(); }"}
+    write(tmp_path, files | {"instrbench.toml": f"build = '{build}'"})
+    subprocess.run(f"{build} && cc main.c ./libspin.so", shell=True, cwd=tmp_path, check=True)
+    make_old(tmp_path / "libspin.so")
+    run_here(tmp_path, "exec", "-o", "out.json", "./a.out")
+    assert "older" not in str(Artifact.load(tmp_path / "out.json")["a.out"].warnings)
 
 
 def test_rebuilding_needs_a_command_that_works(tmp_path):

@@ -100,6 +100,7 @@ def test_a_base_is_kept_under_all_that_goes_into_it(repo, tmp_path, monkeypatch,
     [
         ({"build/_deps/zlib-src/inflate.c": "faster"}, False),
         ({"json.hpp": "faster"}, False),
+        ({"build/_deps/double-conversion.cc": "faster"}, False),
         ({"downloads/zlib.tar.gz": "faster"}, False),
         ({"build/version.h": "another commit", "build/kernel.o": "", "tool": ""}, True),
         ({"kernel.c": "edited", "build/kernel.c": "edited"}, True),

@@ -64,6 +64,7 @@ _NOT_COUNTED_BY = {
 _NO_INPUTS = ("/proc/", "/sys/", "/dev/")
 _CRATE = re.compile(r"(.+)-([0-9a-f]{16})")  # serde-0f1e2d3c4b5a6978
 
+VERSION = re.compile(r"(?<![a-z])version", re.I)  # _version.py, but not conversions.py
 _DOWNLOADS = (*COMPILED, ".py", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst")
 _PROJECTS = {"pyproject.toml", "setup.py", "instrbench.toml", "requirements.txt", "Cargo.toml"}
 
@@ -391,9 +392,9 @@ def _libraries(copy: Checkout, texts: Iterable[str]) -> set[tuple[str, str]]:
     return {_stamp(file) for file in files if _BUILD_INPUT.fullmatch(file.name)}
 
 
-def _may_be_downloaded(file: Path) -> bool:
-    """A file such as version.h is left out, since builds write their commit into it."""
-    return file.suffix in _DOWNLOADS and "version" not in file.stem.lower()
+def _hash_sources(files: Iterable[Path]) -> set[str | None]:
+    """Hash the sources and archives, but no version.h: builds write their commit into that."""
+    return {_digest(f) for f in files if f.suffix in _DOWNLOADS and not VERSION.search(f.stem)}
 
 
 def _resolved(head: Checkout) -> Iterator[str]:
@@ -401,11 +402,8 @@ def _resolved(head: Checkout) -> Iterator[str]:
 
     That is the versions of packages, and any source or archive that it may have downloaded.
     """
-    tracked = {head.tree / name for name in head.files}
-    made = [f for f in files_under(head.tree) if f not in tracked and _may_be_downloaded(f)]
-    names = {file.name for file in made}
-    copied = {_digest(file) for file in tracked if file.name in names}
-    yield from (str(each) for each in map(_digest, made) if each not in copied)
+    tracked = _hash_sources(head.tree / name for name in head.files)
+    yield from map(str, _hash_sources(files_under(head.tree)) - tracked)
     own = declared_names(head)
     for project in {head.tree / name.parent for name in head.files if name.name in _PROJECTS}:
         for info in project.glob("*/lib/python*/site-packages/*.dist-info"):

@@ -1,7 +1,6 @@
 """One side of a comparison: a revision's results, checked, with what a reader must know of them."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,11 +30,10 @@ from instrbench.results.warnings import BLOCKING, Coded, code_of
 from instrbench.settings import Settings
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides import isolation, packages
+from instrbench.workflows.sides.cache import VERSION
 from instrbench.workflows.sides.checkout import Checkout
 from instrbench.workflows.sides.project import Built, lacking_hint
 from instrbench.workflows.sides.suite import Shared, Suite, shared_files
-
-_VERSION = re.compile(r"(?<![a-z])version", re.I)  # _version.py, but not conversions.py
 
 
 @dataclass(frozen=True)
@@ -213,7 +211,7 @@ def _doubts(
         yield Coded("other-pin", built.unmet[package].message)
 
     copied = [str(name) for name in built.copied if built.copy.tree / name in own]
-    if copied := [name for name in copied if not _VERSION.search(Path(name).name)]:
+    if copied := [name for name in copied if not VERSION.search(Path(name).name)]:
         yield Coded(
             "shared-code",
             f"Both sides used your {some(copied)}, which git ignores. Give the command that makes "
