@@ -43,6 +43,7 @@ class Search:
     relocate: Callable[[Path], Path] | None = None  # leads a folder of imports into a checkout
     announce: Callable[[str], object] = say_nothing  # is told what was left out
     first: tuple[Path, ...] = ()  # folders to import from before anything that is installed
+    children: tuple[Path, ...] = ()  # the PYTHONPATH of the programs that benchmarks start
 
     def deadline(self) -> Deadline:
         """When to give up listing benchmarks. A short `timeout` is meant for counting one."""
@@ -60,6 +61,7 @@ class Search:
             home=home,
             path=tuple(dict.fromkeys(map(relocate, path))),
             packages=tuple((name, relocate(place)) for name, place in packages.items()),
+            children=self.children,
             run=object(),
             **what,
         )

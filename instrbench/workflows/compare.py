@@ -11,12 +11,16 @@ from instrbench.host.git import WORKING_TREE, Repository, Revision
 from instrbench.host.messages import plural, some
 from instrbench.results.names import matches, owner_of
 from instrbench.results.warnings import BLOCKING
-from instrbench.workflows.revisions import Revisions
-from instrbench.workflows.sides.checkout import checkout
+from instrbench.workflows.revisions import BrokenBase, Revisions
+from instrbench.workflows.sides.checkout import BuildError, checkout
 from instrbench.workflows.sides.side import Side
 
 _SWITCHES = ("memory", "time", "first_run")  # of figures. None is on too.
 _RULES = ("leave_out", "warmup", "strict", "ignore_warnings")  # They can hide a change's cost.
+_REPAIR = (
+    "If this change repairs the base, put the following in a commit's message or the pull "
+    f"request's description.\n{allowances.KEY}: any *"
+)
 
 
 def compare(
@@ -36,14 +40,21 @@ def compare(
     base = _fork(repository, named) if head_ref is None else named
     head = WORKING_TREE if head_ref is None else repository.resolve(head_ref)
     revisions = _with_the_bases_checks(revisions, base, head)
-    old, new = revisions.count_pair(base, head, revisions.suite_of(head, base), traces=True)
-
     first, last = str(base.commit), head.commit or repository.find("HEAD")
     messages = repository.messages(first, last) if last else []
     written, notes = allowances.read([*messages, ("the description", description)])
+    allowed = [*allowed, *written]
+    try:
+        old, new = revisions.count_pair(base, head, revisions.suite_of(head, base), traces=True)
+    except BrokenBase as error:
+        if "any *" not in map(str, allowed):
+            raise BuildError(f"{error}\n{_REPAIR}") from None
+        old, new = error.sides
+        notes.append(f"The base was not counted: {error.cause}.")
+
     former = revisions.diff_by_former_limits(old, new)
     result = _with_work_left_out(revisions.diff(old, new), old, new)
-    result = allowances.apply(result, [*allowed, *written], former)
+    result = allowances.apply(result, allowed, former)
 
     if changed := old.settings_unlike(new, _RULES):
         names = ", ".join(f"`{name.replace('_', '-')}`" for name in changed)

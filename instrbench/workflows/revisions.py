@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,11 +27,20 @@ from instrbench.workflows import clock
 from instrbench.workflows.counting import Measuring
 from instrbench.workflows.sides.base import Base
 from instrbench.workflows.sides.cache import Cache, MustBuild
+from instrbench.workflows.sides.checkout import BuildError
 from instrbench.workflows.sides.pins import pins_of
 from instrbench.workflows.sides.project import Built, Project
 from instrbench.workflows.sides.reach import Reach, find_reach, with_coverage
 from instrbench.workflows.sides.side import Side, count, with_shared_files
 from instrbench.workflows.sides.suite import Suite, find_suite
+
+
+class BrokenBase(BuildError):
+    """The head was counted, but the base does not build or load. `sides` has an empty base."""
+
+    def __init__(self, message: str, sides: tuple[Side, Side]) -> None:
+        super().__init__(message)
+        self.sides = sides
 
 
 @dataclass(frozen=True)
@@ -78,22 +87,26 @@ class Revisions:
             older = untimed._base(base, suite, stack, built.settings or self.measuring.settings)
             reach = find_reach(older, built, chosen, self.measuring, began) if traces else Reach()
             reached = narrowed(chosen, lambda name: name not in reach.untouched)
-            new = noting._count_head(built, reached, suite)
+            new = noting._count_head(built, reached, suite, reach.opened)
             new = replace(new, untouched=reach.untouched, notes=(*new.notes, *skips))
+            nothing = Side(new.artifact.replace({}, path=Path(base.name)), frozenset(), None, ())
             if new.artifact and not new.good:
-                nothing = new.artifact.replace({}, path=Path(base.name))
-                return Side(nothing, frozenset(), None, ()), new
-            if not reach.has_mixed_sides(new):
-                with suppress(MustBuild):
+                return nothing, new
+            try:
+                if not reach.has_mixed_sides(new):
                     old = older.count(new, lambda name: wanted(name) and name not in new.untouched)
                     old, new = self._with_passes(old, reach.reviewed(new, built, older))
                     return old.in_shard(shard), new.in_shard(shard)
+            except MustBuild:
+                pass
+            except BuildError as error:
+                raise BrokenBase(str(error), (nothing, new)) from None
         # The builds share a folder, so each side has to be counted right after its own.
         return replace(self, cache=None).count_pair(base, head, suite)
 
     def count_head(self, head: Revision, suite: Suite) -> Side:
         with self.project.head(head, suite) as built:
-            return self._count_head(built, self.measuring.choose(built.benchmarks), suite)
+            return self._count_head(built, self.measuring.choose(built.benchmarks), suite, ())
 
     def count_two(
         self, older: Revision, newer: Revision, suite: Suite, head: Side, wanted: Selection
@@ -164,7 +177,9 @@ class Revisions:
         shard, is_mine = take_shard((each.name for each in chosen), *self.shard)
         return narrowed(chosen, is_mine), lambda name: wants(name) and is_mine(name), shard
 
-    def _count_head(self, built: Built, chosen: Sequence[Benchmark[Any]], suite: Suite) -> Side:
+    def _count_head(
+        self, built: Built, chosen: list[Benchmark[Any]], suite: Suite, opened: Collection[Path]
+    ) -> Side:
         commit, options = built.copy.revision.commit, self.measuring.options
         if chosen:
             title = self.repository.title(commit) if commit else "the working tree"
@@ -174,7 +189,7 @@ class Revisions:
             raise SuiteError(
                 f"No region matches -k {self.measuring.keywords!r}. Use one of {some(artifact, 8)}."
             )
-        return with_shared_files(head, built.copy, suite, options)
+        return with_shared_files(head, built.copy, suite, opened, options)
 
     def _with_passes(self, old: Side, new: Side) -> tuple[Side, Side]:
         """Count again what the verdicts need, divide what the report explains, and time both."""

@@ -37,6 +37,14 @@ def test_the_working_tree_is_copied_without_what_is_ignored_or_deleted(repo):
     assert not tree.parent.exists()
 
 
+def test_what_the_user_built_and_git_does_not_ignore_is_built_again(repo):
+    repo.write({"tool": "\x7fELF", "libx.a": "", "build/CMakeCache.txt": "", "build/Makefile": ""})
+    with checkout(Repository(repo.top), WORKING_TREE) as copy:
+        source = (copy.tree / "a/one").stat().st_mtime
+        assert all((copy.tree / name).stat().st_mtime < source for name in ("tool", "libx.a"))
+        assert not (copy.tree / "build").exists()
+
+
 @pytest.mark.parametrize("working", [False, True])
 def test_a_sparse_checkout_is_whole_and_knows_its_tags(repo, working):
     repo.git("tag", "-a", "v1", "-m", "One")

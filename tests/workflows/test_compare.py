@@ -229,6 +229,16 @@ def test_what_the_base_lacks_is_new_and_hides_no_regression(repo):
     assert "Why extra failed in the base: The source ../extra.c was not found" in done.out
 
 
+def test_the_repair_of_a_broken_base_has_a_way_through(repo):
+    repo.commit({"benchmarks/bench_c.py": "import shop\n" + textwrap.dedent(C_SUITE)})
+    repo.write({"shop.py": ""})
+    done = repo.run("compare", "HEAD")
+    assert done.returncode == 1
+    (line,) = re.findall("^Instrbench-Accept: .*", done.err, re.MULTILINE)
+    repo.commit({}, line)
+    assert repo.rows("compare", "HEAD~", status=0)["spin"]["verdict"] == "accepted"
+
+
 def test_a_suite_written_today_counts_older_commits(tmp_path):
     repo = QuickRepo.create(tmp_path / "repo", {"kernel.c": kernel(1000)})
     repo.commit({"kernel.c": kernel(1100)})

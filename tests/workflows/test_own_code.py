@@ -1,6 +1,7 @@
 """`compare` counts each side's own code, or stops with a remedy that leads to a true verdict."""
 
 import json
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -178,6 +179,24 @@ def test_a_command_that_starts_python_imports_each_sides_package(tmp_path):
     (repo.add_environment() / "shop.pth").write_text(str(repo.top / "src"))
     repo.write({"src/shop.py": shop(50_000)})
     assert repo.rows("compare", "HEAD", status=3)["tool"]["notes"] == []
+
+
+def test_a_python_that_a_benchmark_starts_imports_each_sides_package(tmp_path):
+    call = "subprocess.check_call([sys.executable, '-S', '-m', 'shop'])"
+    text = f"from instrbench import Timer\nit = Timer({call!r}, 'import subprocess, sys', warmup=1)"
+    repo = QuickRepo.create(tmp_path / "repo", {"src/shop.py": "", "bench_it.py": text})
+    (repo.add_environment() / "shop.pth").write_text(str(repo.top / "src"))
+    repo.write({"src/shop.py": "sum(range(500_000))"})
+    assert repo.rows("compare", "HEAD", QUICK, status=3)["it"]["verdict"] == "regressed"
+
+
+def test_cached_bytecode_does_not_hide_that_a_child_imports_from_the_working_tree(tmp_path):
+    top = tmp_path / "repo"
+    setup = f"import os, sys; os.system(f'cd {top} && {{sys.executable}} -c \"import shop\"')"
+    repo = QuickRepo.create(top, {"shop.py": "", "bench_it.py": suite(f"{setup}; work = int")})
+    repo.write({"shop.py": shop(1)})
+    py_compile.compile(top / "shop.py")
+    assert f"uses {top}/shop.py from your working tree" in refusal(repo)
 
 
 def test_what_only_looks_like_the_projects_code_is_not_refused(tmp_path):

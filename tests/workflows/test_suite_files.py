@@ -4,18 +4,20 @@ from pathlib import Path
 
 import pytest
 from git_projects import Repo
-from support import load_suite
+from support import load_suite, make_stats
 
+from instrbench import Artifact
 from instrbench.host.git import WORKING_TREE, Repository
+from instrbench.workflows.sides.base import _moved
 from instrbench.workflows.sides.checkout import checkout
-from instrbench.workflows.sides.suite import find_suite, shared_files
+from instrbench.workflows.sides.suite import Overlay, find_suite, shared_files
 
 CODE = "def work(): pass\n"
 TEST = "def test_it(benchmark): pass\n"
 GOOGLE = "#include <benchmark/benchmark.h>\nBENCHMARK(BM_it);\n"
 
 
-def sort_out(folder, files, ran, loaded=(), built=()):
+def sort_out(folder, files, ran, loaded=(), built=(), opened=()):
     """Edit every file. Return those that are certainly the suite's, and those that may be."""
     repo = Repo.create(folder / "repo", files)
     repo.write({name: text + "\n" for name, text in files.items()})
@@ -24,9 +26,12 @@ def sort_out(folder, files, ran, loaded=(), built=()):
     suite = find_suite(repository, WORKING_TREE, [[repo.top]], None, changed, WORKING_TREE)
     with checkout(repository, WORKING_TREE) as copy:
         Repo(copy.tree).write(dict.fromkeys(built, "\x7fELF"))
-        running = {copy.tree / name for name in (*ran, *built)}
+        running = {copy.tree / name for name in (*(ran or ()), *built)}
         used = running | {copy.tree / name for name in loaded}
-        shared = shared_files(copy, suite, used, running.intersection)
+        read = {copy.tree / name for name in opened}
+        shared = shared_files(
+            copy, suite, used, None if ran is None else running.intersection, read
+        )
     certain = set(map(str, shared.certain.names))
     return certain, set(map(str, shared.possible.names)) - certain
 
@@ -83,8 +88,59 @@ def test_what_may_be_either_is_counted_both_ways(tmp_path):
     assert found == ({"shop/perf/test_it.py"}, doubtful)
 
 
+def test_inputs_that_the_suite_finds_without_their_names_are_counted_both_ways(tmp_path):
+    files = {"shop.py": CODE, "perf/test_it.py": "'samples'\n" + TEST, "perf/loops.py": CODE}
+    inputs = {"perf/inputs/a.txt": "", "tests/samples/b.txt": ""}
+    files |= inputs | {"perf/README.md": "", "templates/page.html": ""}
+    opened = [*inputs, "templates/page.html"]
+    found = sort_out(tmp_path, files, ["shop.py", "perf/loops.py"], opened=opened)
+    assert found == ({"perf/test_it.py"}, set(inputs))
+
+
+def test_an_input_whose_name_the_product_knows_is_counted_both_ways(tmp_path):
+    files = {"shop.py": CODE + "'index.html'", "perf/test_it.py": TEST, "perf/site/index.html": ""}
+    found = sort_out(tmp_path, files, ["shop.py"], opened=["perf/site/index.html"])
+    assert found == ({"perf/test_it.py"}, {"perf/site/index.html"})
+
+
+def test_a_suites_module_is_not_the_namesake_that_the_product_imports(tmp_path):
+    own = {"perf/__init__.py": "", "perf/json.py": CODE, "perf/shop/__init__.py": CODE}
+    files = own | {"perf/test_it.py": TEST, "shop.py": "import json, shop\n" + CODE}
+    assert sort_out(tmp_path, files, ["shop.py"], own) == ({*own, "perf/test_it.py"}, set())
+
+
 def test_a_suite_that_runs_no_other_file_is_the_code_under_test(tmp_path):
     assert sort_out(tmp_path, {"tests/test_it.py": CODE + TEST}, []) == (set(), set())
+
+
+def test_a_shard_that_counts_nothing_still_knows_the_heads_benchmarks(tmp_path):
+    files = {"shop.py": CODE, "tests/test_it.py": TEST}
+    assert sort_out(tmp_path, files, None) == ({"tests/test_it.py"}, set())
+
+
+@pytest.mark.parametrize(
+    ("fresh", "moved"),
+    [
+        ({"a.py::f[1]": 100_050, "a.py::f[5]": 500_000}, {"a.py::f"}),
+        ({"a.py::x": 100_000, "a.py::y": 100_000}, {"a.py::f", "a.py::g"}),
+        ({"b.py::g": 100_900}, {"a.py::g"}),
+        ({"a.py::x": 100_900}, set()),
+    ],
+)
+def test_each_benchmark_that_has_moved_needs_a_new_one_that_does_its_work(fresh, moved):
+    gone = {"a.py::f": 100_000, "a.py::g": 100_000}
+    own, laid = (
+        Artifact({name: make_stats(total) for name, total in side.items()})
+        for side in (gone, fresh)
+    )
+    assert _moved(own, set(own), laid, set(laid)) == moved
+
+
+def test_a_folder_that_the_head_has_emptied_is_not_left_in_the_base(tmp_path):
+    repo = Repo.create(tmp_path / "repo", {"cases/old/in/a.txt": "", "cases/kept/a.txt": ""})
+    with checkout(Repository(repo.top), WORKING_TREE) as copy:
+        Overlay(tmp_path / "nothing", (Path("cases/old/in/a.txt"),)).lay(copy)
+        assert [each.name for each in (copy.tree / "cases").iterdir()] == ["kept"]
 
 
 def test_a_source_is_code_under_test_if_its_installed_copy_ran(tmp_path):

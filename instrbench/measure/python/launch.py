@@ -122,6 +122,7 @@ class Launch:
     home: Path
     path: tuple[Path, ...]
     packages: tuple[tuple[str, Path], ...]  # found by name, not on the path
+    children: tuple[Path, ...] = ()  # the PYTHONPATH of the programs that it starts
     imports: tuple[str, ...] = ()
     suite: Path | None = None
     runner: Runner | None = None  # in place of a suite
@@ -197,6 +198,10 @@ def configure(
     if file := launch.suite:
         package = ".".join(launch.home.relative_to(package_root(launch.home)).parts)
         suite = package, file.stem, seen(file.with_suffix("")), launch.timer_variables
+    # These are set once Python has started, which would otherwise list PYTHONPATH's folders.
+    later = {name: value for name, value in environment.items() if name == "LD_PRELOAD"}
+    if launch.children and "PYTHONPATH" not in environment:
+        later["PYTHONPATH"] = os.pathsep.join(map(seen, launch.children))
     programs, name = os.path.split(sys.executable)
     installed = (real(sysconfig.get_path("stdlib")), *site_folders())
     config = {
@@ -208,7 +213,7 @@ def configure(
         "prefix": seen(real(sys.prefix)),
         "executable": seen(real(programs) / name),
         "code_cache": f"{folder}/code",
-        "environ": {name: value for name, value in environment.items() if name == "LD_PRELOAD"},
+        "environ": later,
         "imports": launch.imports,
         "suite": suite,
         "runner": launch.runner and launch.runner.for_worker(seen),

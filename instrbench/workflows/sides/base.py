@@ -9,10 +9,11 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from instrbench.gate.matching import match_unique, renamed_to
+from instrbench.gate.matching import renamed_to
 from instrbench.gate.result import Verdict
 from instrbench.host.git import Revision
 from instrbench.host.messages import plural, some
@@ -30,7 +31,8 @@ from instrbench.workflows.sides.side import Side, count
 from instrbench.workflows.sides.suite import Overlay, Suite
 
 _AS_IT_IS = Overlay()
-_SAME_WORK = 0.01  # how far two counts of one benchmark lie apart at most, when only its name moved
+# How far two counts of one benchmark lie apart at most: if it has moved, and if it has a new name.
+_MOVED, _RENAMED = 0.01, 0.001
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Base:
                 raise
             base = self._count(_AS_IT_IS, head, wanted)
             self._check_dropped(replaced=())
-            note = f"With the head's suite, {_cause(error)}. So its own suite was counted."
+            note = f"With the head's suite, {error.cause}. So its own suite was counted."
             return base.with_note(note)
         if head.shared.possible.names:
             base = self._with_hidden_regressions(base, head, wanted)
@@ -138,7 +140,7 @@ class Base:
         try:
             own = self._count(_AS_IT_IS, head, lambda name: wanted(name) and name not in done)
         except BuildError as error:
-            note = f"{_cause(error)}, so benchmarks that the head deletes are not noticed."
+            note = f"{error.cause}, so benchmarks that the head deletes are not noticed."
             return base.with_note(note)
         taken = own.good - good
         gone = {name for name in taken if self._in_head(name, head) not in head.artifact}
@@ -175,11 +177,6 @@ class Base:
         return base.with_results(changed)
 
 
-def _cause(error: BuildError) -> str:
-    """The first sentence, without the advice."""
-    return str(error).partition(". ")[0]
-
-
 def _count_uncached(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) -> Side:
     """Count the benchmarks whose results are not in the cache, and add those that are."""
     entry, options = built.entry, measuring.options
@@ -197,16 +194,19 @@ def _count_uncached(built: Built, chosen: Sequence[Benchmark[Any]], measuring: M
 
 def _moved(own: Artifact, gone: set[str], laid: Artifact, fresh: set[str]) -> set[str]:
     """The `gone` benchmarks that were only renamed: each does the work of a `fresh` one."""
-    results = {**{name: own[name] for name in gone}, **{name: laid[name] for name in fresh}}
-    keys = (lambda name: name.rpartition("::")[2], lambda name: results[name].costs.total)
-
-    def is_same(old: str, new: str) -> bool:
-        before, after = results[old].costs, results[new].costs
-        functions = [{symbol.function for symbol in each.functions} for each in (before, after)]
-        is_near = abs(before.total - after.total) <= _SAME_WORK * before.total
-        return is_near and functions[0] == functions[1]
-
-    return {old for old, new in match_unique(gone, fresh, keys).items() if is_same(old, new)}
+    costs = {name: own[name].costs for name in gone} | {name: laid[name].costs for name in fresh}
+    functions = {name: {symbol.function for symbol in costs[name].functions} for name in costs}
+    totals, pairs = {name: costs[name].total for name in costs}, []
+    for old, new in product(gone, fresh):
+        is_renamed = old.rpartition("::")[2] != new.rpartition("::")[2]
+        gap, room = abs(totals[old] - totals[new]), _RENAMED if is_renamed else _MOVED
+        if gap <= room * totals[old] and functions[old] == functions[new]:
+            pairs.append((is_renamed, gap, old, new))
+    matched: set[str] = set()
+    for _, _, *names in sorted(pairs):
+        if matched.isdisjoint(names):
+            matched.update(names)
+    return matched & gone
 
 
 def _merged(base: Side, other: Side, names: Collection[str]) -> Side:

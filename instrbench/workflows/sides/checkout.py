@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrbench.errors import MeasurementError, ReadError
+from instrbench.host.files import is_elf
 from instrbench.host.git import Repository, Revision, git, has_object, lfs_in_scratch, listed
 from instrbench.host.messages import some
 from instrbench.host.project import is_installed, is_standard, real
@@ -22,6 +23,7 @@ _WHOLE = (
     *("-c", "core.splitIndex=false"),
 )
 _SUBMODULE = "160000"
+_TIED_TO_A_PATH = ("/pyvenv.cfg", "/CMakeCache.txt")  # A folder with one of these cannot be copied.
 # Git LFS's own filter would write to the user's repository, and leaves pointers on one side or the
 # other depending on how that was cloned. So git checks out pointers, and they are replaced here.
 LFS_POINTERS_ONLY = (
@@ -35,6 +37,11 @@ _LARGEST_POINTER = 1024
 
 class BuildError(MeasurementError):
     """One revision does not build, or its benchmarks cannot be loaded."""
+
+    @property
+    def cause(self) -> str:
+        """The first sentence, without the advice."""
+        return str(self).partition(". ")[0]
 
 
 @dataclass(frozen=True)
@@ -205,14 +212,16 @@ def _copy_working_tree(top: Path, tree: Path) -> None:
     if head:
         git(tree, *_WHOLE, "read-tree", "--no-recurse-submodules", head)
     others = listed(top, "ls-files", "--others", "--exclude-standard", "--exclude=__pycache__")
-    environments = tuple(n.removesuffix("pyvenv.cfg") for n in others if n.endswith("/pyvenv.cfg"))
-    untracked = [name for name in others if not name.startswith(environments)]
+    generated = tuple(n.rpartition("/")[0] + "/" for n in others if n.endswith(_TIED_TO_A_PATH))
+    untracked = {name for name in others if not name.startswith(generated)}
     for name in {*listed(top, "ls-files", "--cached"), *untracked}:
         source = top / name
         if real(source.parent) != source.parent:
             continue  # The index still lists the files of a folder that has become a link.
         if source.is_symlink() or source.is_file():
             put_file(source, tree, Path(name))
+            if name in untracked and (source.suffix == ".a" or is_elf(source)):
+                os.utime(tree / name, (1, 1), follow_symlinks=False)  # The build makes it anew.
         elif (source / ".git").exists():
             _copy_working_tree(source, tree / name)
     # A sparse checkout lacks these, though they were not deleted.

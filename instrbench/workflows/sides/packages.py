@@ -46,11 +46,11 @@ _NOT_PRODUCT = {
 }
 # setup(name="acme",      name = acme
 _NAME = re.compile(r"""\bname\s*=\s*["']([\w.-]+)["']|^name\s*=\s*([\w.-]+)$""", re.I | re.M)
+# VERSION      version.txt      acme_version.h
+_VERSION_FILE = re.compile(r"\w*version\w*(?:\.(?:txt|json|h|hpp))?", re.I)
 
 Installed = Mapping[Path, list[Path]]
 """The project's installed packages and modules, each with the copy's folders that may hold it."""
-# VERSION      version.txt      acme_version.h
-_VERSION_FILE = re.compile(r"\w*version\w*(?:\.(?:txt|json|h|hpp))?", re.I)
 
 
 def is_product(name: Path) -> bool:
@@ -131,19 +131,22 @@ def own_folders(
     return tuple(dict.fromkeys([*environment, *named, *certain]))
 
 
-def with_own_folders(
-    copy: Checkout, first: Iterable[Path], given: Benchmark[Any]
-) -> Benchmark[Any]:
+def python_path(copy: Checkout, first: Iterable[Path]) -> tuple[Path, ...]:
+    """The PYTHONPATH that leads a newly started Python to the copy, past editable installs."""
+    roots = (p.parents[name.count(".")] for name, p in search_path.editable_packages().items())
+    editable = filter(copy.is_users, (*search_path.configured(), *roots))
+    return tuple(dict.fromkeys([*first, *map(copy.relocate, editable)]))
+
+
+def with_python_path(given: Benchmark[Any], folders: Iterable[Path]) -> Benchmark[Any]:
     """A command that starts this environment's Python is told where the revision's code is."""
     if not isinstance(given.code, Command) or "PYTHONPATH" in given.definition.environ:
         return given
     if not os.path.exists(Path(sysconfig.get_path("scripts"), Path(given.code.argv[0]).name)):
         return given
-    editable = [*search_path.configured(), *search_path.editable_packages().values()]
-    places = [package_root(copy.relocate(p)) for p in editable if copy.is_users(p)]
     # Relative, so that the definition is the same on both sides.
     start = given.home / (given.code.cwd or "")
-    path = [os.path.relpath(place, start) for place in dict.fromkeys([*first, *places])]
+    path = [os.path.relpath(place, start) for place in folders]
     environ = {**given.definition.environ, "PYTHONPATH": os.pathsep.join(path)}
     return replace(given, definition=replace(given.definition, environ=environ)) if path else given
 

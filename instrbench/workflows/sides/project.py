@@ -169,7 +169,8 @@ class Project:
             folder = make_folder(copy.tree, Path(pins.FOLDER))
             first, unmet = (*first, folder), pins.install(copy, asked, suite.pins, first)
         cwd = make_folder(copy.tree, self.search.cwd.relative_to(copy.top))
-        search = replace(self.search, cwd=cwd, relocate=copy.relocate, first=first)
+        path = packages.python_path(copy, first)
+        search = replace(self.search, cwd=cwd, relocate=copy.relocate, first=first, children=path)
         return Built(copy, own, (), installed, lacking, needed, copied, unmet, notes), search
 
     def _builder(self, own: Settings | None) -> Settings:
@@ -251,7 +252,7 @@ def _environment(copy: Checkout) -> dict[str, str]:
 
 def _loaded(built: Built, paths: Sequence[Path], search: Search) -> Built:
     found = find_benchmarks(paths, search)
-    led = [packages.with_own_folders(built.copy, search.first, each) for each in found]
+    led = [packages.with_python_path(each, search.children) for each in found]
     return replace(built, benchmarks=led)
 
 

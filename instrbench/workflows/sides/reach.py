@@ -58,6 +58,11 @@ class Reach:
     untouched: frozenset[str] = frozenset()  # the benchmarks that need no count
     outside: "_Outside | None" = None  # if the base has been built
 
+    @property
+    def opened(self) -> set[Path]:
+        """The files and folders that the head's benchmarks have opened."""
+        return set(map(Path, set[str]().union(*(each.opened for each in self.footprints.values()))))
+
     def has_mixed_sides(self, head: Side) -> bool:
         """Whether the base's build wrote to a file, outside its tree, that the head then used."""
         paths = {str(file) for files in head.used.values() for file in files}
@@ -74,6 +79,7 @@ class Reach:
             return head
         not_run, unedited = edits.review(head.artifact, self.footprints, head.used)
         has_all = len(head.counted) + len(self.untouched) == len(built.benchmarks)
+        not_run = tuple(n for n in not_run if Path(n.file) not in head.shared.certain.names)
         return replace(head, not_run=not_run if has_all else (), unedited=unedited)
 
 
@@ -272,9 +278,10 @@ def find_reach(
     outside = _Outside(tree, began)
     footprints = trace_all(chosen, replace(options, record_files=recorder), watched)
     made, is_intact = tree.restore()
-    # Only a trace sees code that is read as text, for `exec`.
+    # Only a trace sees code that is read as text, or that a child imports. If its bytecode is
+    # cached, the source is looked at and not opened.
     users = {str(head.copy.top / name) for name in watched}
-    read = {name: set(map(Path, users & used.opened.keys())) for name, used in footprints.items()}
+    read = {name: set(map(Path, users & used.named)) for name, used in footprints.items()}
     if any(read.values()):
         isolation.check(head.copy, head.installed, read)
     if older.project.cache:

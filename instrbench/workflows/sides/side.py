@@ -133,7 +133,9 @@ def count(built: Built, chosen: Sequence[Benchmark[Any]], measuring: Measuring) 
     return replace(side, counted=chosen, used=record.used)
 
 
-def with_shared_files(head: Side, copy: Checkout, suite: Suite, options: RunOptions) -> Side:
+def with_shared_files(
+    head: Side, copy: Checkout, suite: Suite, opened: Collection[Path], options: RunOptions
+) -> Side:
     """Decide which of the head's files its bases are counted with, by what its benchmarks ran."""
     costs = [head.artifact[name].costs for name in head.good]
     profiled = {symbol.file for each in costs for symbol in each.functions}
@@ -154,7 +156,8 @@ def with_shared_files(head: Side, copy: Checkout, suite: Suite, options: RunOpti
             yield from (module for module in imports[name] if str(module).endswith(entered))
 
     used = {f for f in in_profiles.union(*head.used.values()) if f.is_relative_to(copy.tree)}
-    shared = shared_files(copy, suite, set(filter(Path.is_file, used)), ran)
+    used = set(filter(Path.is_file, used))
+    shared = shared_files(copy, suite, used, ran if head.counted else None, opened)
     return replace(head, shared=shared, outside=isolation.made_outside(copy, head.used))
 
 

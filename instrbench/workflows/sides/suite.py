@@ -11,6 +11,7 @@ import filecmp
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from instrbench.frameworks.find import defining_files, on_disk
 from instrbench.host.compilers import COMPILED
 from instrbench.host.files import is_elf
 from instrbench.host.git import WORKING_TREE, Repository, Revision
-from instrbench.host.project import project_root
+from instrbench.host.project import package_root, project_root
 from instrbench.host.scratch import new_folder
 from instrbench.workflows.sides import packages
 from instrbench.workflows.sides.checkout import (
@@ -65,6 +66,8 @@ class Overlay:
                 continue
             replace_file(new, copy, name)
             changed[name] = aside / name
+            with suppress(OSError):  # A suite may take even an empty folder for one of its cases.
+                os.removedirs(own.parent)
         return changed
 
 
@@ -132,8 +135,14 @@ def find_suite(
     return Suite(paths, framework, Overlay(store, tuple(names)), {*changed, *names}, deleted)
 
 
-def shared_files(copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran) -> Shared:
-    """Sort the changed files, once the head's benchmarks have `used` these files of `copy`."""
+def shared_files(
+    copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran | None, opened: Collection[Path]
+) -> Shared:
+    """Sort the changed files, once the head's benchmarks have `used` this code of `copy`.
+
+    `opened` has their data files and the folders that they listed, if they were traced. `ran` is
+    None if nothing was counted.
+    """
     changed = {copy.tree / name for name in suite.changed}
     found = (file for path in suite.paths for file in _defining(copy, path, suite.framework))
     defining = {f for f in (*found, *_compiled_benchmarks(copy)) if f.is_relative_to(copy.tree)}
@@ -143,27 +152,34 @@ def shared_files(copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran)
     helpers = {file for file in code if _is_in(file, folders)}
     words = _words(defining | helpers)
 
-    def is_named_data(file: Path) -> bool:
+    def is_data(file: Path) -> bool:
+        """Whether the suite names these constants or data, or reads them from a known folder."""
         if file.suffix == ".py":
             return file.stem in words and packages.is_python_without(file, _NOT_CONSTANT)
-        return file.name in words and file not in code and not _is_code(file)
+        is_read = (file if file.exists() else file.parent) in opened
+        is_found = is_read and (file.parent.name in words or _is_in(file, folders))
+        return (is_found or file.name in words) and file not in code and not _is_code(file)
 
     def may_be_suites(file: Path) -> bool:
-        if not file.is_file():
-            return not file.exists() and (_is_named(file) or _is_in(file, folders))
-        if file.match("test_*.py") and file not in used:
+        if file.is_file() and file.match("test_*.py") and file not in used:
             return file in defining
-        return file in defining or _is_in(file, folders) or is_named_data(file)
+        is_benchmarks = file in defining if file.exists() else _is_named(file)
+        return not file.is_dir() and (is_benchmarks or _is_in(file, folders) or is_data(file))
 
     if not (candidates := set(filter(may_be_suites, changed))):
         return Shared()
     product = code - helpers - candidates
-    if helpers and not (product and all(f in defining and _is_named(f) for f in candidates)):
+    if (
+        ran
+        and helpers
+        and not (product and all(f in defining and _is_named(f) for f in candidates))
+    ):
         running = set(ran(code))
         # Where none of the project's code runs, the benchmarks count what its set-up has made.
         product |= helpers & running if running else helpers
     product = _with_sources(copy, product, used) - defining
-    if not product:
+    # A shard that counts nothing must still know the head's benchmarks, to tell what has moved.
+    if not product and (ran or candidates.isdisjoint(defining)):
         return Shared()  # The benchmarks measure their own files.
     while reached := _imported(product, (code | defining) - product):
         product |= reached
@@ -178,9 +194,11 @@ def shared_files(copy: Checkout, suite: Suite, used: Collection[Path], ran: Ran)
         # A package's module may serve its users, though the benchmarks only set up with it.
         return _is_in(file, pure) and not (file.suffix == ".py" and _is_in(file, shipped))
 
-    inputs = [f for f in candidates - product if f.suffix == ".py" or f.name not in products_words]
-    certain = set(filter(is_certain, inputs))
-    doubtful = {f for f in inputs if f in defining or f in code or is_named_data(f)} - certain
+    claimed = {f for f in candidates if f.suffix != ".py" and f.name in products_words}
+    # In the suite's own folder, the likeness may be chance: a parser names its pyproject.toml.
+    inputs = candidates - product - {f for f in claimed if not _is_in(f, pure)}
+    certain = set(filter(is_certain, inputs - claimed))
+    doubtful = {f for f in inputs if f in defining or f in code or is_data(f)} - certain
     store = new_folder()
     for file in filter(Path.is_file, certain | doubtful):
         put_file(file.resolve(), store, file.relative_to(copy.tree))
@@ -275,7 +293,11 @@ def _imported(importers: Iterable[Path], modules: Iterable[Path]) -> set[Path]:
                 above = file.parts[: -node.level] if node.level else ()
                 module = (*above, *(node.module.split(".") if node.module else ()))
                 endings |= {module, *((*module, alias.name) for alias in node.names)}
-    places = {m: (m.parent if m.stem == "__init__" else m.with_suffix("")).parts for m in modules}
-    return {
-        m for m, parts in places.items() if any(parts[i:] in endings for i in range(len(parts)))
-    }
+
+    def is_meant(file: Path) -> bool:
+        parts = (file.parent if file.stem == "__init__" else file.with_suffix("")).parts
+        # A name starts at or above the outermost package: `json` is not benchmarks/json.py.
+        starts = range(len(package_root(file.parent).parts) + 1)
+        return any(parts[start:] in endings for start in starts)
+
+    return set(filter(is_meant, modules))
