@@ -93,7 +93,7 @@ def compile_object(
         return [home / name for name in (*listed, *_response_files(flags))]
 
     searched = [home, (home / source).parent, *header_folders([*flags, *compiler.added], home)]
-    key = [_context(compiler, flags, home), source, files, second_try, WORKER]
+    key = [context(compiler, flags, home), source, files, second_try, WORKER]
     return cached_build(key, ".o", searched, produce, compiler.on_read)
 
 
@@ -106,7 +106,7 @@ def link(compiler: Compiler, inputs: Sequence[Path], flags: Sequence[str], home:
         names = {re.sub(r"\(.*\)$", "", line) for line in traced} | {*_response_files(flags)}
         return [*inputs, *(home / name for name in sorted(names) if (home / name).is_file())]
 
-    key = [_context(compiler, flags, home), inputs]
+    key = [context(compiler, flags, home), inputs]
     searched = library_folders([*flags, *compiler.added], home)
     return cached_build(key, ".bin", searched, produce, compiler.on_read)
 
@@ -154,7 +154,7 @@ def _response_files(flags: Sequence[str]) -> list[str]:
     return [flag[1:] for flag in flags if flag.startswith("@")]
 
 
-def _context(compiler: Compiler, flags: Sequence[str], home: Path) -> list[object]:
+def context(compiler: Compiler, flags: Sequence[str], home: Path) -> list[object]:
     """What a build depends on beside its files, for the cache's key."""
     words = all_words([*flags, *compiler.added], home)
     host = platform.node() if any(word.endswith("=native") for word in words) else None
@@ -218,7 +218,7 @@ def _state(
 ) -> dict[str, object]:
     """What must not change for a cached product to stay valid."""
     found = (folder / name for folder in searched for name in mentioned)
-    names = {_family(part) for path in inputs for part in path.parts}
+    names = {family(part) for path in inputs for part in path.parts}
     return {
         "inputs": {str(path): digest(path) for path in inputs},
         "mentioned": mentioned,
@@ -227,7 +227,7 @@ def _state(
     }
 
 
-def _family(name: str) -> str:
+def family(name: str) -> str:
     """The name by which a search finds a file: `-lz` finds both libz.a and libz.so."""
     return name.partition(".")[0] if name.startswith("lib") else name
 
@@ -236,7 +236,7 @@ def _namesakes(folder: Path, names: set[str], depth: int = 6) -> Iterable[str]:
     """The files under `folder` that a search for one of the inputs could find."""
     with suppress(OSError):
         for entry in os.scandir(folder):
-            if _family(entry.name) not in names:
+            if family(entry.name) not in names:
                 continue
             if not entry.is_dir():
                 yield entry.path

@@ -24,7 +24,7 @@ from instrbench.host.messages import some
 from instrbench.host.processes import run_tool
 from instrbench.host.project import is_installed
 from instrbench.host.scratch import is_temporary
-from instrbench.results.costs import UNKNOWN, Costs, Symbol
+from instrbench.results.costs import Costs, Symbol
 from instrbench.results.warnings import Coded
 
 UNOPTIMISED = Coded(
@@ -35,10 +35,6 @@ UNOPTIMISED = Coded(
 
 _LEAST_SHARE = 0.1  # of the count
 _LARGEST = 64 << 20  # bytes; objdump takes seconds on more
-# Others have built these: /usr/lib/libz.so.1, a wheel's extension, and Python with its own
-_PACKAGED = re.compile(
-    r"(?:/usr)?/(?:s?bin|lib\w*)/|.*/(?:site-packages/|lib-dynload/|(?:lib)?python3[^/]*$)"
-)
 # Any optimiser inlines these: std::forward<int>(int&), and the steps of Rust's `for`
 _TRIVIAL = re.compile(
     r"&& std::(?:move|forward)<|^std::vector<.*>::operator\[\]\(unsigned long\)"
@@ -77,7 +73,7 @@ def unoptimised_warnings(costs: Costs) -> list[Coded]:
     for symbol, cost in costs.functions.items():
         shares[symbol.object] += cost.self[0]
     for file, share in shares.most_common():
-        if share < _LEAST_SHARE * costs.total or _PACKAGED.match(file):
+        if share < _LEAST_SHARE * costs.total or SYSTEM.match(file) or "/site-packages/" in file:
             continue
         own = (symbol for symbol in costs.functions if symbol.object == file)
         hottest = sorted(own, key=lambda symbol: -costs.functions[symbol].self[0])
@@ -87,14 +83,10 @@ def unoptimised_warnings(costs: Costs) -> list[Coded]:
 
 
 def _is_plain(symbol: Symbol) -> bool:
-    if symbol.object == UNKNOWN or not os.path.isabs(symbol.object):
-        return False
-    try:
-        found = os.stat(symbol.object)
-    except OSError:
-        return False
-    is_small = found.st_size <= _LARGEST
-    return is_small and _keeps_to_the_stack(symbol.object, symbol.function, found.st_mtime_ns)
+    with suppress(OSError):
+        if os.path.isabs(symbol.object) and (found := os.stat(symbol.object)).st_size <= _LARGEST:
+            return _keeps_to_the_stack(symbol.object, symbol.function, found.st_mtime_ns)
+    return False
 
 
 @lru_cache(maxsize=1 << 10)

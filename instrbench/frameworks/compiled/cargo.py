@@ -14,11 +14,7 @@ from typing import Any
 
 from instrbench.errors import ToolError
 from instrbench.frameworks.compiled import rust
-from instrbench.frameworks.compiled.finding import (
-    Listing,
-    libraries,
-    named,
-)
+from instrbench.frameworks.compiled.finding import Listing, libraries, named
 from instrbench.frameworks.compiled.harness import Harness
 from instrbench.frameworks.search import Framework, Search, SuiteImportError
 from instrbench.host.binaries import is_program_with

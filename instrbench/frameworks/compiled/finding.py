@@ -32,7 +32,7 @@ _FRAMES = re.compile(r" \.eh_frame +\w+ +([0-9a-f]+) ")
 _CLOCKS = ("clock_gettime", "__clock_gettime")
 # Frameworks that offer no way to run one benchmark for so many iterations, by a text of theirs
 _UNCOUNTED = {"nanobench": b"NANOBENCH_ENDLESS", "Celero": b"_ZN6celero", "folly": b"bm_min_usec"}
-WAY_ROUND = (
+_WAY_ROUND = (
     "Put INSTRBENCH_BEGIN and INSTRBENCH_END around the work, or name its function with "
     "--function, and count the binary with `instrbench exec`."
 )
@@ -54,10 +54,7 @@ class Listing:
         self.last_errors, self._secrets = "", Secrets(search.settings.pass_environ)
         static = _static_addresses(name, path)
         loaded = libraries(path, search, variables or {}) or []
-        self.files = [
-            path,
-            *(each for each in loaded if is_program_with(each, *kind.library_signs)),
-        ]
+        self.files = [path, *(f for f in loaded if is_program_with(f, *kind.library_signs))]
         defined = [each for file in self.files for each in functions(str(file))]
         marks = (
             f"{role} {each.address} {each.size} {'-' if each.object == str(path) else each.object}"
@@ -167,7 +164,7 @@ def uncounted(path: Path) -> Iterator[str]:
     """A sentence for each binary at or under `path` whose framework is known, but not counted."""
     for file in programs_with(list(_UNCOUNTED.values()), path):
         name = next(name for name, sign in _UNCOUNTED.items() if is_program_with(file, sign))
-        yield f"{file} uses {name}, whose iterations instrbench cannot fix. {WAY_ROUND}"
+        yield f"{file} uses {name}, whose iterations instrbench cannot fix. {_WAY_ROUND}"
 
 
 def built_framework(

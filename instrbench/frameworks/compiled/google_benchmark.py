@@ -3,6 +3,8 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -23,11 +25,15 @@ from instrbench.measure.benchmark import Skipped
 
 # BM_sort/8/min_time:0.300/iterations:7/repeats:3/real_time/threads:2
 _SETTING = re.compile(r"/(min_time|iterations|repeats|threads):([\d.]+)(?=/|$)")
+_SEVERAL = re.compile(r"/(repeats|threads):(?!1\b)\d+")
+# The line of a report that shows that a setting is not in use
+_NOT_SET = {"repeats": r'"repetitions": [01],', "threads": r'"threads": 1,'}
 # --benchmark_min_time=1000x
 _ITERATIONS = re.compile(r"--benchmark_min_time=(\d+)x")
 # --benchmark_repetitions=10
 _REPLACED = re.compile(r"--benchmark_(min_time|min_warmup_time|repetitions|out|out_format)=.*")
 _LIST = ("--benchmark_list_tests=true", "--benchmark_format=console")
+_REPORTING = ("--benchmark_out_format=json", f"--benchmark_out=/proc/self/fd/{REPORT}")
 _NOTHING = "--benchmark_filter=^$"
 #       "error_message": "no input"
 _MESSAGE = re.compile(r'^ +"(error|skip)_message": (".*")', re.MULTILINE)
@@ -43,6 +49,7 @@ class GoogleBenchmark(Harness):
     fixed: int | None = None  # the iterations that the user's flag asks for
     has_warmup: bool = True  # From 1.7 a flag asks for one. Before, a repetition serves.
     has_units: bool = True  # From 1.8 a time is written `1s`, and iterations `1x`.
+    unset: tuple[str, ...] = ()  # the settings in its name that are only its own arguments
 
     # A static binary holds the library's flags, and another names a function of the shared library.
     signs = (b"benchmark_list_tests", b"_ZN9benchmark5State16StartKeepRunningEv")
@@ -62,7 +69,8 @@ class GoogleBenchmark(Harness):
     )
 
     def _setting(self, name: str, default: float = 0) -> float:
-        return float(dict(_SETTING.findall(self.name)).get(name, default))
+        found = {} if name in self.unset else dict(_SETTING.findall(self.name))
+        return float(found.get(name, default))
 
     @property
     def _by_hand(self) -> bool:
@@ -95,8 +103,7 @@ class GoogleBenchmark(Harness):
             *[f"--benchmark_min_warmup_time={int(warms_up)}"] * self.has_warmup,
             f"--benchmark_repetitions={repetitions}",
             "--benchmark_report_aggregates_only=false",
-            "--benchmark_out_format=json",
-            f"--benchmark_out=/proc/self/fd/{REPORT}",
+            *_REPORTING,
         ]
         # Its further repetitions would each run the whole window again.
         stops = window > 1 and (self._by_hand or self._setting("repeats") > 1)
@@ -159,10 +166,24 @@ def _list(listing: Listing) -> list[Harness]:
         idle = f"--benchmark_filter=^{escaped(plain)}$", "--benchmark_repetitions=0"
         binary = replace(binary, idle=(*given, *idle, "--benchmark_out=/dev/null"))
     has_warmup = listing.holds(b"benchmark_min_warmup_time")
+    once = *given, f"--benchmark_min_time={'1x' if has_units else 0}", "--benchmark_repetitions=1"
+    families = {name: _SEVERAL.sub(r"/\1:", name) for name in names}
+    samples = {family: name for name, family in families.items() if family != name}
+    unset = {family: _unset(listing, name, once) for family, name in samples.items()}
+    made = GoogleBenchmark(binary, "", given, True, fixed, has_warmup, has_units)
     return [
-        GoogleBenchmark(binary, name, given, count == 1, fixed, has_warmup, has_units)
+        replace(made, name=name, is_unique=count == 1, unset=unset.get(families[name], ()))
         for name, count in names.items()
     ]
+
+
+def _unset(listing: Listing, name: str, flags: Sequence[str]) -> tuple[str, ...]:
+    """Threads(4) and ArgName("threads") both give `/threads:4`. Only a run's report tells which."""
+    arguments = [*flags, f"--benchmark_filter=^{escaped(name)}$", *_REPORTING]
+    with suppress(SuiteError):  # Counting will say what is wrong with it.
+        report = listing.run(Script(arguments, output=REPORT)).output
+        return tuple(key for key in _SEVERAL.findall(name) if re.search(_NOT_SET[key], report))
+    return ()
 
 
 FRAMEWORK = built_framework("Google Benchmark", GoogleBenchmark, _list)

@@ -1,7 +1,6 @@
 """Counting a statement in Rust, as a library that the server of compiled benchmarks loads."""
 
 import os
-import platform
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from instrbench.host.build import (
     OWN,
     cached_build,
     compile_object,
+    context,
     read_dependencies,
     run_compiler,
 )
@@ -149,9 +149,8 @@ def _compile(benchmark: Statement, compiler: Compiler, rerun_setup: bool) -> Pat
         libraries = (file for folder in searched for file in sorted(folder.glob("lib*")))
         return [*inputs, *filter(os.path.isfile, (*named, *libraries))]
 
-    host = platform.node() if any(flag.endswith("=native") for flag in words) else None
     linked = [(library, digest(library)) for library in named_libraries(words, home)]
-    key = [compiler.identity, flags, files, home, host, linked]
+    key = [context(compiler, flags, home), files, linked]
     return cached_build(key, ".bin", searched, produce, compiler.on_read)
 
 

@@ -1,6 +1,5 @@
 """How a program is started, so that it sees the same in every checkout."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from instrbench.errors import MeasurementError
+from instrbench.host.files import digest
 from instrbench.host.processes import DISCARD, Deadline, Guarded
 from instrbench.host.project import project_root
 from instrbench.host.secrets import Secrets, passed_variables
@@ -122,9 +122,7 @@ def prepare(benchmark: Benchmark[Command], folder: Path) -> Invocation:
     stdin = _input(command, home, folder)
     facts: dict[str, object] = {"environ": "inherited"} if command.inherit_environ else {}
     if stdin.is_file():
-        with stdin.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:12]
-        facts["stdin"] = {"bytes": stdin.stat().st_size, "sha256": digest}
+        facts["stdin"] = {"bytes": stdin.stat().st_size, "sha256": digest(stdin)[:12]}
     return Invocation(program, argv, cwd, _padded(argv, environment), stdin, inherited, facts)
 
 

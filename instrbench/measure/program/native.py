@@ -1,4 +1,4 @@
-"""Running a program without Valgrind: on a clock, or with the heap tracker."""
+"""Running a program without Valgrind: under the tracer, on a clock, or with the heap tracker."""
 
 import os
 import platform

@@ -74,7 +74,6 @@ void instrbench_allocated(void *address, size_t size);
 EXPORTED void instrbench_freed(void *address);
 
 /* turns.c */
-int this_thread(void);
 int lock(void); /* Returns 0, and does nothing, if this thread holds it already. */
 void unlock(void);
 void take_turn(void);

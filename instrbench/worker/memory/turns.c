@@ -36,7 +36,7 @@ static struct waiter *waiters;
 
 /* The id of a thread's clock is made from its own, so this needs no system call. A variable for
  * each thread would make glibc allocate more for every thread that is started. */
-int this_thread(void)
+static int this_thread(void)
 {
     clockid_t clock;
     pthread_getcpuclockid(pthread_self(), &clock);

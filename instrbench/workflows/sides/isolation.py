@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from instrbench.errors import ToolError
-from instrbench.host.files import digest
+from instrbench.host.build import family
+from instrbench.host.files import digest, is_elf
 from instrbench.host.messages import some
 from instrbench.host.project import is_installed, is_standard, real
 from instrbench.host.scratch import cache_folder, is_temporary
@@ -33,7 +34,7 @@ def check(copy: Checkout, installed: Installed, used: Used) -> None:
     """Raise ToolError if a benchmark used a file of the project that is not the revision's own."""
     namesakes = defaultdict(list)
     for file in files_under(copy.tree):
-        namesakes[_family(file)].append(file)
+        namesakes[family(file.name)].append(file)
     files, cache = set[Path]().union(*used.values()), own_cache()
     inside = {file for file in files if file.is_relative_to(copy.tree)}
     outside = {
@@ -46,7 +47,7 @@ def check(copy: Checkout, installed: Installed, used: Used) -> None:
         ran_own = any(file.suffix not in _NO_MACHINE_CODE for file in own)
         for file in sorted(unchecked[ran_own].intersection(used[name])):
             unchecked[ran_own].remove(file)
-            others = [other for other in namesakes[_family(file)] if other not in own]
+            others = [other for other in namesakes[family(file.name)] if other not in own]
             for problem in _problems(copy, installed, file, others, ran_own):
                 raise ToolError(f"In {copy.revision.name}, {name} uses {file}{problem}")
 
@@ -150,13 +151,5 @@ def _is_a_download(copy: Checkout, file: Path) -> bool:
     return folder[0] == "." and "build" not in folder and not os.path.lexists(copy.tree / folder)
 
 
-def _family(file: Path) -> str:
-    """libz.a and libz.so.1 are one library."""
-    return file.name.partition(".")[0] if file.name.startswith("lib") else file.name
-
-
 def _is_binary(file: Path) -> bool:
-    if not file.is_file():
-        return False
-    with file.open("rb") as opened:
-        return opened.read(4) in (b"\x7fELF", b"!<ar")
+    return file.is_file() and (file.suffix in (".a", ".rlib") or is_elf(file))

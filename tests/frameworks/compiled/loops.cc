@@ -29,6 +29,8 @@ BENCHMARK(plain)->Arg(600)->Iterations(7);
 BENCHMARK(plain)->Arg(700)->MinTime(0.3);
 BENCHMARK(plain)->Arg(800)->Repetitions(1);
 BENCHMARK(plain)->Arg(900)->Repetitions(3)->ReportAggregatesOnly();
+BENCHMARK(plain)->ArgName("threads")->Arg(510);
+BENCHMARK(plain)->ArgName("repeats")->Arg(520);
 BENCHMARK(plain)->Arg(1000)->Name("odd (name) [a|b]+ {é} $\\");
 BENCHMARK(plain)->Arg(1)->Name("twice");
 BENCHMARK(plain)->Arg(1)->Name("twice");

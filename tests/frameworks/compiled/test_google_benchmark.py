@@ -28,6 +28,8 @@ KNOWN = {
     "plain/600/iterations:7": (600, 7),
     "plain/800/repeats:1": (800, 1),
     "plain/900/repeats:3": (900, 1),
+    "plain/threads:510": (510, 1),
+    "plain/repeats:520": (520, 1),
     ODD: (1000, 1),
     "paused/iterations:3/threads:1": (500, 3),
     "paused/iterations:3/threads:3": (1500, 9),
