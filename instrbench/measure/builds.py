@@ -19,7 +19,7 @@ from instrbench.host.binaries import source_names, sources_of
 from instrbench.host.build import WORKER, read_dependencies
 from instrbench.host.compilers import COMPILED
 from instrbench.host.files import cached_per_version, is_elf, read_source
-from instrbench.host.git import Repository, listed
+from instrbench.host.git import Repository, checked_out, git, listed
 from instrbench.host.messages import some
 from instrbench.host.processes import run_tool
 from instrbench.host.project import is_installed
@@ -100,20 +100,23 @@ def _keeps_to_the_stack(file: str, function: str, _modified: int) -> bool:
     return has_frame and variables >= 0.15 * len(code) and spare <= variables / 2
 
 
-def stale_warnings(binaries: Iterable[Path], was_built: bool = False) -> list[str]:
+def stale_warnings(
+    binaries: Iterable[Path], was_built: bool = False, *, may_build: bool = True
+) -> list[str]:
     """A warning for each of these that is older than one of its sources.
 
-    `was_built` says that the project's build has just run.
+    `was_built` says that the project's build has just run, and `may_build` that it can.
     """
     return [
         Coded(
             "stale-build",
-            f"{binary.name} is older than its source {some(edited, 3)}, so old code was counted. "
-            "Build it again, or give the command as the `build` setting. If the build finds "
-            "nothing to do, clean first.",
+            f"{binary.name} is older than its source {some(sorted({f.name for f in edited}), 3)}, "
+            "so old code was counted. Build it again, or give the command as the `build` setting. "
+            "If the build finds nothing to do, clean first.",
         )
         for binary in sorted(set(binaries))
-        if (edited := sorted({file.name for file in _edited_since(binary, was_built)}))
+        if (edited := _edited_since(binary, was_built))
+        if may_build or not _is_from_another_job(binary, edited)
     ]
 
 
@@ -173,6 +176,14 @@ def _has_built(top: Path, edited: Iterable[Path], binary: Path) -> bool:
     untracked = (top / name for name in listed(top, "ls-files", "--others"))
     made = {file.name for file in untracked if _modified(file) >= last and is_elf(file)}
     return bool(made) and binary.name not in made
+
+
+def _is_from_another_job(binary: Path, edited: Iterable[Path]) -> bool:
+    """Whether it was built after the commit, and then unpacked into a newer, clean checkout."""
+    folder, times = binary.parent, binary.stat()
+    if times.st_ctime < max(map(_modified, edited)) or checked_out(folder)[1] is not False:
+        return False
+    return times.st_mtime >= int(git(folder, "log", "-1", "--no-show-signature", "--format=%ct"))
 
 
 def _text(file: Path) -> str:

@@ -88,12 +88,14 @@ def with_input_warnings(benchmark: Benchmark[Any], stats: CallgrindStats) -> Cal
     binaries = [Path(name) for name in ran if name.startswith("/")]
     if isinstance(benchmark.code, CompiledCode):
         binaries += benchmark.code.prebuilt(benchmark.home)
-    was_built = bool(benchmark.settings.rebuild)
-    found = [*stale_warnings(binaries, was_built), *unoptimised_warnings(stats.costs)]
+    build, rebuild = benchmark.settings.build, benchmark.settings.rebuild
+    stale = stale_warnings(binaries, bool(rebuild), may_build=bool(build) and rebuild is not False)
     passed = " ".join(passed_variables(benchmark.settings.pass_environ))
     return replace(
         stats,
-        warnings=tuple(dict.fromkeys([*stats.warnings, *found])),
+        warnings=tuple(
+            dict.fromkeys([*stats.warnings, *stale, *unoptimised_warnings(stats.costs)])
+        ),
         facts={**stats.facts, **({"pass-environ": passed} if passed else {})},
     )
 

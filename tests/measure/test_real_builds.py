@@ -298,6 +298,21 @@ def test_which_edits_make_a_program_old(tmp_path, build, edited, then, is_old, s
     assert found == [is_old, stays_old]
 
 
+@pytest.mark.parametrize(
+    ("age", "edit", "may_build", "is_old"),
+    [(60, "", False, False), (60, "", True, True), (60, "//", False, True), (900, "", False, True)],
+)
+def test_another_jobs_build_of_this_commit_is_not_old(
+    tmp_path, monkeypatch, age, edit, may_build, is_old
+):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", f"{int(time.time()) - 600} +0000")
+    repo = Repo.create(tmp_path / "repo", {"main.c": "int main() {}"})
+    repo.write({"main.c": "int main() {}" + edit})
+    subprocess.run(["cc", "-g", "main.c"], cwd=repo.top, check=True)
+    os.utime(repo.top / "a.out", (time.time() - age,) * 2)  # as unpacking does
+    assert bool(stale_warnings([repo.top / "a.out"], may_build=may_build)) == is_old
+
+
 def test_a_download_in_a_sides_copy_is_never_old():
     with temporary_folder() as folder:
         top = Repo.create(folder / "repo", {"util.c": ""}).top

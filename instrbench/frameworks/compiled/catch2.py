@@ -31,7 +31,8 @@ _FLAGS = (
 )
 # <Section name="small" filename=...      </Section>      <BenchmarkResults name="sort" samples=...
 _ELEMENT = re.compile(r'<(Section|BenchmarkResults) name="([^"]*)"|</Section>')
-_SPECIAL = re.compile(r'[\\,[\]*~"]')  # in the name of a test case: Sort [fast], twice
+_SPECIAL = re.compile(r'[\\,[\]*~"]|^-')  # in the name of a test case: Sort [fast], twice
+_QUOTED = re.compile(r'^"(#.*)"$')  # as it is listed: "#12 is fixed"
 _CLOCK_READ = (
     "The benchmarks of its test case do not each time one loop, or they read the clock, so the "
     "start and the end of its loop are not certain. Keep the clock out of them, and call "
@@ -88,7 +89,7 @@ def _list(listing: Listing) -> list[Harness]:
     # What it prints when nothing is listed comes from its own main().
     own = listing.run(Script(["[no such tag]", *flags])).output.splitlines()
     listed = listing.run(Script([*chosen, *flags]))  # Version 2 exits with the number of them.
-    cases = (line for line in listed.output.splitlines() if line not in own)
+    cases = (_QUOTED.sub(r"\1", line) for line in listed.output.splitlines() if line not in own)
     return [each for case in cases for each in _benchmarks(listing, case)]
 
 

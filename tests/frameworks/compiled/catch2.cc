@@ -27,7 +27,7 @@ TEST_CASE("Loops [a], \"b\"", "[!benchmark]")
     }
 }
 
-TEST_CASE("clock")
+TEST_CASE("#1 clock")
 {
     BENCHMARK("is read")
     {
@@ -37,7 +37,7 @@ TEST_CASE("clock")
     };
 }
 
-TEST_CASE("fails")
+TEST_CASE("-1 fails")
 {
     BENCHMARK("afterwards") { spin(1); };
     REQUIRE(1 == 2);

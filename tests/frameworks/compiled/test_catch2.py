@@ -55,12 +55,12 @@ def test_only_the_timed_loop_is_counted(counted, name, turns, number):
 
 
 def test_a_failing_test_case_fails_its_benchmarks_and_a_hidden_one_is_not_run(counted):
-    assert "Its test case exited with status" in counted[0]["fails/afterwards"].error
+    assert "Its test case exited with status" in counted[0]["-1 fails/afterwards"].error
     assert len(counted[0]) == 5
 
 
 def test_a_benchmark_that_reads_the_clock_is_counted_whole_or_refused(counted):
-    stats = counted[0]["clock/is read"]
+    stats = counted[0]["#1 clock/is read"]
     if counted[1] == 3:
         assert 100_000 < stats.counts() < 100_200
     else:
