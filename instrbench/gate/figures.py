@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from instrbench.results.limit import DEFAULT_LIMIT, Limit, Limits
 from instrbench.results.stats import CallgrindStats
 
 _PICOSECONDS = 10**12
+# The critical value of a one-sided Kolmogorov-Smirnov test, squared. Two sides with the same random
+# cost reach it in at most 1 of e ** (2 * 3.25), or 665, comparisons.
+_CRITICAL = 3.25
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class Change:
     limit: Limit | None
     # What `base` and `head` are divided by to be shown, and to be held against a bare number.
     per: int = field(default=1, kw_only=True)
-    # Where a side is unsteady: how far its other counts take the delta down, and up.
-    spread: tuple[int, int] = field(default=(0, 0), kw_only=True)
+    # All the counts of the base and of the head, each less the count that is shown.
+    spread: tuple[Sequence[int], Sequence[int]] = field(default=((0,), (0,)), kw_only=True)
 
     @property
     def delta(self) -> int | None:
@@ -42,16 +46,30 @@ class Change:
 
     @property
     def deltas(self) -> tuple[int, int]:
-        """The least and the greatest delta. They are equal for an exact count."""
-        return (self.delta or 0) - self.spread[0], (self.delta or 0) + self.spread[1]
+        """The least and the greatest delta, allowing for chance. An exact count has only one."""
+        (old, new), delta = self.spread, self.delta or 0
+        if len(old) == 1:  # Counted once, it may vary as the head's 8 nearest counts do.
+            new = sorted(new)
+            old = min(new[-8:]) - new[-1], max(new[:8]) - new[0]
+        share = min(math.sqrt(_CRITICAL / len(old) + _CRITICAL / len(new)), 1)
+        return delta + min(_shift(old, new, share), 0), delta - min(_shift(new, old, share), 0)
 
     @property
     def direction(self) -> int:
         """1 where even the least delta is over the limit, -1 where it fell by as much, else 0."""
-        if self.limit is None or self.base is None or not self.delta:
-            return 0
-        allowed = self.limit.allowance(self.base) * (self.limit.percent or self.per)
-        return (self.deltas[0] > allowed) - (self.deltas[1] < -allowed)
+        return self._is_over(self.deltas[0]) - self._is_over(-self.deltas[1])
+
+    @property
+    def may_be_over(self) -> bool:
+        """Whether the delta is over the limit in a third of the counts, which may be chance."""
+        old, new = self.spread
+        share = max(1 / 3, 1 / len(old))
+        return self._is_over((self.delta or 0) + min(_shift(old, new, share), 0))
+
+    def _is_over(self, delta: int) -> bool:
+        if self.limit is None or self.base is None:
+            return False
+        return delta > self.limit.allowance(self.base) * (self.limit.percent or self.per)
 
     def sides(self) -> dict[str, float | None]:
         """Base, head and delta as they are shown: a time in seconds, and system calls per run."""
@@ -232,21 +250,36 @@ def _overruled(found: list[Change], base: CallgrindStats, head: CallgrindStats) 
     return [shown if each is time else each for each in lifted]
 
 
-def _spread(name: str, base: CallgrindStats | None, head: CallgrindStats | None) -> tuple[int, int]:
-    old, new = read(name, base), read(name, head)
-    if base is None or head is None or old is None or new is None:
-        return 0, 0
-    if _first_is_apart(head) and (_first_is_apart(base) or not base.repeats):
-        return 0, 0
-    (base_low, base_high), (head_low, head_high) = _range(name, base, old), _range(name, head, new)
-    if not base.repeats and base_low == base_high:  # Counted once, it may vary as the head does.
-        base_low, base_high = old - (head_high - head_low), old + (head_high - head_low)
-    return (new - head_low) + (base_high - old), (head_high - new) + (old - base_low)
+def _spread(
+    name: str, base: CallgrindStats | None, head: CallgrindStats | None
+) -> tuple[Sequence[int], Sequence[int]]:
+    if base is None or head is None:
+        return (0,), (0,)
+    is_cold = _first_is_apart(base) if base.repeats else base.costs.total not in head.repeats[1:]
+    if is_cold and _first_is_apart(head):
+        return (0,), (0,)
+    return _offsets(name, base), _offsets(name, head)
 
 
-def _range(name: str, stats: CallgrindStats, value: int) -> tuple[int, int]:
-    totals = (name == stats.costs.main_event and stats.repeats) or (value,)
-    return stats.ranges.get(name, (min(totals), max(totals)))
+def _offsets(name: str, stats: CallgrindStats) -> list[int]:
+    """Each count of a figure, less the count that is shown."""
+    if (shown := read(name, stats)) is None:
+        return [0]
+    totals = stats.repeats if name == stats.costs.main_event else ()
+    counts = stats.samples.get(name) or totals or stats.ranges.get(name, ())
+    return [count - shown for count in counts] or [0] * (len(stats.repeats) or 1)
+
+
+def _shift(old: Sequence[int], new: Sequence[int], share: float) -> int:
+    """How far the new counts lie above the old ones, for at least this share of them.
+
+    Both are put in order, and each new count is held against the old one that ranks higher by that
+    share. So with a share of 1, this is the lowest new count less the highest old one.
+    """
+    old, new = sorted(old), sorted(new)
+    ranks = (math.ceil(len(old) * (rank / len(new) + share) - 1e-9) for rank in range(len(new)))
+    pairs = zip(new, ranks, strict=True)
+    return max(count - old[rank - 1] for count, rank in pairs if rank <= len(old))
 
 
 def _first_is_apart(stats: CallgrindStats) -> bool:

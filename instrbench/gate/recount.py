@@ -5,6 +5,7 @@ This module decides what to count. The caller does the counting, so no Valgrind 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from instrbench.gate import figures
 from instrbench.gate.differences import other_calls
@@ -14,17 +15,44 @@ from instrbench.results.definition import Plan
 from instrbench.results.merge import with_spread
 from instrbench.results.stats import CallgrindStats
 
-# Two sides with the same unsteady cost have ranges this far apart in 1 of 12,870 comparisons.
-MOST_COUNTS = 8
-# After three counts, a growth of this many times the sides' spread is beyond doubt.
-_CLEAR = 20
+# In 1 of 256 comparisons, a coin flip gives one side 4 low counts and the other 4 high ones.
+LEAST_COUNTS = 4
+_ROUND = 8  # Unsteady counts fail only after whole rounds, since each look gives chance a try.
+MOST_COUNTS = 3 * _ROUND
+_FAR_APART = 1.5  # A baseline needs every round where its counts lie apart by this factor.
+_CLEAR = 20  # A growth of this many times the sides' spread is as good as exact.
 
 Recount = Callable[[Mapping[str, Plan], int], Mapping[str, CallgrindStats]]
 """Counts the named results again, each by its plan.
 
-The number says which confirmation this is. Each needs a newly started process, since input that is
-made at import may be random too. With 0 the results replace the first ones, and need every pass.
+The number says which process is to count them. A new number needs a newly started one, since input
+that is made at import may be random too. With 0 the results replace the first ones, and need every
+pass.
 """
+
+
+@dataclass
+class _Case:
+    """A benchmark whose verdict is in doubt, and the counts of each side so far."""
+
+    row: BenchmarkDiff
+    plan: Plan
+    bases: list[CallgrindStats]
+    heads: list[CallgrindStats]
+    tries: int = 1
+
+    def widen(self) -> bool:
+        """Start again if a count needed more than the plan, which was then too little by chance."""
+        needed = reduce(Plan.__or__, (s.counted_by for s in self.heads + self.bases), self.plan)
+        if is_wider := needed != self.plan:
+            self.plan, self.tries = needed, 1
+        return is_wider
+
+    def varies(self, factor: float = 1) -> bool:
+        """Whether a side's counts, new or stored, lie further apart than this factor."""
+        sides = filter(None, (self.bases, self.heads))
+        found = (each for side in sides for each in (_samples(side) or side[0].ranges).values())
+        return any(max(counts) > factor * min(counts) for counts in found)
 
 
 @dataclass(frozen=True)
@@ -46,72 +74,87 @@ class Recounting:
         if self.base and (plans := {name: plan for name, plan in wanted if name and plan}):
             base = base.replace({**base, **self.base(plans, 0)})
             rows = self.judge(base, head).benchmarks
-        if not (self.base or self.records) and (kept := self._within_plans(rows)):
-            head = head.replace({**head, **kept})
-            rows = self.judge(base, head).benchmarks
-        return self._confirmed(base, head, [row for row in rows if self._is_doubtful(row)])
+        cases = [self._case(row) for row in rows if self._is_doubtful(row)]
+        return self._confirmed(base, head, cases)
 
-    def _within_plans(self, rows: Sequence[BenchmarkDiff]) -> dict[str, CallgrindStats]:
-        """New counts for the heads that needed more than their stored plan only by chance."""
-        unlike = {
-            row.name: (old, new)
-            for row in rows
-            if (old := row.base_stats) and (new := row.head_stats) and row.delta is not None
-            if old.plan and other_calls(old, new)
-        }
-        kept = {}
-        for attempt in range(1, MOST_COUNTS):
-            plans = {name: old.counted_by for name, (old, _) in unlike.items()}
-            counts = self.head(plans, attempt) if plans else {}
-            for name in plans:
-                (old, last), new = unlike.pop(name), counts.get(name)
-                if new is None or new.error is not None:
-                    continue
-                if not other_calls(old, new):
-                    kept[name] = new
-                elif (new.counts(), new.first_run) != (last.counts(), last.first_run):
-                    unlike[name] = old, new
-        return kept
+    @property
+    def _follows_stored(self) -> bool:
+        return not (self.base or self.records)
+
+    def _case(self, row: BenchmarkDiff) -> _Case:
+        old, new = row.base_stats, row.head_stats
+        assert new is not None
+        leader = old if self._follows_stored and old and old.plan else new
+        return _Case(row, leader.counted_by, [old] if old and not self.records else [], [new])
 
     def _confirmed(
-        self, base: Artifact, head: Artifact, doubtful: Sequence[BenchmarkDiff]
+        self, base: Artifact, head: Artifact, cases: Sequence[_Case]
     ) -> tuple[Artifact, Artifact]:
-        """Count once more, and go on with the benchmarks whose counts then differ."""
-        old = {row.base_name: [row.base_stats] for row in doubtful if row.base_stats}
-        new = {row.name: [row.head_stats] for row in doubtful if row.head_stats}
-        for attempt in range(1, MOST_COUNTS):
-            if not doubtful:
-                break
-            _add(self.head, {row.name: new[row.name] for row in doubtful}, attempt)
-            if self.base:
-                _add(self.base, {r.base_name or "": old[r.base_name] for r in doubtful}, attempt)
+        """Count each case again until its verdict is sure, or more counts would not make it so."""
+        process = 1
+        while cases:
+            self._count(cases, process)
+            if not self._follows_stored and (wider := [case for case in cases if case.widen()]):
+                self._count(wider, 0)
             bases, heads = {}, {}
-            for row in doubtful:
-                counts = old.get(row.base_name, []), new[row.name]
-                is_exact = not any(_ranges(row, side) for side in counts)
-                if self.records or not is_exact:
-                    heads[row.name] = _with_ranges(row, counts[1])
-                if self.base and row.base_name and not is_exact:
-                    bases[row.base_name] = _with_ranges(row, counts[0])
-                if is_exact:
-                    del new[row.name]
+            for case in cases:
+                row, keeps_all = case.row, self.records or case.varies()
+                if self._follows_stored:  # A count that keeps to the stored plan comes first.
+                    case.heads.sort(key=lambda new: bool(other_calls(case.bases[0], new)))
+                heads[row.name] = _joined(case.heads) if keeps_all else case.heads[0]
+                if self.base and row.base_name:
+                    bases[row.base_name] = _joined(case.bases) if keeps_all else case.bases[0]
             base, head = base.replace({**base, **bases}), head.replace({**head, **heads})
             result = self.judge(base, head)
-            unsteady = (result[row.name] for row in doubtful if row.name in new)
-            doubtful = [row for row in unsteady if attempt == 1 or self._needs_more(row)]
+            cases = [replace(case, row=result[case.row.name]) for case in cases]
+            cases = [case for case in cases if self._needs_more(case)]
+            # Starting a process costs far more than a further count in it.
+            process += any(case.varies() for case in cases)
         return base, head
 
-    def _is_doubtful(self, row: BenchmarkDiff) -> bool:
-        if row.head_stats is None or row.verdict is Verdict.FAILED:
-            return False
-        by_count = row.verdict is Verdict.SUSPICIOUS or any(each.direction for each in row.changes)
-        return self.records or (by_count and not (row.delta is None or row.passed or row.reasons))
+    def _count(self, cases: Sequence[_Case], process: int) -> None:
+        """Count each once more, or anew with process 0. A count that fails confirms nothing."""
+        sides = [(self.head, {case.row.name: (case.plan, case.heads) for case in cases})]
+        if self.base:
+            sides += [(self.base, {c.row.base_name or "": (c.plan, c.bases) for c in cases})]
+        for recount, wanted in sides:
+            results = recount({name: plan for name, (plan, _) in wanted.items()}, process)
+            for name, (_, counts) in wanted.items():
+                if (stats := results.get(name)) and stats.error is None:
+                    counts[:] = [*counts, stats] if process else [stats]
+        for case in cases:
+            case.tries += process > 0
 
-    def _needs_more(self, row: BenchmarkDiff) -> bool:
-        """Whether further counts of an unsteady benchmark could change anything."""
-        crossed = (change.deltas for change in row.changes if change.direction)
-        is_clear = any(min(abs(low), abs(high)) > _CLEAR * (high - low) for low, high in crossed)
-        return self.records or (self._is_doubtful(row) and not is_clear)
+    def _is_doubtful(self, row: BenchmarkDiff) -> bool:
+        """Whether chance may have decided the verdict, or may decide what a baseline keeps."""
+        old, new = row.base_stats, row.head_stats
+        if self.records or old is None or new is None or row.delta is None:
+            return self.records and new is not None and new.error is None
+        if row.reasons:
+            return bool(old.plan and other_calls(old, new))
+        by_count = row.verdict is Verdict.SUSPICIOUS or any(each.direction for each in row.changes)
+        if by_count and not row.passed:
+            return True
+        # A growth may pass because the first run fell, or because the counts are still too few.
+        return row.gated and any(each.may_be_over for each in row.changes)
+
+    def _needs_more(self, case: _Case) -> bool:
+        row, tries = case.row, case.tries
+        if tries < LEAST_COUNTS:
+            return True
+        if tries >= MOST_COUNTS or not self._is_doubtful(row):
+            return False
+        if self._follows_stored and tries + len(case.bases[0].repeats or [0]) < 2 * LEAST_COUNTS:
+            return True  # The head makes up for the counts that the baseline lacks.
+        if not case.varies():
+            return False
+        if self.records:
+            return tries < _ROUND or case.varies(_FAR_APART)
+        if row.passed or row.reasons:
+            return True
+        deltas = (sorted(map(abs, each.deltas)) for each in row.changes if each.direction)
+        is_clear = any(low > _CLEAR * (high - low) > 0 for low, high in deltas)
+        return not is_clear and len(_alike(case.heads)) % _ROUND > 0
 
 
 def _to_follow(leader: CallgrindStats | None, own: CallgrindStats | None) -> Plan | None:
@@ -124,24 +167,24 @@ def _to_follow(leader: CallgrindStats | None, own: CallgrindStats | None) -> Pla
     return None if replace(plan | own.plan, window=plan.window) == own.plan else plan
 
 
-def _add(recount: Recount, counts: Mapping[str, list[CallgrindStats]], attempt: int) -> None:
-    """Count each once more. A count that failed, or took other calls, confirms nothing."""
-    results = recount({name: each[0].counted_by for name, each in counts.items()}, attempt)
-    for name, each in counts.items():
-        stats = results.get(name)
-        if stats and stats.error is None and stats.number_per_run == each[0].number_per_run:
-            each.append(stats)
+def _alike(counts: Sequence[CallgrindStats]) -> list[CallgrindStats]:
+    """The counts that are of the same calls as the first."""
+    calls = [(stats.number_per_run, stats.counted_by.fresh) for stats in counts]
+    return [stats for stats, own in zip(counts, calls, strict=True) if own == calls[0]]
 
 
-def _ranges(row: BenchmarkDiff, counts: Sequence[CallgrindStats]) -> dict[str, tuple[int, int]]:
-    """The lowest and highest value of each figure that varied."""
+def _samples(counts: Sequence[CallgrindStats]) -> dict[str, tuple[int, ...]]:
+    """Every value of each figure that varied."""
     found = {}
-    for name in (change.figure for change in (row, *row.figures)):
-        values = [n for stats in counts if (n := figures.read(name, stats)) is not None]
+    for name in (*counts[0].events, *figures.FIGURES):
+        values = tuple(n for stats in counts if (n := figures.read(name, stats)) is not None)
         if len(set(values)) > 1:
-            found[name] = min(values), max(values)
+            found[name] = values
     return found
 
 
-def _with_ranges(row: BenchmarkDiff, counts: Sequence[CallgrindStats]) -> CallgrindStats:
-    return replace(with_spread(counts)[0], ranges=_ranges(row, counts))
+def _joined(counts: Sequence[CallgrindStats]) -> CallgrindStats:
+    """The first count, with the values that the others gave."""
+    samples = _samples(counts := _alike(counts))
+    ranges = {name: (min(values), max(values)) for name, values in samples.items()}
+    return replace(with_spread(counts)[0], ranges=ranges, samples=samples)

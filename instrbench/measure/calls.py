@@ -21,7 +21,7 @@ from instrbench.results.warnings import Coded
 Events = Mapping[str, Sequence[int]]
 
 _LONGEST_WINDOW = 1000
-_MOST_TRIES = 12
+_MOST_TRIES = 30
 _CALLS_TO_SPECIALISE = 8  # CPython 3.11 leaves a function's bytecode as it is for so long.
 _BLOCK, _SHORT_BLOCK = 5, 3  # instructions: on average, and in the tightest loops
 _USED_UP = Coded(
@@ -160,13 +160,10 @@ def _count_first_run(
     """Count the very first call, in a new process. Also return what that count `includes`."""
     first_blocks, later_blocks = events["first run"][0], events["warm runs"][0]
     once = replace(planned(benchmark, Plan(warmup=0)), number=1, purpose="first run")
-    weights: list[int] = []
     with suppress(MeasurementError):
-        # Random work may be small by chance. Work that is gone weighs the same each time.
-        while len(set(weights)) == len(weights) < _MOST_TRIES:
+        for _ in range(_MOST_TRIES):  # Random work may be small by chance, many times in a row.
             again, stats = run(once)
-            weights.append(again["first run"][0])
-            if stats and weights[-1] >= first_blocks / 2:
+            if stats and again["first run"][0] >= first_blocks / 2:
                 return without_binding(stats.costs), stats.includes
     if first_blocks >= 4 * later_blocks and stands_out(benchmark, first_blocks, later_blocks, 1):
         raise UncountedWork.of(benchmark, "first-run", _UNREPEATABLE)

@@ -35,6 +35,7 @@ class Extras:
     first_run_blocks: int | None = None  # its weight, which shows a change where it is not
     includes: tuple[str, ...] = ()  # work that results without a plan left out, such as "imports"
     ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # of figures that varied
+    samples: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # every count of those
     repeated: int | None = None  # how many of the instructions are the turns of a `rep` prefix
     system_calls: tuple[SystemCall, ...] | None = None  # None in older files
     memory: Memory | None = None

@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import load_suite, needs_rustc
+from support import load_suite, make_stats, needs_rustc
 
 from instrbench import Timer, diff
 from instrbench.errors import MeasurementError
 from instrbench.measure.benchmark import RunOptions, narrowed
+from instrbench.measure.calls import Job, count_calls
 from instrbench.measure.run import count_all
 
 SUITE = Path(__file__).with_name("suites") / "bench_calls.py"
@@ -59,6 +60,18 @@ def test_an_iterator_that_nobody_consumes_fails(base):
 
 def test_a_first_run_that_cannot_be_repeated_fails(base):
     assert 'leave_out=["first-run"]' in base["outside"].error
+
+
+def test_a_first_run_that_is_often_cheap_by_chance_is_still_counted(benchmarks):
+    first_runs = iter([10**6, *[1000] * 20, 10**6])
+
+    def run(benchmark):
+        first = next(first_runs)
+        events = {"warm-up": [10], "first run": [first // 5], "warm runs": [200, 200]}
+        return Job(events, make_stats(first if benchmark.purpose == "first run" else 1000))
+
+    (benchmark,) = narrowed(benchmarks, "outside".__eq__)
+    assert count_calls(benchmark, RunOptions(), run).first_run == 10**6
 
 
 def test_calls_that_differ_are_counted_in_a_window(base):

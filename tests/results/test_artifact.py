@@ -100,6 +100,7 @@ def test_every_field_loads_back_equal(path):
         first_run_blocks=800,
         includes=("imports",),
         ranges={"first_run": (8990, 9010)},
+        samples={"first_run": (9000, 9010, 8990)},
         call_tree=replace(FULL.call_tree, recursive_calls=((1, 0, 1),)),
         repeated=12,
         memory=Memory(1, 2, 3, 4),
