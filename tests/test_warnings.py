@@ -9,6 +9,7 @@ from support import ROOT, make_stats, run_here
 
 from instrbench import Artifact
 from instrbench.results.warnings import CODES, UNCODED, Coded
+from instrbench.workflows.baseline import Baseline, Gate
 
 DELETED = Coded("optimised-away", "The compiler deleted it.")
 UNSTEADY = Coded("unsteady", "The repeats differ.")
@@ -113,3 +114,12 @@ def test_a_run_leaves_out_the_warning_that_its_repeats_give(tmp_path):
 def test_the_docs_explain_every_code():
     rows = re.findall(r"(?m)^\| `([\w-]+)` \|", (ROOT / "docs/warnings.md").read_text())
     assert sorted(rows) == sorted(CODES)
+
+
+@pytest.mark.parametrize(("stale", "is_offered"), [("base", True), ("head", False)])
+def test_accepting_is_offered_only_where_it_lifts_a_blocking_warning(tmp_path, stale, is_offered):
+    sides = {side: make_stats(100) for side in ("base", "head")}
+    sides[stale] = make_stats(100, warnings=(Coded("stale-build", "Build it again."),))
+    Artifact({"dot": sides["base"]}).save(tmp_path / "base.json")
+    result = Baseline(tmp_path / "base.json").diff(Artifact({"dot": sides["head"]}), Gate(), None)
+    assert (result.exit_status, "--accept" in result.way_out) == (4, is_offered)

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from instrbench.gate import figures
@@ -166,8 +166,8 @@ def _definition(stats: CallgrindStats) -> dict[str, Any]:
     assert definition is not None
     code = {name: getattr(spec, name) for name in ("stmt", "setup", "global_setup", "num_threads")}
     # `mismatches` speaks of the two that are left out.
-    way = {name: v for name, v in vars(definition).items() if name not in ("warmup", "method")}
-    return code | way | {"limit": stats.limit}
+    names = (each.name for each in fields(definition) if each.name not in ("warmup", "method"))
+    return code | {name: getattr(definition, name) for name in names} | {"limit": stats.limit}
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:

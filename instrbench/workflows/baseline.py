@@ -22,6 +22,7 @@ from instrbench.results.artifact import Artifact
 from instrbench.results.limit import Limits
 from instrbench.results.names import Selection, matches
 from instrbench.results.stats import without_time
+from instrbench.results.warnings import BLOCKING, code_of
 from instrbench.settings import Settings
 
 _ACCEPT = "If this is meant, run the command again with `--accept`, which updates the baseline."
@@ -88,7 +89,13 @@ class Baseline:
         result = gate.diff(Artifact({}) if self.artifact is None else self.artifact, head, selected)
         is_acceptable = result.exit_status in (EXIT_GATE_FAILED, EXIT_INCOMPARABLE)
         is_artifact = all(stats.number_per_run for stats in result.base.values())
-        if is_acceptable and is_artifact and not (self.accept or gate.settings.strict):
+        codes = {code_of(warning) for stats in head.values() for warning in stats.warnings}
+        stays_blocked = codes.difference(gate.settings.ignore_warnings).intersection(BLOCKING)
+        if (
+            is_acceptable
+            and is_artifact
+            and not (self.accept or gate.settings.strict or stays_blocked)
+        ):
             return replace(result, way_out=_ACCEPT)
         return result
 

@@ -127,6 +127,7 @@ def test_a_stored_baseline_keeps_its_range(tmp_path):
     recorded(Side(1000, 1090, 1040)).save(tmp_path / "base.json")
     base = Artifact.load(tmp_path / "base.json")
     assert base["a"].ranges == {"Ir": (1000, 1090)}
+    assert diff(base, Side(1000).first)["a"].notes == ()
     assert [diff(base, Side(n).first).passed for n in (1100, 1101)] == [True, False]
 
 
