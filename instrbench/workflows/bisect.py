@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Protocol
 
 from instrbench.errors import UsageError
 from instrbench.gate.result import Diff, Verdict
@@ -156,12 +155,6 @@ def _answer(repository: Repository, found: Crossing, improved: bool) -> Iterator
         yield f"It came in with the merge {repository.title(merge)}"
 
 
-class History(Protocol):
-    def line(self, old: str, new: str) -> list[str]: ...
-    def parents(self, commit: str) -> list[str]: ...
-    def merge_base(self, first: str, second: str) -> str | None: ...
-
-
 Judge = Callable[[str, str], bool | None]
 """Whether the second commit is over the limit against the first; None if it cannot be counted."""
 
@@ -175,12 +168,12 @@ class Crossing:
     merges: tuple[str, ...] = ()  # that brought `after` in, the innermost first
 
 
-def find_crossing(history: History, good: str, bad: str, is_over: Judge) -> Crossing:
+def find_crossing(history: Repository, good: str, bad: str, is_over: Judge) -> Crossing:
     """Search the main line from `good` to `bad`, and then the branch of a merge that it ends on."""
     return _search_line(history, good, history.line(good, bad), is_over)
 
 
-def _search_line(history: History, reference: str, line: Sequence[str], is_over: Judge) -> Crossing:
+def _search_line(history: Repository, reference: str, line: list[str], is_over: Judge) -> Crossing:
     found = _halve(reference, line, is_over)
     if found.skipped:
         return found

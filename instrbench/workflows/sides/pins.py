@@ -149,12 +149,8 @@ def install(
             else:
                 del unmet[package]
         if (found := _distribution(package, path)) is not None:
-            waiting |= {_normalised(re.split(r"[^\w.-]", each)[0]) for each in found.requires or ()}
+            waiting |= {canonicalize_name(re.split(r"[^\w.-]", r)[0]) for r in found.requires or ()}
     return unmet
-
-
-def _normalised(name: str) -> str:
-    return str(canonicalize_name(name))
 
 
 def _distribution(package: str, path: Iterable[Path]) -> Distribution | None:
@@ -178,7 +174,7 @@ def _mentioned(copy: Checkout) -> set[str]:
     words = {word for file in sources for word in re.findall(rb"\w+", file.read_bytes())}
     names = {word.decode() for word in words}
     providers = {name for entry in sys.path for name in package_versions(names, [Path(entry)])}
-    return set(map(_normalised, names | providers))
+    return set(map(canonicalize_name, names | providers))
 
 
 def _install(copy: Checkout, pin: Pin) -> str | None:

@@ -59,7 +59,7 @@ class Overlay:
         for name in self.names:
             new, own = self.store / name, copy.tree / name
             if own.is_file():
-                if new.is_symlink() or (new.is_file() and filecmp.cmp(new, own, shallow=False)):
+                if new.is_file() and filecmp.cmp(new, own, shallow=False):
                     continue
                 put_file(own.resolve(), aside, name)
             elif not os.path.lexists(new):
