@@ -139,7 +139,7 @@ def exec_command(
     path = destination(flags["output"], [*argv, stdin])
     if measuring.settings.rebuild:  # Only `run` builds every time.
         measuring = measuring.changing(rebuild=None)
-    measuring = measuring.rebuilt([Path(flags["cwd"] or "", argv[0]).absolute()])
+    measuring = measuring.rebuilt([Path(argv[0]).absolute()])
     given = _input(stdin)
     timer = Timer.command(
         argv,
