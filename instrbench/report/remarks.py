@@ -30,7 +30,7 @@ def with_code(warning: str) -> str:
 
 def of_result(stats: CallgrindStats) -> dict[str, Iterable[str | None]]:
     """One result's errors, warnings and notes, by kind. None stands for nothing to say."""
-    agree = len(stats.repeats) > len(set(stats.repeats)) == 1
+    agree = len(stats.repeats) > len(set(stats.repeats)) == 1 and not stats.ranges
     recompile = recompile_reason(stats)
     notes = [
         f"Not counted: {', '.join(stats.uncounted)}" if stats.uncounted else None,

@@ -192,3 +192,10 @@ def test_a_gain_is_explained_beside_a_loss_and_a_wobble_only_on_request():
     assert not titles(passing) and len(passing.splitlines()) == 8
     assert titles(screen(a=10_014)) == ["Where a changed"]
     assert titles(screen(View(lines=True), a=10_014, b=10_000)) == ["Where a changed"]
+
+
+def test_repeats_are_not_said_to_agree_where_another_figure_varied():
+    steady = make_stats(100, repeats=(100, 100))
+    varied = make_stats(100, repeats=(100, 100), ranges={"syscalls": (1, 2)})
+    said = ["repeats agree" in render(Artifact({"it": each})) for each in (steady, varied)]
+    assert said == [True, False]
