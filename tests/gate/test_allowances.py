@@ -106,6 +106,7 @@ def test_a_failure_prints_as_few_lines_as_will_do():
     lines = ["4% parse_*", "106% print", "32% sort", "any gone"]
     assert list(found.accept_lines) == (lines := [f"Instrbench-Accept: {each}" for each in lines])
     assert all("\n".join(lines) in render(found, name) for name in ("text", "markdown"))
+    assert all(line in render(found, name) for name in ("html", "junit") for line in lines)
     assert json.loads(render(found, "json"))["accept_lines"] == lines
 
 

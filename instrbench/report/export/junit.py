@@ -34,6 +34,8 @@ def show(artifact: Artifact, view: View) -> str:
 
 def diff(result: Diff, view: View) -> str:
     cases = [_comparison(row, view) for row in result.benchmarks]
+    if result.way_out and cases and (worst := cases[0].find("*[@message]")) is not None:
+        worst.text = cells.screen([[worst.text or ""], [result.way_out, *result.accept_lines]])
     if result.problem:
         cases.append(_whole_run("error" if result.head.partial else "failure", result.problem))
     return _document(cases)

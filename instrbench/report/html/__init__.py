@@ -59,7 +59,7 @@ def render(scripts: Sequence[str], **values: object) -> str:
     )
     engine.filters |= {"data": _data, "printable": cells.printable}
     engine.globals["verbatim"] = lambda name: loader.get_source(engine, name)[0]
-    engine.globals |= dict.fromkeys(("tally", "notes", "remarks", "unplotted"), "")
+    engine.globals |= dict.fromkeys(("tally", "notes", "way_out", "remarks", "unplotted"), "")
     engine.globals["version"] = instrbench.__version__
     return engine.get_template("page.html").render(scripts=scripts, **values)
 
