@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel
+from support import run_here
 
 pytestmark = pytest.mark.extra
 
@@ -179,6 +180,22 @@ def test_a_command_that_starts_python_imports_each_sides_package(tmp_path):
     (repo.add_environment() / "shop.pth").write_text(str(repo.top / "src"))
     repo.write({"src/shop.py": shop(50_000)})
     assert repo.rows("compare", "HEAD", status=3)["tool"]["notes"] == []
+
+
+def test_the_first_command_to_import_a_module_does_not_pay_for_compiling_it(tmp_path):
+    command = f"Timer.command([{sys.executable!r}, '-S', '../tool.py'])"
+    files = {
+        "benchmarks/bench_it.py": f"from instrbench import Timer\na, b = {command}, {command}",
+        "tool.py": "import shop",
+        "shop.py": shop(10) * 300,
+    }
+    repo = QuickRepo.create(tmp_path / "repo", files)
+    done = repo.run("compare", "HEAD", "-j1", "--count-all", "--format", "json")
+    counts = [row[side] for row in json.loads(done.out)["benchmarks"] for side in ("base", "head")]
+    done = run_here(repo.top, "run", "-ka", "--format", "json")
+    counts += (row["total"] for row in json.loads(done.stdout)["benchmarks"])
+    assert len(counts) == 5
+    assert max(counts) < 1.01 * min(counts)
 
 
 def test_a_python_that_a_benchmark_starts_imports_each_sides_package(tmp_path):

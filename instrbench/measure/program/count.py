@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+import sysconfig
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,11 +11,12 @@ from dataclasses import replace
 from importlib.util import source_from_cache
 from pathlib import Path
 
-from instrbench.errors import MeasurementError
+from instrbench.errors import InstrbenchError, MeasurementError
 from instrbench.host.files import is_elf
-from instrbench.host.processes import leaving_no_valgrinds
+from instrbench.host.git import listed
+from instrbench.host.processes import leaving_no_valgrinds, run_tool
 from instrbench.host.project import project_root, project_roots
-from instrbench.host.scratch import built_library, temporary_folder
+from instrbench.host.scratch import built_library, is_temporary, temporary_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Target, make_result
 from instrbench.measure.detail import plain_file, plain_symbol, without_callers
 from instrbench.measure.program.function import count_inside
@@ -44,6 +47,7 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
     with temporary_folder() as folder:
         deadline = options.deadline(benchmark.settings.timeout, "The program")
         starter = Starter(benchmark, options, prepare(benchmark, folder), deadline)
+        _compile_bytecode(starter.invocation.program, benchmark.home)
         runs = _make_runs(starter)
         _record_scripts(starter)
     meant = ("child-left-out",) if "processes" in benchmark.leave_out else ()
@@ -68,6 +72,17 @@ def count(benchmark: Benchmark[Command], options: RunOptions) -> Results:
 
 # A missing program fails its own benchmark and no other, so there is nothing to check beforehand.
 TARGET = Target(count, time=stopwatch, memory=track_command, trace=trace)
+
+
+def _compile_bytecode(program: Path, home: Path) -> None:
+    """Compile the project for a Python program, so that its count is the same after an edit."""
+    is_python, root = program.name.startswith("python"), project_root(home)
+    is_script = program.parent == Path(sysconfig.get_path("scripts")) and not is_elf(program)
+    if (is_python or is_script) and not is_temporary(root):  # `compare` compiles its own copies.
+        python = program if is_python else sys.executable
+        with suppress(InstrbenchError):  # Outside git, the project's files are not known.
+            names = "\n".join(listed(root, "ls-files", "-co", "--exclude-standard", "*.py"))
+            run_tool(python, "-Im", "compileall", "-qq", "-i-", cwd=root, stdin=names)
 
 
 def _make_runs(starter: Starter) -> list[RegionTotals]:

@@ -26,6 +26,7 @@ from urllib.parse import unquote, urlparse
 from packaging.utils import canonicalize_name
 
 from instrbench.host.git import git, has_object, is_ignored, listed
+from instrbench.host.processes import run_tool
 from instrbench.host.project import is_standard, package_root, project_root, real, site_folders
 from instrbench.measure.benchmark import Benchmark
 from instrbench.measure.program.invocation import Command
@@ -149,6 +150,16 @@ def with_python_path(given: Benchmark[Any], folders: Iterable[Path]) -> Benchmar
     path = [os.path.relpath(place, start) for place in folders]
     environ = {**given.definition.environ, "PYTHONPATH": os.pathsep.join(path)}
     return replace(given, definition=replace(given.definition, environ=environ)) if path else given
+
+
+def compile_bytecode(copy: Checkout) -> None:
+    """Compile the copy's Python. Otherwise whichever command imports a module first pays for that.
+
+    The bytecode is checked by its source's hash, so that it is the same on both sides.
+    """
+    if any(name.suffix == ".py" for name in copy.files):
+        compiling = "-m", "compileall", "-qq", "--invalidation-mode=checked-hash"
+        run_tool(sys.executable, "-I", *compiling, copy.tree)
 
 
 def built_environment(copy: Checkout, build_folder: Path) -> Iterator[Path]:

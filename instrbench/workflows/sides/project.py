@@ -18,6 +18,7 @@ from instrbench.host.processes import BuildFailed, run_build
 from instrbench.host.project import project_root
 from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, say_nothing
+from instrbench.measure.program.invocation import Command
 from instrbench.settings import Settings, load_settings
 from instrbench.workflows.sides import packages, pins
 from instrbench.workflows.sides.cache import Cache, Entry, keep_crates, restore_crates
@@ -252,6 +253,8 @@ def _environment(copy: Checkout) -> dict[str, str]:
 
 def _loaded(built: Built, paths: Sequence[Path], search: Search) -> Built:
     found = find_benchmarks(paths, search)
+    if any(isinstance(each.code, Command) for each in found):
+        packages.compile_bytecode(built.copy)
     led = [packages.with_python_path(each, search.children) for each in found]
     return replace(built, benchmarks=led)
 
