@@ -11,6 +11,8 @@ import pytest
 from hypothesis import settings
 from support import ROOT
 
+from instrbench.gate.recount import Recounting
+
 QUICK = {"gate", "report", "results", "worker"}
 MOST_MEMORY = 8 << 30  # bytes that one process may write to
 
@@ -84,3 +86,10 @@ def empty_cwd(tmp_path_factory, monkeypatch):
         shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def _unconfirmed(monkeypatch):
+    """Let the first counts decide in this process. Confirming starts Valgrind again on each side,
+    which doubles the cost of a failing comparison."""
+    monkeypatch.setattr(Recounting, "_confirmed", lambda _, base, head, cases: (base, head))

@@ -29,6 +29,8 @@ INSTALLED = "".join(f"{entry}\n" for entry in sys.path if entry.endswith("-packa
 PLUGINS = ("asyncio", "codspeed", "hypothesispytest", "pytest_cov", "timeout", "xdist")
 
 needs_rustc = pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+# For a test of exact counts, where confirming would take no road that other tests do not take.
+unconfirmed = pytest.mark.usefixtures("_unconfirmed")
 
 ENVIRONMENT = Environment(
     architecture="x86_64",

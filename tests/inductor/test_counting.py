@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
-from support import outside_data
+from support import outside_data, unconfirmed
 
 from instrbench import Artifact
 from instrbench.cli import measuring
@@ -183,6 +183,7 @@ def test_shifted_suffixes_are_no_change(record, cli):
     assert "changed:" not in cli("diff", "base.json", "head.json").stdout
 
 
+@unconfirmed
 def test_a_kernel_that_doubles_fails_the_gate(record, cli):
     record("base", "spin_0(x, 1000)", spin_0=SPIN)
     record("head", "spin_3(x, 1000)", spin_3=SPIN_TWICE)

@@ -9,7 +9,7 @@ from types import ModuleType
 
 import pytest
 from git_projects import Repo
-from support import needs_rustc, run_here
+from support import needs_rustc, run_here, unconfirmed
 
 from instrbench import Artifact, Timer
 from instrbench.errors import MeasurementError, UsageError
@@ -225,6 +225,7 @@ def test_headers_and_modules_are_found_in_debug_information(tmp_path, build):
 
 
 @pytest.mark.parametrize("flags", ["-g", "", "-s"])
+@unconfirmed
 def test_an_old_program_fails_a_gate_or_is_built_again(tmp_path, flags):
     suite = "from instrbench import Timer\ntool = Timer.command(['./a.out'])"
     main = SPIN.format("spin") + "int main() { spin(); }"

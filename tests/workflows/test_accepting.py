@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel
+from support import unconfirmed
 
 from instrbench.host.git import Repository
 
@@ -18,6 +19,7 @@ def repo(tmp_path):
     return repo
 
 
+@unconfirmed
 def test_the_printed_line_accepts_this_change_and_no_later_one(repo, tmp_path):
     repo.commit({"kernel.c": kernel(1250)})
     (line,) = re.findall("Instrbench-Accept: .*", repo.run("compare", "main").out)

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from git_projects import QuickRepo, kernel, program_with_regions
+from support import unconfirmed
 
 from instrbench import Artifact
 
@@ -32,6 +33,7 @@ def test_the_commit_and_its_python_function_are_named(tmp_path):
     assert f"The first commit over the limit:\n  {culprit} Tax more\n" in done.out
 
 
+@unconfirmed
 def test_a_commit_that_does_not_build_is_skipped(repo):
     unbuilt = repo.commit({"broken": "", "kernel.c": kernel(1100)})
     (repo.top / "broken").unlink()
@@ -42,6 +44,7 @@ def test_a_commit_that_does_not_build_is_skipped(repo):
     assert "Where spin changed" in done.out
 
 
+@unconfirmed
 def test_the_search_for_a_region_counts_its_program(tmp_path):
     repo = QuickRepo.create(tmp_path / "repo", program_with_regions(1000))
     culprit = repo.commit(program_with_regions(3000), "Triple")

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel, program_with_regions
-from support import wait_until
+from support import unconfirmed, wait_until, without_plugins
 
 from instrbench import Artifact
 
@@ -58,6 +58,7 @@ def test_the_head_is_not_blamed_for_a_suite_that_the_working_tree_changed(repo):
     assert "the head's version" not in done.out
 
 
+@unconfirmed
 def test_a_suite_that_the_head_shrank_or_deleted_hides_nothing_and_is_pointed_out(repo):
     suite = "from inputs import CALLS\n" + textwrap.dedent(C_SUITE)
     suite = suite.replace('"spin();"', '"spin();" * CALLS')
@@ -83,6 +84,7 @@ def test_smaller_inputs_among_the_products_files_hide_nothing_either(tmp_path):
     assert row["head"] / row["base"] == pytest.approx(2, rel=0.02)
 
 
+@unconfirmed
 def test_what_the_head_drops_is_missing_and_what_it_renames_is_still_gated(tmp_path):
     def project(steps, function, tests):
         text = "".join(f"{mark}\ndef test_{n}(benchmark): benchmark({c})\n" for mark, n, c in tests)
@@ -98,7 +100,8 @@ def test_what_the_head_drops_is_missing_and_what_it_renames_is_still_gated(tmp_p
     tests = [("", "call", "llm_bench.total"), (skip, "skipped", "int"), ("", "added", "set")]
     tests += [("", "moved", "sorted, range(9)"), ("", "input", "list, 'abcdefg'")]
     repo.write(project(3000, "total", tests))
-    done = repo.run("compare", "HEAD", "--no-python-functions", "--no-time", "--format=json")
+    quick = "--no-python-functions", "--framework-args", without_plugins()
+    done = repo.run("compare", "HEAD", *quick, "--format=json")
     report = json.loads(done.out)
     assert done.returncode == 3
     assert any(note.startswith("Skipped llm_bench/test_it.py") for note in report["notes"])
@@ -130,6 +133,7 @@ def test_a_benchmark_cannot_leave_the_gate_unnoticed(repo, edit):
     assert failed == ({"next": "regressed"} if edit == "rename" else {"other": "missing"})
 
 
+@unconfirmed
 def test_each_side_is_built_by_its_own_setting_unless_that_is_broken(tmp_path):
     files = program_with_regions(1000)
     repo = QuickRepo.create(tmp_path / "repo", files)
@@ -143,6 +147,7 @@ def test_each_side_is_built_by_its_own_setting_unless_that_is_broken(tmp_path):
         repo.write(files)
 
 
+@unconfirmed
 def test_one_revision_starts_where_the_branch_forked(repo):
     repo.git("branch", "work")
     repo.commit({"kernel.c": kernel(1500)})
@@ -157,6 +162,7 @@ def test_one_revision_starts_where_the_branch_forked(repo):
     assert repo.rows("compare", "main", status=0)
 
 
+@unconfirmed
 def test_a_fork_that_cannot_be_found_is_not_guessed(repo, tmp_path):
     repo.git("branch", "work")
     repo.commit({"kernel.c": kernel(1500)})
@@ -170,6 +176,7 @@ def test_a_fork_that_cannot_be_found_is_not_guessed(repo, tmp_path):
     assert clone.rows("compare", "main", status=3)
 
 
+@unconfirmed
 def test_a_helper_that_needs_the_heads_code_gives_way_to_the_bases_own(repo):
     suite = "import inputs\n" + textwrap.dedent(C_SUITE)
     repo.commit({"benchmarks/bench_c.py": suite, "benchmarks/inputs.py": ""})
@@ -239,6 +246,7 @@ def test_the_repair_of_a_broken_base_has_a_way_through(repo):
     assert repo.rows("compare", "HEAD~", status=0)["spin"]["verdict"] == "accepted"
 
 
+@unconfirmed
 def test_a_suite_written_today_counts_older_commits(tmp_path):
     repo = QuickRepo.create(tmp_path / "repo", {"kernel.c": kernel(1000)})
     repo.commit({"kernel.c": kernel(1100)})
@@ -246,6 +254,7 @@ def test_a_suite_written_today_counts_older_commits(tmp_path):
     assert repo.rows("compare", "HEAD~1", "HEAD", status=3)["spin"]["verdict"] == "regressed"
 
 
+@unconfirmed
 def test_a_command_runs_the_program_that_each_side_built(tmp_path):
     suite = "from instrbench import Timer\n\nspin = Timer.command(['./spin'], 'spin')\n"
     main = "void spin(void);\nint main(void) { spin(); }\n"
@@ -286,6 +295,7 @@ def test_an_editable_install_with_an_extension_leads_to_each_sides_own_code(tmp_
     assert row["functions"][0]["function"] == "spin"
 
 
+@unconfirmed
 def test_submodules_are_at_each_sides_commit(tmp_path):
     library = QuickRepo.create(tmp_path / "library", {"kernel.c": kernel(1000)})
     suite = C_SUITE.replace("../kernel.c", "lib/kernel.c")
@@ -299,6 +309,7 @@ def test_submodules_are_at_each_sides_commit(tmp_path):
     assert row["head"] / row["base"] == pytest.approx(3, rel=0.02)
 
 
+@unconfirmed
 def test_a_shallow_clone_works_as_far_as_it_reaches(repo, tmp_path):
     repo.git("branch", "old")
     repo.commit({})
@@ -313,6 +324,7 @@ def test_a_shallow_clone_works_as_far_as_it_reaches(repo, tmp_path):
     assert clone.rows("compare", "old", status=3)
 
 
+@unconfirmed
 def test_a_linked_worktree_works_from_a_hook(repo, tmp_path):
     repo.git("worktree", "add", "-q", tmp_path / "linked")
     linked = QuickRepo(tmp_path / "linked")

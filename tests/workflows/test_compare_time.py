@@ -7,7 +7,7 @@ from contextlib import chdir
 import pytest
 from click.testing import CliRunner
 from git_projects import Repo
-from support import run_here
+from support import run_here, unconfirmed
 
 from instrbench.cli.main import main
 
@@ -57,6 +57,7 @@ def repo(tmp_path_factory):
     return repo
 
 
+@unconfirmed
 def test_a_large_speed_up_does_not_block(repo):
     done = run_here(repo.top, "compare", "HEAD~2", "HEAD~", "--time", "--format", "json")
     changed, same = json.loads(done.stdout)["benchmarks"]
@@ -66,6 +67,7 @@ def test_a_large_speed_up_does_not_block(repo):
     assert (same["verdict"], same["time"]["ratio"]) == ("unchanged", 1)
 
 
+@unconfirmed
 def test_bisect_passes_the_speed_up_and_finds_the_slowdown(repo):
     done = run_here(repo.top, "bisect", "HEAD~2", "HEAD", "--time", "-k", "changed")
     assert done.returncode == 3 and done.stdout.endswith("As many instructions, far slower\n")
@@ -82,7 +84,7 @@ def test_a_real_sleep_blocks_by_default(tmp_path):
         void spin(void) {{ for (int i = 0; i < 50000; i++) __asm__ volatile(""); {} }}
     """
     repo = Repo.create(tmp_path / "project", {"bench_it.py": suite, "spin.c": source.format("")})
-    repo.write({"spin.c": source.format("usleep(3000);")})
+    repo.write({"spin.c": source.format("usleep(1000);")})
     with chdir(repo.top):
         done = CliRunner().invoke(main, ["compare", "HEAD"], catch_exceptions=False)
     assert done.exit_code == 3 and "The clock decided on spin" in done.stdout

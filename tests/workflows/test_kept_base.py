@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel
-from support import make_stats, needs_rustc
+from support import make_stats, needs_rustc, unconfirmed
 
 from instrbench import Artifact, Timer
 from instrbench.host.git import Repository, Revision
@@ -114,6 +114,7 @@ def test_a_base_is_kept_until_the_heads_build_downloads_something_else(repo, mad
     assert (cache.Cache(head=copy).entry(copy, [], "make").stem == before) == is_same
 
 
+@unconfirmed
 def test_a_faster_download_does_not_hide_a_regression(repo, tmp_path):
     release = tmp_path / "release.c"
     release.write_text(kernel(1_000_000).replace("spin", "dependency"))
@@ -246,6 +247,7 @@ def test_cargo_builds_a_dependency_once_and_the_project_each_time(tmp_path):
     assert heads[1] > 1.2 * heads[0]
 
 
+@unconfirmed
 def test_shards_cover_every_benchmark_once_and_can_be_merged(tmp_path):
     def suite(*names):
         return "".join(C_SUITE.replace("spin =", f"{name} =") for name in names)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from git_projects import C_SUITE, GIT_VARIABLES, Repo, kernel
-from support import run_here
+from support import run_here, unconfirmed
 
 from instrbench.host import tracing
 from instrbench.workflows import revisions
@@ -391,6 +391,7 @@ def test_every_report_shows_an_untouched_benchmark_without_figures(tmp_path):
     assert [row[key] for key in ("verdict", "base", "head", "delta")] == ["untouched", *[None] * 3]
 
 
+@unconfirmed
 def test_changed_python_functions_that_no_call_enters_are_named(tmp_path):
     library = """
         import threading
@@ -434,6 +435,7 @@ def test_changed_python_functions_that_no_call_enters_are_named(tmp_path):
     }
 
 
+@unconfirmed
 def test_changed_compiled_functions_that_no_profile_has_are_named(tmp_path):
     library = """
         #define STEPS 1000

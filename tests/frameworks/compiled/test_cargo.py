@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from git_projects import Repo
-from support import ROOT, run_here
+from support import ROOT, run_here, unconfirmed
 
 from instrbench.frameworks.compiled import cargo
 from instrbench.results.artifact import Artifact
@@ -162,6 +162,7 @@ def test_a_source_and_arguments_choose_the_benchmarks(counted, workspace):
     }
 
 
+@unconfirmed
 def test_each_side_of_compare_is_its_own_build(libtest_only, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path_factory.mktemp("shared")))
     repo = Repo(libtest_only)

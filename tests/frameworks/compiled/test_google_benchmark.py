@@ -200,8 +200,8 @@ def test_a_selection_with_simulation_repeats_and_a_memory_manager(system):
 
 def test_a_timeout_is_each_benchmarks_own(system):
     given = "--framework-args=--hang --benchmark_filter=hang|keep_running"
-    artifact, _ = count(system, given, "--timeout=6")
-    assert "timed out after 6 s" in artifact["hangs"].error
+    artifact, _ = count(system, given, "--timeout=3")
+    assert "timed out after 3 s" in artifact["hangs"].error
     assert is_known_cost(artifact["keep_running"], 1100)
     assert is_known_cost(artifact["after_the_hang"], 1100)
 

@@ -252,7 +252,8 @@ def test_a_call_that_changes_its_input_cannot_hide(run):
 
 def test_compare_names_the_function_and_no_path_or_selection_moves_a_count(run, repo, tmp_path):
     copy = Repo(shutil.copytree(repo.top, tmp_path / "a much longer path to the checkout"))
-    copy.write({"shop.py": SHOP.format(2), "tests/stray.txt": ""})
+    copy.commit({"tests/stray.txt": ""})
+    copy.write({"shop.py": SHOP.format(2)})
     names = "test_objects", "test_call[1]"
     paths = (f"--suite=tests/test_shop.py::{name}" for name in names)
     done = copy.run("compare", "main", "--all", "--no-time", *paths)
