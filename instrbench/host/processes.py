@@ -180,8 +180,8 @@ def kill_tree(pid: int) -> None:
 def is_valgrind_of(folder: Path, pid: int) -> bool:
     """Whether this process is a Callgrind that writes its profile to `folder`."""
     try:
-        words = psutil.Process(pid).cmdline()
-    except psutil.Error:
+        words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
+    except OSError:
         return False
     return _CALLGRIND in words and any(f"out-file={folder}/" in word for word in words)
 

@@ -57,10 +57,14 @@ def site_folders() -> tuple[Path, ...]:
     return tuple(real(folder) for folder in folders if folder and os.path.isdir(folder))
 
 
+@cache
+def standard_folder() -> Path:
+    return real(sysconfig.get_path("stdlib"))
+
+
 def is_standard(path: Path) -> bool:
     """Whether `path` is part of the interpreter's own library."""
-    library = real(sysconfig.get_path("stdlib"))
-    return path.is_relative_to(library) and not is_installed(path)
+    return path.is_relative_to(standard_folder()) and not is_installed(path)
 
 
 def is_installed(path: Path) -> bool:

@@ -4,16 +4,14 @@ Callgrind sees only the interpreter's C. In worker/native/, frames.c shows it Py
 stubs, and lines.c the lines.
 """
 
-import sysconfig
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from instrbench.errors import InstrbenchError
 from instrbench.host.files import read_source
-from instrbench.host.project import real, site_folders
+from instrbench.host.project import real, site_folders, standard_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, as_counted
 from instrbench.measure.detail import LONGEST_LINE
 from instrbench.measure.forkserver.results import dump_labels
@@ -84,7 +82,7 @@ def _read_call_tree(finished: Finished, full: bool) -> tuple[CallTree, dict[str,
         calls[0], own[0] = 1, total + own[-1]
     total -= tracing.total()
 
-    libraries = [*site_folders(), Path(sysconfig.get_path("stdlib"))]
+    libraries = [*site_folders(), standard_folder()]
     roots = tuple(str(real(place)) for place in (*launch.projects, *libraries))
     paths = {file: launch.aliases.to_real_paths(file) for file in {edge[3] for edge in edges}}
     files = {file: standard_file(path, roots) for file, path in paths.items()}

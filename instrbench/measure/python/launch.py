@@ -5,7 +5,6 @@ import itertools
 import marshal
 import os
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from instrbench.host.project import (
     project_root,
     real,
     site_folders,
+    standard_folder,
 )
 from instrbench.host.scratch import (
     built_library,
@@ -203,7 +203,7 @@ def configure(
     if launch.children and "PYTHONPATH" not in environment:
         later["PYTHONPATH"] = os.pathsep.join(map(seen, launch.children))
     programs, name = os.path.split(sys.executable)
-    installed = (real(sysconfig.get_path("stdlib")), *site_folders())
+    installed = (standard_folder(), *site_folders())
     config = {
         "path": [seen(entry) for entry in launch.path],
         "packages": {name: seen(place) for name, place in launch.packages}

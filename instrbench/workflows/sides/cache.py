@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from glob import glob
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -357,22 +358,23 @@ def _digest(file: Path) -> str | None:
     return None
 
 
-def _stamp(file: Path) -> tuple[str, str]:
+def _stamp(file: str) -> tuple[str, str]:
     """What shows that a file was replaced. CI installs some tools anew for each job."""
     with suppress(OSError):
-        status = file.stat()
+        status = os.stat(file)
         is_new = time.time() - status.st_mtime < _DAY
-        return str(file), str(_digest(file) if is_new else (status.st_size, status.st_mtime_ns))
-    return str(file), ""
+        return file, str(_digest(Path(file)) if is_new else (status.st_size, status.st_mtime_ns))
+    return file, ""
 
 
 def _tools() -> object:
     """The programs on PATH, the system's and Python's packages, and instrbench itself."""
+    # There are thousands of programs, so they stay strings, and /bin is not listed beside /usr/bin.
+    folders = dict.fromkeys(map(os.path.realpath, filter(os.path.isabs, os.get_exec_path())))
     programs = (
-        file
-        for folder in os.get_exec_path()
-        for file in sorted(Path(folder).glob("*"))
-        if os.path.isabs(folder)
+        f"{folder}/{name}"
+        for folder in folders
+        for name in sorted(glob("*", root_dir=folder, include_hidden=True))
     )
     records = (
         file for entry in sys.path for file in sorted(Path(entry).glob("*.dist-info/RECORD"))
@@ -389,7 +391,7 @@ def _libraries(copy: Checkout, texts: Iterable[str]) -> set[tuple[str, str]]:
     for path in {*named, Path("/usr/local/include")}:
         if not copy.is_users(path) and len(path.parts) > 2:
             files += [path, *islice(files_under(path), _MOST_SEARCHED)]
-    return {_stamp(file) for file in files if _BUILD_INPUT.fullmatch(file.name)}
+    return {_stamp(str(file)) for file in files if _BUILD_INPUT.fullmatch(file.name)}
 
 
 def _hash_sources(files: Iterable[Path]) -> set[str | None]:
