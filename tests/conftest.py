@@ -15,6 +15,11 @@ from instrbench.gate.recount import Recounting
 
 QUICK = {"gate", "report", "results", "worker"}
 MOST_MEMORY = 8 << 30  # bytes that one process may write to
+UNCONFIRMED = """
+from instrbench.gate.recount import Recounting
+Recounting._confirmed = lambda _, base, head, cases: (base, head)
+import instrbench.__main__
+"""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -90,6 +95,7 @@ def empty_cwd(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def _unconfirmed(monkeypatch):
-    """Let the first counts decide in this process. Confirming starts Valgrind again on each side,
-    which doubles the cost of a failing comparison."""
+    """Let the first counts decide, here and in what a Repo starts. Confirming starts Valgrind
+    again on each side, which doubles the cost of a failing comparison."""
     monkeypatch.setattr(Recounting, "_confirmed", lambda _, base, head, cases: (base, head))
+    monkeypatch.setattr("git_projects.Repo.program", ("-c", UNCONFIRMED))

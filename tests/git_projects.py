@@ -56,6 +56,7 @@ def program_with_regions(steps, status=0):
 class Repo:
     top: Path
     python: str = sys.executable
+    program = "-m", "instrbench"
 
     @classmethod
     def create(cls, top, files=None):
@@ -95,7 +96,7 @@ class Repo:
 
     def start(self, *args, cwd=".", **variables):
         return subprocess.Popen(
-            [self.python, "-B", "-P", "-m", "instrbench", *without_clock(args)],
+            [self.python, "-B", "-P", *self.program, *without_clock(args)],
             cwd=self.top / cwd,
             env=os.environ | GIT_VARIABLES | variables,
             stdout=subprocess.PIPE,

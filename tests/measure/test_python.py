@@ -181,8 +181,10 @@ def test_an_array_is_put_back_in_place():
         assert array[0] > array.min()
         array.sort()
 
-    assert count(sorts).warnings == ()
-    assert "strided view" in count(array[::2].copy).warnings[0]
+    # With the same imports the two share a worker.
+    setup, view = "import numpy._core.multiarray, numpy._core.numeric", array[::2]
+    assert count(sorts, setup).warnings == ()
+    assert "strided view" in count(lambda: view.copy(), setup).warnings[0]
 
 
 def test_numpy_is_exact_and_its_version_is_recorded():

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from git_projects import C_SUITE, QuickRepo, kernel
-from support import run_here
+from support import run_here, unconfirmed
 
 pytestmark = pytest.mark.extra
 
@@ -39,6 +39,7 @@ def refusal(repo, *args, **variables):
     return done.err
 
 
+@unconfirmed
 def test_installed_wheels_give_way(tmp_path):
     setup = "from acme.shop import work as a; from deep import work as b; work = lambda: (a(), b())"
     versioned = "from ._version import version\n"
@@ -66,6 +67,7 @@ def test_installed_wheels_give_way(tmp_path):
     assert report["notes"] == []
 
 
+@unconfirmed
 def test_two_folders_that_could_be_the_installed_package_are_the_users_choice(tmp_path):
     files = {"pyproject.toml": PROJECT, "old/shop.py": shop(1), "new/shop.py": shop(1000)}
     repo = QuickRepo.create(
@@ -77,6 +79,7 @@ def test_two_folders_that_could_be_the_installed_package_are_the_users_choice(tm
     assert repo.rows("compare", "HEAD", QUICK, status=3, PYTHONPATH="new")
 
 
+@unconfirmed
 def test_a_build_can_install_each_sides_own_dependencies(tmp_path):
     files = {"requirements.txt": "1000", "bench_it.py": suite("from library import work")}
     files["install.py"] = """
@@ -139,6 +142,7 @@ def test_python_that_is_read_from_the_working_tree_as_text_is_refused(tmp_path):
     assert f"uses {top}/shop.py from your working tree" in refusal(repo)
 
 
+@unconfirmed
 def test_a_header_of_the_working_tree_is_refused_though_it_holds_no_code(tmp_path):
     files = {"kernel.c": "#include <steps.h>\n" + kernel("STEPS"), "benchmarks/bench_c.py": C_SUITE}
     repo = QuickRepo.create(tmp_path / "repo", files | {"include/steps.h": "#define STEPS 1000"})
@@ -173,6 +177,7 @@ def test_a_script_of_the_working_tree_is_refused_whoever_reads_it(tmp_path):
     assert f"uses {top}/tool.sh from your working tree" in refusal(repo)
 
 
+@unconfirmed
 def test_a_command_that_starts_python_imports_each_sides_package(tmp_path):
     command = "[sys.executable, '-S', '-c', 'import shop; shop.work()']"
     text = f"import sys\nfrom instrbench import Timer\ntool = Timer.command({command})"
