@@ -95,14 +95,18 @@ def apply(result: Diff, allowed: Sequence[Allowance], former: Diff | None = None
     return changed.with_notes(*notes) if is_whole else changed
 
 
-def with_lines_to_paste(result: Diff) -> Diff:
-    """Add the lines that accept all that fails. Each matches only benchmarks that need it."""
+def with_lines_to_paste(result: Diff, known: Iterable[str] = ()) -> Diff:
+    """Add the lines that accept all that fails. Each matches only benchmarks that need it.
+
+    `known` names benchmarks that the diff may lack, such as those of other shards.
+    """
+    names = {*result, *known}
     failing = [row for row in result.benchmarks if _needs_accepting(row, result)]
     grown = {row.name: row for row in failing if row.verdict is Verdict.REGRESSED}
     others = {row.name for row in failing} - grown.keys()
     lines = [
-        *(f"{_ceiling(grown[n] for n in names)} {p}" for p, names in _patterns(grown, result)),
-        *(f"any {pattern}" for pattern, _ in _patterns(others, result)),
+        *(f"{_ceiling(grown[n] for n in group)} {p}" for p, group in _patterns(grown, names)),
+        *(f"any {pattern}" for pattern, _ in _patterns(others, names)),
     ]
     if not lines:
         return result
@@ -159,10 +163,10 @@ def _limit_for(changes: Sequence[Change]) -> Limit:
     return Limit(Decimal(math.ceil(1.05 * percent + 0.5)), percent=True)
 
 
-def _patterns(wanted: Iterable[str], result: Diff) -> Iterator[tuple[str, list[str]]]:
+def _patterns(wanted: Iterable[str], known: set[str]) -> Iterator[tuple[str, list[str]]]:
     """Group these names by the shortest prefix that no other benchmark has."""
     names = sorted(wanted)
-    others = sorted(result.keys() - set(names))
+    others = sorted(known - set(names))
     groups = defaultdict(list)
     for name in names:
         place = bisect(others, name)

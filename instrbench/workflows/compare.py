@@ -67,7 +67,9 @@ def compare(
     if last:
         uncommitted = head is WORKING_TREE and repository.is_dirty()
         notes += _history(repository, first, last, uncommitted, result)
-    return allowances.with_lines_to_paste(result).with_notes(*notes)
+    return allowances.with_lines_to_paste(result, old.benchmarks | new.benchmarks).with_notes(
+        *notes
+    )
 
 
 def _with_the_bases_checks(revisions: Revisions, base: Revision, head: Revision) -> Revisions:

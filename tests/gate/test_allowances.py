@@ -123,3 +123,10 @@ def test_the_printed_lines_always_pass(heads):
 def test_a_change_that_compares_nothing_has_a_way_through():
     assert compared({}, {"a": 1}).accept_lines == ("Instrbench-Accept: any a",)
     assert compared({}, {"a": 1}, "Instrbench-Accept: any a").passed
+
+
+def test_a_line_to_paste_matches_no_benchmark_of_another_shard():
+    result = compared({"test_a": 100, "test_b": 100, "kept": 100}, {"kept": 100})
+    assert result.accept_lines == ("Instrbench-Accept: any test_*",)
+    lines = with_lines_to_paste(result, known=["test_c"]).accept_lines
+    assert lines == ("Instrbench-Accept: any test_a", "Instrbench-Accept: any test_b")
