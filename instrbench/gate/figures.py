@@ -57,7 +57,8 @@ class Change:
     @property
     def direction(self) -> int:
         """1 where even the least delta is over the limit, -1 where it fell by as much, else 0."""
-        return self._is_over(self.deltas[0]) - self._is_over(-self.deltas[1])
+        low, high = self.deltas
+        return self._is_over(low) - self._is_over(-high)
 
     @property
     def may_be_over(self) -> bool:

@@ -111,3 +111,8 @@ def grouped(kind: str, said: Iterable[tuple[str, str | None]], benchmarks: int) 
 def flat(remarks: Iterable[Remark]) -> list[str]:
     """The remarks as lines of text."""
     return [line for remark in remarks for line in f"{remark.kind}: {remark.text}".split("\n")]
+
+
+def way_out(result: Diff) -> list[str]:
+    """The sentence on how to accept what fails, followed by the lines that it speaks of."""
+    return [result.way_out, *result.accept_lines] if result.way_out else []

@@ -28,7 +28,7 @@ def diff(result: Diff, view: View) -> str:
     blocks = [diff_header(result), table, *explain_all(result, view)]
     colour = cells.GREEN if result.passed else cells.RED
     verdict = cells.paint(result.summary, colour if view.colour else None)
-    way_out = [result.way_out, *result.accept_lines] if result.way_out else []
+    way_out = remarks.way_out(result)
     return cells.screen([*blocks, remarks.flat(remarks.of_diff(result, view)), way_out, [verdict]])
 
 

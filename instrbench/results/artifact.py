@@ -23,6 +23,7 @@ from instrbench.results.loading import load
 from instrbench.results.reader import paused_collector
 from instrbench.results.schema import Shard
 from instrbench.results.stats import CallgrindStats
+from instrbench.results.warnings import code_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,6 +124,11 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts `n=32` before `n=128`."""
     runs = re.split(r"([0-9]{1,30})", name)
     return [int(run) if index % 2 else run for index, run in enumerate(runs)], name
+
+
+def warning_codes(artifact: Artifact) -> set[str]:
+    """The codes of the warnings that any of its results has."""
+    return {code_of(warning) for stats in artifact.values() for warning in stats.warnings}
 
 
 def new_run_path(root: StrPath | None = None) -> Path:

@@ -18,11 +18,11 @@ from instrbench.gate.diff import diff
 from instrbench.gate.recount import Recount, Recounting
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
 from instrbench.host.files import check_writable, locked_folder_of
-from instrbench.results.artifact import Artifact
+from instrbench.results.artifact import Artifact, warning_codes
 from instrbench.results.limit import Limits
 from instrbench.results.names import Selection, matches
 from instrbench.results.stats import without_time
-from instrbench.results.warnings import BLOCKING, code_of
+from instrbench.results.warnings import BLOCKING
 from instrbench.settings import Settings
 
 _ACCEPT = "If this is meant, run the command again with `--accept`, which updates the baseline."
@@ -89,13 +89,8 @@ class Baseline:
         result = gate.diff(Artifact({}) if self.artifact is None else self.artifact, head, selected)
         is_acceptable = result.exit_status in (EXIT_GATE_FAILED, EXIT_INCOMPARABLE)
         is_artifact = all(stats.number_per_run for stats in result.base.values())
-        codes = {code_of(warning) for stats in head.values() for warning in stats.warnings}
-        stays_blocked = codes.difference(gate.settings.ignore_warnings).intersection(BLOCKING)
-        if (
-            is_acceptable
-            and is_artifact
-            and not (self.accept or gate.settings.strict or stays_blocked)
-        ):
+        blocking = warning_codes(head).intersection(BLOCKING) - {*gate.settings.ignore_warnings}
+        if is_acceptable and is_artifact and not (self.accept or gate.settings.strict or blocking):
             return replace(result, way_out=_ACCEPT)
         return result
 

@@ -26,7 +26,7 @@ from instrbench.measure.benchmark import (
 from instrbench.measure.builds import stale_warnings
 from instrbench.measure.forkserver import pool
 from instrbench.measure.run import count_all
-from instrbench.results.artifact import Artifact
+from instrbench.results.artifact import Artifact, warning_codes
 from instrbench.results.definition import Plan
 from instrbench.results.names import (
     Selection,
@@ -36,7 +36,6 @@ from instrbench.results.names import (
     parse_shard,
     take_shard,
 )
-from instrbench.results.warnings import code_of
 from instrbench.settings import Settings
 from instrbench.workflows.baseline import Baseline, Gate
 
@@ -152,8 +151,8 @@ class Measuring:
 
     def must_build(self, counted: Artifact) -> bool:
         """Whether to build, and count again. Only a count shows which old libraries are loaded."""
-        codes = {code_of(warning) for stats in counted.values() for warning in stats.warnings}
-        return "stale-build" in codes and self._builds_on_demand and not counted.partial
+        is_stale = "stale-build" in warning_codes(counted)
+        return is_stale and self._builds_on_demand and not counted.partial
 
     @property
     def _builds_on_demand(self) -> bool:

@@ -18,8 +18,14 @@ from instrbench.host.scratch import new_folder
 from instrbench.measure.benchmark import Benchmark, Results, RunOptions, Stopwatch, Target
 from instrbench.measure.calls import Job, count_calls
 from instrbench.measure.compiled.code import CompiledCode, flag_facts
-from instrbench.measure.forkserver import pool, results
-from instrbench.measure.forkserver.results import job_result
+from instrbench.measure.forkserver import pool
+from instrbench.measure.forkserver.results import (
+    job_result,
+    job_stopwatch,
+    make_all_calls,
+    tracked_processes,
+    with_tracker,
+)
 from instrbench.measure.forkserver.server import Outcome, RunJob, Server, raise_if_unfinished
 from instrbench.measure.memory.tracker import Tracked
 from instrbench.measure.valgrind import machine_environment
@@ -115,16 +121,16 @@ def statement_target(
         return {benchmark.name: replace(result, facts={**result.facts, **flag_facts(built.code)})}
 
     def stopwatch(benchmark: Statement, options: RunOptions, _: Results) -> Stopwatch:
-        return results.job_stopwatch(benchmark, build(benchmark, options).run)
+        return job_stopwatch(benchmark, build(benchmark, options).run)
 
     def track(benchmark: Statement, options: RunOptions, counted: Results) -> dict[str, Tracked]:
         built = build(benchmark, options)
-        with built.run(results.with_tracker(benchmark, counted[benchmark.name])) as outcome:
-            records, link = results.tracked_processes(outcome), outcome.folder / "library"
+        with built.run(with_tracker(benchmark, counted[benchmark.name])) as outcome:
+            records, link = tracked_processes(outcome), outcome.folder / "library"
             library = str(link.resolve()) if link.exists() else None
         return {benchmark.name: Tracked(records, rename=built.rename, library=library)}
 
     def trace(benchmark: Statement, options: RunOptions) -> None:
-        results.make_all_calls(benchmark, build(benchmark, options).run)
+        make_all_calls(benchmark, build(benchmark, options).run)
 
     return Target(count, check, stopwatch, track, trace=trace)

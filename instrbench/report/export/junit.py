@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from instrbench.errors import EXIT_GATE_FAILED
 from instrbench.gate.result import BenchmarkDiff, Diff, Verdict
-from instrbench.report import cells, listing, overview
+from instrbench.report import cells, listing, overview, remarks
 from instrbench.report.explanation import explain
 from instrbench.report.listing import View
 from instrbench.report.text import totals
@@ -35,7 +35,7 @@ def show(artifact: Artifact, view: View) -> str:
 def diff(result: Diff, view: View) -> str:
     cases = [_comparison(row, view) for row in result.benchmarks]
     if result.way_out and cases and (worst := cases[0].find("*[@message]")) is not None:
-        worst.text = cells.screen([[worst.text or ""], [result.way_out, *result.accept_lines]])
+        worst.text = cells.screen([[worst.text or ""], remarks.way_out(result)])
     if result.problem:
         cases.append(_whole_run("error" if result.head.partial else "failure", result.problem))
     return _document(cases)

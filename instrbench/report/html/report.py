@@ -83,7 +83,7 @@ def diff(result: Diff, view: View) -> str:
             ("head", *overview.describe(result.head)),
         ],
         notes=result.notes,
-        way_out=[result.way_out, *result.accept_lines] if result.way_out else [],
+        way_out=remarks.way_out(result),
         kind="changes",
         columns=list(zip(headers, overview.KINDS, strict=True)),
         rows=rows,

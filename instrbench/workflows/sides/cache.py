@@ -404,8 +404,9 @@ def _resolved(head: Checkout) -> Iterator[str]:
 
     That is the versions of packages, and any source or archive that it may have downloaded.
     """
-    tracked = _hash_sources(head.tree / name for name in head.files)
-    yield from map(str, _hash_sources(files_under(head.tree)) - tracked)
+    tracked = {head.tree / name for name in head.files}
+    if made := _hash_sources(file for file in files_under(head.tree) if file not in tracked):
+        yield from map(str, made - _hash_sources(tracked))  # A build may copy its own sources.
     own = declared_names(head)
     for project in {head.tree / name.parent for name in head.files if name.name in _PROJECTS}:
         for info in project.glob("*/lib/python*/site-packages/*.dist-info"):
